@@ -1,0 +1,1 @@
+"""Plain values and vocabulary that every other layer shares. Imports no framework."""

@@ -1,0 +1,149 @@
+"""Descriptions of inputs. A benchmark's constructor makes these instead of tensors."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NoReturn, Self, TypeAlias
+
+from benchfw._core.dtypes import FLOATS, ITEMSIZE
+from benchfw._core.errors import UsageError
+
+#: A spec in a constructor; the engine's own tensor, array or tracer in `forward`.
+Tensor: TypeAlias = Any
+
+
+class Distribution(StrEnum):
+    """Where the values come from, before `scale` and `shift`."""
+
+    UNIFORM = "rand"  # [0, 1)
+    NORMAL = "randn"
+    INTEGERS = "randint"  # [0, parameter)
+    MASK = "mask"  # true with probability `parameter`
+    GIVEN = "given"  # what `data` returns
+
+
+class Layout(StrEnum):
+    """The order of elements in memory. The shape that `forward` sees is the same in all."""
+
+    CONTIGUOUS = "contiguous"
+    CHANNELS_LAST = "channels_last"
+    TRANSPOSED = "transposed"
+
+    def order(self, rank: int) -> tuple[int, ...]:
+        """The dimensions from the slowest-moving in memory to the fastest."""
+        dims = tuple(range(rank))
+        least = {Layout.CONTIGUOUS: 0, Layout.TRANSPOSED: 2, Layout.CHANNELS_LAST: 3}[self]
+        if rank < least:
+            raise UsageError(f"layout {self} needs at least {least} dimensions, not {rank}")
+        if self is Layout.CHANNELS_LAST:
+            return (0, *dims[2:], 1)
+        return (*dims[:-2], rank - 1, rank - 2) if self is Layout.TRANSPOSED else dims
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A shape and a dtype."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    def element_size(self) -> int:
+        return ITEMSIZE[self.dtype]
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel() * self.element_size()
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in FLOATS
+
+
+@dataclass(frozen=True, eq=False)
+class TensorSpec(TensorType):
+    """One input. Specs compare by identity: one that is held in two places is one input."""
+
+    distribution: Distribution = Distribution.UNIFORM
+    requires_grad: bool = False
+    layout: Layout = Layout.CONTIGUOUS
+    parameter: float = 0.0
+    scale: float = 1.0
+    shift: float = 0.0
+    data: Callable[[], Any] | None = None
+    #: The share of the elements that a call reads; below 1 for a table that is indexed.
+    read_share: float = 1.0
+    #: Shared by specs that arithmetic derives from one another, so that they draw the same values.
+    origin: object = field(default_factory=object, repr=False)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __post_init__(self) -> None:
+        self.layout.order(len(self.shape))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
+    def reading(self, share: float) -> Self:
+        """This input, of which a call reads only `share`."""
+        return replace(self, read_share=share)
+
+    def _affine(self, scale: object, shift: object) -> Self:
+        if not (isinstance(scale, int | float) and isinstance(shift, int | float)):
+            self._refuse("arithmetic with another tensor")
+        return replace(self, scale=self.scale * scale, shift=self.shift * scale + shift)
+
+    def __add__(self, number: float) -> Self:
+        return self._affine(1, number)
+
+    def __mul__(self, number: float) -> Self:
+        return self._affine(number, 0)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Self:
+        return self * -1
+
+    def __sub__(self, number: float) -> Self:
+        return self + -number
+
+    def __rsub__(self, number: float) -> Self:
+        return -self + number
+
+    def __truediv__(self, number: float) -> Self:
+        return self * (1 / number)
+
+    def _refuse(self, what: str) -> NoReturn:
+        raise UsageError(
+            f"an input holds no values until forward runs, so {what} belongs in forward; "
+            "in the constructor an input can only be scaled and shifted by numbers"
+        )
+
+
+class Composite:
+    """An object whose attributes hold specs. Binding copies it and swaps those, too."""
+
+
+@dataclass(frozen=True, eq=False)
+class LayerSpec:
+    """A framework's own layer object, which binding builds with `Framework.layer`.
+
+    Its weights are drawn like inputs, so every engine and the reference hold the same ones, but
+    they live inside the layer and get no gradient.
+    """
+
+    kind: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    weights: Mapping[str, TensorSpec] = field(default_factory=dict)
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        raise UsageError(f"the {self.kind} layer exists only while forward runs")

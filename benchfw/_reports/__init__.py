@@ -1,0 +1,1 @@
+"""Tables, charts and exports: pure functions of records."""

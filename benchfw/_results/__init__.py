@@ -1,0 +1,1 @@
+"""Records, the statistics on them, and the file that holds them."""

@@ -1,0 +1,26 @@
+"""Each flag's name, and the one line that says what it means and what to do."""
+
+FLAGS = {
+    "above-ceiling": "faster than this machine allows; make sure that all the work is done "
+    "and the counts are right",
+    "view": "results share memory, so the bytes never move and no bandwidth is given; "
+    "copy them to get one",
+    "constant-output": "the output does not change with the inputs; make sure that forward "
+    "reads them",
+    "mutates-inputs": "the call changes its inputs, so later calls see other values; "
+    "compute out of place",
+    "non-finite": "results hold NaN or infinity, which can change the speed; use inputs that "
+    "the op is defined on",
+    "declared-bytes": "memory_workload is far from what inputs and outputs imply; the derived "
+    "figure is used, so mend the hook",
+    "denormals": "inputs hold denormal numbers, which many CPUs handle slowly; flush them to zero "
+    "and compare",
+    "cache-resident": "the working set fits in cache, so this is not memory bandwidth; "
+    "try --cache=cold",
+    "overhead": "mostly the engine's cost per call, not the kernel's; use a larger size",
+    "page-faults": "much of the time goes to mapping fresh memory, not to the kernel; "
+    "try --allocator=hugepages",
+    "drifting": "the time was still changing after the warm-up; look for state that the calls "
+    "build up",
+    "busy": "other processes were using the cores; run again on a quiet machine",
+}

@@ -1,0 +1,210 @@
+"""What is known about a case after it has run. Times are µs and rates are GB/s (1e9 bytes)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from benchfw._core.case import Case
+
+
+class Status(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    MISMATCH = "mismatch"
+    ERROR = "error"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+
+    @property
+    def failed(self) -> bool:
+        return self not in (Status.OK, Status.SKIPPED)
+
+
+class Check(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNCHECKED = "unchecked"
+
+
+class Verdict(StrEnum):
+    FASTER = "faster"
+    SLOWER = "slower"
+    SAME = "same"
+    UNCLEAR = "unclear"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """The raw samples of one fresh process."""
+
+    #: Replicates of compared cases that have the same round are a pair.
+    round: int
+    calls_per_block: int
+    #: Time per call in each block, in the order that they were taken.
+    samples_us: tuple[float, ...]
+    faults_per_call: float = 0.0
+    #: The operating system's share of the process's CPU time.
+    system_share: float = 0.0
+    #: Other processes' share of the cores meanwhile.
+    busy_share: float = 0.0
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Per call: SOL and algorithmic bytes (None where bandwidth means nothing), and FLOPs."""
+
+    sol: int | None = None
+    algorithmic: int | None = None
+    flops: float | None = None
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """What one device delivers at one thread count."""
+
+    #: (working set in bytes, GB/s), by rising size. The last point is main memory.
+    curve: tuple[tuple[int, float], ...]
+    #: Matrix-multiply GFLOP/s by dtype.
+    gflops: Mapping[str, float]
+    #: The size of the last-level cache.
+    cache_bytes: int
+
+    @property
+    def main_memory(self) -> float:
+        return self.curve[-1][1]
+
+    def at(self, size: float) -> float:
+        """GB/s for a working set of `size` bytes, interpolated over log size."""
+        for (small, fast), (large, slow) in zip(self.curve, self.curve[1:], strict=False):
+            if size <= large:
+                along = math.log(max(size, small) / small) / math.log(large / small)
+                return fast + (slow - fast) * along
+        return self.main_memory
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A case's place in a comparison. The baseline has one too, without a ratio."""
+
+    #: The name, in `Case.axes()`, of the axis that is compared along.
+    axis: str
+    #: The baseline's `Case.key`; the records that share it are one comparison.
+    baseline: str
+    #: This case's time over the baseline's. None if either has no time.
+    ratio: Estimate | None = None
+    verdict: Verdict | None = None
+    #: Calls after which a slower first call (compiling) is paid back against the baseline.
+    break_even_calls: int | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    case: Case
+    status: Status
+    reason: str | None = None
+    check: Check = Check.UNCHECKED
+    #: What the result was held against, such as "NumPy in float64".
+    checked_against: str | None = None
+    #: The smaller config that the check ran at, if it did not run at the case's own.
+    checked_config: tuple[object, ...] | None = None
+    #: The thread count in effect.
+    threads: int | None = None
+    #: Empty in a record that was read from `--output=json`.
+    replicates: tuple[Replicate, ...] = ()
+    #: Time per call and its 95% interval. Only an ok record has one.
+    time: Estimate | None = None
+    workload: Workload = Workload()
+    #: The first call, with tracing and compiling.
+    first_call_us: float | None = None
+    peak_memory_bytes: int | None = None
+    #: Compilations beyond the first, for a benchmark whose shapes change.
+    recompiles: int | None = None
+    page_fault_share: float | None = None
+    #: Keys of `flags.FLAGS`.
+    flags: tuple[str, ...] = ()
+    #: Sentences about this case alone.
+    notes: tuple[str, ...] = ()
+    machine: Ceiling | None = None
+    comparison: Comparison | None = None
+    #: `cpu`, `cores`, `memory`, `os`, `python`, `benchfw`, package versions, `gpu`, and `host`, a
+    #: digest that tells machines apart without naming them.
+    environment: Mapping[str, str] = field(default_factory=dict)
+    #: A digest of the benchmark's source code.
+    source: str | None = None
+
+    @property
+    def us(self) -> float | None:
+        return self.time.value if self.time else None
+
+    def _rate(self, amount: float | None) -> float | None:
+        return amount / self.time.value / 1e3 if amount and self.time else None
+
+    @property
+    def sol(self) -> float | None:
+        """SOL GB/s. Results that are views move no bytes, so they have no bandwidth."""
+        return None if "view" in self.flags else self._rate(self.workload.sol)
+
+    @property
+    def algorithmic(self) -> float | None:
+        return None if "view" in self.flags else self._rate(self.workload.algorithmic)
+
+    @property
+    def gflops(self) -> float | None:
+        return self._rate(self.workload.flops)
+
+    @property
+    def ceiling(self) -> float | None:
+        """The GB/s that this case's working set can get."""
+        if not (self.machine and self.workload.sol):
+            return None
+        cold = self.case.cache == "cold"
+        return self.machine.main_memory if cold else self.machine.at(self.workload.sol)
+
+    @property
+    def peak_gflops(self) -> float | None:
+        """The matrix-multiply rate in this dtype, or in float32 where that was not measured."""
+        rates = self.machine.gflops if self.machine else {}
+        return rates.get(self.case.dtype) or rates.get("float32")
+
+    @property
+    def limit(self) -> tuple[str, float] | None:
+        """Whichever of "memory" and "compute" bounds the case, and the share of it reached."""
+        shares = [
+            (name, rate / peak)
+            for name, rate, peak in (
+                ("memory", self.sol, self.ceiling),
+                ("compute", self.gflops, self.peak_gflops),
+            )
+            if rate and peak
+        ]
+        return max(shares, key=lambda share: share[1], default=None)
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """What the records of one run share."""
+
+    #: ISO 8601, UTC. Empty in a run that was read from `--output=json`.
+    started: str = ""
+    label: str | None = None
+    #: The working directory's git commit, with "-dirty" after it if there were changes.
+    commit: str | None = None
+    seed: int = 0
+    #: The least difference that is called faster or slower, as a fraction.
+    least_effect: float = 0.03
+    #: How many cases were planned. A run with fewer records was cut short.
+    planned: int | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    info: RunInfo
+    records: tuple[Record, ...]

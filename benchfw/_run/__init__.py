@@ -1,0 +1,1 @@
+"""What the parent does: plan cases, supervise workers and schedule replicates."""

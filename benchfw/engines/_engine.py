@@ -1,0 +1,107 @@
+"""An engine is one way of executing a framework's ops."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from benchfw._core.errors import UsageError, install_hint, unknown
+from benchfw._core.registry import Registry
+from benchfw._core.specs import Tensor
+
+
+@dataclass(frozen=True)
+class FrameworkInfo:
+    """What can be said about a framework without importing it."""
+
+    title: str
+    #: The `Framework` subclass, as "module:class".
+    adapter: str
+    #: The engine that runs its code unless another is asked for.
+    default_engine: str
+    install: str
+
+
+#: By the name that each is imported under.
+FRAMEWORKS = {
+    "torch": FrameworkInfo(
+        "PyTorch", "benchfw.engines._torch:Torch", "pt", "run: pip install torch"
+    ),
+    "tensorflow": FrameworkInfo(
+        "TensorFlow", "benchfw.engines._tf:TensorFlow", "tf", install_hint("tensorflow")
+    ),
+    "jax": FrameworkInfo("JAX", "benchfw.engines._jax:Jax", "jax", install_hint("jax")),
+    "numpy": FrameworkInfo(
+        "NumPy", "benchfw.engines._numpy:NumPy", "numpy", "run: pip install numpy"
+    ),
+}
+
+
+class Engine:
+    """A way of executing benchmarks. Set `name` and `framework`, and override `compile`.
+
+    Import the framework inside the methods, so that listing engines stays fast.
+    """
+
+    #: What `--engine` calls it.
+    name: ClassVar[str]
+    #: "torch", "tensorflow", "jax" or "numpy": whose ops, tensors and gradients it uses.
+    framework: ClassVar[str]
+    #: The keys that `--opt` may set, each with its values. The first value is the default.
+    option_values: ClassVar[Mapping[str, Sequence[str]]] = {}
+
+    #: Calls before the steady state.
+    _warm_up_calls: ClassVar[int] = 1
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        #: The value in effect for each key of `option_values`.
+        self.options = {key: values[0] for key, values in self.option_values.items()} | {**options}
+
+    def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
+        """Return what to call in place of `function`. `inputs` are example arguments.
+
+        `function` takes tensors and returns tensors. On PyTorch it is the forward pass; on
+        TensorFlow and JAX it also computes the gradients. Not overriding this means eager.
+        """
+        return function
+
+    @classmethod
+    def _compiles(cls) -> bool:
+        return cls.compile is not Engine.compile
+
+    def _preload(self) -> Sequence[str]:
+        """Slow imports to do once, before workers are forked. Importing them must run no op."""
+        return ()
+
+    def _configure(self) -> None:
+        """Set process-wide switches. Called after the framework's own set-up."""
+
+    def _compilations(self, compiled: Any) -> int | None:
+        """How many times `compiled` has been traced or compiled so far, if that can be known."""
+        return None
+
+    def _graph(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
+        """The graph, for `--print-ir`."""
+        return None
+
+    def _kernel(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
+        """The generated code, for `--print-kernel`."""
+        return None
+
+
+_E = TypeVar("_E", bound=type[Engine])
+ENGINES: Registry[type[Engine]] = Registry("engine")
+
+
+def register_engine(cls: _E) -> _E:
+    """Make an engine known under its name. Use it as a decorator or call it."""
+    if not (isinstance(cls, type) and issubclass(cls, Engine)):
+        raise UsageError(f"{cls!r} is not a subclass of benchfw.Engine")
+    for attribute in ("name", "framework"):
+        if not isinstance(getattr(cls, attribute, None), str):
+            raise UsageError(f"{cls.__name__} must set `{attribute}` to a string")
+    if cls.name == "all" or "," in cls.name:
+        raise UsageError(f"--engine could not select an engine named {cls.name!r}")
+    if cls.framework not in FRAMEWORKS:
+        raise unknown("framework", cls.framework, FRAMEWORKS)
+    ENGINES.add(cls.name, cls)
+    return cls

@@ -1,0 +1,146 @@
+"""What the worker needs from a framework besides its ops. Only workers import the subclasses."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from numpy.typing import NDArray
+
+from benchfw._core.ops import Ops
+from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
+from benchfw.engines._engine import Engine
+
+Array = NDArray[Any]
+Call = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The process-wide settings of one case. A process is set up once."""
+
+    #: "cpu" or "cuda:N".
+    device: str
+    threads: int
+    dtype: str
+    seed: int
+
+
+class Bound(Protocol):
+    """A benchmark as a function of a flat list of tensors."""
+
+    specs: Sequence[TensorSpec]
+    #: The layer objects that the benchmark holds, and those of their weights that get gradients.
+    layers: Sequence[Any]
+    weights: Sequence[Tensor]
+    #: Whether the mode is `both`.
+    backward: bool
+
+    def function(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """The outputs, flattened. It binds on every call, so it is for tracing."""
+
+    def eager(self, inputs: Sequence[Tensor]) -> Call:
+        """`forward` bound once to `inputs`. What it returns may be nested; see `flatten`."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A benchmark made ready on an engine."""
+
+    #: Given inputs and cotangents, the call to time. In mode `fwd` that returns the outputs; in
+    #: `both`, `(outputs, gradients)`, with a gradient (or None) for each input that requires one
+    #: and then for each of `Bound.weights`. There is a cotangent for each floating-point output.
+    bind: Callable[[Sequence[Tensor], Sequence[Tensor]], Call]
+    #: What `Engine.compile` returned, and arguments to call it with.
+    compiled: Any = None
+    arguments: Sequence[Tensor] = ()
+
+
+def flatten(result: Any) -> list[Tensor]:
+    """The tensors in what `forward` returned."""
+    if isinstance(result, dict):
+        result = list(result.values())
+    if isinstance(result, list | tuple):
+        return [leaf for item in result for leaf in flatten(item)]
+    return [] if result is None else [result]
+
+
+class Framework(ABC):
+    """The constructor applies `setup`, and raises `Unsupported` if the device is not there."""
+
+    ops: ClassVar[type[Ops]]
+    #: Whether a tensor can be written to.
+    mutable: ClassVar[bool] = False
+
+    def __init__(self, setup: Setup, engine: Engine) -> None:
+        self.setup = setup
+        self.engine = engine
+        self.on_gpu = setup.device != "cpu"
+        #: What the reader of a row should know, such as the precision that a layer computes in.
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def versions(self) -> Mapping[str, str]:
+        """The packages' versions and, on a GPU, `gpu` (its name) and `tf32`."""
+
+    @abstractmethod
+    def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
+        """A copy of `values` in the framework's own memory, resident on the device.
+
+        `values` is in `spec.layout` already, and is float32 where the dtype is bfloat16.
+        """
+
+    @abstractmethod
+    def numpy(self, tensor: Tensor) -> Array:
+        """The values on the host, bfloat16 as float32. It may share the tensor's memory."""
+
+    @abstractmethod
+    def type_of(self, tensor: Tensor) -> TensorType | None:
+        """The shape and dtype, or None for what is not one of this framework's tensors."""
+
+    @abstractmethod
+    def span(self, tensor: Tensor) -> tuple[int, int] | None:
+        """The address and size in bytes of the memory that a tensor occupies."""
+
+    @abstractmethod
+    def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
+        """The types of the outputs, found as cheaply as the framework allows."""
+
+    @abstractmethod
+    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
+        """Make the benchmark ready on the engine, given example tensors."""
+
+    @abstractmethod
+    def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
+        """The framework's own layer of that kind, holding these weights."""
+
+    def adopt(self, value: object, backward: bool) -> Sequence[Tensor] | None:
+        """If `value` is a user's layer of this framework, ready it and return its weights.
+
+        It is called again after a first eager call, for layers that make their weights then.
+        """
+        return None
+
+    def trainable(self, weight: Tensor) -> bool:
+        """Whether one of `adopt`'s weights gets a gradient in mode `both`."""
+        return True
+
+    def wait(self, result: Any) -> None:
+        """Return when every call so far has finished. `result` is what the last one returned."""
+        return None
+
+    def overwrite(self, tensor: Tensor) -> None:
+        """Fill a mutable tensor with ones or, if it holds ones, with zeros."""
+        raise NotImplementedError
+
+    def device_memory_peak(self) -> int | None:
+        """The most bytes that tensors have taken on the GPU."""
+        return None
+
+    def profile(self, run: Call, trace: Path) -> Sequence[tuple[str, float]] | None:
+        """Profile `run()`, write a Chrome trace, and return each op's name and total µs.
+
+        None means that the framework has no profiler.
+        """
+        return None
