@@ -1,0 +1,311 @@
+"""Records as JSON, for `--output=json` and for saved runs.
+
+Saved runs must open for good. So keys are spelled out here rather than taken from the dataclasses,
+a new key must be optional, and a change to a key's meaning needs a new `VERSION`.
+"""
+
+import json
+import math
+from itertools import pairwise
+from typing import Any
+
+from benchfw._core.case import Case
+from benchfw._results.fields import (
+    Fields,
+    Malformed,
+    amount,
+    count,
+    expected,
+    integer,
+    list_of,
+    map_of,
+    member,
+    number,
+    positive,
+    text,
+)
+from benchfw._results.records import (
+    Ceiling,
+    Check,
+    Comparison,
+    Estimate,
+    Record,
+    Replicate,
+    RunInfo,
+    Status,
+    Verdict,
+    Workload,
+)
+
+FORMAT = "benchfw-run"
+VERSION = 1
+
+_DEEPEST_CONFIG = 40
+
+
+def dumps(value: Any) -> str:
+    """One line of strict JSON. It is ASCII, so no shell or code page can damage it."""
+    try:
+        return json.dumps(value, allow_nan=False, default=_from_numpy)
+    except ValueError:
+        lenient = json.dumps(value, default=_from_numpy)
+        return json.dumps(json.loads(lenient, parse_constant=lambda _: None))
+
+
+def _from_numpy(scalar: Any) -> Any:
+    return scalar.item() if hasattr(scalar, "item") else str(scalar)
+
+
+def encode_header(info: RunInfo) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "started": info.started,
+        "label": info.label,
+        "commit": info.commit,
+        "seed": info.seed,
+        "least_effect": info.least_effect,
+        "planned": info.planned,
+    }
+
+
+def is_header(value: Any) -> bool:
+    return type(value) is dict and value.get("format") == FORMAT
+
+
+def decode_header(value: Any) -> RunInfo:
+    fields = Fields(value)
+    version = fields.need("version", count)
+    if version > VERSION:
+        raise Malformed(
+            f"the run is in format version {version}, and this benchfw reads up to {VERSION}; "
+            "upgrade benchfw"
+        )
+    if version < 1:
+        raise Malformed("'version' must be at least 1")
+    least_effect = fields.get("least_effect", amount)
+    return RunInfo(
+        started=fields.get("started", text) or "",
+        label=fields.get("label", text),
+        commit=fields.get("commit", text),
+        seed=fields.get("seed", integer) or 0,
+        least_effect=RunInfo.least_effect if least_effect is None else least_effect,
+        planned=fields.get("planned", count),
+    )
+
+
+def encode(record: Record, samples: bool = False) -> dict[str, Any]:
+    """A record's keys. Rates are written for other programs; reading derives them again."""
+    case, comparison, machine = record.case, record.comparison, record.machine
+    ratio = comparison.ratio if comparison else None
+    limit, share = record.limit or (None, None)
+    timed = {
+        "us": record.us,
+        "interval_us": _interval(record.time),
+        "sol": record.sol,
+        "algorithmic": record.algorithmic,
+        "gflops": record.gflops,
+        "limit": limit,
+        "limit_share": share,
+        "ratio": ratio.value if ratio else None,
+        "ratio_interval": _interval(ratio),
+        "verdict": comparison.verdict if comparison else None,
+        "break_even_calls": comparison.break_even_calls if comparison else None,
+    }
+    encoded = {
+        "desc": case.desc,
+        "benchmark": case.benchmark,
+        "engine": case.engine,
+        "mode": case.mode,
+        "device": case.device,
+        "dtype": case.dtype,
+        "config": _encode_config(case.config),
+        "threads": record.threads,
+        "status": record.status,
+        "reason": record.reason,
+        "check": record.check,
+        **(timed if record.status is Status.OK else dict.fromkeys(timed)),
+        "bytes": {"sol": record.workload.sol, "algorithmic": record.workload.algorithmic},
+        "flops": record.workload.flops,
+        "ceiling": record.ceiling,
+        "flags": list(record.flags),
+        "notes": list(record.notes),
+        "first_call_us": record.first_call_us,
+        "peak_memory_bytes": record.peak_memory_bytes,
+        "recompiles": record.recompiles,
+        "page_fault_share": record.page_fault_share,
+        "checked_against": record.checked_against,
+        "checked_config": _encode_config(record.checked_config),
+        "family": case.family,
+        "parameters": list(case.parameters),
+        "threads_requested": case.threads,
+        "allocator": case.allocator,
+        "cache": case.cache,
+        "options": dict(case.options),
+        "env": dict(case.env),
+        "python": case.python,
+        "key": case.key,
+        "comparison": comparison and {"axis": comparison.axis, "baseline": comparison.baseline},
+        "machine": machine and _encode_ceiling(machine),
+        "environment": {name: str(value) for name, value in record.environment.items()},
+        "source": record.source,
+    }
+    if samples:
+        encoded["replicates"] = [_encode_replicate(each) for each in record.replicates]
+    return encoded
+
+
+def _interval(estimate: Estimate | None) -> list[float] | None:
+    return [estimate.low, estimate.high] if estimate else None
+
+
+def _encode_config(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_encode_config(item) for item in value]
+    # JSON has no infinity, yet `clamp(max=inf)` is a fair config.
+    return {"float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _encode_ceiling(ceiling: Ceiling) -> dict[str, Any]:
+    return {
+        "curve": [list(point) for point in ceiling.curve],
+        "gflops": dict(ceiling.gflops),
+        "cache_bytes": ceiling.cache_bytes,
+    }
+
+
+def _encode_replicate(replicate: Replicate) -> dict[str, Any]:
+    return {
+        "round": replicate.round,
+        "calls_per_block": replicate.calls_per_block,
+        "samples_us": list(replicate.samples_us),
+        "faults_per_call": replicate.faults_per_call,
+        "system_share": replicate.system_share,
+        "busy_share": replicate.busy_share,
+    }
+
+
+def decode(value: Any) -> Record:
+    """The record that `encode` wrote. Raises `Malformed`."""
+    fields = Fields(value)
+    case = _case(fields)
+    status = fields.need("status", member(Status))
+    check = fields.get("check", member(Check)) or Check.UNCHECKED
+    time = _estimate(fields, "us", "interval_us") if status is Status.OK else None
+    if status is Status.OK and (time is None or check is Check.FAILED):
+        raise Malformed("an ok case must have a time in 'us' and no failed 'check'")
+    sizes = fields.get("bytes", Fields) or Fields({})
+    return Record(
+        case=case,
+        status=status,
+        reason=fields.get("reason", text),
+        check=check,
+        checked_against=fields.get("checked_against", text),
+        checked_config=fields.get("checked_config", list_of(_config_value)),
+        threads=fields.get("threads", count),
+        replicates=fields.get("replicates", list_of(_replicate)) or (),
+        time=time,
+        workload=Workload(
+            sizes.get("sol", _bytes), sizes.get("algorithmic", _bytes), fields.get("flops", amount)
+        ),
+        first_call_us=fields.get("first_call_us", amount),
+        peak_memory_bytes=fields.get("peak_memory_bytes", count),
+        recompiles=fields.get("recompiles", count),
+        page_fault_share=fields.get("page_fault_share", number),
+        flags=fields.get("flags", list_of(text)) or (),
+        notes=fields.get("notes", list_of(text)) or (),
+        machine=fields.get("machine", _ceiling),
+        comparison=_comparison(fields, timed=time is not None),
+        environment=fields.get("environment", map_of(text)) or {},
+        source=fields.get("source", text),
+    )
+
+
+def _case(fields: Fields) -> Case:
+    return Case(
+        benchmark=fields.need("benchmark", text),
+        config=fields.need("config", list_of(_config_value)),
+        parameters=fields.get("parameters", list_of(text)) or (),
+        family=fields.get("family", text) or "",
+        engine=fields.need("engine", text),
+        mode=fields.need("mode", text),
+        dtype=fields.need("dtype", text),
+        device=fields.need("device", text),
+        threads=fields.get("threads_requested", count),
+        allocator=fields.get("allocator", text) or "system",
+        cache=fields.get("cache", text) or "warm",
+        options=tuple((fields.get("options", map_of(text)) or {}).items()),
+        env=tuple((fields.get("env", map_of(text)) or {}).items()),
+        python=fields.get("python", text),
+    )
+
+
+def _config_value(value: Any, depth: int = 0) -> Any:
+    if type(value) is list and depth < _DEEPEST_CONFIG:
+        return tuple(_config_value(item, depth + 1) for item in value)
+    if type(value) is dict and value.get("float") in ("inf", "-inf", "nan"):
+        return float(value["float"])
+    if type(value) in (list, dict):
+        raise expected("numbers, words and short lists of them", value)
+    return value
+
+
+def _bytes(value: Any) -> int:
+    return value if type(value) is int and count(value) else round(amount(value))
+
+
+def _estimate(fields: Fields, key: str, interval_key: str) -> Estimate | None:
+    value = fields.get(key, positive)
+    if value is None:
+        return None
+    interval = fields.need(interval_key, list_of(positive))
+    if len(interval) != 2 or not interval[0] <= value <= interval[1]:
+        raise Malformed(f"{interval_key!r} {expected(f'[low, high] around {value:g}', interval)}")
+    return Estimate(value, *interval)
+
+
+def _comparison(fields: Fields, timed: bool) -> Comparison | None:
+    place = fields.get("comparison", Fields)
+    if place is None:
+        return None
+    axis, baseline = place.need("axis", text), place.need("baseline", text)
+    if not timed:
+        return Comparison(axis, baseline)
+    return Comparison(
+        axis,
+        baseline,
+        _estimate(fields, "ratio", "ratio_interval"),
+        fields.get("verdict", member(Verdict)),
+        fields.get("break_even_calls", count),
+    )
+
+
+def _replicate(value: Any) -> Replicate:
+    fields = Fields(value)
+    samples = fields.need("samples_us", list_of(positive))
+    if not samples:
+        raise Malformed("'samples_us' is empty")
+    return Replicate(
+        round=fields.need("round", count),
+        calls_per_block=fields.need("calls_per_block", count),
+        samples_us=samples,
+        faults_per_call=fields.get("faults_per_call", number) or 0.0,
+        system_share=fields.get("system_share", number) or 0.0,
+        busy_share=fields.get("busy_share", number) or 0.0,
+    )
+
+
+def _point(value: Any) -> tuple[int, float]:
+    if type(value) is not list or len(value) != 2 or count(value[0]) == 0:
+        raise expected("pairs of bytes and GB/s", value)
+    return int(value[0]), positive(value[1])
+
+
+def _ceiling(value: Any) -> Ceiling:
+    fields = Fields(value)
+    curve = fields.need("curve", list_of(_point))
+    if not curve or any(float(a[0]) >= float(b[0]) for a, b in pairwise(curve)):
+        raise Malformed("'curve' must have points of rising size")
+    return Ceiling(
+        curve, fields.get("gflops", map_of(amount)) or {}, fields.get("cache_bytes", count) or 0
+    )
