@@ -28,8 +28,9 @@ class _Normalization(Benchmark):
 class BatchNorm(_Normalization):
     def __init__(self, mode: str, device: str, dtype: str, N: int, C: int, H: int, W: int) -> None:
         super().__init__(mode, device, dtype, N, C, H, W)
-        self.running_mean = self.rand([C])
-        self.running_var = self.rand([C]) + 0.5
+        read = int(mode == "fwd")  # Training uses the batch's own statistics.
+        self.running_mean = self.rand([C]).reading(read)
+        self.running_var = self.rand([C]).reading(read) + 0.5
 
     @staticmethod
     def module() -> str:
@@ -38,6 +39,10 @@ class BatchNorm(_Normalization):
     def forward(self) -> Tensor:
         training = self.mode == "both"
         return self.batch_norm(self.data, self.running_mean, self.running_var, training)
+
+    def memory_workload(self) -> dict[str, float]:
+        statistics = 2 * self.running_mean.nbytes * self.running_mean.read_share
+        return {name: size + statistics for name, size in super().memory_workload().items()}
 
 
 @register_benchmark_class

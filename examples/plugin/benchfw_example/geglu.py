@@ -1,0 +1,27 @@
+"""The GEGLU activation, from the example plug-in."""
+
+import benchfw
+
+
+@benchfw.register_benchmark_class
+class GeGlu(benchfw.Benchmark):
+    family = "example"
+
+    def __init__(self, mode, device, dtype, tokens, width):
+        super().__init__(mode, device, dtype)
+        self.gate = self.randn([tokens, width], requires_grad=True)
+        self.up = self.randn([tokens, width], requires_grad=True)
+
+    @staticmethod
+    def module():
+        return "geglu"
+
+    @staticmethod
+    def default_configs():
+        return [[1024, 3072]]
+
+    def small_config(self):
+        return [32, 96]
+
+    def forward(self):
+        return self.gelu(self.gate) * self.up
