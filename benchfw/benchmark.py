@@ -31,6 +31,8 @@ class Benchmark(_Ops, ABC):
     #: Default: read from the names that `forward` uses.
     framework: ClassVar[str | None] = None
 
+    #: The fewest timed calls that a figure may rest on.
+    _least_calls: ClassVar[int] = 1
     _arguments: tuple[Any, ...] = ()
 
     def __init__(self, mode: str, device: str, dtype: Any) -> None:
@@ -157,6 +159,8 @@ class Benchmark(_Ops, ABC):
         """For `reference`: an input, or a result computed from inputs, as a NumPy array."""
         import numpy
 
+        if isinstance(x, list | tuple):
+            return [self.numpy(item) for item in x]
         return numpy.asarray(x)
 
     def _notes(self) -> Sequence[str]:

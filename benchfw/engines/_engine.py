@@ -55,6 +55,8 @@ class Engine:
     def __init__(self, options: Mapping[str, str]) -> None:
         #: The value in effect for each key of `option_values`.
         self.options = {key: values[0] for key, values in self.option_values.items()} | {**options}
+        #: What the reader of a row should know, such as a switch that had no effect.
+        self._notes: list[str] = []
 
     def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
         """Return what to call in place of `function`. `inputs` are example arguments.

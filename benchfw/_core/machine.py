@@ -1,0 +1,123 @@
+"""What this machine has, as far as this process may use it. Standard library only."""
+
+import hashlib
+import math
+import os
+import platform
+import re
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+_CPUS = Path("/sys/devices/system/cpu")
+_PROC = Path("/proc")
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _sysctl(name: str) -> str:
+    if sys.platform != "darwin":
+        return ""
+    return subprocess.run(["sysctl", "-n", name], capture_output=True, text=True).stdout.strip()
+
+
+def _cgroup_folders(controller: str) -> list[Path]:
+    """This process's control group and its ancestors, any of which may set a limit."""
+    folders = []
+    for line in _read(_PROC / "self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            folders += [_CGROUPS / controllers / part for part in (own, *own.parents)]
+    return folders
+
+
+def allowed_cpus() -> list[int]:
+    """The CPUs in this process's affinity, with one of each physical core first."""
+    if not hasattr(os, "sched_getaffinity"):
+        return list(range(os.cpu_count() or 1))
+    seen: dict[str, int] = {}
+    ranked = []
+    for cpu in sorted(os.sched_getaffinity(0)):
+        core = _read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+        seen[core] = seen.get(core, 0) + 1
+        ranked.append((seen[core], cpu))
+    return [cpu for _, cpu in sorted(ranked)]
+
+
+def cores() -> int:
+    """How many threads can run at once, under the affinity and any cgroup's quota."""
+    count = len(allowed_cpus())
+    for folder in _cgroup_folders("cpu"):
+        version_1 = [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+        quota, period = _read(folder / "cpu.max").split() or version_1
+        if quota.isdigit() and period.isdigit():
+            count = min(count, max(1, math.floor(int(quota) / int(period))))
+    return count
+
+
+def memory_limit() -> int | None:
+    """The least of the cgroups' limits in bytes, if there is one."""
+    texts = [
+        _read(folder / name)
+        for folder in _cgroup_folders("memory")
+        for name in ("memory.max", "memory.limit_in_bytes")
+    ]
+    return min((int(text) for text in texts if text.isdigit()), default=None)
+
+
+def cache_bytes() -> int:
+    """The size of all last-level caches that the allowed CPUs reach; 32 MiB if unknown."""
+    caches: dict[tuple[int, str], int] = {}
+    for cpu in allowed_cpus():
+        for folder in (_CPUS / f"cpu{cpu}/cache").glob("index*"):
+            if size := re.fullmatch(r"(\d+)([KM])", _read(folder / "size")):
+                key = int(_read(folder / "level") or 0), _read(folder / "shared_cpu_list")
+                caches[key] = int(size[1]) << (10 if size[2] == "K" else 20)
+    last = max((level for level, _ in caches), default=0)
+    found = sum(size for (level, _), size in caches.items() if level == last)
+    return found or int(_sysctl("hw.l3cachesize") or _sysctl("hw.l2cachesize") or 0) or 32 << 20
+
+
+def has_huge_pages() -> bool:
+    """Whether glibc's malloc can be told to use transparent huge pages."""
+    setting = _read(Path("/sys/kernel/mm/transparent_hugepage/enabled"))
+    library, version = platform.libc_ver()
+    recent = library == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 35)
+    return recent and ("[madvise]" in setting or "[always]" in setting)
+
+
+@cache
+def cpu_name() -> str:
+    named = re.search(r"^model name\s*: (.+)$", _read(_PROC / "cpuinfo"), re.MULTILINE)
+    name = named[1] if named else _sysctl("machdep.cpu.brand_string") or platform.processor()
+    return " ".join(name.split()) or platform.machine()
+
+
+def host_digest() -> str:
+    """Tells machines apart without naming them."""
+    identity = f"{platform.node()} {_read(Path('/etc/machine-id'))} {cpu_name()}"
+    return hashlib.sha256(identity.encode()).hexdigest()[:8]
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident; 0 where that is not known."""
+    if sys.platform == "win32":
+        return 0
+    # getrusage would also count what the process that started this one had reached.
+    if peak := re.search(r"VmHWM:\s*(\d+) kB", _read(_PROC / "self/status")):
+        return int(peak[1]) * 1024
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def gibibytes(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB"

@@ -1,0 +1,244 @@
+"""One case in one process. The parent calls these methods through the worker's pipe."""
+
+import importlib
+import os
+import pickle
+import platform
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchfw._core import machine
+from benchfw._core.errors import Unsupported
+from benchfw._results.records import Check
+from benchfw._worker import audit, loading, natives, sizing, timing, workload
+from benchfw._worker.check import Checker, require_agreement
+from benchfw._worker.messages import Block, Checked, Diagnosis, Examined, Job, Mismatch, Usage
+from benchfw._worker.prepared import CHECKED, Feed, Prepared, Values
+from benchfw._worker.program import Binding, Program
+from benchfw.benchmark import _REGISTRY
+from benchfw.engines._engine import ENGINES, FRAMEWORKS
+from benchfw.engines._framework import Framework, Setup
+
+#: Guards that need one more call are left to the check where a call takes longer than this.
+_SLOW_US = 50e3
+
+
+def pin(threads: int) -> None:
+    """Keep every thread on that many cores. JAX sizes its pool by this alone."""
+    cpus = machine.allowed_cpus()
+    if hasattr(os, "sched_setaffinity") and threads < len(cpus):
+        for task in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(task), cpus[:threads])
+
+
+def open_framework(job: Job) -> Framework:
+    case = job.case
+    loading.load(job.engine_source)
+    engine = ENGINES.get(case.engine)(dict(case.options))
+    info = FRAMEWORKS[engine.framework]
+    module, _, name = info.adapter.partition(":")
+    try:
+        adapter: type[Framework] = getattr(importlib.import_module(module), name)
+    except ModuleNotFoundError as error:
+        if error.name != engine.framework:
+            raise
+        how = f"run: {case.python} -m pip install {error.name}" if case.python else info.install
+        raise Unsupported(f"{info.title} is not installed; {how}") from None
+    framework = adapter(Setup(case.device, job.threads, case.dtype, job.seed), engine)
+    engine._configure()
+    return framework
+
+
+class Session:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.framework = open_framework(job)
+        if job.benchmark_source is None:
+            import benchfw.benchmarks  # noqa: F401
+        loading.load(job.benchmark_source)
+        cls = _REGISTRY.get(job.case.benchmark)
+        self._require_framework(natives.framework_needed(cls))
+        self.program = Program(cls, job.case, job.seed, job.threads)
+        self._require_framework(natives.framework_needed(self.program.benchmark))
+        configs = self.program.benchmark.dynamic_configs() if job.dynamic_shapes else ()
+        self._variants = [self.program.at(config) for config in configs] or [self.program]
+        needed = sum(map(workload.least_memory, self._variants))
+        if job.memory is not None and needed > job.memory and not self.framework.on_gpu:
+            raise Unsupported(
+                f"needs at least {machine.gibibytes(needed)} of memory, and "
+                f"{machine.gibibytes(job.memory)} is available"
+            )
+        self._prepared: Prepared | None = None
+        self._checksums: list[int] = []
+
+    def _require_framework(self, needed: str | None) -> None:
+        if needed not in (None, self.framework.engine.framework):
+            title = FRAMEWORKS[needed].title if needed in FRAMEWORKS else needed
+            raise Unsupported(f"it calls {title} directly, so it runs on {title} engines only")
+
+    @property
+    def prepared(self) -> Prepared:
+        """The case at its full size, made on first use."""
+        if self._prepared is None:
+            feeds = [Feed(program, self.framework) for program in self._variants]
+            if self.job.output_types is None:
+                self._checksums = audit.checksums(feeds[0])
+            self._prepared = Prepared(feeds, self.job.output_types)
+        return self._prepared
+
+    def _check_at(self, program: Program) -> Checked:
+        checked = Checker(Prepared([Feed(program, self.framework)])).run()
+        return replace(checked, config=program.case.config)
+
+    def _is_small(self) -> bool:
+        program = self.program
+        flops = program.benchmark.compute_workload() or 0
+        if program.elements > sizing.SMALL or flops > sizing.SMALL_FLOPS:
+            return False
+        # Broadcasting makes large outputs from small inputs.
+        inputs = Feed(program, self.framework).inputs
+        outputs = self.framework.output_types(Binding(program, self.framework), inputs)
+        return program.elements + sum(y.numel() for y in outputs) <= sizing.SMALL
+
+    def check(self) -> Checked:
+        """Raises `Mismatch` for a wrong result and `Unsupported` for a case that cannot run."""
+        Binding(self.program, self.framework).require_support()
+        with np.errstate(all="ignore"):
+            config = self.program.benchmark.small_config()
+            small = None if config is None else self.program.at(config)
+            if small and small.elements < self.program.elements and not self._is_small():
+                return self._check_at(small)
+            return self._check_own_size()
+
+    def _check_own_size(self) -> Checked:
+        program, memory = self.program, self.job.memory or 2**63
+        smaller = None
+        costly = program.backward and program.elements > sizing.MOST_FOR_GRADIENTS
+        if (costly or 2 * program.elements * sizing.BYTES_FOR_VALUES > memory) and (
+            shrunk := sizing.shrunk(program)
+        ):
+            try:
+                smaller = self._check_at(shrunk)
+            except (Mismatch, Unsupported):
+                raise
+            except Exception:  # The benchmark does not work at that config.
+                smaller = None
+        gradients = program.backward and smaller is None
+        elements = program.elements + sum(y.numel() for y in self.prepared.feeds[0].types)
+        cost = sizing.BYTES_FOR_GRADIENTS if gradients else sizing.BYTES_FOR_VALUES
+        if elements * cost > memory:
+            note = "too large to check in this memory; give the benchmark a small_config"
+            return smaller or Checked(Check.UNCHECKED, notes=(note,))
+        own = Checker(self.prepared, gradients).run()
+        return replace(smaller, flags=own.flags) if smaller else own
+
+    def examine(self) -> Examined:
+        """The check, and every guard that needs no timing."""
+        checked = self.check()
+        prepared = self.prepared
+        slow = checked.config is not None and prepared.first_call_us > _SLOW_US
+        found = audit.audit(prepared, self._checksums, slow and self.job.benchmark_source is None)
+        if checked.config is not None and not found.finite_outputs:
+            raise Mismatch("the output holds NaN or infinity at full size")
+        counts, correction = workload.workload(prepared)
+        flags = [*checked.flags, *found.flags, *(["declared-bytes"] if correction else [])]
+        if counts.sol is None:  # No bandwidth is claimed.
+            flags = [flag for flag in flags if flag not in ("view", "constant-output")]
+        own_notes = prepared.bound.bind(prepared.bound.specs)._notes()
+        notes = [*checked.notes, *found.notes, correction, *own_notes, *self.framework.notes]
+        versions = {"python": platform.python_version(), "numpy": np.__version__}
+        return Examined(
+            checked=checked,
+            workload=counts,
+            flags=tuple(flags),
+            notes=tuple(dict.fromkeys(filter(None, [*notes, *self.framework.engine._notes]))),
+            output_types=tuple(tuple(feed.types) for feed in prepared.feeds),
+            first_call_us=prepared.first_call_us,
+            rough_us=found.call_us,
+            least_calls=self.program.cls._least_calls,
+            peak_memory=machine.peak_memory(),
+            versions=versions | dict(self.framework.versions()),
+        )
+
+    def _shared_values(self) -> Values:
+        program = self.prepared.program
+        return self.prepared.evaluate([program.values(spec, CHECKED) for spec in program.specs])
+
+    def save_values(self, path: str) -> bool:
+        """Store the results for `match_values`, unless they differ from call to call."""
+        found = self._shared_values()
+        try:
+            require_agreement(self.prepared, found, self._shared_values())
+        except Mismatch:
+            return False
+        with open(path, "wb") as file:
+            pickle.dump((_portable(found.outputs), _portable(found.gradients)), file, 5)
+        return True
+
+    def match_values(self, path: str) -> None:
+        """Raises `Mismatch` unless the results are those that the baseline stored."""
+        with open(path, "rb") as file:
+            outputs, gradients = map(_restored, pickle.load(file))
+        with np.errstate(all="ignore"):
+            require_agreement(self.prepared, self._shared_values(), Values(outputs, gradients))
+
+    def warm_up(self, rough_us: float, least_block: int) -> int:
+        """Returns the calls in a block."""
+        prepared, flush = self.prepared, None
+        if self.job.case.cache == "cold":
+            flush = _cache_flush(self.framework)
+        self._timer = timing.Timer(prepared.calls, self.framework.wait, flush)
+        # The first call has been made, on the first shape.
+        cycles = self.framework.engine._warm_up_calls - (len(prepared.calls) == 1)
+        return self._timer.warm_up(cycles, least_block, rough_us / 1e6)
+
+    def block(self) -> Block:
+        return self._timer.block()
+
+    def usage(self) -> Usage:
+        peak = self.framework.device_memory_peak() or machine.peak_memory()
+        return Usage(peak, self.prepared.recompiles)
+
+    def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
+        prepared, engine = self.prepared, self.framework.engine
+        for _ in range(engine._warm_up_calls):
+            prepared.finish(prepared.calls[0])
+        found = Diagnosis()
+        if profiled_calls:
+            with tempfile.TemporaryDirectory() as folder:
+                trace = Path(folder, "trace.json")
+
+                def run() -> None:
+                    for _ in range(profiled_calls):
+                        prepared.finish(prepared.calls[0])
+
+                if (ops := self.framework.profile(run, trace)) is not None:
+                    each = tuple((str(op), float(us) / profiled_calls) for op, us in ops)
+                    found = Diagnosis(ops=each, trace=trace.read_bytes())
+        step = prepared.step
+        return replace(
+            found,
+            graph=engine._graph(step.compiled, step.arguments) if graph else None,
+            kernel=engine._kernel(step.compiled, step.arguments) if kernel else None,
+        )
+
+
+def _cache_flush(framework: Framework) -> timing.Call:
+    if not framework.on_gpu:
+        return timing.cpu_cache_flush(framework.setup.threads)
+    from benchfw._worker.ceiling import gpu_cache_flush
+
+    return gpu_cache_flush(framework)
+
+
+# Another interpreter's NumPy may not read this one's pickles.
+def _portable(arrays: Sequence[np.ndarray | None]) -> list[object]:
+    return [None if x is None else (x.dtype.str, x.shape, x.tobytes()) for x in arrays]
+
+
+def _restored(items: Sequence[tuple[str, tuple[int, ...], bytes] | None]) -> list[np.ndarray]:
+    return [x and np.frombuffer(x[2], x[0]).reshape(x[1]) for x in items]  # type: ignore[misc]

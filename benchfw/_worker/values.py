@@ -1,0 +1,93 @@
+"""Seeded input values: the same on every engine, at any thread count."""
+
+import contextlib
+import mmap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from benchfw._core.specs import Distribution, Layout, TensorSpec
+from benchfw.engines._framework import Array
+
+_CHUNK = 1 << 18
+
+
+def host_dtype(dtype: str) -> str:
+    """NumPy has no bfloat16, so float32 carries those values."""
+    return "float32" if dtype == "bfloat16" else dtype
+
+
+def rounded(values: Array, dtype: str) -> Array:
+    """`values` as `dtype` holds them."""
+    with np.errstate(over="ignore"):
+        array = np.asarray(values).astype(host_dtype(dtype), copy=False)
+    if dtype != "bfloat16":
+        return array
+    bits = np.atleast_1d(array).view(np.uint32)
+    nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000
+    return np.where(np.isnan(array), array, nearest_even.view(np.float32).reshape(array.shape))
+
+
+def untracked(count: int, dtype: str) -> Array:
+    """Memory that bypasses malloc.
+
+    glibc adapts its thresholds to the blocks that are freed, so staging inputs through it would
+    change how many page faults the benchmark takes.
+    """
+    size = max(count * np.dtype(dtype).itemsize, 1)
+    if hasattr(mmap, "MAP_PRIVATE"):
+        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    else:
+        memory = mmap.mmap(-1, size)
+    with contextlib.suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype, count)
+
+
+def _fill(chunk: Array, spec: TensorSpec, key: tuple[int, ...]) -> None:
+    random = np.random.Generator(np.random.SFC64(key))
+    if spec.distribution is Distribution.MASK:
+        chunk[:] = random.random(chunk.size) < spec.parameter
+        return
+    if spec.distribution is Distribution.INTEGERS:
+        whole = random.integers(0, int(spec.parameter), chunk.size)
+        chunk[:] = rounded(whole * spec.scale + spec.shift, spec.dtype)
+        return
+    direct = spec.dtype in ("float32", "float64")
+    values = chunk if direct else np.empty(chunk.size, np.float32)
+    draw = random.random if spec.distribution is Distribution.UNIFORM else random.standard_normal
+    draw(dtype=values.dtype, out=values)
+    if spec.scale != 1:
+        values *= spec.scale
+    if spec.shift != 0:
+        values += spec.shift
+    if not direct:
+        chunk[:] = rounded(values, spec.dtype)
+
+
+def draw(spec: TensorSpec, key: tuple[int, ...], threads: int = 1) -> Array:
+    """The values of an input, in its layout. `key` seeds them."""
+    if spec.data is not None:
+        given = np.asarray(spec.data())
+        if (spec.scale, spec.shift) != (1, 0):
+            given = given * spec.scale + spec.shift
+        return in_layout(rounded(given, spec.dtype), spec.layout)
+    flat = untracked(spec.numel(), host_dtype(spec.dtype))
+
+    def fill(start: int) -> None:
+        _fill(flat[start : start + _CHUNK], spec, (*key, start // _CHUNK))
+
+    starts = range(0, flat.size, _CHUNK)
+    if threads > 1 and len(starts) > 4:
+        with ThreadPoolExecutor(min(threads, 16)) as pool:
+            list(pool.map(fill, starts))
+    else:
+        for start in starts:
+            fill(start)
+    return in_layout(flat.reshape(spec.shape), spec.layout)
+
+
+def in_layout(values: Array, layout: Layout) -> Array:
+    order = layout.order(values.ndim)
+    stored = np.require(values.transpose(order), requirements=["C", "W"])
+    return stored.transpose([order.index(dim) for dim in range(values.ndim)])

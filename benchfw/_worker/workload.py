@@ -1,0 +1,95 @@
+"""Bytes and FLOPs per call: what the benchmark declares, held against what its tensors imply."""
+
+import math
+from collections.abc import Mapping
+from statistics import fmean
+
+from benchfw._core.errors import UsageError
+from benchfw._results.records import Workload
+from benchfw._worker.prepared import Feed, Prepared
+from benchfw._worker.program import Program
+
+#: A declared SOL within this factor of the derived one is taken as it is.
+_NEAR = 1.2
+
+
+def declared(program: Program) -> Mapping[str, float | None]:
+    counts = program.benchmark.memory_workload()
+    if counts is None:
+        return {}
+    valid = isinstance(counts, Mapping) and set(counts) <= {"sol", "algorithmic"}
+    if not valid or not all(x is None or 0 <= x < math.inf for x in counts.values()):
+        raise UsageError(
+            f'memory_workload must return {{"sol": bytes, "algorithmic": bytes}}, not {counts!r}'
+        )
+    return counts
+
+
+def derived_sol(prepared: Prepared, feed: Feed | None = None) -> float:
+    """Inputs read and outputs written once; in `both`, also cotangents and gradients."""
+    feed = feed or prepared.feeds[0]
+    pairs = zip(feed.program.specs, prepared.program.specs, strict=True)
+    inputs = [spec for spec, first in pairs if first in prepared.used]
+    type_of, bound = prepared.framework.type_of, prepared.bound
+    total = sum(spec.nbytes * spec.read_share for spec in inputs)
+    total += sum(output.nbytes for output in feed.types)
+    total += sum(kind.nbytes for w in [*bound.held_weights, *bound.weights] if (kind := type_of(w)))
+    if prepared.program.backward:
+        total += sum(output.nbytes for output in feed.types if output.is_float)
+        total += sum(spec.nbytes for spec in inputs if spec.requires_grad)
+    return total
+
+
+def _likely_cause(ratio: float, itemsize: int) -> str:
+    """Why a count might be `ratio` times the right one."""
+    causes = {
+        1 / itemsize: "counts elements, not bytes",
+        4 / itemsize: "assumes 4 bytes an element",
+        float(itemsize): "multiplies by the element size twice",
+        0.5: "leaves out the outputs or the backward pass",
+    }
+    for factor, cause in causes.items():
+        if factor != 1 and abs(math.log(max(ratio, 1e-9) / factor)) < math.log(_NEAR):
+            return cause
+    if ratio < 0.5:
+        return "counts elements, not bytes, or leaves traffic out"
+    return "counts other traffic than each input and output once"
+
+
+def _one(prepared: Prepared, feed: Feed) -> tuple[float, float, str | None] | None:
+    """SOL bytes, algorithmic bytes, and what is wrong with the declared ones."""
+    counts, derived = declared(feed.program), derived_sol(prepared, feed)
+    sol = counts.get("sol", derived)
+    if sol is None:
+        return None
+    algorithmic = counts.get("algorithmic") or sol
+    ratio = sol / derived
+    indexes = any(spec.dtype.startswith("int") for spec in feed.program.specs)
+    # A gather reads only part of its table, and only its author knows how much.
+    partial = indexes and sum(output.nbytes for output in feed.types) <= sol < derived
+    if 1 / _NEAR <= ratio <= _NEAR or partial:
+        return sol, algorithmic, None
+    cause = _likely_cause(ratio, feed.program.benchmark.dtype_to_bytes())
+    note = (
+        f"memory_workload declares {ratio:.2g} times the SOL bytes that the inputs and outputs "
+        f"imply, and is corrected: it probably {cause}"
+    )
+    return derived, max(algorithmic / ratio if ratio else 0, derived), note
+
+
+def workload(prepared: Prepared) -> tuple[Workload, str | None]:
+    """The mean over the shapes that the case cycles through, and a note if it was corrected."""
+    flops = [x for feed in prepared.feeds if (x := feed.program.benchmark.compute_workload())]
+    mean_flops = float(fmean(flops)) if flops else None
+    counts = [x for feed in prepared.feeds if (x := _one(prepared, feed))]
+    if not counts:
+        return Workload(flops=mean_flops), None
+    sol, algorithmic, notes = zip(*counts, strict=True)
+    return Workload(round(fmean(sol)), round(fmean(algorithmic)), mean_flops), notes[0]
+
+
+def least_memory(program: Program) -> int:
+    """What the case certainly needs: inputs and their staging, or all that it reads and writes."""
+    sizes = [spec.nbytes for spec in program.specs]
+    gradients = sum(spec.nbytes for spec in program.specs if spec.requires_grad)
+    return sum(sizes) + max(max(sizes, default=0), gradients)
