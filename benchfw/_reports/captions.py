@@ -1,0 +1,136 @@
+"""What is said once, above or below a table, instead of in every row."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from benchfw._core.case import spell
+from benchfw._reports.axes import describe, parameters_of, phrase
+from benchfw._reports.comparisons import GeometricMeans
+from benchfw._reports.numbers import counted, factor, significant
+from benchfw._results.records import Ceiling, Check, Record, Run, Status
+
+_USUAL = {"allocator": "system", "cache": "warm"}
+_HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
+_MOST_LISTED = 4
+
+
+def about_run(run: Run) -> list[str]:
+    info, count = run.info, len(run.records)
+    names = [info.label, info.commit and f"commit {short_commit(info.commit)}"]
+    lines = [", ".join(filter(None, names))] if any(names) else []
+    if info.planned is not None and count < info.planned:
+        lines.append(f"Incomplete: {count:,} of {counted(info.planned, 'case')} finished.")
+    return lines
+
+
+def short_commit(commit: str) -> str:
+    digest, dash, dirty = commit.partition("-")
+    return digest[:12] + dash + dirty
+
+
+def shared_line(records: Sequence[Record], shared: Mapping[str, str]) -> list[str]:
+    """The axes on which all rows agree."""
+    axes = {name: value for name, value in shared.items() if _USUAL.get(name) != value}
+    families = {record.case.family for record in records} - {"expr"}
+    title = axes.pop("benchmark", families.pop() if len(families) == 1 else "")
+    names = [name for name in parameters_of(records[0].case) if name in axes]
+    config = " ".join(phrase(name, axes.pop(name)) for name in names)
+    subject = " ".join(filter(None, [title, config]))
+    line = ": ".join(filter(None, [subject, describe(axes)]))
+    return [line] if line else []
+
+
+def machine_lines(records: Sequence[Record], name_host: bool = False) -> list[str]:
+    """The hardware, then the versions: per interpreter where those differ."""
+    facts = _facts(records)
+    host = facts.pop("host", None)
+    hardware = {name: facts.pop(name) for name in _HARDWARE if name in facts}
+    if cores := hardware.get("cores"):
+        hardware["cores"] = ["1 core" if cores == ["1"] else f"{' or '.join(cores)} cores"]
+    machine = ", ".join(" or ".join(values) for values in hardware.values())
+    lines = [f"Host {host[0][:12]}: {machine}" if host and name_host else machine]
+    pythons = {record.case.python: None for record in records}
+    apart = [name for name in facts if len(facts[name]) > 1 and len(pythons) > 1]
+    lines.append(_versions({name: facts[name] for name in facts if name not in apart}))
+    for python in pythons if apart else ():
+        own = _facts(record for record in records if record.case.python == python)
+        if versions := _versions({name: own[name] for name in apart if name in own}):
+            lines.append(f"python={python or 'default'}: {versions}")
+    return [line for line in lines if line]
+
+
+def _facts(records: Iterable[Record]) -> dict[str, list[str]]:
+    facts: dict[str, dict[str, None]] = {}
+    for record in records:
+        for name, value in record.environment.items():
+            facts.setdefault(name, {})[str(value)] = None
+    return {name: list(values) for name, values in facts.items()}
+
+
+def _versions(facts: Mapping[str, Sequence[str]]) -> str:
+    return ", ".join(f"{name} {' or '.join(values)}" for name, values in facts.items())
+
+
+def ceiling_lines(records: Sequence[Record]) -> list[str]:
+    """One line per device and thread count whose ceiling a row is held against."""
+    places: dict[tuple[str, int | None, float], tuple[Ceiling, dict[str, float]]] = {}
+    for record in records:
+        if record.machine and record.limit:
+            place = (record.case.device, record.threads, record.machine.main_memory)
+            _, rates = places.setdefault(place, (record.machine, {}))
+            if record.gflops and record.peak_gflops:
+                dtype = record.case.dtype
+                rates[dtype if record.machine.gflops.get(dtype) else "float32"] = record.peak_gflops
+    lines = []
+    for (device, threads, memory), (ceiling, rates) in places.items():
+        where = f" on {device}" if device != "cpu" else ""
+        if device == "cpu" and threads and len(places) > 1:
+            where = f" at {counted(threads, 'thread')}"
+        line = f"Ceiling{where}: {significant(memory)} GB/s from main memory"
+        if (cached := max(rate for _, rate in ceiling.curve)) > memory:
+            line += f", up to {significant(cached)} from cache"
+        flops = [f"{significant(rate)} GFLOP/s in {dtype}" for dtype, rate in rates.items()]
+        lines.append("; ".join([line, *flops]))
+    return lines
+
+
+def check_lines(records: Sequence[Record]) -> list[str]:
+    references: dict[str | None, list[Record]] = {}
+    timed = [record for record in records if record.status is Status.OK]
+    for record in timed:
+        if record.check is Check.PASSED:
+            references.setdefault(record.checked_against, []).append(record)
+    lines = []
+    for reference, checked in references.items():
+        start = f"{counted(len(checked), 'case')} checked" if len(references) > 1 else "Checked"
+        smaller = [",".join(map(spell, r.checked_config)) for r in checked if r.checked_config]
+        configs = list(dict.fromkeys(smaller))
+        against = f" against {reference}" if reference else ""
+        if len(configs) == 1 and len(smaller) == len(checked):
+            lines.append(f"{start} at config {configs[0]}{against}.")
+        elif configs:
+            listed = "; ".join(configs[:_MOST_LISTED] + ["..."] * (len(configs) > _MOST_LISTED))
+            lines.append(f"{start}{against}, {len(smaller):,} at a smaller config ({listed}).")
+        elif reference:
+            lines.append(f"{start}{against}.")
+    if any(record.check is Check.UNCHECKED for record in timed):
+        lines.append("unchecked: no reference confirmed these results, so they may be wrong.")
+    return lines
+
+
+def means_line(means: GeometricMeans, names: Mapping[str, str]) -> str:
+    """`names` has the short forms of values that are too long to repeat."""
+
+    def name(value: str) -> str:
+        return phrase(means.axis, names.get(value, value))
+
+    if not means.cases:
+        return f"No geometric mean: no case ran on {name(means.baseline)} and on all the others."
+    over = counted(means.cases, "case")
+    if means.cases < means.total:
+        over = f"the {means.cases:,} of {means.total:,} cases that all ran"
+    ranked = sorted(means.ratios.items(), key=lambda item: item[1])
+    ratios = ", ".join(f"{name(value)} {factor(ratio)}x" for value, ratio in ranked)
+    line = f"Time against {name(means.baseline)}, geometric mean over {over}: {ratios}"
+    if means.left_out:
+        line += f" (no time for {', '.join(map(name, means.left_out))})"
+    return line

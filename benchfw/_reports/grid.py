@@ -1,0 +1,145 @@
+"""Columns of text, laid out within 100 characters or as Markdown."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+
+from tabulate import tabulate
+
+from benchfw._reports import escape
+from benchfw._reports.axes import phrase
+
+WIDTH = 100
+_GAP = 2
+_INDENT = "  "
+
+
+@dataclass(frozen=True)
+class Column:
+    #: Two lines at most.
+    header: str
+    #: Already free of control codes.
+    cells: Sequence[str]
+    right: bool = False
+
+    @property
+    def width(self) -> int:
+        return max(map(escape.width, {*self.header.split("\n"), *self.cells}))
+
+
+@dataclass(frozen=True)
+class Grid:
+    #: What tells rows apart. Each is named after its axis.
+    labels: Sequence[Column]
+    figures: Sequence[Column]
+    #: The comparison that each row is in, if any; its rows stand together.
+    groups: Sequence[int] = ()
+    #: Labels that stand on a line of their own, above the rows that share them.
+    headings: Sequence[Column] = ()
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for column in (*self.labels, *self.figures) if any(column.cells)]
+
+    @property
+    def width(self) -> int:
+        widths = sum(column.width + _GAP for column in self.columns) - _GAP
+        return widths + (len(_INDENT) if self.headings else 0)
+
+    def hoisting(self, labels: Sequence[Column]) -> "Grid":
+        """This grid with `labels` as headings."""
+        hoisted = {id(column) for column in labels}
+        return replace(
+            self,
+            labels=[column for column in self.labels if id(column) not in hoisted],
+            headings=[column for column in self.labels if id(column) in hoisted],
+        )
+
+    def narrowings(self) -> Iterator["Grid"]:
+        """This grid with ever more labels as headings, first the wide ones that seldom change."""
+        order = sorted(
+            self.labels, key=lambda c: sum(a != b for a, b in pairwise(c.cells)) / c.width
+        )
+        for count in range(1, len(order) + 1):
+            yield self.hoisting(order[:count])
+
+    def spans_groups(self, column: Column) -> bool:
+        """Whether a label is the same throughout each comparison."""
+        rows = zip(self.groups, column.cells, strict=False)
+        return bool(self.groups) and all(a == b or a[0] != b[0] for a, b in pairwise(rows))
+
+    def _rows(self) -> list[list[str]]:
+        """The cells, with a comparison's own labels in its first row only."""
+        once = {id(column) for column in self.labels if self.spans_groups(column)}
+        first = [True, *(a != b for a, b in pairwise(self.groups))]
+        cells = [
+            [cell if starts else "" for cell, starts in zip(column.cells, first, strict=True)]
+            if id(column) in once
+            else column.cells
+            for column in self.columns
+        ]
+        return [list(row) for row in zip(*cells, strict=True)]
+
+    def _alignment(self) -> list[str]:
+        return ["right" if column.right else "left" for column in self.columns]
+
+    def text(self) -> list[str]:
+        columns = self.columns
+        headers = [["", *column.header.split("\n")][-2:] for column in columns]
+        head = [list(row) for row in zip(*headers, strict=True) if any(row)]
+        head.append(["-" * column.width for column in columns])
+        # As rows, since tabulate would make every column two characters wider than its header.
+        table = tabulate(
+            head + self._rows(), tablefmt="plain", colalign=self._alignment(), disable_numparse=True
+        )
+        indent = _INDENT if self.headings else ""
+        rows = [(indent + line).rstrip() for line in table.split("\n")]
+        lines, body = rows[: len(head)], rows[len(head) :]
+        for (_, heading), indexes in groupby(range(len(body)), self._block):
+            if len(lines) > len(head):
+                lines.append("")
+            lines += wrap(heading) + [body[index] for index in indexes]
+        return [part for line in lines for part in _cut(line)]
+
+    def _block(self, row: int) -> tuple[int, str]:
+        cells = [(column.header, column.cells[row]) for column in self.headings]
+        heading = ", ".join(
+            cell if name == "config" else phrase(name, cell) for name, cell in cells if cell
+        )
+        return self.groups[row] if self.groups else 0, heading
+
+    def markdown(self) -> list[str]:
+        return tabulate(
+            [[escape.markdown(cell) for cell in row] for row in self._rows()],
+            [escape.markdown(column.header) for column in self.columns],
+            tablefmt="pipe",
+            colalign=self._alignment(),
+            disable_numparse=True,
+        ).split("\n")
+
+
+def wrap(text: str) -> list[str]:
+    text = escape.plain(text)
+    if escape.width(text) <= WIDTH:
+        return [text] if text else []
+    limit = WIDTH if escape.width(text) == len(text) else WIDTH // 2
+    return textwrap.wrap(text, limit, subsequent_indent="    ", break_on_hyphens=False)
+
+
+def _cut(line: str) -> list[str]:
+    """The last resort, for a row that no layout could narrow enough."""
+    return [line] if escape.width(line) <= WIDTH else wrap(line)
+
+
+def page(parts: Sequence[Grid | Sequence[str]], markdown: bool) -> str:
+    """Grids and lists of sentences, with a blank line between them."""
+    blocks = []
+    for part in parts:
+        if isinstance(part, Grid):
+            blocks.append(part.markdown() if markdown else part.text())
+        elif markdown:
+            blocks.append([f"- {escape.markdown(sentence)}" for sentence in part])
+        else:
+            blocks.append([line for sentence in part for line in wrap(sentence)])
+    return "\n\n".join("\n".join(block) for block in blocks if block)

@@ -1,0 +1,75 @@
+"""Figures as people read them: three significant digits and a sensible unit."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from benchfw._results.records import Estimate
+
+_TIME_UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1.0), ("ns", 1e-3))
+_BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
+#: Times that span more than this cannot share a unit without long rows of zeros.
+_WIDEST_SPAN = 1e3
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """`0.0123`, `12.0` or `12,300`."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    rounded = float(f"{value:.{digits}g}")
+    exponent = math.floor(math.log10(abs(rounded)))
+    if not -5 <= exponent <= 8:
+        return f"{rounded:.{digits - 1}e}"
+    return f"{rounded:,.{max(digits - 1 - exponent, 0)}f}"
+
+
+def time_unit(us: float) -> tuple[str, float]:
+    """The unit that suits a time, and its size in µs."""
+    return next((unit for unit in _TIME_UNITS if us >= 0.9995 * unit[1]), _TIME_UNITS[-1])
+
+
+def duration(us: float, unit: tuple[str, float] | None = None) -> str:
+    name, size = unit or time_unit(us)
+    return f"{significant(us / size)} {name}"
+
+
+def durations(times_us: Iterable[float]) -> Callable[[float], str]:
+    """A formatter that gives these times one unit, unless they lie too far apart."""
+    times = list(times_us)
+    if not times or max(times) > _WIDEST_SPAN * min(times):
+        return duration
+    unit = time_unit(math.sqrt(min(times) * max(times)))
+    return lambda us: duration(us, unit)
+
+
+def byte_size(count: float) -> str:
+    for name, size in _BYTE_UNITS:
+        if count >= size:
+            return f"{significant(count / size)} {name}"
+    return f"{count:.0f} B"
+
+
+def percent(share: float) -> str:
+    """`0.4%`, `43%` or `<0.1%`."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:,.0%}"
+
+
+def margin(estimate: Estimate) -> str:
+    """An interval as `±2.1%`, by its longer side."""
+    reach = max(estimate.high - estimate.value, estimate.value - estimate.low)
+    return "±" + percent(max(reach / estimate.value, 0.001))
+
+
+def factor(ratio: float) -> str:
+    """A ratio: `0.97`, `1.05`, `12.3` or `0.012`."""
+    return significant(ratio, 2 if ratio < 0.995 else 3)
+
+
+def span(ratio: Estimate) -> str:
+    """A ratio's interval: `0.95-1.02`."""
+    return f"{factor(ratio.low)}-{factor(ratio.high)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
