@@ -7,12 +7,13 @@ from typing import Any
 
 from benchfw._core.case import Case
 from benchfw._core.errors import unknown
-from benchfw._reports.axes import SETTINGS, axes_of, parameters_of
+from benchfw._reports.axes import SETTINGS, axes_of
 from benchfw._reports.escape import csv_cell, plain
 from benchfw._reports.remarks import outcome
 from benchfw._results import codec
 from benchfw._results.flags import FLAGS
 from benchfw._results.records import Check, Record, Run, Status
+from benchfw._results.titles import beyond_desc, title
 
 OUTPUTS = ("table", "markdown", "csv", "json", "stdout")
 #: The forms that can be printed a record at a time, by `line`.
@@ -46,7 +47,8 @@ def line(record: Record, output: str) -> str:
         return codec.dumps(codec.encode(record))
     if output != "stdout":
         raise unknown("streamed output", output, STREAMED)
-    return plain(f"{record.case.desc}: {_result(record)}{_beyond_desc(record.case)}")
+    # Further axes go last, so that scripts that read tensorexpr's line from its start still work.
+    return plain(f"{record.case.desc}: {_result(record)}{beyond_desc(record.case)}")
 
 
 def caveats(record: Record) -> list[str]:
@@ -56,7 +58,7 @@ def caveats(record: Record) -> list[str]:
     said = [f"{flag}: {FLAGS[flag]}" if flag in FLAGS else flag for flag in record.flags]
     if record.check is Check.UNCHECKED:
         said.append("unchecked: no reference confirmed this result")
-    return [plain(f"{record.case.desc}: {sentence}") for sentence in (*said, *record.notes)]
+    return [plain(f"{title(record.case)}: {sentence}") for sentence in (*said, *record.notes)]
 
 
 def _result(record: Record) -> str:
@@ -72,19 +74,6 @@ def _result(record: Record) -> str:
     if record.workload.sol is None:
         parts.append(f"{1e6 / record.us:.0f} calls/s")
     return ", ".join(parts)
-
-
-def _beyond_desc(case: Case) -> str:
-    """The axes that `desc` leaves out, unless they are at their defaults.
-
-    They go last, so that scripts that read tensorexpr's line from its start still work.
-    """
-    said = {"benchmark", "engine", "mode", "device", *parameters_of(case)}
-    if case.device == "cpu":
-        said.add("threads")
-    usual = Case(case.benchmark).axes()
-    extra = [f"{n}={v}" for n, v in axes_of(case).items() if n not in said and usual.get(n) != v]
-    return f" [{' '.join(extra)}]" if extra else ""
 
 
 def case_cells(case: Case, taken: Iterable[str]) -> dict[str, str]:

@@ -1,0 +1,193 @@
+"""Two saved runs side by side, in each form of `benchfw compare --output`."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from statistics import geometric_mean
+from typing import Any
+
+from benchfw._reports import captions, numbers
+from benchfw._reports.axes import by_host
+from benchfw._reports.grid import WIDTH, Column, Grid, page
+from benchfw._reports.labels import label_columns
+from benchfw._reports.remarks import remarks
+from benchfw._reports.text import as_csv, case_cells
+from benchfw._results import codec
+from benchfw._results.compare import Change, Fate, RunComparison
+from benchfw._results.records import Check, Record, Run, Status, Verdict
+
+OUTPUTS = ("table", "markdown", "csv", "json")
+
+_CASE_KEYS = ("desc", "benchmark", "engine", "mode", "device", "dtype", "config", "threads")
+_MORE_CASE_KEYS = ("allocator", "cache", "options", "env", "python", "key")
+#: Two measurements of one machine's ceiling agree to within this.
+_CEILING_NOISE = 0.15
+_MOST_LISTED = 5
+
+
+def render(comparison: RunComparison, output: str) -> str:
+    if output == "json":
+        return "\n".join(codec.dumps(_keys(change)) for change in comparison.changes)
+    if output == "csv":
+        return as_csv(_CASE_KEYS, [_csv_row(change) for change in comparison.changes])
+    return _table(comparison, markdown=output == "markdown")
+
+
+def differences(comparison: RunComparison) -> list[str]:
+    """What else changed between the runs, and so may explain a change in time."""
+    facts: dict[str, dict[tuple[str, str], None]] = {}
+    edited: dict[str, None] = {}
+    for old, new in comparison.pairs:
+        before, after = _circumstances(old), _circumstances(new)
+        for name in before | after:
+            if before.get(name) != after.get(name):
+                change = (before.get(name, "none"), after.get(name, "none"))
+                facts.setdefault(name, {})[change] = None
+        if old.machine and new.machine:
+            rates = (old.machine.main_memory, new.machine.main_memory)
+            if max(rates) > min(rates) * (1 + _CEILING_NOISE):
+                was, now = (f"{numbers.significant(rate)} GB/s" for rate in rates)
+                facts.setdefault("ceiling", {})[was, now] = None
+        if old.source and new.source and old.source != new.source:
+            edited[new.case.benchmark] = None
+    if (seeds := (comparison.old.info.seed, comparison.new.info.seed))[0] != seeds[1] and all(
+        run.info.started for run in (comparison.old, comparison.new)
+    ):
+        facts["seed"] = {(str(seeds[0]), str(seeds[1])): None}
+    lines = [
+        f"{name} differs: {_listed([f'{was} -> {now}' for was, now in changes])}"
+        for name, changes in facts.items()
+    ]
+    if edited:
+        lines.append(f"The source code differs for {_listed(list(edited))}.")
+    if facts.keys() & {"host", "cpu", "gpu"}:
+        lines.append("The runs are from different machines; the allowance for drift is for one.")
+    return lines
+
+
+def _circumstances(record: Record) -> dict[str, str]:
+    return {**record.environment, "threads": str(record.threads)}
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _latest(change: Change) -> Record:
+    record = change.new or change.old
+    assert record
+    return record
+
+
+def _us(record: Record | None) -> float | None:
+    return record.us if record and record.status is Status.OK else None
+
+
+def _keys(change: Change) -> dict[str, Any]:
+    record, ratio = _latest(change), change.ratio
+    encoded = codec.encode(record)
+    return {
+        **{name: encoded[name] for name in _CASE_KEYS},
+        "change": change.fate,
+        "old_status": change.old and change.old.status,
+        "new_status": change.new and change.new.status,
+        "reason": change.new and change.new.reason,
+        "check": change.new and change.new.check,
+        "old_us": _us(change.old),
+        "new_us": _us(change.new),
+        "ratio": ratio and ratio.value,
+        "ratio_interval": ratio and [ratio.low, ratio.high],
+        "verdict": change.verdict,
+        "flags": list(_flags(change)),
+        **{name: encoded[name] for name in _MORE_CASE_KEYS},
+    }
+
+
+def _csv_row(change: Change) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for name, value in _keys(change).items():
+        if name == "ratio_interval":
+            row["ratio_low"], row["ratio_high"] = value or (None, None)
+        elif name not in ("options", "env", "python", "key"):
+            row[name] = value
+    row["config"], row["flags"] = codec.dumps(row["config"]), " ".join(row["flags"])
+    return row | case_cells(change.case, row)
+
+
+def _flags(change: Change) -> tuple[str, ...]:
+    """A flag on either side bears on the ratio."""
+    sides = [record for record in (change.new, change.old) if record]
+    return tuple(dict.fromkeys(flag for record in sides for flag in record.flags))
+
+
+def _remarkable(change: Change) -> Record:
+    """A stand-in that carries a row's flags, reason and notes."""
+    notes = []
+    for side, record in (("old", change.old), ("new", change.new)):
+        if record and record.status is Status.OK and record.check is Check.UNCHECKED:
+            notes.append(f"unchecked in the {side} run: no reference confirmed the result.")
+    if len(notes) == 2:
+        notes = ["unchecked in both runs: no reference confirmed the result."]
+    return replace(_latest(change), flags=_flags(change), notes=tuple(notes))
+
+
+def _table(comparison: RunComparison, markdown: bool) -> str:
+    changes = comparison.changes
+    above = [_about("old", comparison.old), _about("new", comparison.new)]
+    if not changes:
+        return page([above], markdown)
+    records = [_remarkable(change) for change in changes]
+    shared, labels = label_columns(records)
+    above += captions.shared_line(records, shared)
+    for host in (hosts := by_host(comparison.new.records)):
+        above += captions.machine_lines(host, name_host=len(hosts) > 1)
+    figures = _figures(changes)
+    layouts = []
+    for brief in (False, True):
+        flags, lines = remarks(records, brief)
+        layouts.append((Grid(labels, [*figures, flags]), lines))
+    layouts += [(narrow, lines) for grid, lines in layouts for narrow in grid.narrowings()]
+    grid, lines = next((x for x in layouts if markdown or x[0].width <= WIDTH), layouts[-1])
+    return page([above, grid, [*_summary(comparison), *differences(comparison), *lines]], markdown)
+
+
+def _about(side: str, run: Run) -> str:
+    started = run.info.started[:16].replace("T", " ")
+    facts = [numbers.counted(len(run.records), "case"), started and f"{started} UTC"]
+    return f"{side}: " + ", ".join(filter(None, [*facts, *captions.about_run(run)]))
+
+
+def _figures(changes: Sequence[Change]) -> list[Column]:
+    show = numbers.durations(us for c in changes for r in (c.old, c.new) if (us := _us(r)))
+
+    def time(record: Record | None) -> str:
+        us = _us(record)
+        return show(us) if us else str(record.status) if record else "-"
+
+    def column(header: str, cell: Callable[[Change], object], right: bool = True) -> Column:
+        return Column(header, [str(cell(change) or "") for change in changes], right)
+
+    return [
+        column("old", lambda c: time(c.old)),
+        column("new", lambda c: time(c.new)),
+        column("ratio", lambda c: c.ratio and f"{numbers.factor(c.ratio.value)}x"),
+        column("interval", lambda c: c.ratio and numbers.span(c.ratio)),
+        column("verdict", lambda c: c.verdict or c.fate, right=False),
+    ]
+
+
+def _summary(comparison: RunComparison) -> list[str]:
+    counts = Counter(str(change.verdict or change.fate) for change in comparison.changes)
+    order = [Verdict.SLOWER, Verdict.FASTER, Verdict.SAME, Verdict.UNCLEAR, *Fate]
+    lines = [", ".join(f"{counts[word]:,} {word}" for word in order if counts[word]) + "."]
+    pairs = comparison.pairs
+    if not pairs:
+        return lines
+    # Ratios from different machines are not pooled.
+    if all(len(by_host(side)) == 1 for side in zip(*pairs, strict=True)):
+        mean = geometric_mean(c.ratio.value for c in comparison.changes if c.ratio)
+        over = numbers.counted(len(pairs), "case")
+        lines.append(f"New time against old, geometric mean over {over}: {numbers.factor(mean)}x")
+    drift = f"{comparison.drift * 100:g}%"
+    return [*lines, f"Intervals allow for {drift} drift between the runs (--drift)."]
