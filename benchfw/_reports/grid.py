@@ -59,7 +59,7 @@ class Grid:
     def narrowings(self) -> Iterator["Grid"]:
         """This grid with ever more labels as headings, first the wide ones that seldom change."""
         order = sorted(
-            self.labels, key=lambda c: sum(a != b for a, b in pairwise(c.cells)) / c.width
+            self.labels, key=lambda c: sum(a != b for a, b in pairwise(c.cells)) / (c.width + _GAP)
         )
         for count in range(1, len(order) + 1):
             yield self.hoisting(order[:count])

@@ -105,6 +105,8 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         "sol": record.sol,
         "algorithmic": record.algorithmic,
         "gflops": record.gflops,
+        # tensorexpr's name for the same rate.
+        "compute_workload": record.gflops,
         "limit": limit,
         "limit_share": share,
         "ratio": ratio.value if ratio else None,
@@ -194,7 +196,7 @@ def decode(value: Any) -> Record:
     time = _estimate(fields, "us", "interval_us") if status is Status.OK else None
     if status is Status.OK and (time is None or check is Check.FAILED):
         raise Malformed("an ok case must have a time in 'us' and no failed 'check'")
-    sizes = fields.get("bytes", Fields) or Fields({})
+    sol, algorithmic = fields.get("bytes", _traffic) or (None, None)
     return Record(
         case=case,
         status=status,
@@ -205,9 +207,7 @@ def decode(value: Any) -> Record:
         threads=fields.get("threads", count),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
         time=time,
-        workload=Workload(
-            sizes.get("sol", _bytes), sizes.get("algorithmic", _bytes), fields.get("flops", amount)
-        ),
+        workload=Workload(sol, algorithmic, fields.get("flops", amount)),
         first_call_us=fields.get("first_call_us", amount),
         peak_memory_bytes=fields.get("peak_memory_bytes", count),
         recompiles=fields.get("recompiles", count),
@@ -248,6 +248,11 @@ def _config_value(value: Any, depth: int = 0) -> Any:
     if type(value) in (list, dict):
         raise expected("numbers, words and short lists of them", value)
     return value
+
+
+def _traffic(value: Any) -> tuple[int | None, int | None]:
+    fields = Fields(value)
+    return fields.get("sol", _bytes), fields.get("algorithmic", _bytes)
 
 
 def _bytes(value: Any) -> int:
