@@ -67,7 +67,8 @@ def _facts(records: Iterable[Record]) -> dict[str, list[str]]:
 
 
 def _versions(facts: Mapping[str, Sequence[str]]) -> str:
-    return ", ".join(f"{name} {' or '.join(values)}" for name, values in facts.items())
+    names = sorted(facts, key=lambda name: (name != "python", name))
+    return ", ".join(f"{name} {' or '.join(facts[name])}" for name in names)
 
 
 def ceiling_lines(records: Sequence[Record]) -> list[str]:

@@ -214,6 +214,9 @@ class _Section:
         lines = []
         if self.leaders:
             lines.append("* the fastest, or too close to it to tell.")
+        keys = {record.case.key for record in self.records}
+        if any(r.comparison and r.comparison.baseline not in keys for r in self.records):
+            lines.append("Some rows were compared with a baseline that is not among these results.")
         if any(map(_compute_bound, self.records)):
             lines.append("F: a share of the FLOP rate; the other shares are of the bandwidth.")
         if any(map(_break_even, self.records)):

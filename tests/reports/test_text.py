@@ -122,6 +122,12 @@ def test_the_fastest_is_found_beside_a_failed_baseline():
     assert fastest(group) == [group[2]]
 
 
+def test_a_ratio_whose_baseline_was_filtered_out_is_explained():
+    group = compared([record(), record(engine="tf")])
+    assert "a baseline that is not among" in table(group[1:])
+    assert "a baseline that is not among" not in table(group)
+
+
 def test_means_are_over_the_cases_that_all_ran():
     def group(name, *times):
         sides = zip(times, ("pt", "tf", "jax", "numpy"), strict=True)
