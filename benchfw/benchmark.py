@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -13,7 +14,7 @@ from benchfw._core.ops import Ops as _Ops
 from benchfw._core.registry import Registry as _Registry
 from benchfw._core.specs import Tensor
 
-__all__ = ["Benchmark", "register_benchmark_class"]
+__all__ = ["Benchmark", "DynamicShape", "register_benchmark_class"]
 
 
 class Benchmark(_Ops, ABC):
@@ -33,6 +34,8 @@ class Benchmark(_Ops, ABC):
 
     #: The fewest timed calls that a figure may rest on.
     _least_calls: ClassVar[int] = 1
+    #: False where no output depends on an input, so that `both` is the forward pass alone.
+    _has_gradient: ClassVar[bool] = True
     _arguments: tuple[Any, ...] = ()
 
     def __init__(self, mode: str, device: str, dtype: Any) -> None:
@@ -189,6 +192,32 @@ class Benchmark(_Ops, ABC):
         return _specs.TensorSpec(
             extents, name, distribution, gradient, _specs.Layout(layout), **details
         )
+
+
+class DynamicShape:
+    """tensorexpr's mix-in for changing shapes. New code defines `dynamic_configs` instead."""
+
+    _SHAPES = 4
+    _least_share = 1 / 1.2
+    _shapes = random.Random(0)
+
+    def __init__(self, dynamic_range: float = 1.2) -> None:
+        self._least_share = min(dynamic_range, 1 / dynamic_range)
+
+    def instantiate_input(self) -> None:
+        """Make the inputs anew, in shapes from `rand_shape`."""
+        raise NotImplementedError(f"{type(self).__name__} must define instantiate_input()")
+
+    def rand_shape(self, shape: Sequence[int]) -> list[int]:
+        """`shape` with each extent shrunk by a seeded share."""
+        return [max(1, int(n * self._shapes.uniform(self._least_share, 1))) for n in shape]
+
+    def load_inputs(self) -> None:
+        """The runner does this."""
+
+    def _draw_shapes(self, seed: int) -> None:
+        self._shapes = random.Random(seed)
+        self.instantiate_input()
 
 
 class _Conv2d(_Ops, _specs.Composite):

@@ -47,7 +47,7 @@ def require_close(name: str, got: Array, want: Array, dtype: str, allowed: float
     finite = np.isfinite(want)
     if wrong := int(np.count_nonzero(np.isfinite(got) != finite)):
         raise Mismatch(
-            f"{name} and its reference disagree on NaN or infinity in {wrong} of {got.size} elements"
+            f"{name} and its reference differ on NaN or infinity in {wrong} of {got.size} elements"
         )
     if not finite.all():
         if not np.array_equal(got[~finite], want[~finite], equal_nan=True):

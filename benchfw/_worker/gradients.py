@@ -68,6 +68,8 @@ class GradientCheck:
             for x, spec in zip(inputs, specs, strict=True)
         ]
         self.sizes = {index: _rms(_finite(self.x[index])) or 1.0 for index in self.sources}
+        #: Slopes below this can be float64's own noise.
+        self._roundoff = 1e-8 * max(self.sizes.values())
         self.random = np.random.default_rng(prepared.program.seed)
         self.y = self._at({}, 0)
 
@@ -95,7 +97,8 @@ class GradientCheck:
         slopes, bends = self._differences(direction, _STEP)
         self._require_digits(direction, slopes)
         smooth = [
-            bend <= 1e-5 * (np.abs(slope) + _rms(_finite(slope))) + 1e-7 * np.abs(y)
+            bend
+            <= 1e-5 * (np.abs(slope) + _rms(_finite(slope))) + 1e-7 * np.abs(y) + self._roundoff
             for slope, bend, y in zip(slopes, bends, self.y, strict=True)
         ]
         for _ in range(3 if self.dtype in _ROUNDING else 0):
@@ -116,7 +119,7 @@ class GradientCheck:
     def _require_digits(self, direction: Direction, slopes: Sequence[Array]) -> None:
         longer, _ = self._differences(direction, 16 * _STEP)
         for short, long in zip(slopes, longer, strict=True):
-            moving = np.isfinite(long) & (long != 0)
+            moving = np.isfinite(long) & (np.abs(long) > self._roundoff)
             if moving.any() and np.median(np.abs(short[moving] / long[moving] - 1)) > 1e-3:
                 raise Imprecise
 
@@ -176,8 +179,6 @@ class GradientCheck:
                 usable = {i: d * np.isfinite(gradients[i]) for i, d in direction.items()}
                 if self._score(kind, usable, cotangents, gradients) > 0.25:
                     notes.add("kinks in nearly every output loosen the check of the gradient")
-        if not any(g.any() for g in gradients.values()) and not self.prepared.bound.weights:
-            raise Unsupported("no gradient: the outputs do not vary with the inputs")
         return sorted(notes)
 
     def _score(

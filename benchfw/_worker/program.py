@@ -14,7 +14,7 @@ from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.ops import Ops
 from benchfw._core.specs import Composite, LayerSpec, Tensor, TensorSpec
 from benchfw._worker import natives, values
-from benchfw.benchmark import Benchmark
+from benchfw.benchmark import Benchmark, DynamicShape
 from benchfw.engines._framework import Array, Call, Framework, flatten
 
 #: Rebuilds one attribute's value around a flat list of tensors.
@@ -40,9 +40,17 @@ def _leaves(value: Any) -> Iterator[Any]:
 class Program:
     """A benchmark constructed for one case. It holds specs, not values."""
 
-    def __init__(self, cls: type[Benchmark], case: Case, seed: int = 0, threads: int = 1) -> None:
+    def __init__(
+        self,
+        cls: type[Benchmark],
+        case: Case,
+        seed: int = 0,
+        threads: int = 1,
+        shapes: int | None = None,
+    ) -> None:
+        """`shapes` picks one of a `DynamicShape` benchmark's draws."""
         self.cls, self.case, self.seed, self.threads = cls, case, seed, threads
-        self.backward = case.mode == "both"
+        self.backward = case.mode == "both" and cls._has_gradient
         dtype: Any = case.dtype
         if "torch" in natives.imported_frameworks(cls):
             # Such a file passes `self.dtype` to torch's own functions.
@@ -52,6 +60,8 @@ class Program:
         if not hasattr(self.benchmark, "requires_grad"):
             raise UsageError(f"{cls.__name__} must call super().__init__(mode, device, dtype)")
         self.benchmark._arguments = arguments
+        if shapes is not None and isinstance(self.benchmark, DynamicShape):
+            self.benchmark._draw_shapes(seed * DynamicShape._SHAPES + shapes)
         #: Each input, by the identity of the spec or tensor that stands for it.
         self.held: dict[int, TensorSpec] = {}
         for leaf in _leaves(vars(self.benchmark)):
@@ -66,6 +76,13 @@ class Program:
         config = self.case.config if config is None else freeze(config)
         case = replace(self.case, config=config, **changes)
         return Program(self.cls, case, self.seed, self.threads)
+
+    def variants(self) -> list["Program"]:
+        """The instances whose inputs the timed calls cycle through."""
+        if isinstance(self.benchmark, DynamicShape):
+            draws = range(DynamicShape._SHAPES)
+            return [Program(self.cls, self.case, self.seed, self.threads, n) for n in draws]
+        return [self.at(config) for config in self.benchmark.dynamic_configs()] or [self]
 
     @property
     def elements(self) -> int:

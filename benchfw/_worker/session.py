@@ -19,7 +19,7 @@ from benchfw._worker.check import Checker, require_agreement
 from benchfw._worker.messages import Block, Checked, Diagnosis, Examined, Job, Mismatch, Usage
 from benchfw._worker.prepared import CHECKED, Feed, Prepared, Values
 from benchfw._worker.program import Binding, Program
-from benchfw.benchmark import _REGISTRY
+from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS
 from benchfw.engines._framework import Framework, Setup
 
@@ -53,19 +53,23 @@ def open_framework(job: Job) -> Framework:
     return framework
 
 
+def versions(framework: Framework) -> dict[str, str]:
+    return {"python": platform.python_version(), "numpy": np.__version__, **framework.versions()}
+
+
 class Session:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, cls: type[Benchmark] | None = None) -> None:
+        """`cls` stands in for the job's benchmark."""
         self.job = job
         self.framework = open_framework(job)
         if job.benchmark_source is None:
             import benchfw.benchmarks  # noqa: F401
         loading.load(job.benchmark_source)
-        cls = _REGISTRY.get(job.case.benchmark)
+        cls = cls or _REGISTRY.get(job.case.benchmark)
         self._require_framework(natives.framework_needed(cls))
         self.program = Program(cls, job.case, job.seed, job.threads)
         self._require_framework(natives.framework_needed(self.program.benchmark))
-        configs = self.program.benchmark.dynamic_configs() if job.dynamic_shapes else ()
-        self._variants = [self.program.at(config) for config in configs] or [self.program]
+        self._variants = self.program.variants() if job.dynamic_shapes else [self.program]
         needed = sum(map(workload.least_memory, self._variants))
         if job.memory is not None and needed > job.memory and not self.framework.on_gpu:
             raise Unsupported(
@@ -150,7 +154,8 @@ class Session:
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
         own_notes = prepared.bound.bind(prepared.bound.specs)._notes()
         notes = [*checked.notes, *found.notes, correction, *own_notes, *self.framework.notes]
-        versions = {"python": platform.python_version(), "numpy": np.__version__}
+        if self.job.case.mode == "both" and not self.program.backward:
+            notes.append("no output depends on an input, so `both` is the forward pass alone")
         return Examined(
             checked=checked,
             workload=counts,
@@ -161,7 +166,7 @@ class Session:
             rough_us=found.call_us,
             least_calls=self.program.cls._least_calls,
             peak_memory=machine.peak_memory(),
-            versions=versions | dict(self.framework.versions()),
+            versions=versions(self.framework),
         )
 
     def _shared_values(self) -> Values:

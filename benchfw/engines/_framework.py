@@ -126,6 +126,10 @@ class Framework(ABC):
         """Whether one of `adopt`'s weights gets a gradient in mode `both`."""
         return True
 
+    def translate(self, error: Exception) -> Exception:
+        """What to report for an error: `Unsupported` where it only means a missing kernel."""
+        return error
+
     def wait(self, result: Any) -> None:
         """Return when every call so far has finished. `result` is what the last one returned."""
         return None

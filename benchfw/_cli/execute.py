@@ -1,0 +1,107 @@
+"""What the measuring verbs share: plan, run with progress, print, and decide the exit status."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, cast
+
+from tqdm import tqdm
+
+from benchfw._cli import arguments, diagnosis
+from benchfw._cli.console import Exit, emit, notice
+from benchfw._core.errors import UsageError
+from benchfw._reports import text
+from benchfw._results import gate
+from benchfw._results.records import Record, Status
+from benchfw._run.catalogue import Catalogue
+from benchfw._run.plan import Group, plan
+from benchfw._run.request import Request, Settings
+from benchfw._run.runner import Destination, Runner
+
+#: These print a line as each case finishes.
+_STREAMED = ("json", "stdout")
+
+
+def _print_plan(groups: Sequence[Group], output: str) -> None:
+    cases = [task.case for group in groups for task in group.tasks]
+    usual = {"dtype": "float32", "allocator": "system", "cache": "warm"}
+    for case in cases:
+        if output == "json":
+            keys = ("desc", "benchmark", "engine", "mode", "device", "dtype", "config", "threads")
+            emit(json.dumps({key: getattr(case, key) for key in keys} | {"axes": case.axes()}))
+        else:
+            extras = {key: getattr(case, key) for key in usual if getattr(case, key) != usual[key]}
+            extras |= dict(case.options + case.env) | (
+                {"python": case.python} if case.python else {}
+            )
+            emit(" ".join([case.desc, *(f"{key}={value}" for key, value in extras.items())]))
+    notice(f"{len(cases):,} case{'s' * (len(cases) != 1)}")
+
+
+def _notify(message: str) -> None:
+    with tqdm.external_write_mode(file=sys.stderr):
+        notice(message)
+
+
+def _consume(runner: Runner, output: str) -> None:
+    tqdm.monitor_interval = 0
+    # disable=None: only on a terminal.
+    bar = tqdm(total=runner.info.planned, unit="case", leave=False, disable=None, smoothing=0.05)
+    with bar, closing(cast(Any, iter(runner))) as finished:
+        for records in finished:
+            if output in _STREAMED:
+                with tqdm.external_write_mode():
+                    for record in records:
+                        emit(text.line(record, output))
+            bar.update(len(records))
+
+
+def _status(records: Sequence[Record], threshold: float | None) -> Exit:
+    if threshold is not None:
+        for doubt in gate.doubts(records, threshold):
+            notice(doubt)
+        if regressions := gate.regressions(records, threshold):
+            for regression in regressions:
+                notice(regression)
+            return Exit.REGRESSION
+    if any(record.status.failed for record in records):
+        return Exit.FAILED
+    if not any(record.status is Status.OK for record in records):
+        notice("no case ran")
+        return Exit.FAILED
+    return Exit.OK
+
+
+def execute(
+    catalogue: Catalogue, request: Request, settings: Settings, args: argparse.Namespace
+) -> Exit:
+    groups = plan(catalogue, request)
+    threshold = arguments.gate_from(args)
+    if threshold is not None and not any(group.axis for group in groups):
+        raise UsageError("--fail-above needs a comparison: add --baseline AXIS=VALUE or an engine")
+    if args.dry_run:
+        catalogue.require_loadable()
+        _print_plan(groups, args.output)
+        return Exit.OK
+    diagnosis.prepare(args)
+    destination = None
+    if args.save:
+        destination = Destination(Path(args.save).expanduser(), args.resume, args.overwrite)
+    runner = Runner(catalogue, groups, settings, _notify, args.label, destination, args.cluster)
+    if not request.names and not catalogue.loaded:
+        notice(
+            f"no names given, so running all {runner.info.planned:,} cases of "
+            f"{len(catalogue.benchmarks)} benchmarks; `benchfw list` shows them"
+        )
+    try:
+        _consume(runner, args.output)
+    finally:
+        # Also after Ctrl-C or a full disk: what has finished is not lost.
+        run = runner.run
+        if run.records and args.output not in _STREAMED:
+            emit(text.render(run, args.output))
+    diagnosis.show(groups, run, settings, args)
+    return _status(run.records, threshold)

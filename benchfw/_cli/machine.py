@@ -1,0 +1,60 @@
+"""Measure this machine's memory bandwidth over working-set size, and its peak FLOP rate."""
+
+import argparse
+import json
+import platform
+from contextlib import suppress
+from importlib import metadata
+
+from tabulate import tabulate
+
+from benchfw._cli.console import Exit, emit, notice
+from benchfw._run.catalogue import open_catalogue
+from benchfw._run.host import Host, host_environment
+from benchfw._run.plan import plan
+from benchfw._run.request import Request, Settings
+from benchfw._run.side import threads_of
+from benchfw._worker.messages import Failure
+from benchfw.engines._engine import FRAMEWORKS
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, help="default: every core")
+    parser.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
+    parser.add_argument("--engine", default="pt", help="whose kernels measure a GPU (pt)")
+    parser.add_argument("--output", choices=("table", "json"), default="table")
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**20:.4g} MiB" if count >= 2**20 else f"{count / 2**10:.4g} KiB"
+
+
+def main(args: argparse.Namespace) -> int:
+    threads = [] if args.threads is None else [args.threads]
+    request = Request(["copy"], [args.engine], devices=[args.device], threads=threads)
+    task = plan(open_catalogue([], notice), request)[0].tasks[0]
+    environment = host_environment() | {"python": platform.python_version()}
+    for package in FRAMEWORKS:
+        with suppress(metadata.PackageNotFoundError):
+            environment[package] = metadata.version(package)
+    with Host(Settings(), notice) as host, host.locked():
+        try:
+            ceiling = host.measure_ceiling(task)
+            if task.case.device != "cpu":
+                environment |= host.environment(task)
+        except Failure as failure:
+            notice(f"cannot measure {task.case.device}: {failure.reason}")
+            return Exit.FAILED
+    place = {"device": task.case.device, "threads": threads_of(task)}
+    if args.output == "json":
+        figures = {"ceiling": ceiling.main_memory, "curve": ceiling.curve, "gflops": ceiling.gflops}
+        rest = {"cache_bytes": ceiling.cache_bytes, "environment": environment}
+        emit(json.dumps(place | figures | rest))
+        return Exit.OK
+    rates = ", ".join(f"{rate:,.0f} GFLOP/s in {dtype}" for dtype, rate in ceiling.gflops.items())
+    facts = environment | place | {"last cache": _size(ceiling.cache_bytes)}
+    facts |= {"ceiling": f"{ceiling.main_memory:,.1f} GB/s from main memory", "matmul": rates}
+    curve = [(_size(size), f"{rate:,.1f}") for size, rate in ceiling.curve]
+    emit(tabulate(facts.items(), tablefmt="plain", disable_numparse=True) + "\n")
+    emit(tabulate(curve, ("working set", "copy GB/s"), disable_numparse=True, stralign="right"))
+    return Exit.OK

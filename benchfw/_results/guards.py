@@ -1,0 +1,79 @@
+"""The flags that follow from a case's samples and the machine's ceiling."""
+
+import math
+from statistics import fmean, median
+
+from benchfw._results.records import Record
+
+#: A copy is not the fastest traffic there is: reading alone or writing alone can beat it.
+_BANDWIDTH_MARGIN = 1.6
+#: Winograd convolutions and skipped masks do fewer FLOPs than are counted.
+_FLOPS_MARGIN = 3.0
+#: No call on fewer bytes than this is about its kernel.
+TRIVIAL_BYTES = 4096
+#: No engine's cost per call is near this, so slower cases need no probe of it.
+MOST_OVERHEAD_US = 2000.0
+#: A page fault costs at least this; fewer faults cannot explain the system's time.
+_LEAST_FAULT_US = 0.25
+_FAULT_SHARE, _BUSY_SHARE, _DRIFT = 0.1, 0.2, 1.08
+
+
+def above_ceiling(record: Record) -> bool:
+    machine, size = record.machine, record.workload.sol
+    if machine is None:
+        return False
+    if record.sol and size:
+        # The next smaller point, since the curve falls in steps between its points.
+        rates = [rate for point, rate in machine.curve if point <= size] or [machine.curve[0][1]]
+        cold = record.case.cache == "cold" and size > TRIVIAL_BYTES
+        # Outputs can stay in cache past the end of a cold call.
+        if record.sol > _BANDWIDTH_MARGIN * (
+            min(rates[-1], 2 * machine.main_memory) if cold else rates[-1]
+        ):
+            return True
+    peak = machine.gflops.get(record.case.dtype)
+    return bool(peak and record.gflops and record.gflops > _FLOPS_MARGIN * peak)
+
+
+def page_fault_share(record: Record) -> float:
+    """The operating system's share of the time, where page faults can account for it."""
+    assert record.us is not None
+    faults = fmean(r.faults_per_call for r in record.replicates)
+    system = fmean(r.system_share for r in record.replicates)
+    return system if faults * _LEAST_FAULT_US > 0.1 * system * record.us else 0.0
+
+
+def drifting(record: Record) -> bool:
+    """Whether the later blocks of nearly every process differ from the earlier ones, one way."""
+    trends = [
+        math.log(median(r.samples_us[-half:]) / median(r.samples_us[:half]))
+        for r in record.replicates
+        if (half := len(r.samples_us) // 2) >= 2
+    ]
+    if not trends:
+        return False
+    typical = median(trends)
+    agreeing = sum(trend * typical > typical**2 / 4 for trend in trends)
+    # Among a few processes, noise alone often leans one way.
+    least = math.log(_DRIFT) * max(1, 5 / len(trends))
+    return abs(typical) > least and agreeing >= 0.8 * len(trends)
+
+
+def timing_flags(record: Record, overhead_us: float | None) -> list[str]:
+    """`overhead_us` is the engine's time for a trivial call, if that was measured."""
+    assert record.us is not None
+    size, machine = record.workload.sol, record.machine
+    bandwidth = size is not None and "view" not in record.flags
+    compute_bound = record.limit is not None and record.limit[0] == "compute"
+    fits = bool(size and machine and size <= machine.cache_bytes)
+    trivial = size is not None and size < TRIVIAL_BYTES and record.us < MOST_OVERHEAD_US
+    overhead = trivial or (overhead_us is not None and overhead_us >= record.us / 2)
+    raised = {
+        "above-ceiling": above_ceiling(record),
+        "cache-resident": bandwidth and fits and record.case.cache == "warm" and not compute_bound,
+        "overhead": bandwidth and overhead,
+        "page-faults": page_fault_share(record) >= _FAULT_SHARE,
+        "drifting": drifting(record),
+        "busy": median(r.busy_share for r in record.replicates) >= _BUSY_SHARE,
+    }
+    return [name for name, applies in raised.items() if applies]

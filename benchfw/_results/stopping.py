@@ -1,0 +1,47 @@
+"""When a case has had enough replicates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchfw._results.records import Replicate, Verdict
+from benchfw._results.statistics import estimate_ratio, estimate_time, verdict
+
+#: Default seconds for each case, alone and in a comparison.
+_ALONE, _COMPARED = 2.0, 3.0
+#: By default an open comparison of slow cases goes on to this many rounds, within these seconds.
+_SLOW_ROUNDS, _SLOW_SECONDS = 6, 15.0
+#: A settled comparison still goes on for this long, unless its ratio is known this well.
+_POLISH_SECONDS, _POLISHED = 1.0, 1.1
+#: Calls above this get two processes, not three.
+_VERY_SLOW_US = 2e6
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    budget: float | None
+    least_effect: float
+    comparisons: int = 1
+
+    def least_rounds(self, slowest_us: float) -> int:
+        if self.budget == 0:
+            return 1
+        return 2 if slowest_us > _VERY_SLOW_US else 3
+
+    def time_is_known(self, replicates: Sequence[Replicate], seconds: float) -> bool:
+        """For a case that stands alone and has had its least rounds in `seconds`."""
+        if seconds >= (_ALONE if self.budget is None else self.budget):
+            return True
+        time = estimate_time(replicates)
+        return time.high / time.value <= 1 + self.least_effect
+
+    def ratio_is_known(
+        self, side: Sequence[Replicate], baseline: Sequence[Replicate], seconds: float
+    ) -> bool:
+        """For a compared case that has had its least rounds, in `seconds` for each side."""
+        default = _COMPARED if len(side) >= _SLOW_ROUNDS else _SLOW_SECONDS
+        if seconds >= (default if self.budget is None else self.budget):
+            return True
+        ratio = estimate_ratio(side, baseline, self.comparisons)
+        if ratio is None or verdict(ratio, self.least_effect) is Verdict.UNCLEAR:
+            return False
+        return seconds >= _POLISH_SECONDS or ratio.high / ratio.value <= _POLISHED

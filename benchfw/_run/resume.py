@@ -1,0 +1,90 @@
+"""Which groups a saved run still lacks, provided that new figures may stand beside its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from benchfw._core.errors import UsageError
+from benchfw._results.records import Record, RunInfo, Status
+from benchfw._results.store import read_run
+from benchfw._run.catalogue import Notify
+from benchfw._run.host import Host, host_environment
+from benchfw._run.plan import Group, Task
+from benchfw._run.request import Settings
+from benchfw._worker.messages import Failure
+
+#: A reboot may change these without changing the machine.
+_INCIDENTAL = ("memory",)
+
+
+def _refuse(path: Path, why: str) -> UsageError:
+    return UsageError(f"cannot resume {path}: {why}; save to another file, or use --overwrite")
+
+
+def _require_environment(path: Path, record: Record, now: dict[str, str]) -> None:
+    for key, value in now.items():
+        saved = record.environment.get(key, value)
+        if saved != value and key == "host":
+            raise _refuse(path, "it was measured on another machine")
+        if saved != value and key not in _INCIDENTAL:
+            raise _refuse(path, f"it was measured with {key} {saved}, and this is {value}")
+
+
+def _require_same_setting(
+    path: Path, done: Sequence[tuple[Task, Record]], settings: Settings, notify: Notify
+) -> None:
+    asked = set()
+    with Host(settings, notify) as host:
+        for task, record in done:
+            _require_environment(path, record, host_environment())
+            setting = (task.engine.framework, task.case.python, task.case.device)
+            if record.status is Status.OK and setting not in asked:
+                asked.add(setting)
+                try:
+                    with host.locked():
+                        _require_environment(path, record, host.environment(task))
+                except Failure as failure:
+                    raise _refuse(path, f"{task.case.engine} fails now: {failure.reason}") from None
+
+
+def remaining(
+    path: Path,
+    info: RunInfo,
+    groups: Sequence[Group],
+    settings: Settings,
+    notify: Notify,
+    local: bool,
+) -> tuple[RunInfo, list[Record], list[Group]]:
+    """The header to write, the records to keep and the groups to run."""
+    saved = read_run(path)
+    if not saved.info.started:
+        raise _refuse(path, "it is the output of --output=json, not of --save")
+    for name, then, now in [
+        ("seed", saved.info.seed, info.seed),
+        ("least effect", saved.info.least_effect, info.least_effect),
+    ]:
+        if then != now:
+            raise _refuse(path, f"its {name} was {then}, and this run's is {now}")
+    records = {record.case.key: record for record in saved.records}
+    tasks = {task.case.key: task for group in groups for task in group.tasks}
+    # A file that could not be loaded has a row with no source; it is tried again.
+    records = {key: record for key, record in records.items() if record.source}
+    if strays := [record for key, record in records.items() if key not in tasks]:
+        raise _refuse(path, f"it holds {strays[0].case.desc}, which this command does not run")
+    done = [(tasks[key], record) for key, record in records.items()]
+    for task, record in done:
+        if record.source != task.benchmark.digest:
+            raise _refuse(path, f"the source of {task.case.benchmark} has changed since")
+    if local:
+        _require_same_setting(path, done, settings, notify)
+
+    def finished(group: Group) -> bool:
+        # The sides of a comparison are measured together or not at all.
+        found = [records.get(task.case.key) for task in group.tasks]
+        baseline = group.tasks[0].case.key if group.axis else None
+        return all(r and (r.comparison and r.comparison.baseline) == baseline for r in found)
+
+    kept = [records[task.case.key] for group in groups if finished(group) for task in group.tasks]
+    notify(f"resuming {path}: {len(kept)} of {len(tasks)} cases are done")
+    header = replace(saved.info, planned=info.planned, label=info.label or saved.info.label)
+    return header, kept, [group for group in groups if not finished(group)]

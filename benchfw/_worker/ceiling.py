@@ -1,0 +1,176 @@
+"""Measures what a device can deliver: copies over a range of sizes, and a matrix multiply.
+
+Each figure is the best of several tries, since noise can only lower it.
+"""
+
+import math
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import accumulate, repeat
+from time import perf_counter
+
+import numpy as np
+
+from benchfw._core import machine
+from benchfw._core.case import Case
+from benchfw._core.specs import Tensor
+from benchfw._results.records import Ceiling
+from benchfw._worker import values
+from benchfw._worker.prepared import Feed, Prepared
+from benchfw._worker.program import Program
+from benchfw._worker.references import default_engine
+from benchfw.benchmark import Benchmark
+from benchfw.engines._framework import Array, Call, Framework
+
+_TRIES = 4
+#: Each try moves at least this much on each thread.
+_BYTES_PER_TRY = 96 << 20
+#: Smaller slices live in a core's own cache, and threads would mostly wait for the GIL.
+_PRIVATE = 128 << 10
+#: More than any GPU's L2 cache.
+_GPU_FLUSH_BYTES = 256 << 20
+
+
+def _best(measure: Callable[[], float]) -> float:
+    return min(measure() for _ in range(_TRIES))
+
+
+def _timed(work: Call) -> float:
+    start = perf_counter()
+    work()
+    return perf_counter() - start
+
+
+def _private_rate(source: Array, target: Array) -> float:
+    reader, writer = source.data, target.data
+    rounds = _BYTES_PER_TRY // source.nbytes
+
+    def copy() -> None:
+        for _ in repeat(None, rounds):
+            writer[:] = reader
+
+    return 2 * source.nbytes * rounds / _best(lambda: _timed(copy)) / 1e9
+
+
+def copy_curve(threads: int, largest: int) -> list[tuple[int, float]]:
+    """GB/s, read plus written, by working set. For large slices libc uses non-temporal stores."""
+    cpus, most = machine.allowed_cpus(), largest // 2 // threads
+    buffers = [
+        (values.untracked(most, "uint8"), values.untracked(most, "uint8")) for _ in range(threads)
+    ]
+    together = threading.Barrier(threads)
+
+    def copy(thread: int, size: int, rounds: int) -> tuple[float, float]:
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, [cpus[thread % len(cpus)]])
+        source, target = (buffer[:size] for buffer in buffers[thread])
+        if not rounds:  # Each thread touches its own pages, which places them near it.
+            source.fill(1)
+            target.fill(1)
+        together.wait()
+        start = perf_counter()
+        for _ in repeat(None, rounds):
+            np.copyto(target, source)
+        return start, perf_counter()
+
+    with ThreadPoolExecutor(threads) as pool:
+
+        def seconds(size: int, rounds: int) -> float:
+            spans = list(pool.map(copy, range(threads), repeat(size), repeat(rounds)))
+            return max(end for _, end in spans) - min(start for start, _ in spans)
+
+        def rate(size: int) -> float:
+            if size <= _PRIVATE:
+                own = _private_rate(*(buffer[:size] for buffer in buffers[0]))
+                return own * min(threads, machine.cores())
+            rounds = max(1, _BYTES_PER_TRY // size)
+            return 2 * size * threads * rounds / _best(lambda: seconds(size, rounds)) / 1e9
+
+        seconds(most, 0)
+        sizes = [size for size in (8 << 10, 32 << 10, _PRIVATE) if size < most]
+        sizes += [size for power in range(19, 40) if (size := 1 << power) <= most // 4]
+        return [(2 * size * threads, rate(size)) for size in [*sizes, most]]
+
+
+def _falling(curve: list[tuple[int, float]]) -> tuple[tuple[int, float], ...]:
+    """What a larger working set reaches, a smaller one could too."""
+    rates = list(accumulate((rate for _, rate in reversed(curve)), max))
+    return tuple(zip((size for size, _ in curve), reversed(rates), strict=True))
+
+
+def _matmul_rate(dtype: str, threads: int) -> float:
+    side = 256 * round(3 * threads ** (1 / 3))
+    a, out = np.full((side, side), 0.5, dtype), np.ones((side, side), dtype)
+    b = a.copy()
+    return 2 * side**3 / _best(lambda: _timed(lambda: np.matmul(a, b, out=out))) / 1e9
+
+
+def cpu_ceiling(threads: int, memory: int) -> Ceiling:
+    cache = machine.cache_bytes()
+    largest = min(max(8 * cache, 512 << 20, threads * (64 << 20)), memory // 2)
+    curve = _falling(copy_curve(threads, largest))
+    gflops = {dtype: _matmul_rate(dtype, threads) for dtype in ("float32", "float64")}
+    return Ceiling(curve, gflops, cache)
+
+
+class Probe(Benchmark):
+    """The least that an engine can be asked: one pass over `n` elements, or a matrix multiply."""
+
+    def __init__(self, mode: str, device: str, dtype: str, n: int, square: bool = False) -> None:
+        super().__init__(mode, device, dtype)
+        self.square = square
+        self.x = self.rand([n, n] if square else [n], requires_grad=True)
+
+    @staticmethod
+    def module() -> str:
+        return "probe"
+
+    @staticmethod
+    def default_configs() -> list[list[int]]:
+        return [[1]]
+
+    def forward(self) -> Tensor:
+        # Negation moves what a copy does, and no framework can turn it into a view.
+        return self.matmul(self.x, self.x) if self.square else -self.x
+
+
+def _probe(framework: Framework, dtype: str, *config: int) -> Prepared:
+    case = Case("probe", config, dtype=dtype, device=framework.setup.device)
+    eager = default_engine(framework)
+    eager.setup = replace(framework.setup, dtype=dtype)
+    return Prepared([Feed(Program(Probe, case, threads=framework.setup.threads), eager)])
+
+
+def _probe_seconds(probe: Prepared) -> float:
+    call = probe.calls[0]
+    rounds = max(1, min(200, math.ceil(0.01 / _timed(lambda: probe.finish(call)))))
+
+    def run() -> None:
+        for _ in range(rounds - 1):
+            call()
+        probe.finish(call)
+
+    return _best(lambda: _timed(run)) / rounds
+
+
+def device_ceiling(framework: Framework, largest: int = 1 << 31, side: int = 4096) -> Ceiling:
+    """Through the framework's own kernels, device to device."""
+    sizes = [largest >> shift for shift in range(10, -1, -1)]
+    curve = _falling(
+        [(n, n / _probe_seconds(_probe(framework, "float32", n // 8)) / 1e9) for n in sizes]
+    )
+    gflops = {
+        dtype: 2 * side**3 / _probe_seconds(_probe(framework, dtype, side, True)) / 1e9
+        for dtype in {"float32", framework.setup.dtype}
+    }
+    # No framework reports the L2's size; it ends where the curve comes down to main memory.
+    cache = max((size for size, rate in curve if rate > 1.2 * curve[-1][1]), default=0)
+    return Ceiling(curve, gflops, cache)
+
+
+def gpu_cache_flush(framework: Framework) -> Call:
+    probe = _probe(framework, "float32", _GPU_FLUSH_BYTES // 4)
+    return lambda: probe.finish(probe.calls[0])
