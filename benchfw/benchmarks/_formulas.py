@@ -39,14 +39,9 @@ class Formula(BuiltIn):
         pair = _PAIRS[self.op]
         return pair(self, d1, d2) + pair(self, d3, d4)
 
-    def _notes(self) -> list[str]:
-        if self.op == "rand_like" and self.mode == "both":
-            return ["rand_like has no gradient, so both is the forward pass alone"]
-        return []
-
 
 def register_formulas(base: type[Formula], prefix: str) -> None:
     for inputs in ("split", "shared"):
         for op in _PAIRS:
-            name, random = f"{prefix}_{inputs}_{op}", op == "rand_like"
-            register(base, name, op=op, shared=inputs == "shared", _without_gradients=random)
+            name = f"{prefix}_{inputs}_{op}"
+            register(base, name, op=op, shared=inputs == "shared", _has_gradient=op != "rand_like")
