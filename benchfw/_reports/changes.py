@@ -129,7 +129,11 @@ def _remarkable(change: Change) -> Record:
             notes.append(f"unchecked in the {side} run: no reference confirmed the result.")
     if len(notes) == 2:
         notes = ["unchecked in both runs: no reference confirmed the result."]
-    return replace(_latest(change), flags=_flags(change), notes=tuple(notes))
+    faulting = [r for r in (change.new, change.old) if r and "page-faults" in r.flags]
+    share = faulting[0].page_fault_share if faulting else None
+    return replace(
+        _latest(change), flags=_flags(change), notes=tuple(notes), page_fault_share=share
+    )
 
 
 def _table(comparison: RunComparison, markdown: bool) -> str:
@@ -190,4 +194,5 @@ def _summary(comparison: RunComparison) -> list[str]:
         over = numbers.counted(len(pairs), "case")
         lines.append(f"New time against old, geometric mean over {over}: {numbers.factor(mean)}x")
     drift = f"{comparison.drift * 100:g}%"
-    return [*lines, f"Intervals allow for {drift} drift between the runs (--drift)."]
+    busy = ", twice that where busy" if any(c.busy for c in comparison.changes) else ""
+    return [*lines, f"Intervals allow for {drift} drift between the runs (--drift){busy}."]

@@ -23,6 +23,8 @@ _SLOW_START = 10
 _FELT_US = 100_000
 #: Peak memory matters from here on.
 _MUCH_MEMORY = 2**30
+#: A wider interval is so lopsided that, written as ±, it would seem to contradict its verdict.
+_SYMMETRIC = 1.25
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ class _Section:
             return
         outer = [column for column in self.labels if plain[0].grid.spans_groups(column)]
         stacked = [replace(each, grid=each.grid.hoisting(outer)) for each in roomy + plain]
-        yield from stacked
+        for flat, tall in zip(roomy + plain, stacked, strict=True):
+            yield from (flat, tall)
         for longest in (24, 12):
             labels, names = abbreviated(stacked[0].grid.labels, longest)
             for each in stacked if names else ():
@@ -135,8 +138,10 @@ class _Section:
             return f"{numbers.factor(estimate.value)}x" if estimate else ""
 
         def interval(record: Record) -> str:
-            estimate = ratio_of(record)
-            return (numbers.margin if brief else numbers.span)(estimate) if estimate else ""
+            if not (estimate := ratio_of(record)):
+                return ""
+            narrow = brief and estimate.high < _SYMMETRIC * estimate.value
+            return numbers.margin(estimate) if narrow else numbers.span(estimate)
 
         def verdict(record: Record) -> str:
             if not (record.comparison and record.time):
@@ -146,9 +151,12 @@ class _Section:
                 word = "base" if brief else "baseline"
             return f"{word} *".strip() if id(record) in self.leaders else word
 
+        intervals = self._column("interval", interval)
+        if all(cell.startswith("±") for cell in intervals.cells if cell):
+            intervals = replace(intervals, header="±")
         return [
             self._column("ratio", ratio),
-            self._column("±" if brief else "interval", interval),
+            intervals,
             self._column("verdict", verdict, right=False),
         ]
 

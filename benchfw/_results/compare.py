@@ -6,7 +6,7 @@ an allowance for the machine having been in another state, which neither run can
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from statistics import NormalDist, median, variance
 
@@ -43,6 +43,10 @@ class Change:
     #: The new time over the old, if both are ok.
     ratio: Estimate | None = None
     verdict: Verdict | None = None
+
+    @property
+    def busy(self) -> bool:
+        return any(record and "busy" in record.flags for record in (self.old, self.new))
 
     @property
     def fate(self) -> Fate:
@@ -93,12 +97,13 @@ def compare_runs(
     changes = []
     for key, record in (before | after).items():
         was, now = _time(before.get(key)), _time(after.get(key))
-        judged = (
-            _judge(now.value / was.value, reaches[key], least_effect, drift)
-            if was and now
-            else (None, None)
-        )
-        changes.append(Change(record.case, before.get(key), after.get(key), *judged))
+        change = Change(record.case, before.get(key), after.get(key))
+        if was and now:
+            # Other processes' load comes and goes, which moves a whole run further than usual.
+            allowance = 2 * drift if change.busy else drift
+            ratio, outcome = _judge(now.value / was.value, reaches[key], least_effect, allowance)
+            change = replace(change, ratio=ratio, verdict=outcome)
+        changes.append(change)
     return RunComparison(old, new, tuple(changes), drift, least_effect)
 
 

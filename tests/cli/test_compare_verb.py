@@ -72,6 +72,11 @@ def test_it_says_what_else_differs(compare):
     assert "torch differs" in compare([A], [new], "--output=json")[2]
 
 
+def test_a_flag_of_the_old_run_keeps_its_own_share(compare):
+    old = record(flags=("page-faults",), page_fault_share=0.4)
+    assert "page-faults 40%" in compare([old], [record(page_fault_share=0.0)])[1]
+
+
 def test_ratios_from_several_machines_are_not_pooled(compare):
     far = record(benchmark="b", environment=ENVIRONMENT | {"host": "other"})
     assert "geometric mean" not in compare([A, far], [A, far])[1]

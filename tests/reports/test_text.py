@@ -163,6 +163,12 @@ def test_nine_engines_keep_every_figure_within_the_width():
     assert len(re.findall(r"pt-compile +8.00 s +1,230 calls", text)) == 6
 
 
+def test_a_wide_interval_keeps_both_ends_in_a_narrow_table():
+    crowded = {"count": 1, "flags": ("cache-resident", "drifting", "busy")}
+    text = table(compared([record(10, **crowded), record(21, engine="numpy", **crowded)]))
+    assert row(text, "numpy")[3:6] == ["2.10x", "1.18-3.73", "slower"]
+
+
 def test_long_expressions_are_named_once_in_full():
     long = " + ".join(f"x[:, {column}]" for column in range(20))
     sides = [record(us, benchmark=e, family="expr") for us, e in ((10, "x.sum(-1)"), (30, long))]

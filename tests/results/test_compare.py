@@ -73,6 +73,14 @@ def test_without_the_allowance_drift_is_mistaken_for_a_change():
     assert compare_runs(old, new, drift=DRIFT).changes[0].verdict is Verdict.UNCLEAR
 
 
+@pytest.mark.parametrize(("us", "verdict"), [(115, Verdict.UNCLEAR), (130, Verdict.SLOWER)])
+def test_a_busy_machine_doubles_the_allowance(us, verdict):
+    old, new = run([record(100)]), run([record(us)])
+    assert compare_runs(old, new, drift=DRIFT).changes[0].verdict is Verdict.SLOWER
+    new = run([record(us, flags=("busy",))])
+    assert compare_runs(old, new, drift=DRIFT).changes[0].verdict is verdict
+
+
 def test_the_interval_is_welchs_widened_by_the_drift():
     from scipy.stats import ttest_ind
 

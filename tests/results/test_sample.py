@@ -1,0 +1,49 @@
+"""A real run in format version 1. It must open for good, so never edit or regenerate the file."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from benchfw._core.case import Case
+from benchfw._reports.comparisons import groups, is_baseline
+from benchfw._results import codec
+from benchfw._results.records import Check, RunInfo, Status, Verdict, Workload
+from benchfw._results.store import read_run
+
+SAMPLE = Path(__file__).parent.parent / "samples" / "format-1.jsonl"
+
+
+def test_the_sample_keeps_its_values():
+    run = read_run(SAMPLE)
+    assert run.info == RunInfo(started="2026-12-25T09:01:43+00:00", planned=4)
+    (pt, numpy), (_, skipped) = groups(run.records)
+    assert pt.case == Case("layernorm", (16, 32, 64, 64), tuple("NCHW"), "normalization")
+    assert (pt.status, pt.check, pt.checked_config) == (Status.OK, Check.PASSED, (4, 8, 16, 32))
+    assert (pt.time.low, pt.us, pt.time.high) == pytest.approx((5095.7017, 6863.7028, 9245.1282))
+    assert pt.workload == Workload(2**24, 3 * 2**23)
+    assert (pt.sol, pt.ceiling) == pytest.approx((2.444339, 46.871216))
+    assert (pt.threads, pt.flags) == (2, ("cache-resident", "busy"))
+    assert (pt.replicates[1].round, pt.replicates[1].calls_per_block) == (2, 4)
+    assert pt.replicates[1].samples_us[0] == pytest.approx(8203.237)
+    assert pt.environment["torch"] == "2.13.0+cpu"
+    assert is_baseline(pt)
+    assert numpy.comparison.ratio.value == pytest.approx(1.34, abs=0.005)
+    assert numpy.comparison.verdict is Verdict.UNCLEAR
+    assert (skipped.status, skipped.reason) == (Status.SKIPPED, "NumPy has no gradients")
+
+
+def test_every_key_of_version_1_is_still_written_with_its_value():
+    _, *lines = map(json.loads, SAMPLE.read_text().splitlines())
+    for line, record in zip(lines, read_run(SAMPLE).records, strict=True):
+        written = json.loads(codec.dumps(codec.encode(record, samples=True)))
+        for key, value in line.items():
+            assert written[key] == (pytest.approx(value) if type(value) is float else value), key
+
+
+def test_the_manual_names_every_key():
+    manual = (SAMPLE.parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
+    run = read_run(SAMPLE)
+    keys = codec.encode(run.records[0], samples=True)
+    names = {*keys, *keys["replicates"][0], *codec.encode_header(run.info)} - {"format", "version"}
+    assert [name for name in names if f"`{name}`" not in manual] == []
