@@ -1,0 +1,29 @@
+"""What the harness's own benchmarks share: running benchfw, and running a bare script."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+WORKLOADS = str(Path(__file__).with_name("_workloads.py"))
+
+
+def python(*arguments: str) -> tuple[str, float]:
+    """A fresh interpreter's output, and its wall-clock seconds."""
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(arguments)[:200]} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout, time.perf_counter() - start
+
+
+def benchfw(*arguments: str) -> tuple[list[dict[str, Any]], float]:
+    """A command's JSON rows, and its wall-clock seconds."""
+    output, seconds = python("-m", "benchfw", *arguments, "--output=json")
+    return [json.loads(line) for line in output.splitlines()], seconds
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"

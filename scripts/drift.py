@@ -1,0 +1,34 @@
+"""How far unpaired runs of the same code lie apart, and what `benchfw compare` makes of that."""
+
+import argparse
+import tempfile
+from collections import Counter
+from itertools import combinations
+from pathlib import Path
+
+from _measuring import WORKLOADS, benchfw
+
+from benchfw._results.compare import compare_runs
+from benchfw._results.store import read_run
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=8)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.jsonl") for number in range(parser.parse_args().runs)]
+        for path in paths:
+            benchfw(
+                "--load",
+                WORKLOADS,
+                "repeated",
+                "--mode=fwd",
+                "--set=rows=16,2048,16384",
+                f"--save={path}",
+            )
+        runs = [read_run(path) for path in paths]
+    changes = [
+        change for old, new in combinations(runs, 2) for change in compare_runs(old, new).changes
+    ]
+    gaps = sorted(max(c.ratio.value, 1 / c.ratio.value) - 1 for c in changes if c.ratio)
+    print(f"gap between runs: median {gaps[len(gaps) // 2]:.1%}, largest {gaps[-1]:.1%}")
+    print("verdicts:", dict(Counter(str(change.verdict) for change in changes)))

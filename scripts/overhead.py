@@ -1,0 +1,39 @@
+"""What benchfw costs its user: the main job against a bare script, and start-up against torch's."""
+
+from statistics import median
+
+from _measuring import python, verdict
+
+_BARE = """
+import time, torch, torch.nn.functional as F
+x = torch.rand(128, 32, 128, 128, requires_grad=True)
+cotangent = torch.rand_like(x)
+for op in (
+    lambda: F.batch_norm(x, None, None, training=True),
+    lambda: F.instance_norm(x),
+    lambda: F.layer_norm(x, [128, 128]),
+):
+    for phase in ("warm-up", "timed"):
+        start = time.perf_counter()
+        for _ in range(10):
+            torch.autograd.grad(op(), x, cotangent)
+    print((time.perf_counter() - start) / 10)
+"""
+
+
+def compare(name: str, ours: list[str], theirs: list[str], turns: int, most: float) -> None:
+    times = [(python(*ours)[1], python(*theirs)[1]) for _ in range(turns)]
+    ratio = median(a / b for a, b in times)
+    mine, other = (median(side) for side in zip(*times, strict=True))
+    print(
+        f"{name}: {mine:.2f} s against {other:.2f} s, ratio {ratio:.2f}: {verdict(ratio <= most)}"
+    )
+
+
+if __name__ == "__main__":
+    for verb in ("list", "--help"):
+        compare(
+            f"{verb} over import torch", ["-m", "benchfw", verb], ["-c", "import torch"], 7, 0.3
+        )
+    main_job = ["-m", "benchfw", "--engine=pt", "--mode=both", "normalization"]
+    compare("the main job over a bare script", main_job, ["-c", _BARE], 3, 1.0)
