@@ -13,8 +13,8 @@ _FLOPS_MARGIN = 3.0
 TRIVIAL_BYTES = 4096
 #: No engine's cost per call is near this, so slower cases need no probe of it.
 MOST_OVERHEAD_US = 2000.0
-#: A page fault costs at least this; fewer faults cannot explain the system's time.
-_LEAST_FAULT_US = 0.25
+#: A page fault costs at most this; the rest of the system's time is not theirs.
+_MOST_FAULT_US = 20.0
 _FAULT_SHARE, _BUSY_SHARE, _DRIFT = 0.1, 0.2, 1.08
 
 
@@ -40,7 +40,7 @@ def page_fault_share(record: Record) -> float:
     assert record.us is not None
     faults = fmean(r.faults_per_call for r in record.replicates)
     system = fmean(r.system_share for r in record.replicates)
-    return system if faults * _LEAST_FAULT_US > 0.1 * system * record.us else 0.0
+    return min(system, faults * _MOST_FAULT_US / record.us)
 
 
 def drifting(record: Record) -> bool:

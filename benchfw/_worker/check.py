@@ -154,3 +154,11 @@ class Checker:
         except Imprecise:
             return False
         return True
+
+
+def check(prepared: Prepared, gradients: bool = True) -> Checked:
+    """Raises `Mismatch` for a wrong result."""
+    checked = Checker(prepared, gradients).run()
+    if len(prepared.feeds) > 1:  # A trace may have kept the first shape's sizes.
+        Checker(prepared.last_shape(), gradients).run()
+    return checked

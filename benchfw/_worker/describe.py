@@ -29,8 +29,10 @@ def _signature(cls: type[Benchmark]) -> tuple[list[inspect.Parameter], bool]:
             variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
             if len(named) < 3 and not variadic:
                 raise UsageError(f"{cls.__name__} must take (mode, device, dtype, ...)")
-            if len(named) > 3 or not variadic:
-                return named[3:], variadic
+            # tensorexpr's bases take the kind of op first, which their subclasses fill in.
+            own = next((i + 1 for i, p in enumerate(named) if p.name == "dtype"), 3)
+            if len(named) > own or not variadic:
+                return named[own:], variadic
             passes_on = True
     return [], passes_on
 

@@ -1,7 +1,9 @@
 """A program with tensors on an engine, ready to be called."""
 
+import copy
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,7 @@ from benchfw.engines._framework import Array, Call, Framework, flatten
 
 #: Engines trace on one set of values, and are checked on another.
 TIMED, CHECKED, COTANGENTS = range(3)
+_MOST_PROBED = 8
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,28 @@ class Prepared:
             raise Unsupported("no gradient: no output is floating-point")
         if not self.bound.weights and not any(s.requires_grad for s in self.program.specs):
             raise Unsupported("no gradient: no input has requires_grad=True")
+
+    def last_shape(self) -> "Prepared":
+        """The same step, seen as if the last of a dynamic benchmark's shapes were its only one."""
+        view = copy.copy(self)
+        view.feeds, view.calls, view.program = (
+            self.feeds[-1:],
+            self.calls[-1:],
+            self.feeds[-1].program,
+        )
+        return view
+
+    def drop_ignored_inputs(self) -> None:
+        """Take out of `used` the inputs that `forward` is handed but does without."""
+        inputs = self.feeds[0].inputs
+        for index, spec in enumerate(self.program.specs):
+            if spec in self.used and 1 < len(self.used) <= _MOST_PROBED:
+                with suppress(Exception):
+                    result = self.finish(
+                        self.bound.eager([*inputs[:index], object(), *inputs[index + 1 :]])
+                    )
+                    if all(self.framework.type_of(y) for y in flatten(result)):
+                        self.used.discard(spec)
 
     @property
     def recompiles(self) -> int | None:

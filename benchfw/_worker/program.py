@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from benchfw._core.case import Case, freeze
@@ -50,6 +50,7 @@ class Program:
     ) -> None:
         """`shapes` picks one of a `DynamicShape` benchmark's draws."""
         self.cls, self.case, self.seed, self.threads = cls, case, seed, threads
+        self._shapes = shapes
         self.backward = case.mode == "both" and cls._has_gradient
         dtype: Any = case.dtype
         if "torch" in natives.imported_frameworks(cls):
@@ -73,9 +74,10 @@ class Program:
 
     def at(self, config: Sequence[Any] | None = None, **changes: Any) -> "Program":
         """A new instance of the same benchmark, at another config or on other axes."""
+        shapes = self._shapes if config is None else None
         config = self.case.config if config is None else freeze(config)
         case = replace(self.case, config=config, **changes)
-        return Program(self.cls, case, self.seed, self.threads)
+        return Program(self.cls, case, self.seed, self.threads, shapes)
 
     def variants(self) -> list["Program"]:
         """The instances whose inputs the timed calls cycle through."""
@@ -119,7 +121,6 @@ def _thaw(config: Sequence[Any], defaults: Sequence[Sequence[Any]]) -> tuple[Any
     return tuple(original(index, value) for index, value in enumerate(config))
 
 
-@cache
 def _with_ops(cls: type, ops: type[Ops]) -> Any:
     """`cls` with a framework's ops behind it, so that `self.softmax` goes straight there."""
     return type(cls)(cls.__name__, (cls, ops), {"__module__": cls.__module__})

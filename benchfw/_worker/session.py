@@ -2,10 +2,8 @@
 
 import importlib
 import os
-import pickle
 import platform
 import tempfile
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +12,11 @@ import numpy as np
 from benchfw._core import machine
 from benchfw._core.errors import Unsupported
 from benchfw._results.records import Check
-from benchfw._worker import audit, loading, natives, sizing, timing, workload
-from benchfw._worker.check import Checker, require_agreement
+from benchfw._worker import audit, loading, natives, peers, sizing, timing, workload
+from benchfw._worker.ceiling import gpu_cache_flush
+from benchfw._worker.check import check
 from benchfw._worker.messages import Block, Checked, Diagnosis, Examined, Job, Mismatch, Usage
-from benchfw._worker.prepared import CHECKED, Feed, Prepared, Values
+from benchfw._worker.prepared import Feed, Prepared
 from benchfw._worker.program import Binding, Program
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS
@@ -95,8 +94,9 @@ class Session:
         return self._prepared
 
     def _check_at(self, program: Program) -> Checked:
-        checked = Checker(Prepared([Feed(program, self.framework)])).run()
-        return replace(checked, config=program.case.config)
+        variants = program.variants() if self.job.dynamic_shapes else [program]
+        prepared = Prepared([Feed(variant, self.framework) for variant in variants])
+        return replace(check(prepared), config=program.case.config)
 
     def _is_small(self) -> bool:
         program = self.program
@@ -137,7 +137,7 @@ class Session:
         if elements * cost > memory:
             note = "too large to check in this memory; give the benchmark a small_config"
             return smaller or Checked(Check.UNCHECKED, notes=(note,))
-        own = Checker(self.prepared, gradients).run()
+        own = check(self.prepared, gradients)
         return replace(smaller, flags=own.flags) if smaller else own
 
     def examine(self) -> Examined:
@@ -148,6 +148,8 @@ class Session:
         found = audit.audit(prepared, self._checksums, slow and self.job.benchmark_source is None)
         if checked.config is not None and not found.finite_outputs:
             raise Mismatch("the output holds NaN or infinity at full size")
+        if self.job.benchmark_source is not None:
+            prepared.drop_ignored_inputs()
         counts, correction = workload.workload(prepared)
         flags = [*checked.flags, *found.flags, *(["declared-bytes"] if correction else [])]
         if counts.sol is None:  # No bandwidth is claimed.
@@ -169,33 +171,18 @@ class Session:
             versions=versions(self.framework),
         )
 
-    def _shared_values(self) -> Values:
-        program = self.prepared.program
-        return self.prepared.evaluate([program.values(spec, CHECKED) for spec in program.specs])
-
-    def save_values(self, path: str) -> bool:
-        """Store the results for `match_values`, unless they differ from call to call."""
-        found = self._shared_values()
-        try:
-            require_agreement(self.prepared, found, self._shared_values())
-        except Mismatch:
-            return False
-        with open(path, "wb") as file:
-            pickle.dump((_portable(found.outputs), _portable(found.gradients)), file, 5)
-        return True
+    def save_values(self, path: str) -> None:
+        peers.save(self.prepared, path)
 
     def match_values(self, path: str) -> None:
-        """Raises `Mismatch` unless the results are those that the baseline stored."""
-        with open(path, "rb") as file:
-            outputs, gradients = map(_restored, pickle.load(file))
-        with np.errstate(all="ignore"):
-            require_agreement(self.prepared, self._shared_values(), Values(outputs, gradients))
+        peers.match(self.prepared, path)
 
     def warm_up(self, rough_us: float, least_block: int) -> int:
         """Returns the calls in a block."""
         prepared, flush = self.prepared, None
         if self.job.case.cache == "cold":
-            flush = _cache_flush(self.framework)
+            on_gpu, threads = self.framework.on_gpu, self.job.threads
+            flush = gpu_cache_flush(self.framework) if on_gpu else timing.cpu_cache_flush(threads)
         self._timer = timing.Timer(prepared.calls, self.framework.wait, flush)
         # The first call has been made, on the first shape.
         cycles = self.framework.engine._warm_up_calls - (len(prepared.calls) == 1)
@@ -230,20 +217,3 @@ class Session:
             graph=engine._graph(step.compiled, step.arguments) if graph else None,
             kernel=engine._kernel(step.compiled, step.arguments) if kernel else None,
         )
-
-
-def _cache_flush(framework: Framework) -> timing.Call:
-    if not framework.on_gpu:
-        return timing.cpu_cache_flush(framework.setup.threads)
-    from benchfw._worker.ceiling import gpu_cache_flush
-
-    return gpu_cache_flush(framework)
-
-
-# Another interpreter's NumPy may not read this one's pickles.
-def _portable(arrays: Sequence[np.ndarray | None]) -> list[object]:
-    return [None if x is None else (x.dtype.str, x.shape, x.tobytes()) for x in arrays]
-
-
-def _restored(items: Sequence[tuple[str, tuple[int, ...], bytes] | None]) -> list[np.ndarray]:
-    return [x and np.frombuffer(x[2], x[0]).reshape(x[1]) for x in items]  # type: ignore[misc]

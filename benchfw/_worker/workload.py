@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from statistics import fmean
 
-from benchfw._core.errors import UsageError
+from benchfw._core.errors import UsageError, explain
 from benchfw._results.records import Workload
 from benchfw._worker.prepared import Feed, Prepared
 from benchfw._worker.program import Program
@@ -42,13 +42,13 @@ def derived_sol(prepared: Prepared, feed: Feed | None = None) -> float:
 
 def _likely_cause(ratio: float, itemsize: int) -> str:
     """Why a count might be `ratio` times the right one."""
-    causes = {
-        1 / itemsize: "counts elements, not bytes",
-        4 / itemsize: "assumes 4 bytes an element",
-        float(itemsize): "multiplies by the element size twice",
-        0.5: "leaves out the outputs or the backward pass",
-    }
-    for factor, cause in causes.items():
+    causes = [
+        (1 / itemsize, "counts elements, not bytes"),
+        (4 / itemsize, "assumes 4 bytes an element"),
+        (itemsize, "multiplies by the element size twice"),
+        (0.5, "leaves out the outputs or the backward pass"),
+    ]
+    for factor, cause in causes:
         if factor != 1 and abs(math.log(max(ratio, 1e-9) / factor)) < math.log(_NEAR):
             return cause
     if ratio < 0.5:
@@ -58,7 +58,11 @@ def _likely_cause(ratio: float, itemsize: int) -> str:
 
 def _one(prepared: Prepared, feed: Feed) -> tuple[float, float, str | None] | None:
     """SOL bytes, algorithmic bytes, and what is wrong with the declared ones."""
-    counts, derived = declared(feed.program), derived_sol(prepared, feed)
+    derived = derived_sol(prepared, feed)
+    try:
+        counts = declared(feed.program)
+    except Exception as error:
+        return derived, derived, f"memory_workload failed ({explain(error, 120)})"
     sol = counts.get("sol", derived)
     if sol is None:
         return None
@@ -79,7 +83,7 @@ def _one(prepared: Prepared, feed: Feed) -> tuple[float, float, str | None] | No
 
 def workload(prepared: Prepared) -> tuple[Workload, str | None]:
     """The mean over the shapes that the case cycles through, and a note if it was corrected."""
-    flops = [x for feed in prepared.feeds if (x := feed.program.benchmark.compute_workload())]
+    flops = [n for feed in prepared.feeds if (n := feed.program.benchmark.compute_workload())]
     mean_flops = float(fmean(flops)) if flops else None
     counts = [x for feed in prepared.feeds if (x := _one(prepared, feed))]
     if not counts:
