@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pyperf
 import pytest
+from factories import ENVIRONMENT, failed, record, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,7 +14,6 @@ from benchfw._core.errors import UsageError
 from benchfw._reports.exports import FORMATS, export, left_out
 from benchfw._reports.exports.entries import stable_name
 from benchfw._results.records import Status
-from factories import ENVIRONMENT, failed, record, run
 
 NAME = "layernorm/128,32,128,128/pt/fwd/float32/cpu"
 NOT_OK = [status for status in Status if status is not Status.OK]

@@ -1,0 +1,229 @@
+"""Each case over several runs: its steps, and what else changed when."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from benchfw._reports.axes import phrase
+from benchfw._reports.charts import scales
+from benchfw._reports.charts.model import (
+    MOST_SERIES,
+    Axis,
+    Mark,
+    Point,
+    PointChart,
+    Row,
+    RowChart,
+    Series,
+)
+from benchfw._reports.charts.scales import multiple
+from benchfw._reports.charts.scene import Item, Scene, dotted, grouped, ratio_text
+from benchfw._reports.charts.sides import MOST_MARKS, axis_of, compared_lines
+from benchfw._reports.escape import plain
+from benchfw._reports.numbers import counted, duration
+from benchfw._results.compare import DRIFT, compare_runs
+from benchfw._results.records import Estimate, Record, Verdict
+
+_ARROWS: Mapping[Verdict | None, str] = {Verdict.SLOWER: "▲", Verdict.FASTER: "▼"}
+#: Not `host`: a CI service lends another machine of the same kind to every run.
+_HARDWARE = ("cpu", "cores", "gpu")
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """A case in one run, held against its last time on the same hardware."""
+
+    run: int
+    record: Record
+    before: "Visit | None" = None
+    ratio: Estimate | None = None
+    verdict: Verdict | None = None
+
+
+#: Each case's visits in order, by `Case.key`.
+History = Mapping[str, Sequence[Visit]]
+
+
+def _kind(record: Record) -> tuple[str | None, ...]:
+    return tuple(map(record.environment.get, _HARDWARE))
+
+
+def trace(scene: Scene) -> History:
+    history: dict[str, list[Visit]] = {}
+    timed: dict[tuple[str, object], Visit] = {}
+    for index, run in enumerate(scene.runs):
+        earlier = {
+            r.case.key: visit for r in run.records if (visit := timed.get((r.case.key, _kind(r))))
+        }
+        old = replace(run, records=tuple(visit.record for visit in earlier.values()))
+        changes = compare_runs(old, run, scene.least_effect).changes if earlier else ()
+        judged = {change.case.key: (change.ratio, change.verdict) for change in changes}
+        for record in run.records:
+            key = record.case.key
+            visit = Visit(index, record, earlier.get(key), *judged.get(key, (None, None)))
+            history.setdefault(key, []).append(visit)
+            if record.time:
+                timed[key, _kind(record)] = visit
+    return history
+
+
+def latest(history: History, item: Item) -> Visit:
+    return history[item.record.case.key][-1]
+
+
+def changes(old: Record, new: Record) -> list[str]:
+    """What else differs between two results of one case."""
+    before, after = old.environment, new.environment
+    if not (before and after):
+        return []
+    names = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+    said = [
+        f"{name} {before.get(name, 'none')} → {after.get(name, 'none')}"
+        for name in names
+        if name != "host"
+    ]
+    if _kind(old) != _kind(new):
+        said.insert(0, "other hardware")
+    elif "host" in names:
+        said.append("other host")
+    if old.source and new.source and old.source != new.source:
+        said.append("benchmark edited")
+    return [plain(text) for text in said]
+
+
+def _changes(visits: Sequence[Visit]) -> Iterator[tuple[int, list[str]]]:
+    known = [visit for visit in visits if visit.record.environment]
+    for old, new in pairwise(known):
+        if said := changes(old.record, new.record):
+            yield new.run, said
+
+
+def changes_by_run(lines: Sequence[Sequence[Visit]]) -> dict[int, list[str]]:
+    found: dict[int, dict[str, None]] = {}
+    for visits in lines:
+        for run, said in _changes(visits):
+            found.setdefault(run, {}).update(dict.fromkeys(said))
+    return {run: list(found[run]) for run in sorted(found)}
+
+
+def timelines(scene: Scene, history: History) -> list[tuple[PointChart, Sequence[Item]]]:
+    """A chart for each comparison that was timed more than once. Those with steps come first."""
+    lines = [
+        line[start : start + MOST_SERIES]
+        for line in compared_lines(scene.items)
+        for start in range(0, len(line), MOST_SERIES)
+    ]
+
+    def repeated(item: Item) -> bool:
+        visits = history[item.record.case.key]
+        return len(visits) > 1 and any(visit.record.time for visit in visits)
+
+    lines = [line for line in lines if any(map(repeated, line))]
+
+    def largest_step(line: Sequence[Item]) -> float:
+        visits = (visit for item in line for visit in history[item.record.case.key])
+        steps = (abs(math.log(v.ratio.value)) for v in visits if v.ratio and v.verdict in _ARROWS)
+        return max(steps, default=0.0)
+
+    lines.sort(key=largest_step, reverse=True)
+    return [(_timeline(scene, history, line), line) for line in lines]
+
+
+def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChart:
+    axis = axis_of(line[0])
+    own = [history[item.record.case.key] for item in line]
+    series, notes = [], []
+    for item, visits in zip(line, own, strict=True):
+        value = item.axes.get(axis, "default")
+        points = tuple(_points(scene, visits))
+        series.append(Series(phrase(axis, value), scene.style(axis, value), points))
+        for alike in grouped((v for v in visits if not v.record.time), lambda v: v.record.status):
+            runs = ", ".join(scene.names[visit.run] for visit in alike)
+            notes.append(f"{phrase(axis, value)}: {alike[0].record.status} in {runs}")
+    changed = changes_by_run(own)
+    notes += [f"{scene.names[run]}: {'; '.join(said)}" for run, said in changed.items()]
+    visits = [visit for visits in own for visit in visits]
+    runs_seen = sorted({visit.run for visit in visits})
+    ticks = tuple((run, scene.names[run]) for run in runs_seen)
+    x = Axis("run", runs_seen[0] - 0.5, runs_seen[-1] + 0.5, ticks)
+    ends = [end for v in visits if (time := v.record.time) for end in (time.low, time.high)]
+    arrows = "".join(
+        a for verdict, a in _ARROWS.items() if any(v.verdict is verdict for v in visits)
+    )
+    title = f"{arrows} {scene.title(line[0], [axis]) or line[0].family}".strip()
+    return PointChart(
+        title,
+        scene.subtitle(line, title, [visit.record for visit in visits]),
+        x,
+        scales.logarithmic("time per call", ends, scales.time, room=0.14),
+        tuple(series),
+        boundaries=tuple(
+            (run - 0.5, said[0] + ", …" * (len(said) > 1)) for run, said in changed.items()
+        ),
+        notes=tuple(notes),
+    )
+
+
+def _points(scene: Scene, visits: Sequence[Visit]) -> Iterator[Point | None]:
+    previous = None
+    for visit in visits:
+        time = visit.record.time
+        if not time or (previous and visit.before is not previous):
+            yield None
+        previous = visit
+        if time:
+            step = ratio_text(visit.ratio, visit.verdict) if visit.ratio else ""
+            arrow = _ARROWS.get(visit.verdict)
+            label = f"{arrow} {multiple(visit.ratio.value)}" if arrow and visit.ratio else ""
+            hover = dotted(duration(time.value), step, scene.names[visit.run])
+            yield Point(visit.run, time.value, time.low, time.high, hover, label)
+
+
+def largest_changes(scene: Scene, history: History) -> RowChart | None:
+    """The last run against those before it: what stopped working, then the sure changes."""
+    last = len(scene.runs) - 1
+    held = [
+        (item, v) for item in scene.items if (v := latest(history, item)).run == last and v.before
+    ]
+    if not any(visit.ratio for _, visit in held):
+        return None
+
+    def weight(visit: Visit) -> tuple[bool, float]:
+        size = abs(math.log(visit.ratio.value)) if visit.ratio else math.inf
+        return visit.ratio is None or visit.verdict in _ARROWS, size
+
+    shown = sorted(held, key=lambda pair: weight(pair[1]), reverse=True)[:MOST_MARKS]
+    shown.sort(key=lambda pair: -pair[1].ratio.value if pair[1].ratio else -math.inf)
+    marks = []
+    for item, visit in shown:
+        text = f"now {item.record.status}"
+        if visit.ratio and item.record.us:
+            judged = f"{_ARROWS.get(visit.verdict, '')} {ratio_text(visit.ratio, visit.verdict)}"
+            text = dotted(duration(item.record.us), judged.strip())
+        style = scene.style("engine", item.axes["engine"])
+        marks.append(Mark(scene.title(item), style, text, visit.ratio, case=item.index))
+    ends = [end for mark in marks if mark.value for end in (mark.value.low, mark.value.high)]
+    olds = {visit.before.run for _, visit in held if visit.before}
+    old = scene.names[olds.pop()] if len(olds) == 1 else "each case's last time"
+    verdicts = grouped((visit.verdict or "without a time now" for _, visit in held), str)
+    notes = [
+        ", ".join(f"{len(alike):,} {alike[0]}" for alike in verdicts)
+        + f". Intervals allow for {DRIFT:.0%} drift between runs."
+    ]
+    if len(held) > len(shown):
+        notes.append(f"The {len(shown)} largest changes of {counted(len(held), 'case')} are shown.")
+    if said := {
+        text: None for _, v in held if v.before for text in changes(v.before.record, v.record)
+    }:
+        notes.append("Changed too: " + "; ".join(said))
+    items = [item for item, _ in held]
+    return RowChart(
+        f"{scene.names[last]} against {old}",
+        scene.subtitle(items),
+        "Change",
+        scales.logarithmic("new time over old (less is better)", [1.0, *ends], scales.times),
+        (Row("", tuple(marks)),),
+        reference=1.0,
+        notes=tuple(notes),
+    )

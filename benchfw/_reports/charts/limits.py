@@ -1,0 +1,146 @@
+"""Cases against what the machine can do: bandwidth over size, and the roofline."""
+
+from collections.abc import Hashable, Sequence
+
+from benchfw._reports.axes import SETTINGS, parameters_of, split_axes
+from benchfw._reports.charts import scales
+from benchfw._reports.charts.model import Axis, Point, PointChart, Series
+from benchfw._reports.charts.scene import Item, Scene, grouped, others, words
+from benchfw._reports.charts.sides import axis_of, bandwidth
+from benchfw._reports.escape import plain
+from benchfw._reports.numbers import significant
+
+#: Fewer sizes than this are no sweep.
+_LEAST_SIZES = 3
+
+
+def _parameters(item: Item) -> list[str]:
+    return [plain(name) for name in parameters_of(item.record.case)]
+
+
+def _machine(item: Item) -> Hashable:
+    """Items that share this share their ceiling."""
+    case = item.record.case
+    return item.place, case.device, item.axes["threads"], case.cache
+
+
+def sweeps(scene: Scene) -> list[PointChart]:
+    def key(item: Item) -> Hashable:
+        # What is compared shares a chart, unless it moves the ceiling.
+        axes = [axis for axis in ("benchmark", "mode", "dtype") if axis != axis_of(item)]
+        return _machine(item), item.family, *(item.axes[axis] for axis in axes)
+
+    charts = (_sweep(scene, items) for items in grouped(scene.items, key))
+    return [chart for chart in charts if chart]
+
+
+def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
+    drawn = [item for item in items if item.record.sol]
+    lines = grouped(drawn, lambda item: others(item, *_parameters(item)))
+    if all(len({item.record.workload.sol for item in line}) < _LEAST_SIZES for line in lines):
+        return None
+    shared, varying = split_axes([item.axes for item in items])
+    series: list[Series] = []
+    for line in lines:
+        parameters = _parameters(line[0])
+        points = sorted(
+            (
+                Point(
+                    item.record.workload.sol or 0,
+                    rate.value,
+                    rate.low,
+                    rate.high,
+                    f"{significant(rate.value)} GB/s, "
+                    + words({name: item.axes[name] for name in parameters if name in varying}),
+                    case=item.index,
+                )
+                for item in line
+                if (rate := bandwidth(item.record))
+            ),
+            key=lambda point: point.x,
+        )
+        name = words(line[0].axes, {*shared, *parameters}) or line[0].axes["engine"]
+        style = scene.style("engine", name) if name == line[0].axes["engine"] else len(series)
+        # A line through two shapes of one size would zigzag.
+        series.append(Series(name, style, tuple(points), len({p.x for p in points}) == len(points)))
+
+    measured = {item.record.workload.sol or 0 for item in drawn}
+    x = scales.sizes("working set (SOL bytes)", measured)
+    if machine := next((item.record.machine for item in drawn if item.record.machine), None):
+        cold = items[0].record.case.cache == "cold"
+        bends = (size for size, _ in machine.curve if x.low < size < x.high)
+        sizes = sorted({x.low, x.high, *bends, *measured})
+        curve = (Point(size, machine.main_memory if cold else machine.at(size)) for size in sizes)
+        series.append(Series("ceiling", 0, tuple(curve), guide=True))
+    y = scales.logarithmic("SOL GB/s", _heights(series))
+    own = {k: v for k, v in shared.items() if k in SETTINGS and k not in scene.shared}
+    title = scene.placed(
+        words({"benchmark": shared.get("benchmark", items[0].family), **own}), items[0]
+    )
+    missing = len(items) - len(drawn)
+    notes = (f"Not drawn, for want of a bandwidth: {missing} of {len(items)} cases.",) * bool(
+        missing
+    )
+    return PointChart(title, scene.subtitle(items, title), x, y, tuple(series), notes=notes)
+
+
+def _heights(series: Sequence[Series]) -> list[float]:
+    return [y for line in series for p in line.points if p for y in (p.y, p.low, p.high) if y]
+
+
+def rooflines(scene: Scene) -> list[PointChart]:
+    known = [item for item in scene.items if item.record.gflops and item.record.sol]
+    groups = grouped(known, lambda item: (_machine(item), item.family, item.axes["dtype"]))
+    # The families that arithmetic bounds are what a roofline is for.
+    groups.sort(key=lambda items: -max(map(_intensity, items)))
+    return [_roofline(scene, items) for items in groups]
+
+
+def _intensity(item: Item) -> float:
+    return (item.record.workload.flops or 0) / (item.record.workload.sol or 1)
+
+
+def _roofline(scene: Scene, items: Sequence[Item]) -> PointChart:
+    def point(item: Item) -> Point:
+        rate = item.record.gflops or 0
+        hover = f"{significant(rate)} GFLOP/s, {scene.title(item, ['engine'])}"
+        return Point(_intensity(item), rate, hover=hover, case=item.index)
+
+    series = [
+        Series(
+            engine := line[0].axes["engine"],
+            scene.style("engine", engine),
+            tuple(map(point, line)),
+            joined=False,
+        )
+        for line in grouped(items, lambda item: item.axes["engine"])
+    ]
+    record = next((item.record for item in items if item.record.machine), items[0].record)
+    machine, peak = record.machine, record.peak_gflops
+    ridge = [peak / machine.main_memory] if machine and peak else []
+    spread = [x * by for x in [*map(_intensity, items), *ridge] for by in (0.4, 1.7)]
+    x = scales.logarithmic("FLOPs per SOL byte", spread, room=0)
+    notes: tuple[str, ...] = ()
+    if machine:
+        series.append(
+            Series("main-memory roof", 0, _roof(x, machine.main_memory, peak), guide=True)
+        )
+        cached = max(rate for _, rate in machine.curve)
+        if cached > machine.main_memory and record.case.cache != "cold":
+            series.append(Series("cache roof", 1, _roof(x, cached, peak), guide=True))
+        if peak and not machine.gflops.get(record.case.dtype):
+            notes = ("The flat roof is float32's; this dtype's was not measured.",)
+    y = scales.logarithmic("GFLOP/s", _heights(series))
+    axes = {
+        k: items[0].axes[k]
+        for k in ("dtype", "device", "threads", "cache")
+        if k not in scene.shared
+    }
+    title = scene.placed(words({"benchmark": items[0].family, **axes}), items[0])
+    return PointChart(title, scene.subtitle(items, title), x, y, tuple(series), notes=notes)
+
+
+def _roof(x: Axis, bandwidth: float, peak: float | None) -> tuple[Point, ...]:
+    ridge = [peak / bandwidth] if peak and x.low < peak / bandwidth < x.high else []
+    top = peak or float("inf")
+    return tuple(Point(at, min(at * bandwidth, top)) for at in (x.low, *ridge, x.high))

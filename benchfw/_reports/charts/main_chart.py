@@ -1,0 +1,51 @@
+"""The one chart that says the most about some runs."""
+
+from collections import Counter
+from dataclasses import replace
+
+from benchfw._core.errors import UsageError
+from benchfw._reports.charts import history, limits, sides, standings
+from benchfw._reports.charts.model import MOST_SERIES, Chart, RowChart
+from benchfw._reports.charts.scene import Scene
+from benchfw._reports.escape import plain
+from benchfw._reports.numbers import counted
+
+
+def main_chart(scene: Scene) -> Chart:
+    """It travels without the page, so it says itself what is wrong with the run."""
+    chart = _choose(scene)
+    failures = sum(item.record.status.failed for item in scene.items)
+    failed = [f"{failures:,} of {counted(len(scene.items), 'case')} failed."] * bool(failures)
+    counts = Counter(flag for item in scene.items for flag in sides.caveats(item.record))
+    flags = ", ".join(f"{plain(flag)} ({count:,})" for flag, count in counts.items())
+    # The bars side by side have footnotes of their own.
+    footnoted = isinstance(chart, RowChart) and chart.reference is None
+    flagged = [f"Flagged cases: {flags}."] if flags and not footnoted else []
+    return replace(chart, notes=(*scene.warnings(), *failed, *flagged, *chart.notes))
+
+
+def _choose(scene: Scene) -> Chart:
+    if len(scene.runs) > 1:
+        visits = history.trace(scene)
+        timelines = history.timelines(scene, visits)
+        if len(timelines) == 1 and len(scene.runs) > 2:
+            return timelines[0][0]
+        if changes := history.largest_changes(scene, visits):
+            return changes
+    pages = sides.side_by_side(scene)
+    if not pages:
+        raise UsageError("nothing to draw: no case has a time; see why with `benchfw report RUN`")
+    sweeps = limits.sweeps(scene)
+    # A sweep is the main chart only if it leaves nothing out.
+    lines = [series for series in sweeps[0].series if not series.guide] if len(sweeps) == 1 else []
+    timed = [item.record for item in scene.items if item.record.time]
+    about_memory = all(not record.limit or record.limit[0] == "memory" for record in timed)
+    if (
+        about_memory
+        and len(lines) <= MOST_SERIES
+        and sum(len(s.points) for s in lines) == len(timed)
+    ):
+        return sweeps[0]
+    if len(pages) == 1:
+        return pages[0][0]
+    return standings.overview(scene, standings.standings(scene))[0]

@@ -1,0 +1,177 @@
+"""What a report is about: each case's latest result, and the words that tell cases apart."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from benchfw._reports.axes import SETTINGS, by_host, phrase, shown_axes, split_axes
+from benchfw._reports.charts.scales import multiple
+from benchfw._reports.escape import plain
+from benchfw._reports.numbers import counted
+from benchfw._results.records import Estimate, Record, Run, Status, Verdict
+
+T = TypeVar("T")
+_USUAL = {"allocator": "system", "cache": "warm"}
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """A record that is shown."""
+
+    #: Its place in `Scene.items`.
+    index: int
+    record: Record
+    axes: Mapping[str, str]
+    #: The index of its run, and of its host in that run. Figures are pooled only within one place.
+    place: tuple[int, int]
+
+    @property
+    def family(self) -> str:
+        return plain(self.record.case.family or self.record.case.benchmark)
+
+
+class Scene:
+    def __init__(self, named_runs: Sequence[tuple[str, Run]]) -> None:
+        """`named_runs` has each run with the name of its file."""
+        if all(_started(run) for _, run in named_runs):
+            named_runs = sorted(named_runs, key=lambda named: _started(named[1]))
+        self.runs = [
+            replace(run, records=tuple(map(_untimed, run.records))) for _, run in named_runs
+        ]
+        self.names = _run_names(named_runs)
+        self.least_effect = self.runs[-1].info.least_effect
+
+        latest = {r.case.key: i for i, run in enumerate(self.runs) for r in run.records}
+        self.hosts = {
+            (i, j): records
+            for i, run in reversed(list(enumerate(self.runs)))
+            for j, records in enumerate(by_host(r for r in run.records if latest[r.case.key] == i))
+        }
+        placed = [(place, record) for place, records in self.hosts.items() for record in records]
+        rows = shown_axes([record for _, record in placed])
+        self.items = [
+            Item(i, record, {plain(k): plain(v) for k, v in axes.items()}, place)
+            for i, ((place, record), axes) in enumerate(zip(placed, rows, strict=True))
+        ]
+        self.shared, self.varying = split_axes([item.axes for item in self.items])
+        self.places = {place: self._place_name(place) for place in self.hosts}
+        self._styles: dict[tuple[str, str], int] = {}
+        self._counts: dict[str, int] = {}
+        for item in self.items:
+            self.style("engine", item.axes["engine"])
+
+    def _place_name(self, place: tuple[int, int]) -> str:
+        """As much of the run and the host as tells places apart."""
+        parts = [self.names[place[0]]] if place[0] != len(self.runs) - 1 else []
+        if (place[0], 1) in self.hosts:
+            host = environment(self.hosts[place]).get("host", "")[:12]
+            parts.append(f"host {host or place[1] + 1}")
+        return plain(", ".join(parts))
+
+    def warnings(self) -> list[str]:
+        last, said = self.runs[-1], []
+        if (planned := last.info.planned) and len(last.records) < planned:
+            said.append(
+                f"Incomplete: {len(last.records):,} of {counted(planned, 'case')} finished."
+            )
+        if older := sum(item.place[0] != len(self.runs) - 1 for item in self.items):
+            said.append(
+                f"The last run lacks {counted(older, 'case')}. Where one is shown, "
+                "it is as it last ran, under the name of that run."
+            )
+        return said
+
+    def style(self, axis: str, value: str) -> int:
+        """A value keeps its colour and shape in every chart."""
+        if (axis, value) not in self._styles:
+            self._styles[axis, value] = self._counts.get(axis, 0)
+            self._counts[axis] = self._styles[axis, value] + 1
+        return self._styles[axis, value]
+
+    def title(self, item: Item, without: Collection[str] = ()) -> str:
+        """The case, by the axes on which others differ from it."""
+        own = {k: v for k, v in item.axes.items() if k == "benchmark" or k not in self.shared}
+        return self.placed(words(own, without), item)
+
+    def placed(self, text: str, item: Item) -> str:
+        return f"{text} ({name})" if (name := self.places[item.place]) else text
+
+    def subtitle(
+        self, items: Sequence[Item], title: str = "", records: Sequence[Record] = ()
+    ) -> str:
+        """What the cases of one chart share, and the hardware of `records` or else their own."""
+        shared, _ = split_axes([item.axes for item in items])
+        needless = [name for name in _USUAL if shared.get(name) == _USUAL[name]]
+        needless += ["benchmark"] * (shared.get("benchmark", "") in title)
+        return dotted(
+            words(shared, needless), _hardware(records or [item.record for item in items])
+        )
+
+
+def _untimed(record: Record) -> Record:
+    return record if record.status is Status.OK else replace(record, time=None, replicates=())
+
+
+def _started(run: Run) -> float:
+    try:
+        moment = datetime.fromisoformat(run.info.started)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return 0.0
+
+
+def _run_names(named_runs: Sequence[tuple[str, Run]]) -> list[str]:
+    """The label, else the commit, else the file; numbered where two would be alike."""
+    names = [
+        plain(run.info.label or _commit(run.info.commit or "") or file) for file, run in named_runs
+    ]
+    alike = grouped(range(len(names)), names.__getitem__)
+    for group in alike:
+        for number, i in enumerate(group if len(group) > 1 else (), 1):
+            names[i] += f" #{number}"
+    return names
+
+
+def _commit(commit: str) -> str:
+    """Short enough for a tick."""
+    digest, dash, dirty = commit.partition("-")
+    return digest[:8] + dash + dirty
+
+
+def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for thing in things:
+        groups.setdefault(key(thing), []).append(thing)
+    return list(groups.values())
+
+
+def others(item: Item, *axes: str) -> Hashable:
+    """What the items that differ from this one only on `axes` have in common."""
+    return item.place, frozenset((k, v) for k, v in item.axes.items() if k not in axes)
+
+
+def words(axes: Mapping[str, str], without: Collection[str] = ()) -> str:
+    """Such as `layernorm N=8 C=32, pt, 2 threads`."""
+    kept = [name for name in axes if name not in without]
+    parts = [" ".join(phrase(name, axes[name]) for name in kept if name not in SETTINGS)]
+    parts += [phrase(name, axes[name]) for name in kept if name in SETTINGS]
+    return ", ".join(filter(None, parts))
+
+
+def dotted(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def environment(records: Iterable[Record]) -> Mapping[str, str]:
+    """A case that failed early has none."""
+    return next((record.environment for record in records if record.environment), {})
+
+
+def _hardware(records: Sequence[Record]) -> str:
+    names = (r.environment.get("cpu" if r.case.device == "cpu" else "gpu") for r in records)
+    return plain(", ".join(dict.fromkeys(filter(None, names))))
+
+
+def ratio_text(ratio: Estimate, verdict: Verdict | None) -> str:
+    return multiple(ratio.value) + f" ({verdict})" * bool(verdict)

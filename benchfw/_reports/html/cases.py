@@ -1,0 +1,160 @@
+"""The page's table, and what opens on a click on one of its rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from benchfw._core.case import spell
+from benchfw._reports import numbers
+from benchfw._reports.charts import scales
+from benchfw._reports.charts.history import History, latest
+from benchfw._reports.charts.scene import Item, Scene, ratio_text, words
+from benchfw._reports.charts.sides import caveats, meaning
+from benchfw._reports.comparisons import is_baseline, ratio_of
+from benchfw._reports.escape import plain
+from benchfw._results.records import Record
+
+#: What a cell reads, and the number that it sorts by.
+_Cell = tuple[str, float | None]
+_BLANK: _Cell = ("", None)
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    cell: Callable[[Item], _Cell]
+    numeric: bool = True
+
+
+def table(scene: Scene, history: History, timelines: Mapping[int, int]) -> dict[str, Any]:
+    """`timelines` has the place of each item's chart among those of the history."""
+    filled = [(column, list(map(column.cell, scene.items))) for column in _columns(scene, history)]
+    filled = [(column, cells) for column, cells in filled if any(text for text, _ in cells)]
+    rows = [
+        {
+            "title": scene.title(item),
+            "cells": [cells[item.index][0] for _, cells in filled],
+            "keys": [cells[item.index][1] for _, cells in filled],
+            "tags": list(_tags(item, history)),
+            "reason": plain(item.record.reason or ""),
+            "facts": [(name, plain(text)) for name, text in _facts(scene, history, item) if text],
+            "history": timelines.get(item.index),
+            **_samples(item.record),
+        }
+        for item in scene.items
+    ]
+    return {"columns": [{"name": c.name, "numeric": c.numeric} for c, _ in filled], "rows": rows}
+
+
+def _columns(scene: Scene, history: History) -> list[_Column]:
+    def text(name: str, cell: Callable[[Item], str]) -> _Column:
+        return _Column(name, lambda item: (cell(item), None), numeric=False)
+
+    def figure(
+        name: str,
+        value: Callable[[Record], float | None],
+        show: Callable[[float], str] = numbers.significant,
+    ) -> _Column:
+        return _Column(name, lambda item: (show(v), v) if (v := value(item.record)) else _BLANK)
+
+    def case(item: Item) -> str:
+        return scene.title(item, ["engine"]) or "(unnamed)"
+
+    def time(item: Item) -> _Cell:
+        us = item.record.us
+        return (numbers.duration(us), us) if us else (item.record.status, None)
+
+    def margin(item: Item) -> _Cell:
+        time = item.record.time
+        return (numbers.margin(time), time.high / time.value) if time else _BLANK
+
+    def versus(item: Item) -> _Cell:
+        record = item.record
+        if is_baseline(record) and record.time:
+            return "baseline", 1.0
+        ratio, comparison = ratio_of(record), record.comparison
+        return (
+            (ratio_text(ratio, comparison.verdict), ratio.value) if ratio and comparison else _BLANK
+        )
+
+    def change(item: Item) -> _Cell:
+        visit = latest(history, item)
+        return (
+            (ratio_text(visit.ratio, visit.verdict), visit.ratio.value) if visit.ratio else _BLANK
+        )
+
+    return [
+        text("case", case),
+        text("engine", lambda item: item.axes["engine"] * ("engine" in scene.varying)),
+        _Column("time", time),
+        _Column("±", margin),
+        _Column("time over baseline", versus),
+        _Column("time over last run", change),
+        figure("SOL GB/s", lambda r: r.sol),
+        figure("alg. GB/s", lambda r: r.algorithmic),
+        figure("GFLOP/s", lambda r: r.gflops),
+        figure("of limit", lambda r: r.limit[1] if r.limit else None, numbers.percent),
+        text("flags", lambda item: plain(", ".join(caveats(item.record)))),
+    ]
+
+
+def _tags(item: Item, history: History) -> Iterator[str]:
+    """What a filter of the form NAME=VALUE finds the case by."""
+    record = item.record
+    yield from (f"{name}={value}" for name, value in item.axes.items())
+    yield from (f"family={item.family}", f"status={record.status}")
+    yield from (f"flag={flag}" for flag in caveats(record))
+    if record.status.failed:
+        yield "status=failed"
+    if record.time and record.comparison and record.comparison.verdict:
+        yield f"verdict={record.comparison.verdict}"
+    if verdict := latest(history, item).verdict:
+        yield f"change={verdict}"
+
+
+def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, str]]:
+    record, time = item.record, item.record.time
+    yield "case", words(item.axes)
+    if len(scene.runs) > 1:
+        yield "run", scene.names[item.place[0]]
+    if not time:
+        yield record.status, record.reason or "no reason was given"
+    else:
+        value, low, high = map(numbers.duration, (time.value, time.low, time.high))
+        yield "time", f"{value} (95% interval {low} to {high})"
+        comparison, visit = record.comparison, latest(history, item)
+        if comparison and (ratio := comparison.ratio):
+            yield "over baseline", f"{ratio_text(ratio, comparison.verdict)}, {numbers.span(ratio)}"
+        if visit.before and (ratio := visit.ratio):
+            yield "over last run", f"{ratio_text(ratio, visit.verdict)}, {numbers.span(ratio)}"
+        rates = {"SOL": record.sol, "algorithmic": record.algorithmic, "ceiling": record.ceiling}
+        if record.sol:
+            yield "GB/s", ", ".join(f"{k} {numbers.significant(v)}" for k, v in rates.items() if v)
+        if record.limit:
+            yield "limit", f"{numbers.percent(record.limit[1])} of the {record.limit[0]} ceiling"
+        against = f" against {record.checked_against}" * bool(record.checked_against)
+        config = ",".join(map(spell, record.checked_config or ()))
+        yield "check", f"{record.check}{against}" + f", at config {config}" * bool(config)
+        if record.first_call_us:
+            yield "first call", numbers.duration(record.first_call_us)
+        if comparison and comparison.break_even_calls:
+            yield "pays off after", numbers.counted(comparison.break_even_calls, "call")
+        if record.page_fault_share:
+            yield "page faults", f"{numbers.percent(record.page_fault_share)} of the time"
+        if not record.replicates:
+            yield "samples", "none: --save keeps them, --output=json does not"
+    if record.peak_memory_bytes:
+        yield "peak memory", numbers.byte_size(record.peak_memory_bytes)
+    if record.recompiles is not None:
+        yield "recompiles", str(record.recompiles)
+    yield from ((plain(flag), meaning(flag)) for flag in record.flags)
+    yield from (("note", note) for note in record.notes)
+
+
+def _samples(record: Record) -> dict[str, Any]:
+    if not (record.time and record.replicates):
+        return {}
+    samples = [[float(f"{us:.4g}") for us in r.samples_us] for r in record.replicates]
+    ends = [record.time.low, record.time.high, *(us for blocks in samples for us in blocks)]
+    scale = scales.logarithmic("time per call", ends, scales.time)
+    return {"samples": samples, "time": record.time, "scale": scale}

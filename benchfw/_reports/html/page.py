@@ -1,0 +1,130 @@
+"""Fills the template with the summary, the charts' data and Plotly's script."""
+
+from collections import Counter
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+from benchfw._reports import captions
+from benchfw._reports.charts import history, limits, sides, standings
+from benchfw._reports.charts.model import COLOURS, SHAPES, Chart
+from benchfw._reports.charts.scene import Scene, dotted, grouped
+from benchfw._reports.escape import plain
+from benchfw._reports.html import cases, summary
+from benchfw._reports.numbers import counted
+from benchfw._results.records import Record, Run
+
+
+def render_page(scene: Scene) -> bytes:
+    import jinja2
+
+    visits = history.trace(scene)
+    ranked = standings.standings(scene)
+    pages = sides.side_by_side(scene)
+    changes = history.largest_changes(scene, visits)
+    timelines = history.timelines(scene, visits)
+    alone: dict[str, Sequence[Chart]] = {
+        "change": [changes] if changes else [],
+        "history": [chart for chart, _ in timelines],
+        "overview": standings.overview(scene, ranked) if len(pages) > 1 else [],
+        "sweeps": limits.sweeps(scene),
+        "roofline": limits.rooflines(scene),
+    }
+    sections = {"sides": pages} | {name: [(c,) for c in charts] for name, charts in alone.items()}
+    places = {item.index: i for i, (_, line) in enumerate(timelines) for item in line}
+    data = {
+        "sections": {name: entries for name, entries in sections.items() if entries},
+        "colours": COLOURS,
+        "shapes": [name for name, _ in SHAPES],
+        **cases.table(scene, visits, places),
+    }
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("benchfw._reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": _fields}
+    last = scene.runs[-1]
+    page = templates.get_template("report.html").render(
+        title=plain(last.info.label or "benchfw report"),
+        subtitle=_subtitle(scene),
+        warnings=scene.warnings(),
+        cards=summary.cards(scene, visits, ranked),
+        shown=summary.SHOWN,
+        all_clear=summary.all_clear(scene, visits),
+        environments=_environments(scene),
+        runs=_runs(scene, visits) if len(scene.runs) > 1 else [],
+        sections=data["sections"],
+        data=data,
+        plotly=resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
+    )
+    return page.encode(errors="backslashreplace")
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    """A dataclass for the page's script, less what is empty and short of needless digits."""
+    return {
+        name: float(f"{field:.6g}") if type(field) is float else field
+        for name, field in vars(value).items()
+        if field is not None
+    }
+
+
+def _started(run: Run) -> str:
+    return plain(run.info.started[:16].replace("T", " ") + " UTC") if run.info.started else ""
+
+
+def _commit(run: Run) -> str:
+    return plain(captions.short_commit(run.info.commit or ""))
+
+
+def _subtitle(scene: Scene) -> str:
+    last = scene.runs[-1]
+    counts = Counter("failed" if i.record.status.failed else i.record.status for i in scene.items)
+    outcomes = ", ".join(
+        f"{counts[word]:,} {word}" for word in ("ok", "failed", "skipped") if counts[word]
+    )
+    return dotted(
+        counted(len(scene.items), "case") + f" ({outcomes})" * bool(outcomes),
+        f"the last of {len(scene.runs):,} runs" * (len(scene.runs) > 1),
+        _started(last),
+        _commit(last) and f"commit {_commit(last)}",
+        scene.subtitle(scene.items),
+    )
+
+
+def _environments(scene: Scene) -> list[tuple[str, list[tuple[str, str]]]]:
+    cards = []
+    for place, records in scene.hosts.items():
+        known = [record for record in records if record.environment]
+        alike = grouped(known, lambda record: tuple(record.environment.items())) or [records]
+        for group in alike:
+            name = dotted(scene.places[place], _python(group), counted(len(group), "case"))
+            facts = [*group[0].environment.items()]
+            facts += [
+                ("ceiling", line.removeprefix("Ceiling").lstrip(": "))
+                for line in captions.ceiling_lines(group)
+            ]
+            facts += [("check", line) for line in captions.check_lines(group)]
+            if (info := scene.runs[place[0]].info).started:
+                facts.append(("seed", str(info.seed)))
+            cards.append((name, [(plain(k), plain(v)) for k, v in facts]))
+    return cards
+
+
+def _python(records: Sequence[Record]) -> str:
+    paths = {record.case.python: None for record in records if record.case.python}
+    return plain(", ".join(f"python={path}" for path in paths))
+
+
+def _runs(scene: Scene, visits: history.History) -> list[list[str]]:
+    changed = history.changes_by_run(list(visits.values()))
+    rows = []
+    for i, (name, run) in enumerate(zip(scene.names, scene.runs, strict=True)):
+        count, planned = len(run.records), run.info.planned or 0
+        size = f"{count:,}" + f" of {planned:,}" * (count < planned)
+        rows.append([name, _started(run), _commit(run), size, "; ".join(changed.get(i, ()))])
+    return rows

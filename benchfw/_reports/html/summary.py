@@ -1,0 +1,153 @@
+"""What stands out: failures, regressions, the fastest engines and flags."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchfw._reports.axes import phrase
+from benchfw._reports.charts.history import History, changes, latest
+from benchfw._reports.charts.model import MOST_SERIES
+from benchfw._reports.charts.scales import multiple
+from benchfw._reports.charts.scene import Item, Scene
+from benchfw._reports.charts.sides import axis_of, caveats, meaning
+from benchfw._reports.charts.standings import Standing
+from benchfw._reports.comparisons import ratio_of
+from benchfw._reports.escape import plain
+from benchfw._reports.numbers import counted, duration, span
+from benchfw._reports.remarks import outcome
+from benchfw._results.records import Status, Verdict
+
+#: The lines that a card shows at first.
+SHOWN = 5
+#: A win that has one of these flags may come from work that was not done.
+_DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked")
+_LONGEST_REASON = 200
+
+
+@dataclass(frozen=True)
+class Line:
+    subject: str
+    text: str
+    #: What a click opens: a case, or the table under a filter.
+    case: int | None = None
+    filter: str | None = None
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    lines: Sequence[Line]
+    alert: bool = False
+    #: The table's filter that finds the lines beyond the first few.
+    filter: str | None = None
+
+
+def cards(scene: Scene, history: History, ranked: Sequence[Standing]) -> list[Card]:
+    failed = [item for item in scene.items if item.record.status.failed]
+    skipped = [item for item in scene.items if item.record.status is Status.SKIPPED]
+    regressed = _regressions(scene, history)
+    behind = _behind_baseline(scene)
+    axes = {standing.axis: None for standing in ranked}
+    found = [
+        Card(f"{len(failed):,} failed", _reasons(scene, failed), True, "status=failed"),
+        Card(counted(len(regressed), "regression"), regressed, True, "change=slower"),
+        *(
+            Card(f"Fastest {axis} per family", [_winner(s) for s in ranked if s.axis == axis])
+            for axis in axes
+        ),
+        Card(f"{len(behind):,} slower than the baseline", behind, False, "verdict=slower"),
+        Card("Flags", _flags(scene)),
+        Card(f"{len(skipped):,} skipped", _reasons(scene, skipped), False, "status=skipped"),
+    ]
+    return [card for card in found if card.lines]
+
+
+def all_clear(scene: Scene, history: History) -> str:
+    """What was looked for and not found."""
+    if not any(item.record.time for item in scene.items):
+        return "No case has a time."
+    said = [] if any(item.record.status.failed for item in scene.items) else ["No case failed."]
+    verdicts = Counter(latest(history, item).verdict for item in scene.items)
+    if len(scene.runs) > 1 and set(verdicts) == {None}:
+        said.append("No case was timed twice on the same hardware, so none can show a regression.")
+    elif len(scene.runs) > 1 and not verdicts[Verdict.SLOWER]:
+        unclear = f" ({verdicts[Verdict.UNCLEAR]:,} unclear)" * bool(verdicts[Verdict.UNCLEAR])
+        said.append(f"No case is surely slower than it last was{unclear}.")
+    return " ".join(said)
+
+
+def _reasons(scene: Scene, items: Sequence[Item]) -> list[Line]:
+    lines = []
+    for item in items:
+        text = plain(outcome(item.record))
+        short = text if len(text) <= _LONGEST_REASON else text[:_LONGEST_REASON] + "…"
+        lines.append(Line(scene.title(item), short, item.index))
+    return lines
+
+
+def _regressions(scene: Scene, history: History) -> list[Line]:
+    found = []
+    for item in scene.items:
+        visit = latest(history, item)
+        if visit.verdict is Verdict.SLOWER and visit.ratio and visit.before:
+            old = visit.before.record
+            text = (
+                f"▲ {multiple(visit.ratio.value)} ({span(visit.ratio)}) its time in "
+                f"{scene.names[visit.before.run]}: "
+                + " → ".join(duration(us) for us in (old.us, item.record.us) if us)
+            )
+            if also := changes(old, item.record):
+                text += f". Changed too: {'; '.join(also)}"
+            found.append((visit.ratio.value, Line(scene.title(item), text, item.index)))
+    return [line for _, line in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _behind_baseline(scene: Scene) -> list[Line]:
+    by_key = {item.record.case.key: item for item in scene.items}
+    found = []
+    for item in scene.items:
+        comparison, ratio = item.record.comparison, ratio_of(item.record)
+        if comparison and ratio and comparison.verdict is Verdict.SLOWER:
+            baseline, axis = by_key.get(comparison.baseline), axis_of(item)
+            name = phrase(axis, baseline.axes.get(axis, "default")) if baseline else "its baseline"
+            text = f"{multiple(ratio.value)} ({span(ratio)}) the time of {name}"
+            found.append((ratio.value, Line(scene.title(item), text, item.index)))
+    return [line for _, line in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _winner(standing: Standing) -> Line:
+    def names(values: Sequence[str]) -> str:
+        listed = ", ".join(phrase(standing.axis, value) for value in values[:MOST_SERIES])
+        return listed + ", …" * (len(values) > MOST_SERIES)
+
+    untimed = f" No time for {names(standing.left_out)}." * bool(standing.left_out)
+    if not standing.ratios:
+        return Line(
+            f"{standing.subject}: no ranking", f"There is no case to compare them all on.{untimed}"
+        )
+    best, *rest = standing.ratios
+    winner = names(standing.leaders)
+    if len(standing.leaders) > 1:
+        winner = f"too close to tell ({winner})"
+    ratios = ", ".join(
+        f"{names([v])} {multiple(standing.ratios[v].value)}" for v in rest[:MOST_SERIES]
+    )
+    ratios += ", …" * (len(rest) > MOST_SERIES)
+    text = f"Time against {names([best])} over {standing.over}: {ratios}.{untimed}"
+    doubts = {
+        f: None for line in standing.lines for f in caveats(line[best].record) if f in _DOUBTFUL
+    }
+    if doubts:
+        text += f" Beware: {names([best])} is flagged {', '.join(doubts)}."
+    return Line(f"{standing.subject}: {winner}", text)
+
+
+def _flags(scene: Scene) -> list[Line]:
+    counts = Counter(flag for item in scene.items for flag in caveats(item.record))
+    flags = sorted(counts, key=lambda flag: (flag not in _DOUBTFUL, -counts[flag]))
+    return [
+        Line(
+            f"{plain(flag)}: {counted(counts[flag], 'case')}", meaning(flag), filter=f"flag={flag}"
+        )
+        for flag in flags
+    ]

@@ -1,0 +1,91 @@
+"""Runs of the shapes that a report must read well with."""
+
+import random
+from dataclasses import replace
+
+from factories import ENVIRONMENT, compared, failed, record, run
+
+from benchfw._results.records import Status, Workload
+
+_SPEEDS = {"pt": 1.0, "pt-compile": 0.62, "tf-graph": 0.85, "tf-xla": 0.64, "numpy": 3.1}
+_FAMILIES = ("normalization", "softmax", "elementwise", "broadcast", "reduction", "pooling")
+_FAMILIES += ("concat", "swish", "attention", "matmul")
+
+
+def three():
+    return run(
+        compared(
+            [
+                record(46_000.0, noise=0.04, flags=("page-faults",), page_fault_share=0.43),
+                record(21_000.0, noise=0.03, seed=1, engine="pt-compile"),
+                record(30_000.0, noise=0.08, seed=2, engine="tf-xla"),
+            ]
+        ),
+        commit="0123456789abcdef0123",
+    )
+
+
+def sweep(
+    benchmark="layernorm", family="normalization", sizes=5, engines=_SPEEDS, rng=None, **changes
+):
+    rng = rng or random.Random(0)
+    own = {engine: _SPEEDS[engine] * rng.uniform(0.7, 1.4) for engine in engines}
+    records = []
+    for step in range(sizes):
+        width = 64 * 4**step
+        sol = 2048 * width
+        flops = sol * (width / 16 if family == "matmul" else 1.0)
+        case = {
+            "benchmark": benchmark,
+            "family": family,
+            "config": (256, width),
+            "parameters": ("N", "W"),
+        }
+        case |= {"workload": Workload(sol, sol * 3 // 2, flops), **changes}
+        us = 8 + max(sol / 22e3, flops / 100e3)
+        flags = ("cache-resident",) if sol < 2**20 else ()
+        records += compared(
+            [
+                failed(Status.TIMEOUT, "no result after 300 s", engine=engine, **case)
+                if engine == "numpy" and family == "matmul" and step == 4
+                else record(
+                    us * speed, noise=0.03, seed=rng.random(), engine=engine, flags=flags, **case
+                )
+                for engine, speed in own.items()
+            ]
+        )
+    return records
+
+
+def many(count=1000, engines=_SPEEDS):
+    rng = random.Random(1)
+    records = []
+    while len(records) < count:
+        number = len(records) // (10 * len(engines))
+        family = _FAMILIES[number % len(_FAMILIES)]
+        for mode in ("fwd", "both"):
+            records += sweep(f"{family}_{number // 10}", family, 5, engines, rng, mode=mode)
+    return run(records[:count], label="nightly")
+
+
+def over_time():
+    """pt slows down in run 3 with a new torch, tf-xla in the last; run 5 is on other hardware."""
+    runs = []
+    for day in range(8):
+        environment = ENVIRONMENT | ({"torch": "2.14.0"} if day >= 3 else {})
+        environment |= {"cpu": "Intel Xeon 8481C", "host": "77aa01be"} if day >= 5 else {}
+        scale = 0.7 if day >= 5 else 1.0
+        records = []
+        for name in ("layernorm", "batchnorm"):
+            case = {"benchmark": name, "environment": environment, "noise": 0.02, "seed": day}
+            times = {
+                "pt": 46e3 * (1.5 if day >= 3 else 1),
+                "tf-xla": 30e3 * (1.4 if day == 7 else 1),
+            }
+            line = [record(us * scale, engine=engine, **case) for engine, us in times.items()]
+            if day == 1:
+                line[1] = replace(line[1], status=Status.CRASHED, time=None, replicates=())
+            records += compared(line)
+        started = f"2026-01-{day + 1:02}T10:00:00+00:00"
+        runs.append(run(records, started=started, commit=f"{day}a3f9c{day}e1b2d4f6a8c0"))
+    return runs

@@ -1,0 +1,229 @@
+import io
+import math
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+from factories import CEILING, ENVIRONMENT, compared, failed, record, run
+from report_samples import many, over_time, sweep, three
+
+from benchfw._core.errors import UsageError
+from benchfw._reports.charts import history, limits, scales
+from benchfw._reports.charts.image import render_image
+from benchfw._reports.charts.main_chart import main_chart
+from benchfw._reports.charts.scene import Scene
+from benchfw._reports.charts.sides import MOST_MARKS, side_by_side
+from benchfw._reports.charts.standings import standings
+from benchfw._reports.comparisons import geometric_means
+from benchfw._results.records import Check, Status, Verdict, Workload
+
+XEON = ENVIRONMENT | {"cpu": "Xeon", "host": "77aa01be"}
+
+
+def scene(*runs):
+    return Scene([(f"run{i}.jsonl", made) for i, made in enumerate(runs)])
+
+
+def marks(chart):
+    return [mark for row in chart.rows for mark in row.marks]
+
+
+def view(made, name):
+    return next(chart for chart in side_by_side(scene(made))[0] if chart.view == name)
+
+
+def test_a_bar_has_the_bandwidths_the_interval_and_the_ceiling():
+    made = record(20_000.0, noise=0.05)
+    (mark,) = marks(view(run([made]), "Bandwidth"))
+    gigabytes = 2**29 / 1e3
+    assert mark.value.value == pytest.approx(gigabytes / made.time.value)
+    assert mark.value.low == pytest.approx(gigabytes / made.time.high)
+    assert mark.value.high == pytest.approx(gigabytes / made.time.low)
+    assert mark.outline == pytest.approx(1.5 * mark.value.value)
+    assert mark.ceiling == 40
+
+
+def test_a_failed_case_has_no_bar_even_if_it_was_timed():
+    made = run([record(), record(1.0, engine="tf", status=Status.MISMATCH)])
+    for chart in side_by_side(scene(made))[0]:
+        assert [(m.name, m.value is None) for m in marks(chart)] == [("pt", False), ("tf", True)]
+        assert marks(chart)[1].text == "mismatch"
+    assert not standings(scene(made))[0].ratios
+
+
+def test_a_view_has_a_time_but_no_bandwidth_and_caveats_are_footnoted():
+    made = run([record(), record(2.0, engine="tf", flags=("view",), check=Check.UNCHECKED)])
+    first, second = side_by_side(scene(made))[0]
+    assert (first.view, first.x.log) == ("Time", True)
+    assert (marks(second)[1].value, marks(second)[1].text) == (None, "no bandwidth [1,2]")
+    assert [note.split(":")[0] for note in second.notes] == ["[1] view", "[2] unchecked"]
+
+
+def test_every_case_of_a_large_run_is_on_one_page_of_bounded_size():
+    pages = [views[0] for views in side_by_side(scene(many(300)))]
+    assert sorted(mark.case for page in pages for mark in marks(page)) == list(range(300))
+    assert max(len(marks(page)) for page in pages) <= MOST_MARKS
+    assert len({page.title for page in pages}) == len(pages)
+
+
+def test_the_compared_axis_is_what_stands_side_by_side():
+    made = run(compared([record(), record(25_000.0, dtype="float16")], axis="dtype"))
+    (row,) = view(made, "Time").rows
+    assert [mark.name for mark in row.marks] == ["float32", "float16"]
+    assert [(s.axis, s.leaders) for s in standings(scene(made))] == [("dtype", ("float16",))]
+
+
+def test_the_ranking_agrees_with_the_table():
+    made = run(sweep())
+    ((standing,), (means,)) = standings(scene(made)), geometric_means(made.records)
+    for engine, ratio in means.ratios.items():
+        assert standing.ratios[engine].value / standing.ratios["pt"].value == pytest.approx(ratio)
+
+
+def test_an_engine_does_not_win_by_failing_the_slow_cases():
+    small = [record(10.0, config=(1,)), record(20.0, config=(1,), engine="tf")]
+    (standing,) = standings(scene(run([*small, record(1e6), failed(engine="tf")])))
+    assert standing.leaders == ("pt",)
+    assert standing.ratios["tf"].value == pytest.approx(2)
+    assert standing.over == "the 1 of 2 cases that all ran"
+
+
+@pytest.mark.parametrize(("us", "noise"), [(101.0, 0.0), (110.0, 0.3)])
+def test_there_is_no_winner_by_a_hair_or_within_noise(us, noise):
+    made = run([record(100.0, noise=noise), record(us, noise=noise, engine="tf")])
+    assert standings(scene(made))[0].leaders == ("pt", "tf")
+
+
+def test_hosts_and_devices_are_not_pooled():
+    def pair(fast, slow, **changes):
+        return [record(10.0, engine=fast, **changes), record(30.0, engine=slow, **changes)]
+
+    records = pair("pt", "tf") + pair("tf", "pt", benchmark="batchnorm", environment=XEON)
+    shown = scene(run(records + pair("tf", "pt", device="cuda:0")))
+    assert {s.subject: s.leaders for s in standings(shown)} == {
+        "normalization on cpu (host 3fa2c81d)": ("pt",),
+        "normalization on cuda:0 (host 3fa2c81d)": ("tf",),
+        "normalization on cpu (host 77aa01be)": ("tf",),
+    }
+    assert len(side_by_side(shown)) == 2
+
+
+def test_engines_from_different_runs_are_shown_but_not_ranked():
+    shown = scene(run([record()], label="then"), run([record(engine="tf")], label="now"))
+    assert [shown.title(item) for item in shown.items] == ["layernorm, tf", "layernorm, pt (then)"]
+    assert not standings(shown)
+    assert "lacks 1 case" in shown.warnings()[0]
+
+
+def test_a_sweep_is_drawn_against_its_own_ceiling():
+    warm, cold = limits.sweeps(scene(run(sweep() + sweep(cache="cold"))))
+    *engines, ceiling = warm.series
+    assert [point.x for point in engines[0].points] == [2**17 * 4**i for i in range(5)]
+    assert all(point.y == pytest.approx(CEILING.at(point.x)) for point in ceiling.points)
+    assert {point.y for point in cold.series[-1].points} == {40}
+    assert not limits.sweeps(scene(run(sweep(sizes=2))))
+
+
+def test_the_lines_of_a_sweep_never_look_alike():
+    records = sweep(engines=["pt"]) + sweep(engines=["pt"], allocator="hugepages")
+    (chart,) = limits.sweeps(scene(run(records)))
+    assert [(s.name, s.style) for s in chart.series if not s.guide] == [
+        ("allocator=system", 0),
+        ("allocator=hugepages", 1),
+    ]
+
+
+def test_the_roofline_bends_where_memory_meets_compute():
+    (chart,) = limits.rooflines(scene(run([record(1000.0, workload=Workload(10**6, 10**6, 2e7))])))
+    (point,), roof = chart.series[0].points, chart.series[1].points
+    assert (point.x, point.y) == pytest.approx((20, 20))
+    assert (roof[1].x, roof[1].y, roof[2].y) == (200 / 40, 200, 200)
+    assert roof[0].y == pytest.approx(40 * roof[0].x)
+    assert not limits.rooflines(scene(three()))
+
+
+def test_history_marks_the_planted_steps_and_no_others():
+    shown = scene(*reversed(over_time()))
+    chart, _ = history.timelines(shown, history.trace(shown))[0]
+    steps = [(s.name, p.x, p.label[0]) for s in chart.series for p in s.points if p and p.label]
+    # Run 5 is 30% faster, but on other hardware.
+    assert steps == [("pt", 3, "▲"), ("tf-xla", 7, "▲")]
+    assert [point and point.x for point in chart.series[0].points] == [0, 1, 2, 3, 4, None, 5, 6, 7]
+    assert 1 not in [point.x for point in chart.series[1].points if point]
+    assert chart.boundaries == ((2.5, "torch 2.13.0 → 2.14.0"), (4.5, "other hardware, …"))
+    assert chart.notes[0] == "tf-xla: crashed in 1a3f9c1e"
+
+
+def test_a_step_is_against_the_last_time_on_the_same_hardware():
+    records = [record(100.0), record(900.0, environment=XEON), failed()]
+    records.append(record(200.0, environment=ENVIRONMENT | {"host": "another"}))
+    (visits,) = history.trace(scene(*(run([each]) for each in records))).values()
+    assert [visit.verdict for visit in visits] == [None, None, None, Verdict.SLOWER]
+    assert visits[-1].ratio.value == pytest.approx(2)
+    assert history.changes(visits[-1].before.record, visits[-1].record) == ["other host"]
+
+
+def test_the_largest_changes_keep_what_broke_and_what_is_sure():
+    old = many(100)
+    slower = replace(record(old.records[70].us * 2), case=old.records[70].case)
+    broken = replace(failed(), case=old.records[90].case)
+    records = [{70: slower, 90: broken}.get(i, each) for i, each in enumerate(old.records)]
+    chart = main_chart(scene(old, run(records)))
+    assert [mark.case for mark in marks(chart)[:2]] == [90, 70]
+    assert marks(chart)[0].text == "now error"
+    assert len(marks(chart)) == MOST_MARKS
+    assert chart.notes[0] == "1 of 100 cases failed."
+
+
+def test_the_main_chart_suits_the_run():
+    assert main_chart(scene(three())).view == "Bandwidth"
+    swept = main_chart(scene(run(sweep(), planned=30)))
+    assert "working set" in swept.x.title
+    assert swept.notes == (
+        "Incomplete: 25 of 30 cases finished.",
+        "Flagged cases: cache-resident (10).",
+    )
+    assert main_chart(scene(many(200))).title == "Time by engine"
+    assert main_chart(scene(many(200, ["pt"]))).title == "Share of the ceiling reached"
+    assert main_chart(scene(*[three()] * 3)).x.title == "run"
+    with pytest.raises(UsageError, match="no case has a time"):
+        main_chart(scene(run([failed()])))
+
+
+@pytest.mark.parametrize("values", [[5.0], [0.99, 1.01], [1, 5.5], [3e-4, 0.02], [0.01, 1e9]])
+def test_an_axis_holds_its_values_and_has_ticks_that_differ(values):
+    for axis in (
+        scales.linear("", values, scales.time),
+        scales.logarithmic("", values, scales.time),
+        scales.logarithmic("", values, scales.times),
+        scales.sizes("", [math.ceil(value * 1000) for value in values]),
+    ):
+        assert 2 <= len(axis.ticks) == len({text for _, text in axis.ticks})
+        assert all(axis.low <= at <= axis.high for at, _ in axis.ticks)
+
+
+@pytest.mark.parametrize("runs", [[three()], [run(sweep())], [many(100)], [three()] * 3])
+def test_each_kind_of_chart_is_a_picture(runs):
+    from matplotlib.image import imread
+
+    pixels = imread(io.BytesIO(render_image(main_chart(scene(*runs)), "png")))
+    blue = (abs(pixels[..., :3] - (0, 0x72 / 255, 0xB2 / 255)) < 0.01).all(axis=-1)
+    assert blue.sum() > 100
+
+
+@pytest.mark.parametrize("sizes", [1, 3])
+def test_names_are_not_formulas_or_markup_in_a_picture(sizes):
+    import matplotlib
+
+    name = "_$\\nonsense{$ <g> 形\x00\udcff"
+    records = [
+        replace(r, case=replace(r.case, engine=name))
+        for r in sweep(name, sizes=sizes, engines=["pt"])
+    ]
+    chart = main_chart(scene(run(records)))
+    with matplotlib.rc_context({"text.usetex": True}):
+        svg = render_image(chart, "svg")
+    assert ElementTree.fromstring(svg).tag.endswith("svg")
+    # Matplotlib keeps each text in a comment beside its outline.
+    assert svg.count(rb"_$\nonsense{$ &lt;g&gt;") >= 3
+    assert svg == render_image(chart, "svg")

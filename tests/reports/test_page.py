@@ -1,0 +1,130 @@
+import json
+import re
+import sys
+from dataclasses import replace
+
+import pytest
+from factories import ENVIRONMENT, compared, failed, record, run
+from report_samples import many, over_time, three
+
+from benchfw._reports.charts import history
+from benchfw._reports.charts.scene import Scene
+from benchfw._reports.charts.standings import standings
+from benchfw._reports.html import summary
+from benchfw._reports.html.page import render_page
+from benchfw._results.records import Run, RunInfo, Status, Workload
+
+
+def scene(*runs):
+    return Scene([("run.jsonl", made) for made in runs])
+
+
+def page(*runs):
+    return render_page(scene(*runs)).decode()
+
+
+def data(html):
+    text = re.search(r'<script type="application/json" id="data">(.*?)</script>', html)[1]
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def cards(*runs):
+    shown = scene(*runs)
+    found = summary.cards(shown, history.trace(shown), standings(shown))
+    return {card.title: [f"{line.subject} | {line.text}" for line in card.lines] for card in found}
+
+
+def test_failures_and_regressions_come_first():
+    old = run([record(100.0), record(100.0, engine="tf")], label="main")
+    newer = ENVIRONMENT | {"torch": "2.14.0"}
+    found = cards(old, run([record(200.0, environment=newer), failed(engine="tf")]))
+    assert list(found)[:2] == ["1 failed", "1 regression"]
+    assert found["1 failed"] == ["layernorm, tf | error: RuntimeError: boom"]
+    assert re.search(
+        r"2\.00.*in main: 100 µs → 200 µs.*torch 2.13.0 → 2.14.0", found["1 regression"][0]
+    )
+
+
+def test_a_step_within_the_drift_between_runs_is_no_regression():
+    runs = run([record(100.0)]), run([record(107.0)])
+    assert not cards(*runs)
+    assert "No case is surely slower than it last was (1 unclear)." in page(*runs)
+
+
+def test_runs_on_different_hardware_do_not_claim_to_have_no_regression():
+    other = run([record(900.0, environment=ENVIRONMENT | {"cpu": "Xeon"})])
+    assert "none can show a regression" in page(run([record(100.0)]), other)
+
+
+def test_a_doubtful_winner_is_called_so():
+    found = cards(run(compared([record(), record(1.0, engine="tf", flags=("above-ceiling",))])))
+    (line,) = found["Fastest engine per family"]
+    assert line.startswith("normalization: tf |") and "tf is flagged above-ceiling" in line
+
+
+def test_a_failed_case_has_no_figure_anywhere():
+    made = run([record(), record(123.0, engine="tf", status=Status.MISMATCH, reason="off")])
+    row = data(page(made))["rows"][1]
+    assert set(row["keys"]) == {None} and "samples" not in row
+    assert "123" not in json.dumps(row)
+
+
+def test_the_home_folder_is_not_in_the_page(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    path = "/home/someone/env/bin/python"
+    records = [record(python=path, notes=(path,)), failed(reason=path, env=(("A", path),))]
+    assert "someone" not in page(run(records, label=path))
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [],
+        [failed(environment={}, machine=None, workload=Workload())],
+        [record(workload=Workload(), machine=None, environment={})],
+        [record(workload=Workload(0, 0, 0.0), count=1, config=(), parameters=())],
+        [record(workload=Workload(8, 8, 1.0), machine=None, replicates=(), parameters=())],
+        [record(config=(float("nan"),), benchmark="", family="", flags=("from-the-future",))],
+        compared([record(), record(engine="tf")])[1:],
+    ],
+)
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_sparse_run_makes_a_page(records, count):
+    assert len(data(page(*[Run(RunInfo(), tuple(records))] * count))["rows"]) == len(records)
+
+
+def test_sections_appear_only_where_there_is_something_to_show():
+    assert set(data(page(three()))["sections"]) == {"sides"}
+    assert set(data(page(many(100)))["sections"]) == {"sides", "overview", "sweeps", "roofline"}
+    assert set(data(page(*over_time()))["sections"]) == {"sides", "change", "history"}
+
+
+def one_comparison(count):
+    records = [record(10.0 + n, count=2, config=(n, 1, 1, 1)) for n in range(count)]
+    return run(compared(records, axis="N"))
+
+
+def own_families(count):
+    return run([record(count=2, benchmark=f"b{n}", family=f"f{n // 2}") for n in range(count)])
+
+
+@pytest.mark.parametrize("make", [many, one_comparison, own_families])
+def test_work_and_size_are_linear_in_the_cases(make):
+    def cost(count):
+        made, calls = make(count), 0
+
+        def tally(*_):
+            nonlocal calls
+            calls += 1
+
+        sys.setprofile(tally)
+        try:
+            html = page(made, replace(made))
+        finally:
+            sys.setprofile(None)
+        return calls, len(html)
+
+    page(three(), three())  # Imports and caches are not the cases' work.
+    small, middle, large = map(cost, (100, 200, 400))
+    for a, b, c in zip(small, middle, large, strict=True):
+        assert c - b < 2.2 * (b - a)
