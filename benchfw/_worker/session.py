@@ -177,6 +177,10 @@ class Session:
     def match_values(self, path: str) -> None:
         peers.match(self.prepared, path)
 
+    def apply(self, function: Callable[..., object], *arguments: object) -> object:
+        """For requests that are no part of measuring, such as `benchfw.evaluate`."""
+        return function(self, *arguments)
+
     def warm_up(self, rough_us: float, least_block: int) -> int:
         """Returns the calls in a block."""
         prepared, flush = self.prepared, None
