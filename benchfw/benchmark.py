@@ -244,10 +244,11 @@ def _validated_name(cls: type[Benchmark]) -> str:
     if cls.__abstractmethods__:
         hooks = ", ".join(f"{hook}()" for hook in sorted(cls.__abstractmethods__))
         raise _errors.UsageError(f"{cls.__name__} must define {hooks}")
-    for hook in (cls.module, cls.default_configs):
-        if any(p.default is p.empty for p in inspect.signature(hook).parameters.values()):
+    for hook in ("module", "default_configs"):
+        parameters = inspect.signature(getattr(cls, hook)).parameters.values()
+        if any(p.default is p.empty for p in parameters):
             raise _errors.UsageError(
-                f"{cls.__name__}.{hook.__name__} must be a @staticmethod or a @classmethod "
+                f"{cls.__name__}.{hook} must be a @staticmethod or a @classmethod "
                 "without arguments"
             )
     name = cls.module()

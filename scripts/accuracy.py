@@ -63,7 +63,9 @@ def compare(engine: str, targets_us: list[float], pairs: int) -> None:
             return float(server.stdout.readline())
 
         def reported(n: int) -> float:
-            (group,) = plan(catalogue, Request(["sine"], [engine], ["fwd"], configs=[[n]]))
+            (group,) = plan(
+                catalogue, Request(["sine"], engines=[engine], modes=["fwd"], configs=[[n]])
+            )
             (record,) = host.run(group)
             assert record.us, record.reason
             return record.us

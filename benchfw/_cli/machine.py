@@ -31,7 +31,7 @@ def _size(count: int) -> str:
 
 def main(args: argparse.Namespace) -> int:
     threads = [] if args.threads is None else [args.threads]
-    request = Request(["copy"], [args.engine], devices=[args.device], threads=threads)
+    request = Request(names=["copy"], engines=[args.engine], devices=[args.device], threads=threads)
     task = plan(open_catalogue([], notice), request)[0].tasks[0]
     environment = host_environment() | {"python": platform.python_version()}
     for package in FRAMEWORKS:

@@ -112,12 +112,14 @@ def audit(prepared: Prepared, before: Sequence[int], slow: bool) -> Audit:
     """Raises `Mismatch` if the call does not compute. `slow` spares calls that take seconds."""
     framework, feed = prepared.framework, prepared.feeds[0]
     flags, notes = [], []
+    # Changes can cancel, as two negations do, so one call is watched on its own as well.
+    lately = before if slow else checksums(feed)
     start = time.perf_counter()
     outputs, gradients = prepared.split(prepared.finish(prepared.calls[0]))
     call_us = (time.perf_counter() - start) * 1e6
     gradients = [g for g in gradients if g is not None]
 
-    changed = [old != new for old, new in zip(before, checksums(feed), strict=True)]
+    changed = [len(set(sums)) > 1 for sums in zip(before, lately, checksums(feed), strict=True)]
     if any(changed):
         flags.append("mutates-inputs")
     spans = [framework.span(x) for x in [*feed.inputs, *feed.cotangents]]

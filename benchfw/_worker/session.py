@@ -122,9 +122,8 @@ class Session:
         program, memory = self.program, self.job.memory or 2**63
         smaller = None
         costly = program.backward and program.elements > sizing.MOST_FOR_GRADIENTS
-        if (costly or 2 * program.elements * sizing.BYTES_FOR_VALUES > memory) and (
-            shrunk := sizing.shrunk(program)
-        ):
+        costly |= 2 * program.elements * sizing.BYTES_FOR_VALUES > memory
+        if costly and (shrunk := sizing.shrunk(program)):
             try:
                 smaller = self._check_at(shrunk)
             except (Mismatch, Unsupported):

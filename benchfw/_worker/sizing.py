@@ -27,4 +27,4 @@ def shrunk(program: Program) -> Program | None:
             smaller = program.at(config)
         except Exception:  # Not every config is a valid one.
             return None
-    return smaller if smaller.elements <= MOST_FOR_GRADIENTS else None
+    return smaller if smaller is not program and smaller.elements <= MOST_FOR_GRADIENTS else None

@@ -1,0 +1,125 @@
+"""Coverage, false alarms and power, on seeded synthetic samples, under the real stopping rule."""
+
+import math
+import random
+
+import pytest
+
+from benchfw._results.records import Estimate, Replicate
+from benchfw._results.statistics import estimate_ratio, estimate_time, verdict
+from benchfw._results.stopping import StoppingRule
+
+#: Each process's bias, the machine's drift from block to block, and the share of wild values.
+MACHINES = {
+    "quiet": (0.005, 0.0, 0.0),
+    "biased": (0.02, 0.0, 0.0),
+    "drifting": (0.02, 0.03, 0.0),
+    "outliers": (0.02, 0.0, 0.05),
+    "everything": (0.02, 0.03, 0.05),
+    "hopeless": (0.10, 0.03, 0.10),
+}
+
+
+def rounds(seed, machine, times):
+    """Yields each round's replicates, one for each true time."""
+    bias, drift, wild = MACHINES[machine]
+    draw, level = random.Random(seed), 0.0
+
+    def outlier():
+        return draw.uniform(0.1, 1.0) * (draw.random() < wild)
+
+    for round in range(10_000):
+        biases = [draw.gauss(0, bias) + outlier() / 2 for _ in times]
+        blocks = []
+        for _ in range(6):
+            level += draw.gauss(0, drift)
+            noise = [b + level + draw.gauss(0, 0.01) + outlier() for b in biases]
+            blocks.append([t * math.exp(n) for t, n in zip(times, noise, strict=True)])
+        yield [Replicate(round, 1, samples) for samples in zip(*blocks, strict=True)]
+
+
+def compare(seed, machine, ratio, comparisons=1):
+    """As a run does, where a round takes each side 0.12 s."""
+    rule, baseline, side = StoppingRule(None, 0.03, comparisons), [], []
+    for first, second in rounds(seed, machine, [100, 100 * ratio]):
+        baseline.append(first)
+        side.append(second)
+        if len(side) >= rule.least_rounds(100) and rule.ratio_is_known(
+            side, baseline, 0.12 * len(side)
+        ):
+            return estimate_ratio(side, baseline, comparisons)
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_stopping_early_keeps_coverage_and_false_alarms(machine):
+    found = [compare(seed, machine, 1.0) for seed in range(400)]
+    verdicts = [verdict(ratio, 0.03) for ratio in found]
+    assert sum(ratio.low <= 1 <= ratio.high for ratio in found) >= 380
+    assert sum(v in ("faster", "slower") for v in verdicts) <= (12 if machine == "hopeless" else 4)
+    if machine == "hopeless":
+        assert verdicts.count("unclear") >= 380
+    elif machine in ("quiet", "biased", "drifting"):
+        assert verdicts.count("same") >= 280
+
+
+@pytest.mark.parametrize("machine", [name for name in MACHINES if name != "hopeless"])
+@pytest.mark.parametrize(("ratio", "expected"), [(1.1, "slower"), (1 / 1.1, "faster")])
+def test_a_tenth_is_found(machine, ratio, expected):
+    found = [compare(seed, machine, ratio) for seed in range(100)]
+    assert sum(verdict(estimate, 0.03) == expected for estimate in found) >= 90
+    assert sum(estimate.low <= ratio <= estimate.high for estimate in found) >= 93
+
+
+def test_a_table_of_many_rows_has_no_more_false_alarms_than_one_row():
+    tables = [
+        [compare((20 * table + row), "hopeless", 1.0, 20) for row in range(20)]
+        for table in range(40)
+    ]
+    alarmed = [any(verdict(r, 0.03) in ("faster", "slower") for r in table) for table in tables]
+    assert sum(alarmed) <= 2
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5, 10, 20])
+@pytest.mark.parametrize("machine", ["quiet", "biased", "outliers"])
+def test_a_time_s_interval_covers_the_truth(machine, count):
+    covered = 0
+    for seed in range(300):
+        source = rounds(seed, machine, [100])
+        time = estimate_time([next(source)[0] for _ in range(count)])
+        covered += time.low <= 100 <= time.high
+    assert covered >= 273  # 95%, less three standard errors
+
+
+def test_many_samples_of_one_process_do_not_narrow_the_interval():
+    time = estimate_time([Replicate(0, 1, (100.0,) * 1000)])
+    assert time.value == pytest.approx(100)
+    assert time.high > 140
+
+
+def test_slow_cases_get_few_rounds_and_still_show_a_doubling():
+    assert StoppingRule(None, 0.03).least_rounds(10e6) == 2
+    source = rounds(0, "biased", [10e6, 20e6])
+    baseline, side = zip(next(source), next(source), strict=True)
+    ratio = estimate_ratio(side, baseline)
+    assert verdict(ratio, 0.03) == "slower"
+    assert ratio.high / ratio.low > 1.5
+
+
+def test_only_rounds_that_both_sides_ran_are_compared():
+    baseline = [Replicate(0, 1, (1.0,)), Replicate(1, 1, (10.0,))]
+    assert estimate_ratio([Replicate(1, 1, (20.0,))], baseline).value == pytest.approx(2)
+    assert estimate_ratio([Replicate(2, 1, (20.0,))], baseline) is None
+
+
+@pytest.mark.parametrize(
+    ("ratio", "expected"),
+    [
+        ((1.10, 1.05, 1.15), "slower"),
+        ((0.90, 0.85, 0.95), "faster"),
+        ((1.01, 1.005, 1.015), "same"),
+        ((1.02, 1.001, 1.04), "unclear"),
+        ((1.50, 0.90, 2.50), "unclear"),
+    ],
+)
+def test_verdicts(ratio, expected):
+    assert verdict(Estimate(*ratio), 0.03) == expected
