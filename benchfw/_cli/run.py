@@ -11,6 +11,7 @@ from benchfw._cli import arguments
 from benchfw._cli.console import notice
 from benchfw._core.version import VERSION
 from benchfw._run.catalogue import open_catalogue, read_source
+from benchfw._run.request import find_python
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +34,9 @@ def main(args: argparse.Namespace) -> int:
     request = arguments.with_tensorexpr(arguments.request_from(args, args.names), args)
     settings = arguments.settings_from(args)
     sources = [read_source(path) for path in args.load]
-    catalogue = open_catalogue(sources, notice, settings.timeout, settings.verbose)
+    # A file is read where its imports exist.
+    python = find_python(request.pythons[0]) if request.pythons else None
+    catalogue = open_catalogue(sources, notice, settings.timeout, settings.verbose, python)
     if request.fuser and not {"pt-script", "all"} & set(request.engines):
         flags = ", ".join(f"--{flag}" for flag in request.fuser)
         notice(f"{flags}: no effect without TorchScript; add --jit-mode=trace")

@@ -31,7 +31,7 @@ _CEILING_SECONDS = 300.0
 
 
 def available_memory() -> int:
-    return min(psutil.virtual_memory().available, machine.memory_limit() or 2**63)
+    return min(psutil.virtual_memory().available, machine.memory_headroom())
 
 
 @cache

@@ -23,7 +23,7 @@ def _signature(cls: type[Benchmark]) -> tuple[list[inspect.Parameter], bool]:
     for base in cls.__mro__:
         if base is Benchmark:
             break
-        if "__init__" in vars(base):
+        if "__init__" in vars(base) and issubclass(base, Benchmark):
             parameters = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
             named = [p for p in parameters if p.kind in positional]
             variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
@@ -87,6 +87,7 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
         framework=natives.framework_needed(cls) if source else cls.framework,
         digest=_digest(cls, source),
         source=source,
+        rivals=getattr(cls, "_rivals", None),
     )
 
 

@@ -44,6 +44,8 @@ class BenchmarkInfo:
     #: A digest of its source code.
     digest: str
     source: Source | None = None
+    #: Functions with the same value here take the same inputs, and are compared by default.
+    rivals: str | None = None
 
 
 @dataclass(frozen=True)

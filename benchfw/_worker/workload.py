@@ -9,8 +9,9 @@ from benchfw._results.records import Workload
 from benchfw._worker.prepared import Feed, Prepared
 from benchfw._worker.program import Program
 
-#: A declared SOL within this factor of the derived one is taken as it is.
-_NEAR = 1.2
+#: A declared SOL within the first factor of the derived one stands. Beyond that the derived one is
+#: used, and beyond the second the row is flagged.
+_EQUAL, _NEAR = 1.03, 1.2
 
 
 def declared(program: Program) -> Mapping[str, float | None]:
@@ -71,14 +72,17 @@ def _one(prepared: Prepared, feed: Feed) -> tuple[float, float, str | None] | No
     indexes = any(spec.dtype.startswith("int") for spec in feed.program.specs)
     # A gather reads only part of its table, and only its author knows how much.
     partial = indexes and sum(output.nbytes for output in feed.types) <= sol < derived
-    if 1 / _NEAR <= ratio <= _NEAR or partial:
+    if 1 / _EQUAL <= ratio <= _EQUAL or partial:
         return sol, algorithmic, None
+    corrected = max(algorithmic / ratio if ratio else 0, derived)
+    if 1 / _NEAR <= ratio <= _NEAR:
+        return derived, corrected, None
     cause = _likely_cause(ratio, feed.program.benchmark.dtype_to_bytes())
     note = (
         f"memory_workload declares {ratio:.2g} times the SOL bytes that the inputs and outputs "
         f"imply, and is corrected: it probably {cause}"
     )
-    return derived, max(algorithmic / ratio if ratio else 0, derived), note
+    return derived, corrected, note
 
 
 def workload(prepared: Prepared) -> tuple[Workload, str | None]:
