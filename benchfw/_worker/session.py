@@ -4,6 +4,7 @@ import importlib
 import os
 import platform
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
