@@ -1,1 +1,29 @@
 """The JAX engine."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from benchfw._core.specs import Tensor
+from benchfw.engines._engine import Engine, register_engine
+
+
+@register_engine
+class JaxJit(Engine):
+    name = "jax"
+    framework = "jax"
+
+    def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
+        import jax
+
+        if jax.config.jax_disable_jit:
+            raise RuntimeError("JAX_DISABLE_JIT is set, so jax.jit would run eagerly; unset it")
+        return jax.jit(function)
+
+    def _compilations(self, compiled: Any) -> int | None:
+        return compiled._cache_size()
+
+    def _graph(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
+        return str(compiled.trace(*arguments).jaxpr)
+
+    def _kernel(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
+        return compiled.lower(*arguments).compile().as_text()

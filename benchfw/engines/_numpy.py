@@ -9,6 +9,7 @@ from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine
 from benchfw.engines._framework import Array, Bound, Framework, Setup, Step, flatten
+from benchfw.engines._numpy_layers import formula
 from benchfw.engines._numpy_ops import NumPyOps, ReferenceOps, numpy_dtype, reseed
 
 
@@ -60,6 +61,8 @@ class NumPy(Framework):
         return Step(lambda inputs, _: partial(compiled, *inputs), compiled, inputs)
 
     def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
+        if spec.kind == "addons_instance_norm":
+            raise Unsupported("tensorflow-addons runs on the TensorFlow engines only")
         raise Unsupported("NumPy has no layer objects")
 
 
@@ -70,3 +73,6 @@ class Reference(NumPy):
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
         return np.array(values, np.float64 if spec.is_float else spec.dtype)
+
+    def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
+        return formula(spec, weights)

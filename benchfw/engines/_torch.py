@@ -1,16 +1,22 @@
 """PyTorch's tensors, gradients and devices."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
+from benchfw.engines import _torch_layers
 from benchfw.engines._engine import Engine
 from benchfw.engines._framework import Array, Bound, Call, Framework, Setup, Step, flatten
+from benchfw.engines._profilers import profile_torch
 from benchfw.engines._torch_ops import TorchOps, torch_dtype
+
+_NO_KERNEL = re.compile(r""""(\w+)" not implemented for '(\w+)'""")
 
 
 class Torch(Framework):
@@ -80,7 +86,20 @@ class Torch(Framework):
         return weight.requires_grad
 
     def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
-        raise Unsupported(f"torch.nn has no {spec.kind}")
+        return _torch_layers.build(spec, weights, self.device, torch_dtype(self.setup.dtype))
+
+    def translate(self, error: Exception) -> Exception:
+        if type(error).__name__ == "FailOnRecompileLimitHit":
+            return RuntimeError(
+                f"torch.compile reached its recompile limit ({torch._dynamo.config.recompile_limit}"
+                "), after which it would run eagerly; for changing shapes, try --opt dynamic=on"
+            )
+        if isinstance(error, NotImplementedError) and (found := _NO_KERNEL.match(str(error))):
+            return Unsupported(f"PyTorch has no {found[1]} kernel for {found[2]}")
+        return error
+
+    def profile(self, run: Call, trace: Path) -> Sequence[tuple[str, float]]:
+        return profile_torch(run, trace, self.on_gpu)
 
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
         return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]

@@ -1,0 +1,39 @@
+"""`torch.compile`, held to compiling the whole function or failing."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._inductor.compile_fx
+from torch._inductor.graph import GraphLowering
+
+from benchfw._core.specs import Tensor
+
+
+class Inductor:
+    """The default backend, keeping each graph that it is given and the code that it generates."""
+
+    def __init__(self) -> None:
+        self.graphs: list[Any] = []
+        self.code: list[str] = []
+
+    def __call__(self, graph: Any, inputs: Sequence[Tensor]) -> Callable[..., Any]:
+        self.graphs.append(graph)
+        return torch._inductor.compile_fx.compile_fx(graph, inputs)
+
+    def compile(self, function: Callable[..., Any], dynamic: bool | None) -> Callable[..., Any]:
+        if torch._dynamo.config.disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+            raise RuntimeError(
+                "TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE is set, so torch.compile would run "
+                "eagerly; unset it"
+            )
+        # Every benchmark enters through one code object. Dynamo would take this one's shapes for
+        # changes of the last one's, and compile for dynamic shapes.
+        torch._dynamo.reset()
+        torch._dynamo.config.suppress_errors = False
+        # A pool of compile workers would outlive the compilation, and run beside the timing.
+        torch._inductor.config.compile_threads = 1
+        GraphLowering.save_output_code = self.code.append
+        return torch.compile(function, backend=self, fullgraph=True, dynamic=dynamic)
