@@ -19,6 +19,8 @@ def check_destination(path: str, inputs: Iterable[str]) -> None:
                 raise UsageError(f"--to {path} would overwrite the run {source}; name another file")
     if os.path.isdir(path):
         raise UsageError(f"cannot write {path}: it is a folder")
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise UsageError(f"cannot write {path}: it is read-only")
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
         raise UsageError(f"cannot write {path}: there is no folder {folder}")
 

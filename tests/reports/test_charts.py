@@ -73,6 +73,11 @@ def test_the_compared_axis_is_what_stands_side_by_side():
     assert [(s.axis, s.leaders) for s in standings(scene(made))] == [("dtype", ("float16",))]
 
 
+def test_time_comes_first_where_more_bandwidth_would_not_mean_faster():
+    half = record(30_000.0, dtype="float16", workload=Workload(2**28, 2**28))
+    assert main_chart(scene(run(compared([record(), half], axis="dtype")))).view == "Time"
+
+
 def test_the_ranking_agrees_with_the_table():
     made = run(sweep())
     ((standing,), (means,)) = standings(scene(made)), geometric_means(made.records)
@@ -161,6 +166,14 @@ def test_a_step_is_against_the_last_time_on_the_same_hardware():
     assert [visit.verdict for visit in visits] == [None, None, None, Verdict.SLOWER]
     assert visits[-1].ratio.value == pytest.approx(2)
     assert history.changes(visits[-1].before.record, visits[-1].record) == ["other host"]
+
+
+def test_what_a_failed_case_does_not_know_is_no_change():
+    early = failed(environment={"host": ENVIRONMENT["host"]}, source=None)
+    newer = record(environment=ENVIRONMENT | {"torch": "2.14.0"})
+    (visits,) = history.trace(scene(run([record()]), run([early]), run([newer]))).values()
+    assert history.changes_by_run([visits]) == {2: ["torch 2.13.0 → 2.14.0"]}
+    assert visits[1].before is visits[0]
 
 
 def test_the_largest_changes_keep_what_broke_and_what_is_sure():

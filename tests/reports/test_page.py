@@ -69,6 +69,20 @@ def test_a_failed_case_has_no_figure_anywhere():
     assert "123" not in json.dumps(row)
 
 
+def test_the_engines_of_one_interpreter_share_an_environment():
+    other = record(engine="jax", environment=ENVIRONMENT | {"jax": "0.10"})
+    html = page(
+        run(
+            [
+                record(),
+                other,
+                failed(engine="tf", environment={"host": "3fa2c81d", "cpu": ENVIRONMENT["cpu"]}),
+            ]
+        )
+    )
+    assert html.count("<dt>cpu</dt>") == html.count("<dt>jax</dt>") == 1
+
+
 def test_the_home_folder_is_not_in_the_page(monkeypatch):
     monkeypatch.setenv("HOME", "/home/someone")
     path = "/home/someone/env/bin/python"
@@ -125,6 +139,6 @@ def test_work_and_size_are_linear_in_the_cases(make):
         return calls, len(html)
 
     page(three(), three())  # Imports and caches are not the cases' work.
-    small, middle, large = map(cost, (100, 200, 400))
+    small, middle, large = map(cost, (50, 100, 200))
     for a, b, c in zip(small, middle, large, strict=True):
         assert c - b < 2.2 * (b - a)

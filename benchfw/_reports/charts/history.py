@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from benchfw._reports.axes import phrase
 from benchfw._reports.charts import scales
@@ -51,10 +50,13 @@ def _kind(record: Record) -> tuple[str | None, ...]:
 
 def trace(scene: Scene) -> History:
     history: dict[str, list[Visit]] = {}
+    # By case and hardware; and by case alone for a failure, which may not know its hardware.
     timed: dict[tuple[str, object], Visit] = {}
     for index, run in enumerate(scene.runs):
         earlier = {
-            r.case.key: visit for r in run.records if (visit := timed.get((r.case.key, _kind(r))))
+            record.case.key: visit
+            for record in run.records
+            if (visit := timed.get((record.case.key, record.time and _kind(record))))
         }
         old = replace(run, records=tuple(visit.record for visit in earlier.values()))
         changes = compare_runs(old, run, scene.least_effect).changes if earlier else ()
@@ -64,7 +66,7 @@ def trace(scene: Scene) -> History:
             visit = Visit(index, record, earlier.get(key), *judged.get(key, (None, None)))
             history.setdefault(key, []).append(visit)
             if record.time:
-                timed[key, _kind(record)] = visit
+                timed[key, _kind(record)] = timed[key, None] = visit
     return history
 
 
@@ -73,17 +75,14 @@ def latest(history: History, item: Item) -> Visit:
 
 
 def changes(old: Record, new: Record) -> list[str]:
-    """What else differs between two results of one case."""
+    """What else differs between two results of one case.
+
+    A case that failed early knows little of its environment, so an absent fact is no change.
+    """
     before, after = old.environment, new.environment
-    if not (before and after):
-        return []
-    names = [name for name in {**before, **after} if before.get(name) != after.get(name)]
-    said = [
-        f"{name} {before.get(name, 'none')} → {after.get(name, 'none')}"
-        for name in names
-        if name != "host"
-    ]
-    if _kind(old) != _kind(new):
+    names = [name for name in after if before.get(name, after[name]) != after[name]]
+    said = [f"{name} {before[name]} → {after[name]}" for name in names if name != "host"]
+    if any(name in _HARDWARE for name in names):
         said.insert(0, "other hardware")
     elif "host" in names:
         said.append("other host")
@@ -93,10 +92,12 @@ def changes(old: Record, new: Record) -> list[str]:
 
 
 def _changes(visits: Sequence[Visit]) -> Iterator[tuple[int, list[str]]]:
-    known = [visit for visit in visits if visit.record.environment]
-    for old, new in pairwise(known):
-        if said := changes(old.record, new.record):
-            yield new.run, said
+    known = visits[0].record
+    for visit in visits[1:]:
+        if said := changes(known, visit.record):
+            yield visit.run, said
+        environment = {**known.environment, **visit.record.environment}
+        known = replace(known, environment=environment, source=visit.record.source or known.source)
 
 
 def changes_by_run(lines: Sequence[Sequence[Visit]]) -> dict[int, list[str]]:

@@ -36,16 +36,11 @@ def _choose(scene: Scene) -> Chart:
     if not pages:
         raise UsageError("nothing to draw: no case has a time; see why with `benchfw report RUN`")
     sweeps = limits.sweeps(scene)
-    # A sweep is the main chart only if it leaves nothing out.
-    lines = [series for series in sweeps[0].series if not series.guide] if len(sweeps) == 1 else []
-    timed = [item.record for item in scene.items if item.record.time]
-    about_memory = all(not record.limit or record.limit[0] == "memory" for record in timed)
-    if (
-        about_memory
-        and len(lines) <= MOST_SERIES
-        and sum(len(s.points) for s in lines) == len(timed)
-    ):
-        return sweeps[0]
+    if len(sweeps) == 1 and sides.about_bandwidth(sides.compared_lines(scene.items)):
+        drawn = [len(series.points) for series in sweeps[0].series if not series.guide]
+        # A sweep is the main chart only if it leaves nothing out.
+        if len(drawn) <= MOST_SERIES and sum(drawn) == sum(bool(i.record.us) for i in scene.items):
+            return sweeps[0]
     if len(pages) == 1:
         return pages[0][0]
     return standings.overview(scene, standings.standings(scene))[0]

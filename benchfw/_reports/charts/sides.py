@@ -102,9 +102,8 @@ class _Page:
         if not rates:
             return (time,)
         bandwidth = self._bandwidth()
-        about_memory = all(r.sol and (not r.limit or r.limit[0] == "memory") for r in self.timed)
         visible = max(rates) > bandwidth.x.high / 10
-        return (bandwidth, time) if about_memory and visible else (time, bandwidth)
+        return (bandwidth, time) if visible and about_bandwidth(self.lines) else (time, bandwidth)
 
     def _time(self) -> RowChart:
         ends = [end for r in self.timed if r.time for end in (r.time.low, r.time.high)]
@@ -165,6 +164,16 @@ class _Page:
             notes.insert(0, f"{scales.TIMES} is the time over the baseline's time.")
         subtitle = self.scene.subtitle(self.items, self.title)
         return RowChart(self.title, subtitle, view, axis, tuple(rows), notes=tuple(notes))
+
+
+def about_bandwidth(lines: Sequence[_Line]) -> bool:
+    """Whether memory bounds every case, and more GB/s within a comparison means less time."""
+    timed = [[item.record for item in line if item.record.time] for line in lines]
+    return all(
+        len({record.workload.sol for record in records}) <= 1
+        and all(r.sol and (not r.limit or r.limit[0] == "memory") for r in records)
+        for records in timed
+    )
 
 
 def bandwidth(record: Record) -> Estimate | None:

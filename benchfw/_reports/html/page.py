@@ -12,7 +12,7 @@ from benchfw._reports.charts.scene import Scene, dotted, grouped
 from benchfw._reports.escape import plain
 from benchfw._reports.html import cases, summary
 from benchfw._reports.numbers import counted
-from benchfw._results.records import Record, Run
+from benchfw._results.records import Run
 
 
 def render_page(scene: Scene) -> bytes:
@@ -97,27 +97,25 @@ def _subtitle(scene: Scene) -> str:
 
 
 def _environments(scene: Scene) -> list[tuple[str, list[tuple[str, str]]]]:
+    """A card for each host and interpreter. A record knows only its own engine's packages."""
     cards = []
     for place, records in scene.hosts.items():
-        known = [record for record in records if record.environment]
-        alike = grouped(known, lambda record: tuple(record.environment.items())) or [records]
-        for group in alike:
-            name = dotted(scene.places[place], _python(group), counted(len(group), "case"))
-            facts = [*group[0].environment.items()]
-            facts += [
-                ("ceiling", line.removeprefix("Ceiling").lstrip(": "))
-                for line in captions.ceiling_lines(group)
-            ]
+        for group in grouped(records, lambda record: record.case.python):
+            values = grouped(
+                {fact: None for r in group for fact in r.environment.items()}, lambda f: f[0]
+            )
+            facts = [(alike[0][0], " or ".join(value for _, value in alike)) for alike in values]
+            ceilings = (line.removeprefix("Ceiling") for line in captions.ceiling_lines(group))
+            facts += [("ceiling", line.lstrip(": ")) for line in ceilings]
             facts += [("check", line) for line in captions.check_lines(group)]
             if (info := scene.runs[place[0]].info).started:
                 facts.append(("seed", str(info.seed)))
+            python = group[0].case.python
+            name = dotted(
+                scene.places[place], python and plain(python), counted(len(group), "case")
+            )
             cards.append((name, [(plain(k), plain(v)) for k, v in facts]))
     return cards
-
-
-def _python(records: Sequence[Record]) -> str:
-    paths = {record.case.python: None for record in records if record.case.python}
-    return plain(", ".join(f"python={path}" for path in paths))
 
 
 def _runs(scene: Scene, visits: history.History) -> list[list[str]]:

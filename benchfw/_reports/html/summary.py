@@ -52,7 +52,7 @@ def cards(scene: Scene, history: History, ranked: Sequence[Standing]) -> list[Ca
         Card(f"{len(failed):,} failed", _reasons(scene, failed), True, "status=failed"),
         Card(counted(len(regressed), "regression"), regressed, True, "change=slower"),
         *(
-            Card(f"Fastest {axis} per family", [_winner(s) for s in ranked if s.axis == axis])
+            Card(_fastest(scene, axis), [_winner(s) for s in ranked if s.axis == axis])
             for axis in axes
         ),
         Card(f"{len(behind):,} slower than the baseline", behind, False, "verdict=slower"),
@@ -115,6 +115,11 @@ def _behind_baseline(scene: Scene) -> list[Line]:
     return [line for _, line in sorted(found, key=lambda pair: -pair[0])]
 
 
+def _fastest(scene: Scene, axis: str) -> str:
+    expressions = axis == "benchmark" and all(item.family == "expr" for item in scene.items)
+    return "Fastest expression" if expressions else f"Fastest {axis} per family"
+
+
 def _winner(standing: Standing) -> Line:
     def names(values: Sequence[str]) -> str:
         listed = ", ".join(phrase(standing.axis, value) for value in values[:MOST_SERIES])
@@ -129,10 +134,10 @@ def _winner(standing: Standing) -> Line:
     winner = names(standing.leaders)
     if len(standing.leaders) > 1:
         winner = f"too close to tell ({winner})"
-    ratios = ", ".join(
+    ratios = "; ".join(
         f"{names([v])} {multiple(standing.ratios[v].value)}" for v in rest[:MOST_SERIES]
     )
-    ratios += ", …" * (len(rest) > MOST_SERIES)
+    ratios += "; …" * (len(rest) > MOST_SERIES)
     text = f"Time against {names([best])} over {standing.over}: {ratios}.{untimed}"
     doubts = {
         f: None for line in standing.lines for f in caveats(line[best].record) if f in _DOUBTFUL
