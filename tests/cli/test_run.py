@@ -127,7 +127,7 @@ def test_pytorch_s_methods_are_a_skip_elsewhere_but_a_typo_is_an_error(tmp_path)
     assert rows["methods"]["status"] == "skipped"
     assert "PyTorch" in rows["methods"]["reason"]
     assert rows["typo"]["status"] == "error"
-    assert rows["typo"]["reason"].startswith("faults.py:55: AttributeError")
+    assert rows["typo"]["reason"].startswith("faults.py:52: AttributeError")
 
 
 def test_a_figure_beyond_the_ceiling_is_flagged_and_explained(tmp_path):
