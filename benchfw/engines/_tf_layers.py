@@ -44,6 +44,8 @@ def build(
     keras: Any, spec: LayerSpec, weights: Mapping[str, Array], dtype: str
 ) -> Callable[..., Tensor]:
     """The layer that `spec` describes. `weights` are in Keras's order."""
+    if spec.kind.endswith("_norm") and dtype in ("float16", "bfloat16"):
+        dtype = f"mixed_{dtype}"  # Without it, tf_keras normalises in half precision.
     layer = _constructor(keras, spec.kind, spec.arguments)(dtype=dtype)
     layer.build(tf.TensorShape(spec.arguments["shape"]))
     pairs = zip(weights.values(), layer.weights, strict=True)
@@ -96,7 +98,10 @@ def _import_addons() -> Any:
     _require("tf_keras")
     # TensorFlow read the variable when it was imported, so its effect is repeated here.
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    tf.keras = importlib.import_module("tf_keras.api._v2.keras")
+    api = "tf_keras.api._v2.keras"
+    tf.keras = importlib.import_module(api)
+    for name in [name for name in sys.modules if name.startswith(api)]:
+        sys.modules["tensorflow.keras" + name.removeprefix(api)] = sys.modules[name]
     sys.modules["keras.src.engine"] = importlib.import_module("tf_keras.src.engine")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Its end of life, and the TensorFlow that it expects.
