@@ -2,6 +2,8 @@
 
 import difflib
 import os
+import shutil
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -32,8 +34,17 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
 
 
 def install_hint(extra: str) -> str:
-    """The command that installs one of benchfw's extras."""
-    return f'in a benchfw checkout, run: pip install ".[{extra}]"'
+    """The command that installs one of benchfw's extras into this interpreter."""
+    # Only where pip finds benchfw installed does its name mean this project, which no index has.
+    if (_PACKAGE.parent / "setup.cfg").is_file():
+        return f'run: {_pip()} install -e "{_PACKAGE.parent}[{extra}]"'
+    return f'run: {_pip()} install "benchfw[{extra}]"'
+
+
+def _pip() -> str:
+    if os.path.dirname(shutil.which("pip") or "") == os.path.dirname(sys.executable):
+        return "pip"
+    return f'"{sys.executable}" -m pip' if " " in sys.executable else f"{sys.executable} -m pip"
 
 
 def is_users_file(filename: str) -> bool:

@@ -63,14 +63,30 @@ def cores() -> int:
     return count
 
 
+def _memory_limits() -> list[tuple[Path, int]]:
+    return [
+        (folder, int(text))
+        for folder in _cgroup_folders("memory")
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes")
+        # Version 1 spells "no limit" as a huge number.
+        if (text := _read(folder / name)).isdigit() and int(text) < 2**62
+    ]
+
+
 def memory_limit() -> int | None:
     """The least of the cgroups' limits in bytes, if there is one."""
-    texts = [
-        _read(folder / name)
-        for folder in _cgroup_folders("memory")
-        for name in ("memory.max", "memory.limit_in_bytes")
-    ]
-    return min((int(text) for text in texts if text.isdigit()), default=None)
+    return min((limit for _, limit in _memory_limits()), default=None)
+
+
+def memory_headroom() -> int:
+    """The bytes that the cgroups' limits still leave. The page cache gives way, so it is free."""
+
+    def held(folder: Path) -> int:
+        stat = dict(re.findall(r"^(\w+) (\d+)$", _read(folder / "memory.stat"), re.MULTILINE))
+        keys = ("total_rss", "total_shmem") if "total_rss" in stat else ("anon", "shmem")
+        return sum(int(stat.get(key, 0)) for key in keys)
+
+    return min((max(limit - held(folder), 0) for folder, limit in _memory_limits()), default=2**63)
 
 
 def cache_bytes() -> int:
@@ -107,6 +123,11 @@ def host_digest() -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:8]
 
 
+def boot_id() -> str:
+    """Shared by all containers on one running Linux kernel; empty elsewhere."""
+    return _read(_PROC / "sys/kernel/random/boot_id")
+
+
 def peak_memory() -> int:
     """The most bytes that this process has had resident; 0 where that is not known."""
     if sys.platform == "win32":
@@ -120,4 +141,6 @@ def peak_memory() -> int:
 
 
 def gibibytes(size: float) -> str:
+    if size < 2**30:
+        return f"{size / 2**20:,.0f} MiB"
     return f"{size / 2**30:,.1f} GiB"

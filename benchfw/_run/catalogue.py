@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from benchfw._core.errors import UsageError
 from benchfw._results.records import Status
-from benchfw._worker import describe
+from benchfw._worker import describe, loading
 from benchfw._worker.messages import (
     BenchmarkInfo,
     Contents,
@@ -18,6 +19,7 @@ from benchfw._worker.messages import (
     Source,
     SourceKind,
 )
+from benchfw.engines._engine import FRAMEWORKS
 
 Notify = Callable[[str], None]
 
@@ -88,18 +90,29 @@ class Catalogue:
 def read_source(path: str | os.PathLike[str]) -> Source:
     file = Path(path).expanduser()
     try:
-        if file.stat().st_size > MAX_SOURCE_BYTES:
+        with file.open("rb") as opened:  # A pipe or a device has no size to look at.
+            content = opened.read(MAX_SOURCE_BYTES + 1)
+        if len(content) > MAX_SOURCE_BYTES:
             raise UsageError(f"cannot load {path}: it is larger than {MAX_SOURCE_BYTES >> 20} MiB")
-        return Source(SourceKind.FILE, str(file.resolve()), file.read_bytes())
+        return Source(SourceKind.FILE, str(file.resolve()), content)
     except OSError as error:
         raise UsageError(f"cannot load {path}: {error.strerror}") from None
+
+
+def _frameworks_at_top(source: Source) -> tuple[str, ...]:
+    """What a file is sure to import. The seconds that this takes are not the file's own."""
+    if source.kind is not SourceKind.FILE:
+        return ()
+    names = re.findall(r"^(?:import|from) +(\w+)", loading.decode(source.content), re.MULTILINE)
+    return tuple(name for name in dict.fromkeys(names) if name in FRAMEWORKS)
 
 
 def _inspect(source: Source, timeout: float, echo: bool, python: str | None) -> Contents:
     from benchfw._run.processes import Interpreter, Launcher
 
+    interpreter = Interpreter(python, modules=_frameworks_at_top(source))
     try:
-        with Launcher(echo).start(Interpreter(python)) as worker:
+        with Launcher(echo).spawn(interpreter) as worker:
             contents: Contents = worker.ask("contents", source, timeout=timeout)
     except Failure as failure:
         if failure.status is Status.TIMEOUT:

@@ -4,14 +4,14 @@ import contextlib
 import importlib.util
 import multiprocessing
 import os
-import re
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -19,8 +19,8 @@ from typing import Any, Self
 
 import psutil
 
-from benchfw._core.errors import is_users_file
 from benchfw._results.records import Status
+from benchfw._run.deaths import Guard, Log, cause_of_death, kill_tree
 from benchfw._worker.messages import Failure
 
 _BOOTSTRAP = Path(__file__).resolve().parent.parent / "_worker" / "bootstrap.py"
@@ -42,49 +42,55 @@ class Interpreter:
     modules: tuple[str, ...] = ()
 
 
-class _Log:
-    """Drains a process's output and keeps the end of it, however much there is."""
-
-    def __init__(self, echo: bool) -> None:
-        self._reader, self.writer = os.pipe()
-        self._tail = b""
-        self._thread = threading.Thread(target=self._drain, args=[echo], daemon=True)
-        self._thread.start()
-
-    def _drain(self, echo: bool) -> None:
-        while chunk := os.read(self._reader, 1 << 16):
-            self._tail = (self._tail + chunk)[-8192:]
-            if echo:
-                with contextlib.suppress(OSError, ValueError):
-                    print(chunk.decode(errors="replace"), end="", file=sys.stderr, flush=True)
-        os.close(self._reader)
-
-    def last_words(self) -> str:
-        """Where the user's code was when the process died, and the last thing that it said."""
-        self._thread.join(0.5)
-        said, _, stack = self._tail.decode(errors="replace").partition("Fatal Python error")
-        frames = re.findall(r'File "(.+)", line (\d+)', stack)
-        place = next((f" at {Path(f).name}:{n}" for f, n in frames if is_users_file(f)), "")
-        last = said.strip().rpartition("\n")[2].strip()[-200:]
-        return place + (f"; its last output: {last}" if last else "")
+class Abandoned(BaseException):
+    """Nobody wants the results any more."""
 
 
-def _cause_of_death(code: int | None) -> str:
-    if code is None:
-        return "the worker was lost"
-    if code >= 0:
-        return f"the worker exited with status {code}"
-    name = next((s.name for s in signal.Signals if s == -code), f"signal {-code}")
-    hint = ", most likely for want of memory" if name == "SIGKILL" else ""
-    return f"the worker was killed by {name}{hint}"
+@dataclass(frozen=True)
+class _Patron:
+    """Whom workers are started for."""
+
+    gone: threading.Event
+    environment: Mapping[str, str]
+
+
+_OURSELVES = _Patron(threading.Event(), os.environ)
+_patron = ContextVar("patron", default=_OURSELVES)
+
+
+@contextlib.contextmanager
+def on_behalf(gone: threading.Event, environment: Mapping[str, str]) -> Iterator[None]:
+    """This thread's workers get `environment`, and raise `Abandoned` once `gone` is set."""
+    token = _patron.set(_Patron(gone, environment))
+    try:
+        yield
+    finally:
+        _patron.reset(token)
+
+
+@contextlib.contextmanager
+def stop_signals_interrupt() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP end a run as Ctrl-C does, unless they are ignored (nohup)."""
+    numbers = []
+    if threading.current_thread() is threading.main_thread():
+        stops = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+        numbers = [number for number in stops if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 class Worker:
     def __init__(
-        self, channel: Connection, pid: int, log: _Log, reap: Callable[[], int | None]
+        self, channel: Connection, pid: int, log: Log, reap: Callable[[], int | None]
     ) -> None:
         self.channel, self._log, self._reap = channel, log, reap
         self.process = psutil.Process(pid)
+        self._guard = Guard(pid)
         self._code: int | None = None
 
     def __enter__(self) -> Self:
@@ -95,46 +101,69 @@ class Worker:
 
     def ask(self, method: str, *arguments: Any, timeout: float) -> Any:
         """Raises `Failure`, also if the worker dies or takes more than `timeout` seconds."""
+        gone = _patron.get().gone
+        if gone.is_set():
+            raise Abandoned
         self.send((method, arguments))
-        return self.receive(timeout)
+        return self.receive(timeout, gone)
+
+    def await_imports(self) -> None:
+        """Starting and importing a framework are not a case's doing, and have their own limit."""
+        try:
+            self.receive(_IMPORT_SECONDS)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Failure) and error.status is Status.TIMEOUT:
+                reason = f"importing the framework took more than {_IMPORT_SECONDS:g} s"
+                raise Failure(Status.ERROR, reason) from None
+            raise
 
     def send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # `receive` says why.
             self.channel.send(message)
 
-    def receive(self, timeout: float) -> Any:
+    def receive(self, timeout: float, gone: threading.Event | None = None) -> Any:
         deadline = time.monotonic() + timeout
         try:
             while not self.channel.poll(min(max(deadline - time.monotonic(), 0), 1.0)):
                 # What the worker forked may keep the channel open after its death.
-                if self.process.status() == psutil.STATUS_ZOMBIE:
+                if self.process.status() == psutil.STATUS_ZOMBIE and not self.channel.poll():
                     raise EOFError
+                if gone and gone.is_set():
+                    raise Abandoned
                 if time.monotonic() >= deadline:
                     self.close()
                     raise Failure(Status.TIMEOUT, "no answer in time")
             answer = self.channel.recv()
         except (EOFError, OSError, psutil.Error):
+            # A process closes its files before it has ended; killing it now would hide why.
+            self._await_end()
             self.close()
-            reason = _cause_of_death(self._code) + self._log.last_words()
+            reason = cause_of_death(self._code) + self._log.last_words()
             raise Failure(Status.CRASHED, reason) from None
         if isinstance(answer, Failure):
             raise answer
         return answer
 
+    def _await_end(self) -> None:
+        deadline = time.monotonic() + 1
+        with contextlib.suppress(psutil.Error):
+            while self.process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)
+
     def pause(self) -> None:
         """Idle thread pools spin, which would take cores from the case that is being timed."""
-        # Elsewhere a stopped worker could not notice its parent's death.
-        if sys.platform == "linux":
+        if sys.platform != "win32":
             self._signal(signal.SIGSTOP)
 
     def resume(self) -> None:
-        if sys.platform == "linux":
+        if sys.platform != "win32":
             self._signal(signal.SIGCONT)
 
     def _signal(self, number: int) -> None:
         if not self.channel.closed:
             with contextlib.suppress(OSError):
-                os.kill(self.process.pid, number)
+                os.killpg(self.process.pid, number)
 
     def cpu_seconds(self) -> float:
         try:
@@ -146,21 +175,15 @@ class Worker:
         """End the worker and all that it started."""
         if self.channel.closed:
             return
-        with contextlib.suppress(OSError, psutil.Error):
-            if sys.platform == "win32":
-                for child in self.process.children(recursive=True):
-                    child.kill()
-            else:
-                os.killpg(self.process.pid, signal.SIGKILL)
-        with contextlib.suppress(psutil.Error):
-            self.process.kill()
+        kill_tree(self.process)
+        self._guard.dismiss()
         self.channel.close()
         self._code = self._reap()
 
 
 def _spawn(interpreter: Interpreter, role: str, echo: bool) -> Worker:
     ours, theirs = multiprocessing.Pipe()
-    log = _Log(echo)
+    log = Log(echo)
     pickler = importlib.util.find_spec("cloudpickle")
     command = [interpreter.python or sys.executable, "-u", str(_BOOTSTRAP)]
     command += [os.path.dirname(pickler.origin or "") if pickler else ""]
@@ -178,7 +201,7 @@ def _spawn(interpreter: Interpreter, role: str, echo: bool) -> Worker:
             stdin=subprocess.DEVNULL,
             stdout=log.writer,
             stderr=log.writer,
-            env=os.environ | dict(interpreter.env),
+            env={**_patron.get().environment, **dict(interpreter.env)},
             **detach,
         )
     except OSError as error:
@@ -188,6 +211,7 @@ def _spawn(interpreter: Interpreter, role: str, echo: bool) -> Worker:
         os.close(log.writer)
     worker = Worker(ours, process.pid, log, process.wait)
     worker.send([] if interpreter.python else [os.path.abspath(folder) for folder in sys.path])
+    worker.await_imports()
     return worker
 
 
@@ -196,15 +220,10 @@ class _Template:
 
     def __init__(self, interpreter: Interpreter, echo: bool) -> None:
         self.worker, self._echo = _spawn(interpreter, "template", echo), echo
-        try:
-            self.worker.receive(_IMPORT_SECONDS)
-        except BaseException:
-            self.worker.close()
-            raise
 
     def fork(self) -> Worker:
         ours, theirs = multiprocessing.Pipe()
-        log = _Log(self._echo)
+        log = Log(self._echo)
         try:
             self.worker.send(None)
             with (
@@ -212,10 +231,13 @@ class _Template:
                 socket.socket(fileno=os.dup(self.worker.channel.fileno())) as carrier,
             ):
                 socket.send_fds(carrier, [b"w"], [theirs.fileno(), log.writer])
+            pid = self.worker.receive(_IMPORT_SECONDS)
+        except BaseException:
+            self.worker.close()  # Half an exchange would answer the next request.
+            raise
         finally:
             theirs.close()
             os.close(log.writer)
-        pid = self.worker.receive(_IMPORT_SECONDS)
         return Worker(ours, pid, log, lambda: self._reap(pid))
 
     def _reap(self, pid: int) -> int | None:
@@ -224,6 +246,9 @@ class _Template:
             return self.worker.receive(_IMPORT_SECONDS)
         except Failure:
             return None
+        except BaseException:
+            self.worker.close()
+            raise
 
 
 class Launcher:
@@ -236,13 +261,17 @@ class Launcher:
 
     def start(self, interpreter: Interpreter) -> Worker:
         if not (can_fork() and interpreter.modules):
-            return _spawn(interpreter, "worker", self._echo)
+            return self.spawn(interpreter)
         if template := self._templates.pop(interpreter, None):
             self._templates[interpreter] = template  # The most recently used is last.
             with contextlib.suppress(Failure):  # Something killed it; start another.
                 return template.fork()
         self._templates[interpreter] = _Template(interpreter, self._echo)
         return self._templates[interpreter].fork()
+
+    def spawn(self, interpreter: Interpreter) -> Worker:
+        """A worker that is needed once, for which a template would save nothing."""
+        return _spawn(interpreter, "worker", self._echo)
 
     def trim(self, keep: int = _MOST_TEMPLATES) -> None:
         """End the templates that were used longest ago. Call it while no worker is alive."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchfw._core.errors import UsageError
+from benchfw._core.version import VERSION
 from benchfw._results.records import Record, RunInfo, Status
 from benchfw._results.store import read_run
 from benchfw._run.catalogue import Notify
@@ -77,6 +78,9 @@ def remaining(
             raise _refuse(path, f"the source of {task.case.benchmark} has changed since")
     if local:
         _require_same_setting(path, done, settings, notify)
+    else:  # A cluster's hosts may differ anyway, and each record names its own.
+        for _, record in done:
+            _require_environment(path, record, {"benchfw": VERSION})
 
     def finished(group: Group) -> bool:
         # The sides of a comparison are measured together or not at all.

@@ -1,12 +1,13 @@
 """A whole run: its groups in turn, saved as they finish."""
 
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from benchfw._core.case import Case
 from benchfw._results.records import Record, Run, RunInfo
@@ -16,6 +17,8 @@ from benchfw._run.catalogue import Catalogue, Notify
 from benchfw._run.host import Host, host_environment
 from benchfw._run.plan import Group, count_comparisons
 from benchfw._run.request import Settings
+
+Measured = Generator[list[Record], None, None]
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ def git_commit() -> str | None:
     return found.stdout.strip() if found.returncode == 0 else None
 
 
-def run_here(groups: Sequence[Group], settings: Settings, notify: Notify) -> Any:
+def run_here(groups: Sequence[Group], settings: Settings, notify: Notify) -> Measured:
     """Yields each group's records as it finishes."""
     with Host(settings, notify) as host:
         for group in groups:
@@ -87,6 +90,8 @@ class Runner:
         """Yields what a resumed file held, then each group's records."""
         groups, destination, writer = self._groups, self._destination, None
         with ExitStack() as stack:
+            # Connect first: a wrong address must not cost the file that --overwrite replaces.
+            measure = self._measurer(stack)
             if destination and destination.resume and destination.path.exists():
                 local = self._cluster is None
                 self.info, kept, groups = resume.remaining(
@@ -98,18 +103,16 @@ class Runner:
             elif destination:
                 created = RunWriter.create(destination.path, self.info, destination.overwrite)
                 writer = stack.enter_context(created)
-            for records in stack.enter_context(closing(self._measured(groups))):
+            measured = stack.enter_context(closing(measure(groups)))
+            for records in chain([self._unloadable] if self._unloadable else [], measured):
                 self._records += records
                 if writer:
                     writer.append(records)
                 yield records
 
-    def _measured(self, groups: Sequence[Group]) -> Any:
-        if self._unloadable:
-            yield self._unloadable
+    def _measurer(self, stack: ExitStack) -> Callable[[Sequence[Group]], Measured]:
         if self._cluster is None:
-            yield from run_here(groups, self.settings, self._notify)
-        else:
-            from benchfw._run.cluster import run_on_cluster
+            return partial(run_here, settings=self.settings, notify=self._notify)
+        from benchfw._run.cluster import Cluster
 
-            yield from run_on_cluster(self._cluster, groups, self.settings, self._notify)
+        return stack.enter_context(Cluster(self._cluster, self.settings, self._notify)).run

@@ -11,6 +11,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Sequence
 from multiprocessing import connection
 from multiprocessing.connection import Connection
@@ -23,11 +24,20 @@ from benchfw._worker.messages import Failure
 _PR_SET_PDEATHSIG = 1
 
 
+def _exists(process: int) -> bool:
+    # Not getppid: --python may name a wrapper script, which then stands between us.
+    try:
+        os.kill(process, 0)
+    except OSError:
+        return False
+    return True
+
+
 def _die_with(parent: int) -> None:
     if sys.platform == "linux":
         # The kernel does it, so it also works on a process that is stopped or stuck in a kernel.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
+        if not _exists(parent):
             os._exit(1)
         # If memory runs out, a worker is what the kernel should kill.
         with contextlib.suppress(OSError):
@@ -41,16 +51,22 @@ def _die_with(parent: int) -> None:
             handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
             _winapi.WaitForSingleObject(handle, _winapi.INFINITE)
         else:
-            while os.getppid() == parent:
+            while _exists(parent):
                 time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _work(channel: Connection, parent: int) -> NoReturn:
+def _import(modules: Sequence[str]) -> None:
+    for module in ["benchfw._worker.service", *modules]:
+        # A worker meets the same error again, and reports it in its case's row.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+
+
+def _work(channel: Connection) -> NoReturn:
     try:
-        _die_with(parent)
         faulthandler.enable(all_threads=False)
         try:
             from benchfw._worker.service import serve
@@ -61,8 +77,11 @@ def _work(channel: Connection, parent: int) -> NoReturn:
             channel.send(Failure(Status.SKIPPED, f"{missing} is not installed; {how}"))
         else:
             serve(channel)
-    finally:
         os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
 
 
 def _fork(channel: Connection) -> int:
@@ -80,20 +99,21 @@ def _fork(channel: Connection) -> int:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
-    _work(Connection(own), template)
+    _die_with(template)
+    _work(Connection(own))
 
 
-def _be_template(channel: Connection, modules: Sequence[str]) -> NoReturn:
+def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> NoReturn:
     """Import once, then fork on request. No op and no user's code ever runs here."""
-    for module in ["benchfw._worker.service", "benchfw.benchmarks", *modules]:
-        # A worker meets the same error again, and reports it in its case's row.
-        with contextlib.suppress(Exception):
-            importlib.import_module(module)
+    _import(["benchfw.benchmarks", *modules])
     gc.freeze()
     children: set[int] = set()
     try:
         channel.send(None)
-        while True:
+        # PR_SET_PDEATHSIG would end it with the parent's thread, which a template may outlast.
+        while _exists(parent):
+            if not channel.poll(5):
+                continue
             pid = channel.recv()
             if pid is None:
                 children.add(pid := _fork(channel))
@@ -118,5 +138,8 @@ def main(role: str, handle: str, parent: str, *modules: str) -> NoReturn:
     # Where the parent finds modules, so that functions that it pickled by name can be found.
     sys.path += [folder for folder in channel.recv() if folder not in sys.path]
     if role == "template":
-        _be_template(channel, modules)
-    _work(channel, int(parent))
+        _be_template(channel, int(parent), modules)
+    _die_with(int(parent))
+    _import(modules)
+    channel.send(None)
+    _work(channel)

@@ -1,15 +1,30 @@
 """Answers the parent's requests, and turns whatever goes wrong into a `Failure`."""
 
+import importlib.util
+import os
+import re
 import sys
 import traceback
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
 from benchfw._core.errors import Unsupported, explain, is_users_file
 from benchfw._results.records import Ceiling, Status
 from benchfw._worker import ceiling, describe
-from benchfw._worker.messages import Contents, Failure, Job, Mismatch, Source
+from benchfw._worker.messages import Contents, Failure, Job, Mismatch, Source, SourceKind
 from benchfw._worker.session import Session, open_framework, pin, versions
+
+
+def _prepare_for(source: Source | None) -> None:
+    if source and source.kind is SourceKind.FILE:
+        # The file may import the user's project. Last, so that nothing there hides a library.
+        with suppress(OSError):
+            sys.path.append(os.getcwd())
+    elif source and source.kind is SourceKind.PLUGIN:
+        package = re.split(r"[.: ]", source.content.decode().strip())[0]
+        if package not in sys.modules and importlib.util.find_spec(package) is None:
+            raise Unsupported(f"the plug-in's package {package} is not installed here")
 
 
 class Service:
@@ -19,17 +34,22 @@ class Service:
         self.session: Session | None = None
 
     def contents(self, source: Source) -> Contents:
+        _prepare_for(source)
         return describe.contents(source)
 
     def open(self, job: Job) -> None:
         pin(job.threads)
+        _prepare_for(job.engine_source)
+        _prepare_for(job.benchmark_source)
         self.session = Session(job)
 
     def open_probe(self, job: Job) -> None:
         pin(job.threads)
+        _prepare_for(job.engine_source)
         self.session = Session(job, ceiling.Probe)
 
     def versions(self, job: Job) -> dict[str, str]:
+        _prepare_for(job.engine_source)
         return versions(open_framework(job))
 
     def ceiling(self, job: Job) -> Ceiling:
@@ -42,7 +62,8 @@ class Service:
         try:
             return getattr(self if hasattr(self, method) else self.session, method)(*arguments)
         except BaseException as error:  # Users' code may also call sys.exit.
-            traceback.print_exc()
+            with suppress(Exception):  # It may have closed stderr.
+                traceback.print_exc()
             return self._failure(error)
 
     def _failure(self, error: BaseException) -> Failure:
@@ -60,10 +81,13 @@ class Service:
 
 
 def serve(channel: Connection) -> None:
-    service = Service()
+    service, worker = Service(), os.getpid()
     while True:
         try:
             method, arguments = channel.recv()
         except (EOFError, OSError):
             return
-        channel.send(service.answer(method, arguments))
+        answer = service.answer(method, arguments)
+        if os.getpid() != worker:  # A case has forked, and its child must not answer too.
+            return
+        channel.send(answer)
