@@ -35,11 +35,11 @@ def show(browser, tmp_path):
     context = browser.new_context(offline=True)
     problems = []
 
-    def show(*runs, width=LAPTOP):
+    def show(*runs):
         file = tmp_path / "report.html"
         file.write_bytes(render_page(Scene([("run.jsonl", made) for made in runs])))
         page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
+        page.set_viewport_size({"width": LAPTOP, "height": 800})
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda m: m.type in ("error", "warning") and problems.append(m.text))
         page.on("request", lambda r: r.url == file.as_uri() or problems.append(r.url))
@@ -66,6 +66,16 @@ def drawn(page, selector):
     return page.eval_on_selector_all(
         selector, "all => all.map(e => e.getBoundingClientRect().toJSON())"
     )
+
+
+def turn_to_phone(page):
+    """Fails unless the page comes to fit, without scrolling sideways."""
+    page.set_viewport_size({"width": PHONE, "height": 800})
+    for _ in range(100):
+        if page.evaluate("document.documentElement.scrollWidth") <= PHONE:
+            return
+        page.wait_for_timeout(100)
+    pytest.fail("the page is wider than a phone")
 
 
 def test_the_bars_are_drawn_to_scale_and_the_samples_open(show):
@@ -111,14 +121,13 @@ def test_the_table_sorts_by_value_and_filters(show):
         assert column(page, "engine") == engines
 
 
-@pytest.mark.parametrize("width", [LAPTOP, PHONE])
-def test_a_thousand_cases(show, width):
-    page = show(many(1000), width=width)
+def test_a_thousand_cases(show):
+    page = show(many(1000))
     assert len(drawn(page, "#overview .scatterlayer .point")) == 10 * 5
     assert "softmax" in page.locator("#overview .ytick").all_text_contents()
     assert len(drawn(page, "#sweeps .scatterlayer .point")) == 5 * 5
     assert len(drawn(page, "#roofline .scatterlayer .point")) == 96
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("document.documentElement.scrollWidth") <= LAPTOP
 
     title = page.inner_text("#sides figcaption strong")
     page.locator("#sides").get_by_label("Next chart").click()
@@ -134,6 +143,9 @@ def test_a_thousand_cases(show, width):
     page.get_by_role("button", name="cache-resident: 400 cases").click()
     assert page.inner_text("#count") == "400 of 1,000"
 
+    turn_to_phone(page)
+    assert drawn(page, "#sides .bars .point")
+
 
 def test_history_shows_steps_and_changes(show):
     page = show(*over_time())
@@ -145,8 +157,7 @@ def test_history_shows_steps_and_changes(show):
     assert column(page, "engine") == ["tf-xla"] * 2
 
 
-@pytest.mark.parametrize("width", [LAPTOP, PHONE])
-def test_users_text_stays_text(show, width):
+def test_users_text_stays_text(show):
     short = "<i>x</i>&lt;$a$%{y}"
     text = (
         short + "</script><!--<script><img src=x class=planted>\"'{{7*7}}\u2028\udcff" + "w" * 200
@@ -168,7 +179,7 @@ def test_users_text_stays_text(show, width):
         for r in sweep(text, text, 3, ["pt", "numpy"])
     ]
     records.append(failed(benchmark=text, family=text, reason=text, **said))
-    page = show(*[run(records, label=text, commit=text)] * 2, width=width)
+    page = show(*[run(records, label=text, commit=text)] * 2)
     page.locator("#table tbody button").first.click()
 
     assert page.title().startswith(short + "</script>")
@@ -179,4 +190,7 @@ def test_users_text_stays_text(show, width):
         # The names of runs are shortened to fit under the axis.
         assert ("<i>x</i>" if section == "history" else short) in "\n".join(labels), section
     assert page.locator("img, i, .planted, svg [style*=italic]").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    # A phone's charts write names as annotations, not as ticks.
+    turn_to_phone(page)
+    assert short in "\n".join(page.locator("#sides .annotation").all_text_contents())
+    assert page.locator("svg [style*=italic]").count() == 0
