@@ -8,11 +8,11 @@ import pytest
 
 import benchfw.benchmarks  # noqa: F401
 from benchfw import UsageError
+from benchfw._core.case import Case
+from benchfw._worker.program import Program
 from benchfw.benchmark import _REGISTRY
-from benchfw.benchmarks._base import BuiltIn
 
 BENCHMARKS = _REGISTRY.built_in
-TABLED = sorted(name for name, cls in BENCHMARKS.items() if issubclass(cls, BuiltIn))
 OPS = "mul add sub div pow max min erf exp sin cos rand_like"
 FORMULAS = [f"{inputs}_{op}" for inputs in ("split", "shared") for op in OPS.split()]
 JOINED = [
@@ -149,22 +149,23 @@ def test_dynamic_shapes_are_seeded_differ_and_fit_in_memory(name):
     assert sum(x.nbytes for c in configs for x in make(name, c).inputs) <= 5 * 2**30
 
 
-@pytest.mark.parametrize("name", TABLED)
+@pytest.mark.parametrize("name", BENCHMARKS)
 def test_a_small_config_is_small_and_of_the_same_kind(name):
     for config in BENCHMARKS[name].default_configs():
         small = make(name, config).small_config()
-        assert sum(x.numel() for x in make(name, small).inputs) < 50_000
+        assert Program(BENCHMARKS[name], Case(name, tuple(small))).elements < 50_000
         for parameter, value, kept in zip(parameters(name), config, small, strict=False):
             if isinstance(value, str) or parameter in ("k", "axis", "dim", "variable"):
                 assert kept == value
 
 
-@pytest.mark.parametrize("name", TABLED)
+@pytest.mark.parametrize("name", BENCHMARKS)
 def test_a_wrong_value_for_any_parameter_is_a_usage_error(name):
     config = make(name).small_config()
-    for place, wrong in itertools.product(range(len(config)), ("wide", -1, 2.5, None)):
-        with pytest.raises(UsageError):
-            make(name, [*config[:place], wrong, *config[place + 1 :]])
+    for place, right in enumerate(config):
+        for wrong in ("wide", -1, None, -2.5 if isinstance(right, float) else 2.5):
+            with pytest.raises(UsageError):
+                make(name, [*config[:place], wrong, *config[place + 1 :]])
 
 
 @pytest.mark.parametrize(
