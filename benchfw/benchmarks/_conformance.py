@@ -61,7 +61,7 @@ _OPS: dict[str, list[_Row]] = {
         _row(lambda o, x: o.cast(x, "float32") * 2, _M),
         _row(lambda o, x: o.copy(x), _M),
         _row(lambda o, x, y: o.cat([x, y], 1), _M, (12, 3)),
-        _row(lambda o, x: o.split(x, 4, 1)[2] * 2, _M),
+        _row(lambda o, x: o.cat(o.split(x, 4, 1)[::-1], 0) * 2, _M),
         _row(lambda o, x: o.reshape(x, [-1, 6]) * 2, _M),
         _row(lambda o, x: o.contiguous(o.permute(x, (2, 0, 3, 1))), _IMAGE),
     ],
