@@ -85,6 +85,8 @@ class Checker:
 
     def _hold(self, candidate: Candidate, got: Values, want: Sequence[Array]) -> None:
         closeness.require_count(got.outputs, want)
+        for index, (ours, theirs) in enumerate(zip(got.outputs, want, strict=True)):
+            closeness.aligned(_output_name(index, len(want)), ours, theirs)
         try:
             for index, (ours, theirs) in enumerate(zip(got.outputs, want, strict=True)):
                 name = _output_name(index, len(want))
@@ -106,11 +108,18 @@ class Checker:
         return any(not closeness.identical(first, other) for other in draws)
 
     def _hold_random(self, candidate: Candidate, first: Sequence[Array]) -> None:
-        draws = min(max(2, _SAMPLE // max(min(y.size for y in first), 1)), _MOST_DRAWS)
-        draws = max(2, min(draws, (1 << 24) // max(self.program.elements, 1)))
+        smallest = max(min(y.size for y in first), 1)
+        work = self.program.elements + sum(y.size for y in first)
+        draws = min(max(_SAMPLE // smallest, 32), _MOST_DRAWS, max((1 << 25) // work, 8))
         call = self.prepared.call_on(self.inputs)
-        got = [self.prepared.on_host(self.prepared.finish(call)).outputs for _ in range(draws)]
-        want = [candidate.forward(self.inputs, seed) for seed in range(draws)]
+
+        def sample(outputs: Sequence[Array]) -> list[Array]:
+            return [y.ravel()[:: y.size // _SAMPLE | 1].copy() for y in outputs]
+
+        got = [
+            sample(self.prepared.on_host(self.prepared.finish(call)).outputs) for _ in range(draws)
+        ]
+        want = [sample(candidate.forward(self.inputs, seed)) for seed in range(draws)]
         for index in range(len(first)):
             name = _output_name(index, len(first))
             ours, theirs = ([draw[index] for draw in side] for side in (got, want))
@@ -122,7 +131,7 @@ class Checker:
                 closeness.require_same_distribution(name, ours, theirs, self.allowed)
         if self.with_gradients:
             check = GradientCheck(self.prepared, self.inputs, candidate.forward, self.dtype)
-            check.run_random(min(max(draws, 16), 400))
+            check.run_random(min(draws, 400))
         self.notes.append("random, so checked by its distribution")
 
     def _against_own_framework(self, got: Values) -> str | None:

@@ -12,6 +12,8 @@ from benchfw.engines._framework import Array
 TOLERANCE = {"float64": 1e-9, "float32": 1e-4, "float16": 4e-3, "bfloat16": 2e-2}
 #: float32 sums of more than this many elements gather ten times the error.
 LARGE = 1 << 20
+#: How many standard errors two samples of one distribution may lie apart.
+_CHANCE = 6.5
 #: Below this a dtype has fewer digits than its tolerance assumes.
 _TINY = {"float16": 2.0**-14, "float64": 2.0**-1022}
 
@@ -25,7 +27,7 @@ def tolerance(dtype: str, elements: int) -> float:
     return TOLERANCE[dtype] * (10 if dtype == "float32" and elements > LARGE else 1)
 
 
-def _aligned(name: str, got: Array, want: Array) -> Array:
+def aligned(name: str, got: Array, want: Array) -> Array:
     if got.squeeze().shape != want.squeeze().shape:
         raise Mismatch(f"{name} has shape {list(got.shape)}, not {list(want.shape)}")
     return want.reshape(got.shape)
@@ -37,7 +39,7 @@ def require_count(got: Sequence[object], want: Sequence[object], kind: str = "ou
 
 
 def require_close(name: str, got: Array, want: Array, dtype: str, allowed: float) -> None:
-    want = _aligned(name, got, want)
+    want = aligned(name, got, want)
     if got.dtype.kind in "biu" and want.dtype.kind in "biu":
         if wrong := int(np.count_nonzero(got != want)):
             raise Mismatch(f"{name} differs in {wrong} of {got.size} elements")
@@ -75,21 +77,23 @@ def require_close(name: str, got: Array, want: Array, dtype: str, allowed: float
 def require_same_distribution(
     name: str, got: Sequence[Array], want: Sequence[Array], allowed: float
 ) -> None:
-    """Compare pooled draws, by a Kolmogorov-Smirnov band that is widened for rounding."""
-    _aligned(name, got[0], want[0])
-    ours, theirs = (np.concatenate([x.ravel() for x in side], dtype=float) for side in (got, want))
-    # One right result in a million falls outside this band.
-    band = 2.7 * math.sqrt(1 / ours.size + 1 / theirs.size) + allowed
-    levels = np.linspace(0.01, 0.99, 99)
-    levels = levels[(levels > band) & (levels < 1 - band)]
+    """Compare the share of the values that lies below each of some thresholds.
+
+    The draw is the unit, because broadcasting and sums tie one draw's elements to each other.
+    """
+    ours, theirs = (np.array([x.ravel() for x in side], float) for side in (got, want))
     slack = allowed * np.abs(theirs).max()
-    found = np.quantile(ours, levels)
-    low, high = np.quantile(theirs, levels - band), np.quantile(theirs, levels + band)
-    if not np.all((found >= low - slack) & (found <= high + slack)):
-        raise Mismatch(
-            f"{name} has the wrong distribution: mean {ours.mean():.3g} and deviation "
-            f"{ours.std():.3g}, not {theirs.mean():.3g} and {theirs.std():.3g}"
-        )
+    for threshold in np.quantile(theirs, np.linspace(0.025, 0.975, 20)):
+        right = (theirs <= threshold).mean(1)
+        # Rounding may carry values over the threshold, either way.
+        least, most = ((ours <= threshold + shift).mean(1) for shift in (-slack, slack))
+        error = math.sqrt((max(least.var(ddof=1), most.var(ddof=1)) + right.var(ddof=1)) / len(got))
+        band = _CHANCE * max(error, 1 / math.sqrt(ours.size) / 4) + allowed
+        if not least.mean() - band <= right.mean() <= most.mean() + band:
+            raise Mismatch(
+                f"{name} has the wrong distribution: mean {ours.mean():.3g} and deviation "
+                f"{ours.std():.3g}, not {theirs.mean():.3g} and {theirs.std():.3g}"
+            )
 
 
 def identical(a: Sequence[Array], b: Sequence[Array]) -> bool:

@@ -174,6 +174,12 @@ def test_a_wrong_random_op_is_a_mismatch(monkeypatch, op, message):
         examine(NOISY)
 
 
+@pytest.mark.parametrize("rows", [2, 8, 64])
+def test_few_random_values_that_are_broadcast_are_not_taken_for_many(rows):
+    cls = benchmark(lambda self: self.x + 9 * self.rand_like(self.x[:, :1]))
+    assert examine(cls, (rows, 2048)).checked.check == "passed"
+
+
 def test_integer_outputs_must_be_equal(monkeypatch):
     cls = benchmark(lambda self: self.argmax(self.x, 1))
     assert examine(cls).checked.check == "passed"
