@@ -1,5 +1,5 @@
 import pytest
-from planted import benchmark
+from in_process import benchmark
 
 from benchfw import Benchmark, UsageError, register_benchmark_class
 from benchfw._core.ops import Ops

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from planted import benchmark, examine
+from in_process import benchmark, examine
 
 from benchfw import Benchmark
 from benchfw._worker.messages import Mismatch

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from planted import benchmark, examine
+from in_process import benchmark, examine
 
 from benchfw import UsageError
 from benchfw._core.errors import Unsupported

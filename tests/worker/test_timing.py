@@ -1,7 +1,7 @@
 """The timer on a clock that only the calls advance."""
 
 import pytest
-from planted import benchmark, session
+from in_process import benchmark, session
 
 from benchfw._worker import ceiling, timing
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from planted import benchmark, session
+from in_process import benchmark, session
 
 from benchfw import Benchmark, UsageError
 from benchfw._core.specs import Distribution, Layout, TensorSpec

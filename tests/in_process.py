@@ -1,0 +1,37 @@
+"""Small benchmarks made on the spot, examined in this process."""
+
+from benchfw import Benchmark
+from benchfw._core.case import Case
+from benchfw._worker.messages import Job, Source, SourceKind
+from benchfw._worker.session import Session
+
+#: Marks a job's benchmark as a user's own.
+_USERS = Source(SourceKind.FILE, "planted.py", b"")
+
+
+def benchmark(forward, inputs="x", make="randn", **hooks):
+    """A class whose config is the shape of each of its inputs."""
+
+    def __init__(self, mode, device, dtype, *shape):
+        Benchmark.__init__(self, mode, device, dtype)
+        for name in inputs:
+            setattr(self, name, getattr(self, make)(shape, requires_grad=self.requires_grad))
+
+    members = {
+        "__init__": __init__,
+        "__module__": forward.__module__,
+        "module": staticmethod(lambda: "planted"),
+        "default_configs": staticmethod(lambda: [[32, 64]]),
+        "forward": forward,
+    }
+    return type("Planted", (Benchmark,), members | hooks)
+
+
+def session(cls, config=(32, 64), memory=None, **axes):
+    return Session(
+        Job(Case("planted", config, **axes), benchmark_source=_USERS, memory=memory), cls
+    )
+
+
+def examine(cls, config=(32, 64), **axes):
+    return session(cls, config, **axes).examine()
