@@ -10,19 +10,19 @@ from typing import Any, cast
 
 from tqdm import tqdm
 
+from benchfw._api import bug_report
 from benchfw._cli import arguments, diagnosis
 from benchfw._cli.console import Exit, emit, notice
 from benchfw._core.errors import UsageError
 from benchfw._reports import text
+from benchfw._reports.escape import plain
 from benchfw._results import gate
 from benchfw._results.records import Record, Status
 from benchfw._run.catalogue import Catalogue
 from benchfw._run.plan import Group, plan
+from benchfw._run.processes import stop_signals_interrupt
 from benchfw._run.request import Request, Settings
 from benchfw._run.runner import Destination, Runner
-
-#: These print a line as each case finishes.
-_STREAMED = ("json", "stdout")
 
 
 def _print_plan(groups: Sequence[Group], output: str) -> None:
@@ -52,20 +52,22 @@ def _consume(runner: Runner, output: str) -> None:
     bar = tqdm(total=runner.info.planned, unit="case", leave=False, disable=None, smoothing=0.05)
     with bar, closing(cast(Any, iter(runner))) as finished:
         for records in finished:
-            if output in _STREAMED:
+            if output in text.STREAMED:
                 with tqdm.external_write_mode():
                     for record in records:
                         emit(text.line(record, output))
+                        for caveat in text.caveats(record) if output == "stdout" else ():
+                            notice(caveat)
             bar.update(len(records))
 
 
 def _status(records: Sequence[Record], threshold: float | None) -> Exit:
     if threshold is not None:
         for doubt in gate.doubts(records, threshold):
-            notice(doubt)
+            notice(plain(doubt))
         if regressions := gate.regressions(records, threshold):
             for regression in regressions:
-                notice(regression)
+                notice(plain(regression))
             return Exit.REGRESSION
     if any(record.status.failed for record in records):
         return Exit.FAILED
@@ -87,6 +89,9 @@ def execute(
         _print_plan(groups, args.output)
         return Exit.OK
     diagnosis.prepare(args)
+    if args.bug_report is not None:
+        others = [args.save, *getattr(args, "load", ())]
+        bug_report.check_path(args.bug_report, filter(None, others))
     destination = None
     if args.save:
         destination = Destination(Path(args.save).expanduser(), args.resume, args.overwrite)
@@ -97,11 +102,18 @@ def execute(
             f"{len(catalogue.benchmarks)} benchmarks; `benchfw list` shows them"
         )
     try:
-        _consume(runner, args.output)
+        with stop_signals_interrupt():
+            _consume(runner, args.output)
+    except KeyboardInterrupt:
+        if args.save:
+            notice(f"what has finished is in {args.save}; the same command with --resume goes on")
+        raise
     finally:
         # Also after Ctrl-C or a full disk: what has finished is not lost.
         run = runner.run
-        if run.records and args.output not in _STREAMED:
+        if run.records and args.output not in text.STREAMED:
             emit(text.render(run, args.output))
+    if args.bug_report is not None:
+        bug_report.write(args.bug_report, groups, run, settings, notice)
     diagnosis.show(groups, run, settings, args)
     return _status(run.records, threshold)

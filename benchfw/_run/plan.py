@@ -143,6 +143,15 @@ def _most_cases(chosen: Selected, engines: int) -> int:
     return chosen.most_configs() * (len(request.modes) or len(MODES)) * engines * others
 
 
+def _rivals(chosen: Sequence[Selected]) -> list[list[Selected]]:
+    """Each set of expressions or functions that take the same inputs, and then all the rest."""
+    sets: dict[str | None, list[Selected]] = {}
+    for item in chosen:
+        sets.setdefault(item.info.rivals, []).append(item)
+    several = [key for key, items in sets.items() if key and len({i.info.name for i in items}) > 1]
+    return [*(sets[key] for key in several), [i for i in chosen if i.info.rivals not in several]]
+
+
 def _baseline(request: Request, engines: Sequence[str]) -> tuple[str, str] | None:
     """The axis to compare along and the baseline's value, as `Case.axes` spells them."""
     if request.baseline is None:
@@ -151,7 +160,7 @@ def _baseline(request: Request, engines: Sequence[str]) -> tuple[str, str] | Non
         return next(((axis, v[0]) for axis, v in implied.items() if len(set(v)) > 1), None)
     axis, value = request.baseline
     if axis in ("expr", "benchmark"):
-        return "benchmark", value
+        return "benchmark", value.strip()
     if axis == "device":
         return axis, parse_device(value)[0]
     if axis in ("dtype", "python"):
@@ -195,21 +204,44 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     chosen = select(catalogue, request)
     named = _engines(catalogue, request)
     check_count(sum(_most_cases(item, len(named) or 1) for item in chosen), "this request")
-    baseline = _baseline(request, named)
+    *rivals, others = [chosen] if request.baseline else _rivals(chosen)
+    parts = [(items, ("benchmark", items[0].info.name)) for items in rivals]
+    groups = [
+        group
+        for items, baseline in [*parts, (others, _baseline(request, named))]
+        if items
+        for group in _compared(catalogue, request, items, named, baseline)
+    ]
+    used = {task.engine.name: task.engine for group in groups for task in group.tasks}
+    _validate_options(request, list(used.values()), catalogue)
+    return groups
+
+
+def _compared(
+    catalogue: Catalogue,
+    request: Request,
+    chosen: Sequence[Selected],
+    named: Sequence[str],
+    baseline: tuple[str, str] | None,
+) -> list[Group]:
     axis = baseline[0] if baseline else None
 
     # Code that names a framework runs on it by default, and takes its portable rivals along.
     frameworks = {item.info.framework for item in chosen} - {None}
     shared = next(iter(frameworks)) if axis == "benchmark" and len(frameworks) == 1 else None
+    # Rivals that are written in different frameworks can only meet across engines.
+    apart = axis == "benchmark" and len(frameworks) > 1
 
     def engines_of(info: BenchmarkInfo) -> list[EngineInfo]:
         framework = info.framework or shared or "torch"
         if framework not in FRAMEWORKS:
             raise unknown("framework", framework, FRAMEWORKS)
-        return [catalogue.engines[name] for name in named or [FRAMEWORKS[framework].default_engine]]
+        names = named or [FRAMEWORKS[framework].default_engine]
+        engines = [catalogue.engines[name] for name in names]
+        own = [engine for engine in engines if engine.framework == info.framework]
+        return own if apart and own else engines
 
     used = list({e.name: e for item in chosen for e in engines_of(item.info)}.values())
-    _validate_options(request, used, catalogue)
     every = (task for item in chosen for task in _tasks(catalogue, item, engines_of(item.info)))
     tasks = list({task.case.key: task for task in every}.values())
     if baseline is None:
@@ -218,6 +250,6 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     if axis == "engine":
         loose |= {key for key in request.options if any(key not in e.options for e in used)}
         loose |= set(request.fuser)
-    if axis == "benchmark" and not named:
+    if axis == "benchmark" and (apart or not named):
         loose |= {"engine", *(key for key in request.options if len(used) > 1)}
     return _grouped(tasks, *baseline, request, loose)

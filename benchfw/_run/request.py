@@ -17,6 +17,8 @@ class Request:
     """An empty axis takes its default."""
 
     names: Sequence[str] = ()
+    #: Benchmarks that are selected by their whole name, whatever else that would match.
+    exact: Sequence[str] = ()
     engines: Sequence[str] = ()
     modes: Sequence[str] = ()
     dtypes: Sequence[str] = ()

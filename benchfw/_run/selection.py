@@ -101,13 +101,13 @@ def _full_case(catalogue: Catalogue, name: str, request: Request) -> Selected | 
 
 
 def select(catalogue: Catalogue, request: Request) -> list[Selected]:
-    if not request.names:
+    if not request.names and not request.exact:
         if not catalogue.loaded:
             catalogue.require_loadable()
         names = catalogue.loaded or catalogue.benchmarks
         chosen = [Selected(catalogue.benchmarks[name], request) for name in names]
     else:
-        chosen = []
+        chosen = [Selected(catalogue.benchmarks[name], request) for name in request.exact]
         for name in request.names:
             if found := catalogue.matching(name):
                 chosen += [Selected(info, request) for info in found]

@@ -1,0 +1,115 @@
+"""What `benchfw.run` returns."""
+
+import html
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from benchfw._core.errors import install_hint
+from benchfw._results import codec
+from benchfw._results.records import Record, Run
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One case. The attributes are keys of `--output=json`, and None where they do not apply."""
+
+    desc: str
+    benchmark: str
+    engine: str
+    mode: str
+    device: str
+    dtype: str
+    config: list[Any]
+    threads: int | None
+    #: Every axis by name, as text: parameters, options and variables too.
+    axes: Mapping[str, str]
+    status: Literal["ok", "skipped", "mismatch", "error", "crashed", "timeout"]
+    reason: str | None
+    check: Literal["passed", "failed", "unchecked"]
+    #: Time per call in µs, and its `[low, high]`.
+    us: float | None
+    interval_us: list[float] | None
+    #: Bytes per call, under "sol" and "algorithmic".
+    bytes: Mapping[str, int | None]
+    #: GB/s.
+    sol: float | None
+    algorithmic: float | None
+    ceiling: float | None
+    flags: list[str]
+    notes: list[str]
+    #: Time over the baseline's time.
+    ratio: float | None
+    verdict: Literal["faster", "slower", "same", "unclear"] | None
+    first_call_us: float | None
+    break_even_calls: int | None
+
+
+def _result(record: Record) -> Result:
+    import json
+
+    keys = json.loads(codec.dumps(codec.encode(record))) | {"axes": record.case.axes()}
+    return Result(**{field.name: keys[field.name] for field in fields(Result)})
+
+
+class Results(Sequence[Result]):
+    """A `Result` for each case. It prints as the table."""
+
+    def __init__(self, _run: Run) -> None:
+        self._run = _run
+        self._rows = [_result(record) for record in _run.records]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Result: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Result]: ...
+    def __getitem__(self, index: int | slice) -> Result | Sequence[Result]:
+        return self._rows[index]
+
+    def __repr__(self) -> str:
+        from benchfw._reports.text import render
+
+        return render(self._run, "table")
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre; overflow-x: auto">{html.escape(repr(self))}</pre>'
+
+    def _repr_markdown_(self) -> str:
+        from benchfw._reports.text import render
+
+        return render(self._run, "markdown")
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the file that `--save` writes, for `benchfw report`, `compare` and `export`."""
+        from benchfw._results.store import write_run
+
+        write_run(path, self._run, overwrite)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each case, with the columns of `--output=csv`."""
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError(f"to_pandas needs pandas; {install_hint('pandas')}") from None
+        from benchfw._reports.text import _CSV_COLUMNS, _csv_row
+
+        rows = []
+        for record, result in zip(self._run.records, self._rows, strict=True):
+            row = {k: str(v) if isinstance(v, str) else v for k, v in _csv_row(record).items()}
+            row["config"] = record.case.config
+            # Parameters as numbers, so that they sort and plot as such.
+            for name, value in zip(record.case.parameters, result.config, strict=False):
+                for column in (name, f"axis.{name}", f"config.{name}"):
+                    if column in row and column not in _CSV_COLUMNS:
+                        row[column] = tuple(value) if isinstance(value, list) else value
+            rows.append(row)
+        frame = pandas.DataFrame(rows, columns=None if rows else _CSV_COLUMNS)
+        figures = ["us", "us_low", "us_high", "sol", "algorithmic", "ceiling", "gflops", "ratio"]
+        return frame.astype(dict.fromkeys([*figures, "ratio_low", "ratio_high"], float))

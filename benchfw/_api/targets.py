@@ -1,0 +1,103 @@
+"""From what the caller hands to `run` or `evaluate` to a catalogue and a request."""
+
+import contextlib
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from benchfw._api.values import patterns_of, several, words
+from benchfw._core.errors import UsageError
+from benchfw._run import handover
+from benchfw._run.catalogue import Catalogue, open_catalogue
+from benchfw._run.request import Request, Settings
+from benchfw._worker import describe
+from benchfw._worker.messages import Source, SourceKind
+from benchfw.benchmark import _REGISTRY, Benchmark
+from benchfw.engines._engine import ENGINES, Engine, register_engine
+
+
+def notify(message: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"benchfw: {message}", file=sys.stderr, flush=True)
+
+
+def engine_names(given: Any) -> list[str]:
+    """An `Engine` subclass is registered on the way."""
+    names = []
+    for item in several(given):
+        if isinstance(item, type) and issubclass(item, Engine):
+            known = ENGINES.all().get(getattr(item, "name", ""))
+            names.append((item if known is item else register_engine(item)).name)
+        else:
+            names += words(item)
+    return names
+
+
+def prepare(
+    targets: Sequence[Any], inputs: Mapping[str, Any] | None, request: Request, settings: Settings
+) -> tuple[Catalogue, Request]:
+    """With `inputs`, text is an expression; without, it selects benchmarks."""
+    named: list[tuple[str | None, Any]] = []
+    for target in targets:
+        if isinstance(target, Mapping):
+            named += [(str(name), value) for name, value in target.items()]
+        else:
+            named += [(None, t) for t in (target if type(target) in (list, tuple) else [target])]
+    catalogue = open_catalogue([], notify, settings.timeout, settings.verbose)
+    for name, engine in ENGINES.added.items():
+        if name in request.engines or "all" in request.engines:
+            handover.add_engine(catalogue, engine)
+    names, exact, rivals = [], [], []
+    for name, target in named:
+        if isinstance(target, str) and inputs is None:
+            names.append(target)
+        elif cls := _class_of(target, inputs is None):
+            exact.append(handover.add_class(catalogue, cls))
+        elif not isinstance(target, str) and (isinstance(target, type) or not callable(target)):
+            raise UsageError(
+                f"cannot run {target!r}; give a name, a Benchmark class, a function or a layer"
+            )
+        elif inputs is None:
+            raise UsageError('a function needs its inputs, such as inputs={"x": (8, 32)}')
+        else:
+            rivals.append((name, target))
+    if len(set(exact)) < len(exact):
+        raise UsageError(f"two of the benchmarks are named {max(exact, key=exact.count)!r}")
+    if inputs is not None and not rivals:
+        raise UsageError("inputs are for functions and expressions; a benchmark makes its own")
+    if not named and not _REGISTRY.added:
+        raise UsageError('give something to run, as in benchfw.run("normalization")')
+    for cls in _registered(catalogue, names) if named else _REGISTRY.added.values():
+        if cls.module() not in exact:
+            handover.add_class(catalogue, cls)
+    request = replace(request, names=names, exact=exact)
+    if rivals:
+        request = handover.add_rivals(catalogue, request, rivals, patterns_of(inputs))
+    if len(rivals) == len(named) > 0 and not request.modes:
+        request = replace(request, modes=["fwd"])
+    return catalogue, request
+
+
+def _class_of(target: object, registered: bool) -> type[Benchmark] | None:
+    if isinstance(target, type) and issubclass(target, Benchmark):
+        return target
+    for cls in _REGISTRY.added.values() if registered else ():
+        if getattr(getattr(cls, "_definition", None), "function", None) is target:
+            return cls
+    return None
+
+
+def _registered(catalogue: Catalogue, names: Sequence[str]) -> list[type[Benchmark]]:
+    """The caller's classes that `names` may select. The others need not even be picklable."""
+    trial, unsent = Catalogue(dict(catalogue.benchmarks)), Source(SourceKind.PICKLE, "", b"")
+    for name, cls in _REGISTRY.added.items() if names else ():
+        with contextlib.suppress(Exception):  # It is reported if it is asked for by its name.
+            trial.benchmarks[name] = describe.benchmark_info(name, cls, unsent)
+        trial.loaded.append(name)
+    found = {info.name for name in names for info in trial.matching(name)}
+    return [
+        cls
+        for name, cls in _REGISTRY.added.items()
+        if name in found or any(given == name or given.startswith(f"{name}_") for given in names)
+    ]

@@ -1,0 +1,63 @@
+"""Time and compare expressions. The first is the baseline.
+
+benchfw expr 'x.sum(-1)' 'x[:,0] + x[:,1]' --input x=1048576,2
+benchfw expr 'ops.softmax(x)' --input x=128,W --set W=256:4096:pow2 --engine=pt,jax
+benchfw expr 'F.conv2d(x, w)' --input x=1,64,56,56:channels_last --input w=weights.npy
+
+An expression sees its inputs, the names of --set, the portable `ops`, and torch, F, tf, jax, jnp,
+np and math. It is code, and runs with your rights.
+"""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from benchfw._cli import arguments
+from benchfw._cli.console import notice
+from benchfw._core import arrays
+from benchfw._core.errors import UsageError
+from benchfw._core.inputs import Pattern, pattern
+from benchfw._run.catalogue import open_catalogue
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s EXPR [EXPR ...] --input NAME=SHAPE [flags]"
+    parser.add_argument("expressions", nargs="*", metavar="EXPR", help="a Python expression")
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=SHAPE",
+        help="SHAPE[:DTYPE][:DISTRIBUTION][:LAYOUT], such as x=8,N:float16:rand, or an .npy or "
+        ".npz file; a bare FILE.npz gives all of its arrays; repeatable",
+    )
+    arguments.add_axes(parser)
+    arguments.add_measuring(parser)
+
+
+def _patterns(texts: Sequence[str]) -> Iterator[Pattern]:
+    for text in texts:
+        name, equals, given = text.partition("=")
+        if equals:
+            yield pattern(name.strip(), given)
+        elif text.lower().endswith(".npz"):
+            usable = (key for key in arrays.keys(text) if key.isidentifier())
+            yield from (Pattern(key, f"{text}:{key}") for key in usable)
+        else:
+            raise UsageError(f"--input takes NAME=SHAPE or NAME=FILE.npy, as in x={text}")
+
+
+def main(args: argparse.Namespace) -> int:
+    from benchfw._cli.execute import execute
+    from benchfw._run.handover import add_rivals
+
+    if not args.expressions:
+        raise UsageError("give an expression, as in: benchfw expr 'x * 2' --input x=1024,1024")
+    patterns = list(_patterns(args.input))
+    names = [each.name for each in patterns]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UsageError(f"the input {twice[0]} is given twice; to sweep it, use a name and --set")
+    request, settings = arguments.request_from(args, []), arguments.settings_from(args)
+    catalogue = open_catalogue([], notice, settings.timeout, settings.verbose)
+    request = add_rivals(catalogue, request, [(None, text) for text in args.expressions], patterns)
+    return execute(catalogue, replace(request, modes=request.modes or ["fwd"]), settings, args)

@@ -1,0 +1,130 @@
+"""The user's own arrays, as bytes that any version of NumPy can read."""
+
+import os
+import re
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from benchfw._core.dtypes import ITEMSIZE
+from benchfw._core.errors import UsageError, unknown
+from benchfw._core.specs import TensorType
+
+_FILE = re.compile(r"(?P<path>.+\.npz):(?P<key>.+)|.+\.np[yz]", re.IGNORECASE | re.DOTALL)
+_DAMAGED = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass(frozen=True)
+class Stored(TensorType):
+    """Row-major and little-endian. Its dtype is one that NumPy has."""
+
+    content: bytes = field(repr=False)
+
+    def array(self) -> Any:
+        import numpy as np
+
+        flat = np.frombuffer(self.content, np.dtype(self.dtype).newbyteorder("<"))
+        return flat.astype(self.dtype).reshape(self.shape)
+
+
+def store(value: Any, name: str) -> Stored:
+    """An array, or any framework's tensor. `name` is what messages call it."""
+    import numpy as np
+
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy(force=True)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise UsageError(f"{name} is not an array: {error}") from None
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)
+    if array.dtype.name not in ITEMSIZE:
+        raise UsageError(f"{name} holds {array.dtype}, and an input must hold plain numbers")
+    little = array.astype(array.dtype.newbyteorder("<"), copy=False)
+    return Stored(array.shape, array.dtype.name, little.tobytes())
+
+
+def is_file(text: str) -> bool:
+    """Whether this is `FILE.npy`, `FILE.npz` or `FILE.npz:KEY`."""
+    return _FILE.fullmatch(text) is not None
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[IO[bytes] | zipfile.ZipFile]:
+    """A single array's file or an archive, by what it holds and not by its name."""
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            start = file.read(6)
+            file.seek(0)
+            if start == b"\x93NUMPY":
+                yield file
+            elif start.startswith(b"PK"):
+                with zipfile.ZipFile(file) as archive:
+                    yield archive
+            else:
+                cause = "it is not an array that numpy.save wrote" if start else "it is empty"
+                raise UsageError(f"cannot read {path}: {cause}")
+    except UsageError:
+        raise
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
+    except (*_DAMAGED, NotImplementedError, RuntimeError) as error:
+        raise UsageError(f"cannot read {path}: it is truncated or damaged ({error})") from None
+
+
+def _keys(archive: zipfile.ZipFile) -> list[str]:
+    return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def keys(path: str) -> list[str]:
+    """The names of the arrays in an .npz file; none for a single array."""
+    with _opened(path) as opened:
+        return _keys(opened) if isinstance(opened, zipfile.ZipFile) else []
+
+
+def read(text: str, wanted: str) -> Stored:
+    """The array that `text` names. Without a key, an archive gives its only one, or `wanted`."""
+    parts = _FILE.fullmatch(text)
+    path, key = (parts["path"], parts["key"]) if parts and parts["key"] else (text, None)
+    with _opened(path) as opened:
+        if not isinstance(opened, zipfile.ZipFile):
+            return _read_array(opened, os.fstat(opened.fileno()).st_size, path)
+        names = _keys(opened)
+        if key is None and len(names) > 1 and wanted not in names:
+            raise UsageError(
+                f"{path} holds {', '.join(names[:12])}; pick one, as in {wanted}={path}:{names[0]}"
+            )
+        key = key or (names[0] if len(names) == 1 else wanted)
+        if key not in names:
+            raise UsageError(f"{path}: {unknown('array', key, names)}")
+        member = opened.getinfo(f"{key}.npy")
+        with opened.open(member) as file:
+            return _read_array(file, member.file_size, f"{path}:{key}")
+
+
+def _read_array(file: IO[bytes], size: int, name: str) -> Stored:
+    import math
+
+    from numpy.lib import format
+
+    # The header first: a damaged one may promise more than any memory holds.
+    old = format.read_magic(file) == (1, 0)
+    shape, _, dtype = (format.read_array_header_1_0 if old else format.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise UsageError(
+            f"cannot read {name}: it holds pickled Python objects, and loading those runs code; "
+            "save an array of numbers"
+        )
+    promised, present = math.prod(shape) * dtype.itemsize, size - file.tell()
+    if present < promised:
+        raise UsageError(
+            f"cannot read {name}: it is truncated, with {present:,} of {promised:,} bytes of data"
+        )
+    file.seek(0)
+    return store(format.read_array(file, allow_pickle=False), name)

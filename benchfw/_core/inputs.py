@@ -1,0 +1,191 @@
+"""The inputs of an expression or a function: `8,N:float16:rand:channels_last`, or a file."""
+
+import keyword
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchfw._core import arrays, parsing
+from benchfw._core.arrays import Stored
+from benchfw._core.case import freeze, spell
+from benchfw._core.dtypes import FLOATS, ITEMSIZE, dtype_name
+from benchfw._core.errors import UsageError, unknown
+from benchfw._core.specs import Layout
+
+#: Each distribution's arguments when none are given.
+_DISTRIBUTIONS = {"randn": (0, 1), "rand": (0, 1), "randint": (0, 100), "mask": (0.5,)}
+_USAGE = {
+    "randn": "randn(MEAN,STD)",
+    "rand": "rand(LOW,HIGH) with LOW < HIGH",
+    "randint": "randint(LOW,HIGH) in whole numbers with LOW < HIGH",
+    "mask": "mask(PROBABILITY) from 0 to 1",
+}
+_CALL = re.compile(r"(\w+)\s*(\(.*\))?")
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input in one case."""
+
+    #: A shape, or values.
+    source: tuple[int, ...] | Stored
+    #: None follows the case.
+    dtype: str | None = None
+    distribution: str | None = None
+    arguments: tuple[float, ...] = ()
+    layout: Layout | None = None
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """One input as it was typed. Extents, qualifiers and the whole source may be parameters."""
+
+    name: str
+    #: A shape, a file or values.
+    source: tuple[int | str, ...] | str | Stored
+    qualifiers: tuple[str, ...] = ()
+
+    @property
+    def dimensions(self) -> list[str]:
+        """The names in its shape."""
+        shape = self.source if isinstance(self.source, tuple) else ()
+        return [extent for extent in shape if isinstance(extent, str)]
+
+    def mentions(self, parameter: str) -> bool:
+        return parameter in self.dimensions or any(
+            parameter in re.findall(r"\w+", text) for text in self.qualifiers
+        )
+
+    def resolve(self, values: Mapping[str, Any], files: dict[tuple[str, str], Stored]) -> Input:
+        """The input at these values of the parameters. What it reads is kept in `files`."""
+        try:
+            found = Input(self._source(values, files))
+            for text in self.qualifiers:
+                found = _qualified(found, str(freeze(values.get(text, text))), values)
+            return _completed(found)
+        except UsageError as error:
+            raise UsageError(f"input {self.name}: {error}") from None
+
+    def _source(
+        self, values: Mapping[str, Any], files: dict[tuple[str, str], Stored]
+    ) -> tuple[int, ...] | Stored:
+        source = self.source
+        if isinstance(source, tuple) and len(source) == 1 and self.dimensions:
+            whole = values[self.dimensions[0]]
+            if isinstance(whole, str):
+                source = whole if arrays.is_file(whole) else _shape(whole)
+            elif isinstance(whole, tuple | list):
+                source = tuple(whole)
+        if isinstance(source, str):
+            if (self.name, source) not in files:
+                files[self.name, source] = arrays.read(source, self.name)
+            source = files[self.name, source]
+        if isinstance(source, Stored):
+            if not source.numel():
+                raise UsageError(f"the array is empty: its shape is {source.shape}")
+            return source
+        shape = tuple(freeze(values.get(n, n)) if isinstance(n, str) else n for n in source)
+        for written, extent in zip(source, shape, strict=True):
+            if type(extent) is not int or extent < 1:
+                given = spell(extent) if written == extent else f"{written}={spell(extent)}"
+                raise UsageError(f"an extent is a positive whole number, not {given}")
+        return shape
+
+
+def require_name(name: object, kind: str) -> None:
+    if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
+        raise UsageError(f"{name!r} cannot name {kind}; use a Python name such as x")
+    if name == "ops" or name.startswith("_"):
+        raise UsageError(f"{name!r} is reserved, so it cannot name {kind}")
+
+
+def pattern(name: str, given: object) -> Pattern:
+    """From text, a path, a shape, an array or a tensor."""
+    require_name(name, "an input")
+    if isinstance(given, os.PathLike):
+        return Pattern(name, os.fspath(given))
+    if isinstance(given, int | tuple | list):
+        return Pattern(name, freeze((given,) if isinstance(given, int) else given))
+    if not isinstance(given, str):
+        return Pattern(name, arrays.store(given, f"input {name}"))
+    if file := re.fullmatch(r"(?is)(.+\.np[yz])((?::[^:]*)*)", given.strip()):
+        path, qualifiers = file[1], file[2].split(":")[1:]
+        if qualifiers and (held := arrays.keys(path)):
+            if qualifiers[0] in held:
+                path += f":{qualifiers.pop(0)}"
+            elif len(held) > 1 and name not in held:
+                raise UsageError(f"{path}: {unknown('array', qualifiers[0], held)}")
+        return Pattern(name, path, tuple(qualifiers))
+    shape, *qualifiers = (part.strip() for part in given.split(":"))
+    if not shape:
+        raise UsageError(f"input {name} needs a shape such as 8,32, or an .npy file")
+    try:
+        return Pattern(name, _shape(shape), tuple(qualifiers))
+    except UsageError as error:
+        raise UsageError(f"input {name}: {error}") from None
+
+
+def _shape(text: str) -> tuple[int | str, ...]:
+    if re.search(r"[/\\]|\.[A-Za-z]{2}", text):
+        raise UsageError(f"{text} is neither a shape nor an .npy or .npz file")
+    return parsing.parse_shape(text)
+
+
+def _qualified(found: Input, text: str, values: Mapping[str, Any]) -> Input:
+    call = _CALL.fullmatch(text.strip().replace("channels-last", "channels_last"))
+    changes: dict[str, Any]
+    if call and call[1] in _DISTRIBUTIONS:
+        changes = {"distribution": call[1], "arguments": _arguments(call[1], call[2], values)}
+    elif call and call[0] in list(Layout):
+        changes = {"layout": Layout(call[0])}
+    else:
+        try:
+            changes = {"dtype": dtype_name(text)}
+        except UsageError:
+            known = [*FLOATS, *_DISTRIBUTIONS, *Layout, *ITEMSIZE]
+            raise unknown("dtype, distribution or layout", text, known) from None
+    kind = next(iter(changes))
+    if getattr(found, kind) is not None:
+        raise UsageError(f"it has two {kind}s, {getattr(found, kind)} and {text}")
+    return replace(found, **changes)
+
+
+def _arguments(distribution: str, text: str | None, values: Mapping[str, Any]) -> tuple[float, ...]:
+    usual = _DISTRIBUTIONS[distribution]
+    given = tuple(values.get(item, item) for item in parsing.parse_config(text or "")) or usual
+    kinds = (int,) if distribution == "randint" else (int, float)
+    if distribution == "randint" and len(given) == 1:
+        given = (0, *given)
+    valid = len(given) == len(usual) and all(type(number) in kinds for number in given)
+    if valid and distribution != "randn":
+        valid = 0 <= given[0] <= 1 if distribution == "mask" else given[0] < given[1]
+    if not valid:
+        raise UsageError(f"write {_USAGE[distribution]}, not {distribution}{text}")
+    return given
+
+
+def _completed(found: Input) -> Input:
+    """With the dtype and the distribution that each implies for the other."""
+    source, dtype = found.source, found.dtype
+    rank = len(source.shape if isinstance(source, Stored) else source)
+    (found.layout or Layout.CONTIGUOUS).order(rank)
+    if isinstance(source, Stored):
+        if found.distribution:
+            raise UsageError(f"its values are given, so it cannot be {found.distribution}")
+        return replace(found, dtype=dtype or (None if source.is_float else source.dtype))
+    whole = dtype is not None and "int" in dtype
+    distribution = found.distribution or (
+        "mask" if dtype == "bool" else "randint" if whole else "randn"
+    )
+    arguments = found.arguments or _DISTRIBUTIONS[distribution]
+    if (whole or dtype == "bool") and distribution in ("rand", "randn"):
+        raise UsageError(f"{distribution} draws fractions, which {dtype} cannot hold")
+    if dtype and whole and distribution == "randint":
+        span = 256 ** ITEMSIZE[dtype]
+        least = 0 if dtype.startswith("u") else -span // 2
+        if arguments[0] < least or arguments[1] > least + span:
+            raise UsageError(f"{dtype} cannot hold randint({arguments[0]},{arguments[1]})")
+    dtype = dtype or {"randint": "int64", "mask": "bool"}.get(distribution)
+    return replace(found, dtype=dtype, distribution=distribution, arguments=arguments)

@@ -1,0 +1,215 @@
+"""Cuts functions, and all that they refer to, out of their modules as source code."""
+
+import ast
+import builtins
+import functools
+import inspect
+import linecache
+import sys
+from collections.abc import Callable, Iterable
+from enum import Enum
+from types import FunctionType, ModuleType
+from typing import Any
+
+from benchfw._core.dtypes import dtype_name
+from benchfw._core.errors import is_users_file
+
+#: benchfw's own would bring its error messages along.
+_DTYPE_NAME = 'def {}(dtype):\n    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")'
+
+
+class NotStandalone(Exception):
+    """Why there is no source code for something."""
+
+
+def _is_library(module: str | None) -> bool:
+    """Whether a maintainer can import it."""
+    found = sys.modules.get(module or "")
+    if found is None or found.__name__.partition(".")[0] in ("benchfw", "__main__"):
+        return False
+    file = getattr(found, "__file__", None)
+    return not is_users_file(file) if file else getattr(found, "__spec__", None) is not None
+
+
+def _covers(node: ast.Lambda, function: FunctionType) -> bool:
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    places = [p for p in function.__code__.co_positions() if p[0] and p[3]]
+    return bool(places) and any(
+        (line, column) == start or (last, stop) == end for line, last, column, stop in places
+    ) and all(start <= (p[0], p[2]) <= end for p in places[:-1])  # type: ignore[operator]  # fmt: skip
+
+
+def definition_of(function: FunctionType) -> ast.FunctionDef:
+    """Without decorators, annotations and docstring."""
+    code = function.__code__
+    try:
+        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))))
+    except SyntaxError:  # A notebook's cell with magics in it.
+        nodes = []
+    for node in nodes:
+        if isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and _covers(node, function):
+            found: Any = ast.parse("def function(): pass").body[0]
+            found.args, found.body = node.args, [ast.Return(node.body)]
+            break
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            first = min(each.lineno for each in [node, *node.decorator_list])
+            if first == code.co_firstlineno:
+                found = node
+                break
+    else:
+        raise NotStandalone(f"the source of {function.__name__} is not to be found")
+    found.decorator_list = []
+    for node in ast.walk(found):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
+            node.body = node.body[ast.get_docstring(node) is not None :] or [ast.Pass()]
+    definition: ast.FunctionDef = found
+    return definition
+
+
+class Excerpt:
+    """Collects the imports and definitions that the code asked for needs."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._imports: list[str] = []
+        self._statements: list[str] = []
+        self._names: dict[int, tuple[str, object]] = {}
+        self._taken = {*taken, *dir(builtins)}
+
+    def lines(self) -> list[str]:
+        return [*sorted(self._imports), *self._statements]
+
+    def _named(self, value: object, hint: str, define: Callable[[str], str]) -> str:
+        if id(value) not in self._names:
+            name = hint if hint.isidentifier() else "function"
+            while name in self._taken:
+                name += "_"
+            self._taken.add(name)
+            self._names[id(value)] = name, value
+            text = define(name)
+            is_import = text.startswith(("import ", "from "))
+            (self._imports if is_import else self._statements).append(text)
+        return self._names[id(value)][0]
+
+    def _imported(self, value: object, hint: str, module: str, member: str | None = None) -> str:
+        def define(name: str) -> str:
+            alias = f" as {name}" * (name != (member or module))
+            return f"from {module} import {member}{alias}" if member else f"import {module}{alias}"
+
+        return self._named(value, hint, define)
+
+    def code_for(self, value: Any, hint: str = "") -> str:
+        """An expression for `value`. `hint` is the name that it goes by."""
+        if (text := literal(value)) is not None:
+            return text
+        if type(value) in (list, tuple):
+            items = "".join(f"{self.code_for(item)}, " for item in value)
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        if type(value) is dict:
+            pairs = (f"{self.code_for(k)}: {self.code_for(v)}" for k, v in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        if isinstance(value, ModuleType) and _is_library(value.__name__):
+            return self._imported(value, hint or value.__name__.partition(".")[0], value.__name__)
+        if isinstance(value, functools.partial):
+            parts = [self.code_for(item) for item in (value.func, *value.args)]
+            parts += [f"{key}={self.code_for(item)}" for key, item in value.keywords.items()]
+            return f"{self.code_for(functools)}.partial({', '.join(parts)})"
+        if value is dtype_name:
+            return self._named(value, hint, _DTYPE_NAME.format)
+        if isinstance(value, FunctionType) and not _is_library(value.__module__):
+            hint = hint or value.__name__
+            return self._named(value, hint, lambda name: self.source(value, name))
+        if place := _public_place(value):
+            return self._imported(value, hint or place[1], *place)
+        if isinstance(value, type) and issubclass(value, Exception):
+            return "RuntimeError"
+        if type(value).__module__.startswith("benchfw.") and not callable(value):
+            fields = ", ".join(f"{k}={self.code_for(v)}" for k, v in vars(value).items())
+            holder = self.code_for(sys.modules["types"])
+            return self._named(value, hint, lambda n: f"{n} = {holder}.SimpleNamespace({fields})")
+        raise NotStandalone(f"it holds a {type(value).__name__}, which cannot be written as code")
+
+    def source(self, function: FunctionType, name: str) -> str:
+        """The function's definition under this name, referring to what is collected here."""
+        node = definition_of(function)
+        node.name = name
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        scope = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
+        if "__class__" in scope:
+            raise NotStandalone(f"{function.__qualname__} uses super()")
+        defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
+        node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+        self.rewrite(node, scope)
+        node.args.defaults = [_parsed(self.code_for(value)) for value in defaults]
+        node.args.kw_defaults = [
+            _parsed(self.code_for(keywords[arg.arg])) if arg.arg in keywords else None
+            for arg in node.args.kwonlyargs
+        ]
+        return ast.unparse(ast.fix_missing_locations(node))
+
+    def rewrite(self, tree: ast.AST, scope: dict[str, Any]) -> None:
+        nodes = list(ast.walk(tree))
+        own = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        own |= {n.arg for n in nodes if isinstance(n, ast.arg)}
+        self._taken |= own
+        _Rewriter(self, {name: scope[name] for name in scope if name not in own}).visit(tree)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, excerpt: Excerpt, scope: dict[str, Any]) -> None:
+        self.excerpt, self.scope = excerpt, scope
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id not in self.scope:
+            return node
+        return _parsed(self.excerpt.code_for(self.scope[node.id], node.id))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        owner = self.scope.get(node.value.id) if isinstance(node.value, ast.Name) else None
+        if isinstance(owner, ModuleType) and not _is_library(owner.__name__):
+            return _parsed(self.excerpt.code_for(getattr(owner, node.attr), node.attr))
+        return self.generic_visit(node)
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
+        names = [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
+        for name in names:
+            if name is None or (name in sys.modules and not _is_library(name)):
+                raise NotStandalone(f"it imports {name or 'a neighbour'} while it runs")
+        return node
+
+    visit_ImportFrom = visit_Import
+
+
+def _parsed(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
+def literal(value: Any) -> str | None:
+    """Source code that needs no other name, if there is any."""
+    if isinstance(value, Enum):
+        return None
+    if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if type(value) is float and value - value != 0:
+        return f'float("{value}")'
+    try:
+        plain = type(value) in (type(None), bool, int, float, str, list, tuple, dict, set)
+        return repr(value) if plain and ast.literal_eval(repr(value)) == value else None
+    except (ValueError, SyntaxError):
+        return None
+
+
+def _public_place(value: Any) -> tuple[str, str] | None:
+    """A library's module that holds `value`, and its name there."""
+    name = getattr(value, "__name__", None) or getattr(value, "name", None)
+    name = name if isinstance(name, str) else str(type(value).__module__ == "torch" and value)
+    name = name.rpartition(".")[2]
+    home = getattr(value, "__module__", None) or type(value).__module__
+    usual = ("torch", "torch.nn.functional", "tensorflow", "jax.numpy", "jax.nn", "numpy", home)
+    for module in usual:
+        if _is_library(module) and inspect.getattr_static(sys.modules[module], name, None) is value:
+            return module, name
+    return None
