@@ -1,6 +1,7 @@
 """What `benchfw.run` returns."""
 
 import html
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -50,8 +51,6 @@ class Result:
 
 
 def _result(record: Record) -> Result:
-    import json
-
     keys = json.loads(codec.dumps(codec.encode(record))) | {"axes": record.case.axes()}
     return Result(**{field.name: keys[field.name] for field in fields(Result)})
 

@@ -3,7 +3,7 @@
 import keyword
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,6 +53,14 @@ class Pattern:
         shape = self.source if isinstance(self.source, tuple) else ()
         return [extent for extent in shape if isinstance(extent, str)]
 
+    @property
+    def text(self) -> str:
+        """What stands for it in a case's config."""
+        source = self.source
+        if isinstance(source, Stored):
+            source = f"{spell(source.shape) or '()'} array"
+        return ":".join([spell(source) or "()", *self.qualifiers])
+
     def mentions(self, parameter: str) -> bool:
         return parameter in self.dimensions or any(
             parameter in re.findall(r"\w+", text) for text in self.qualifiers
@@ -73,7 +81,7 @@ class Pattern:
     ) -> tuple[int, ...] | Stored:
         source = self.source
         if isinstance(source, tuple) and len(source) == 1 and self.dimensions:
-            whole = values[self.dimensions[0]]
+            whole = values.get(self.dimensions[0])
             if isinstance(whole, str):
                 source = whole if arrays.is_file(whole) else _shape(whole)
             elif isinstance(whole, tuple | list):
@@ -92,6 +100,11 @@ class Pattern:
                 given = spell(extent) if written == extent else f"{written}={spell(extent)}"
                 raise UsageError(f"an extent is a positive whole number, not {given}")
         return shape
+
+
+def dimensions_of(patterns: Iterable[Pattern]) -> list[str]:
+    """The named dimensions, in the order in which they first appear."""
+    return list(dict.fromkeys(name for pattern in patterns for name in pattern.dimensions))
 
 
 def require_name(name: object, kind: str) -> None:

@@ -76,11 +76,10 @@ def parse_config(text: str) -> tuple[Any, ...]:
 
 def parse_shape(text: str) -> tuple[int | str, ...]:
     """A shape. An extent is a positive whole number or a name, as in `Nx32`."""
-    items = _items(text)
-    if len(items) == 1 and re.fullmatch(
-        r"(?:[0-9A-Z_^]+|[0-9]e[0-9]+)(?:x[0-9A-Z_^e]+)+", items[0]
-    ):
-        items = items[0].split("x")
+    items = _items(re.sub(r"^\s*(?:torch\.Size|TensorShape)\((.*)\)\s*$", r"\1", text))
+    # A name may hold an x itself, so there one is a separator only between capitals or numbers.
+    if len(items) == 1 and re.fullmatch(r"[0-9].*x.*|[0-9A-Z_^]+(?:x[0-9A-Z_^e]+)+", items[0]):
+        items = [item.strip() for item in items[0].split("x")]
     shape = tuple(parse_value(item) for item in items)
     for item, extent in zip(items, shape, strict=True):
         if not ((type(extent) is int and extent > 0) or (item == extent and item.isidentifier())):

@@ -1,19 +1,16 @@
 """Adds what the caller holds to a catalogue: expressions, functions, classes and engines."""
 
-import pickle
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from importlib.machinery import PathFinder
-from types import ModuleType
 from typing import Any
 
 from benchfw._core import expressions
-from benchfw._core.errors import UsageError, explain, is_users_file, unknown
-from benchfw._core.inputs import Pattern
+from benchfw._core.errors import UsageError, unknown
+from benchfw._core.inputs import Pattern, dimensions_of
 from benchfw._run.catalogue import Catalogue
+from benchfw._run.pickling import pickled
 from benchfw._run.request import Request
 from benchfw._worker import definitions, describe, functions, natives, received
 from benchfw._worker.definitions import Defined, Definition
@@ -54,13 +51,19 @@ def add_rivals(
         add_definition(catalogue, definition)
     # The definitions hold the values of --set as their default configs.
     sets = request.sets if request.names or request.exact or request.configs else {}
-    return replace(request, exact=[*request.exact, *added], sets=sets)
+    # Only the dimensions are in a config; --set then fills in the other parameters.
+    count = len(dimensions_of(patterns))
+    if any(len(config) != count for config in request.configs) and not request.names:
+        wanted = ", ".join(dimensions_of(patterns)) or "there are none"
+        raise UsageError(f"a config has a value for each named dimension ({wanted})")
+    rest = () if request.names else space.configs()[0][count:]
+    configs = [(*config, *rest) for config in request.configs]
+    return replace(request, exact=[*request.exact, *added], sets=sets, configs=configs)
 
 
 def _sets(request: Request, patterns: Sequence[Pattern]) -> Mapping[str, Sequence[Any]]:
     """A config holds the named dimensions in their order, then the other parameters."""
-    dimensions = [name for pattern in patterns for name in pattern.dimensions]
-    given = zip(dict.fromkeys(dimensions), zip(*request.configs, strict=False), strict=False)
+    given = zip(dimensions_of(patterns), zip(*request.configs, strict=False), strict=False)
     return {name: list(dict.fromkeys(values)) for name, values in given} | dict(request.sets)
 
 
@@ -77,7 +80,7 @@ def add_definition(catalogue: Catalogue, definition: Definition) -> None:
     if definition.function is None:
         loader = partial(received.register, definition)
     else:
-        code = _pickled(definition.function, definition.name)
+        code = pickled(definition.function, definition.name)
         bare = replace(definition, function=None)
         loader = partial(received.register_code, sys.version_info[:2], code, bare)
     source = _source(definition.name, loader)
@@ -106,56 +109,8 @@ def add_engine(catalogue: Catalogue, cls: type[Engine]) -> None:
 
 
 def _code_source(cls: type, name: str) -> Source:
-    return _source(name, partial(received.register_code, sys.version_info[:2], _pickled(cls, name)))
+    return _source(name, partial(received.register_code, sys.version_info[:2], pickled(cls, name)))
 
 
 def _source(name: str, loader: object) -> Source:
-    return Source(SourceKind.PICKLE, name, _pickled(loader, name))
-
-
-def _pickled(value: object, name: str) -> bytes:
-    import cloudpickle
-
-    own = [m for m in list(sys.modules.values()) if _is_users(m)]
-    lost = [module for module in own if not _is_importable(module)]
-    kinds = [v if isinstance(v, type) else type(v) for v in functions.reached(value)]
-    named = {getattr(value, "__module__", None), *(c.__module__ for k in kinds for c in k.__mro__)}
-    # By value, a worker needs neither the file nor to run it again. But a module's own state may
-    # not pickle, and then importing it is the way.
-    with suppress(Exception), _by_value({*lost, *(m for m in own if m.__name__ in named)}):
-        return bytes(cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL))
-    try:
-        with _by_value(lost):
-            return bytes(cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL))
-    except Exception as error:
-        raise UsageError(
-            f"cannot send {name} to a worker process ({explain(error)}); make what cannot be "
-            "pickled inside it, or put it in a file and use --load"
-        ) from None
-
-
-def _is_users(module: object) -> bool:
-    file = vars(module).get("__file__") if type(module) is ModuleType else None
-    return isinstance(file, str) and file.endswith(".py") and is_users_file(file)
-
-
-def _is_importable(module: ModuleType) -> bool:
-    """A test runner loads modules from where a plain import would not find them."""
-    top = module.__name__.partition(".")[0]
-    finders: list[Any] = [PathFinder, *(f for f in sys.meta_path if "editable" in repr(f).lower())]
-    return any(finder.find_spec(top, None) for finder in finders)
-
-
-@contextmanager
-def _by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
-    import cloudpickle
-
-    before = cloudpickle.list_registry_pickle_by_value()
-    added = [m for m in modules if m.__name__ not in before and sys.modules.get(m.__name__) is m]
-    for module in added:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in added:
-            cloudpickle.unregister_pickle_by_value(module)
+    return Source(SourceKind.PICKLE, name, pickled(loader, name))

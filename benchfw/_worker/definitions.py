@@ -45,11 +45,19 @@ class Workspace:
         return [pattern.name for pattern in self.patterns]
 
     def configs(self) -> list[tuple[Any, ...]]:
-        return list(itertools.product(*self.sets.values()))
+        """The parameters' values, then the inputs, so that another shape is another case."""
+        texts = [pattern.text for pattern in self.patterns]
+        return [(*values, *texts) for values in itertools.product(*self.sets.values())]
 
     def resolve(self, config: Sequence[Any]) -> dict[str, Input]:
-        values = dict(zip(self.sets, config, strict=True))
-        return {pattern.name: pattern.resolve(values, self.files) for pattern in self.patterns}
+        values = dict(zip(self.sets, config, strict=False))
+        given = dict(zip(self.names, config[len(self.sets) :], strict=False))
+        found = {}
+        for pattern in self.patterns:
+            if (text := given.get(pattern.name, pattern.text)) != pattern.text:
+                pattern = inputs.pattern(pattern.name, text)
+            found[pattern.name] = pattern.resolve(values, self.files)
+        return found
 
     def digest(self) -> str:
         """The same for workspaces that give the same inputs."""
@@ -67,7 +75,7 @@ def workspace(patterns: Sequence[Pattern], sets: Mapping[str, Sequence[Any]]) ->
             raise UsageError(f"{name} names both an input and a parameter")
         if not values:
             raise UsageError(f"the parameter {name} has no values")
-    dimensions = dict.fromkeys(name for pattern in patterns for name in pattern.dimensions)
+    dimensions = inputs.dimensions_of(patterns)
     if unset := [name for name in dimensions if name not in sets]:
         raise UsageError(
             f"the dimension {unset[0]} has no value; add --set {unset[0]}=VALUES "
@@ -133,7 +141,7 @@ class Defined(Benchmark):
     def _set_up(self, mode: str, device: str, dtype: str, config: Sequence[Any]) -> None:
         Benchmark.__init__(self, mode, device, dtype)
         definition = self._definition
-        for name, value in zip(definition.workspace.sets, config, strict=True):
+        for name, value in zip(definition.workspace.sets, config, strict=False):
             setattr(self, _attribute(name), value)
         for name, found in definition.workspace.resolve(config).items():
             setattr(self, _attribute(name), self._spec(found))
@@ -203,7 +211,9 @@ def benchmark_class(definition: Definition, imports: bool = True) -> type[Benchm
 
     space = definition.workspace
     names = ["_self", "_mode", "_device", "_dtype", *space.sets]
-    signature = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    signature = [inspect.Parameter(name, kind) for name in names]
+    signature += [inspect.Parameter(p.name, kind, default=p.text) for p in space.patterns]
     vars(construct)["__signature__"] = inspect.Signature(signature)
     namespace = {
         "__init__": construct,

@@ -32,12 +32,17 @@ def _is_library(module: str | None) -> bool:
 
 
 def _covers(node: ast.Lambda, function: FunctionType) -> bool:
+    """Whether this is the function's own lambda, and not another on the same line."""
     body = node.body
-    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    places = [p for p in function.__code__.co_positions() if p[0] and p[3]]
-    return bool(places) and any(
-        (line, column) == start or (last, stop) == end for line, last, column, stop in places
-    ) and all(start <= (p[0], p[2]) <= end for p in places[:-1])  # type: ignore[operator]  # fmt: skip
+    own = (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset)
+    inside = {
+        (n.lineno, n.end_lineno, n.col_offset, n.end_col_offset)
+        for n in ast.walk(body)
+        if isinstance(n, ast.expr)
+    }
+    places = set(function.__code__.co_positions())
+    nested = isinstance(body, ast.Lambda) and own not in places
+    return node.lineno == function.__code__.co_firstlineno and bool(inside & places) and not nested
 
 
 def definition_of(function: FunctionType) -> ast.FunctionDef:

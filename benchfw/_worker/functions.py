@@ -35,7 +35,7 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def is_users(value: object) -> bool:
+def _is_users(value: object) -> bool:
     if not isinstance(value, FunctionType):
         return False
     file = value.__code__.co_filename
@@ -56,7 +56,7 @@ def reached(function: object) -> list[Any]:
             pending += [value.__self__, value.__func__]
         elif type(value) in (list, tuple, dict):
             pending += list(value.values() if isinstance(value, dict) else value)[:1000]
-        elif is_users(value):
+        elif _is_users(value):
             for cell in value.__closure__ or ():
                 try:
                     pending.append(cell.cell_contents)
@@ -78,7 +78,7 @@ def framework_of(function: object, portable: bool, home: str) -> str | None:
     owners = (natives.framework_of(v) for v in values if is_tensor(v) or is_layer(v))
     if found := natives.framework_used(function) or next(filter(None, owners), None):
         return found
-    code = [i for v in values if is_users(v) for i in _instructions(v.__code__)]
+    code = [i for v in values if _is_users(v) for i in _instructions(v.__code__)]
     attributes = {i.argval for i in code if i.opname in ("LOAD_ATTR", "LOAD_METHOD")}
     if not portable and any(_is_numpy(value, attributes) for value in values):
         return "numpy"

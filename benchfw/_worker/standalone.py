@@ -17,25 +17,19 @@ from benchfw._core.errors import Unsupported, explain
 from benchfw._core.privacy import anonymous
 from benchfw._core.reproduction import Reproduction
 from benchfw._core.specs import Composite, Distribution, Layout, TensorSpec
-from benchfw._worker import closeness, functions
+from benchfw._worker import closeness
 from benchfw._worker.definitions import Defined
 from benchfw._worker.excerpt import Excerpt, NotStandalone, definition_of, literal
-from benchfw._worker.prepared import CHECKED
+from benchfw._worker.prepared import CHECKED, Feed
 from benchfw._worker.program import Binding, Program
 from benchfw._worker.session import Session
 from benchfw.engines._framework import Framework, flatten
 
 
 def _attributes(tree: ast.AST, owner: str) -> list[str]:
-    """What is read from the variable `owner`, also through `getattr`."""
-    found = []
-    for node in ast.walk(tree):
-        match node:
-            case ast.Attribute(ast.Name(name), attribute, ast.Load()) if name == owner:
-                found.append(attribute)
-            case ast.Call(ast.Name("getattr"), [ast.Name(name), ast.Constant(str(key)), *_]):
-                found += [key] * (name == owner)
-    return found
+    """What is read from the variable `owner`."""
+    found = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    return [node.attr for node in found if getattr(node.value, "id", None) == owner]
 
 
 class _Writer:
@@ -44,6 +38,11 @@ class _Writer:
         self.constants: dict[str, str] = {}
         self.excerpt = Excerpt(["inputs", "Benchmark", "Ops"])
         self._slots = {identity: index for index, identity in enumerate(program.held)}
+        bound = Binding(program, framework)
+        #: The attributes and methods that a call reaches.
+        self._read: set[str]
+        with bound.watching() as self._read:
+            framework.output_types(bound, Feed(program, framework).inputs)
 
     def body(self) -> str:
         benchmark = self.program.benchmark
@@ -53,7 +52,7 @@ class _Writer:
     def _function(self, benchmark: Defined) -> list[str]:
         definition = benchmark._definition
         space, excerpt = definition.workspace, self.excerpt
-        values = dict(zip(space.sets, benchmark._arguments, strict=True))
+        values = dict(zip(space.sets, benchmark._arguments, strict=False))
         scope: dict[str, Any] = {"_function": definition.function}
         for name in definition.names - {"ops", *space.names}:
             if name in values and (text := literal(values[name])):
@@ -70,9 +69,7 @@ class _Writer:
         excerpt.rewrite(tree, scope)
         lines = []
         if "ops" in definition.names:
-            own = [f for f in functions.reached(definition.function) if functions.is_users(f)]
-            trees = [tree, *map(definition_of, own)]
-            used = [name for each in trees for name in _attributes(each, "ops")]
+            used = sorted(self._read.intersection(expressions.OPS))
             lines = [self._class("Ops", self.framework.ops(), used), "ops = Ops()"]
         return [*lines, f"return {ast.unparse(tree)}"]
 
@@ -80,11 +77,14 @@ class _Writer:
         benchmark = self.program.benchmark
         spread = bool(inspect.signature(benchmark.forward).parameters)
         spread = spread and hasattr(benchmark, "inputs")
-        cls = self._class("Benchmark", benchmark, ["forward", *["inputs"] * spread])
+        used = sorted(name for name in self._read if not name.startswith("__"))
+        cls = self._class("Benchmark", benchmark, used, follow=False)
         call = "(b := Benchmark(inputs)).forward(*b.inputs)"
         return [cls, f"return lambda *inputs: {call if spread else 'Benchmark(inputs).forward()'}"]
 
-    def _class(self, title: str, instance: object, wanted: Iterable[str]) -> str:
+    def _class(
+        self, title: str, instance: object, wanted: Iterable[str], follow: bool = True
+    ) -> str:
         """A class with just those of the instance's attributes and methods that calls reach."""
         methods, fields = [], []
         classes = [type(instance), self.framework.ops]
@@ -109,7 +109,7 @@ class _Writer:
             decorator = "" if function is member else f"@{type(member).__name__}\n"
             methods.append(decorator + self.excerpt.source(function, name))
             tree = definition_of(function)
-            if tree.args.args and not isinstance(member, staticmethod):
+            if follow and tree.args.args and not isinstance(member, staticmethod):
                 pending += _attributes(tree, tree.args.args[0].arg)
         if title != "Ops":
             methods.insert(0, "def __init__(self, inputs):\n" + _indented(fields or ["pass"]))

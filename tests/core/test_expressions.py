@@ -1,0 +1,55 @@
+import pytest
+
+from benchfw import UsageError
+from benchfw._core import expressions
+
+
+def parse(text):
+    return expressions.parse(text, ["x", "größe"], ["N"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "marked"),
+    [
+        ("x + * 2", "syntax error", "*"),
+        ("ops.relu(x", "never closed", "("),
+        ("größe + y", "unknown name 'y'", "y"),
+        ("softmax(x)", "did you mean 'ops.softmax'", "softmax"),
+        ("troch.relu(x)", "did you mean 'torch'", "troch"),
+        ("1 + ops.sofmax(x)", "did you mean 'softmax'", "ops.sofmax"),
+    ],
+)
+def test_a_mistake_is_pointed_at(text, message, marked):
+    with pytest.raises(UsageError, match=message) as raised:
+        parse(text)
+    _, line, carets = str(raised.value).splitlines()
+    assert "".join(c for c, mark in zip(line, carets, strict=False) if mark == "^") == marked
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "y = x", "(yield x)", "x\0", "x" + "+x" * 50_000, "tf.abs(F.relu(x))"],
+    ids=lambda text: repr(text[:20]),
+)
+def test_what_is_no_expression_is_refused(text):
+    with pytest.raises(UsageError):
+        parse(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "framework", "own_methods"),
+    [
+        ("x[:, 0] + x.sum(-1) + x.max()", None, False),
+        ("sum(ops.relu(t) for t in [x] * N)", None, False),
+        ("x * np.sqrt(2) * math.pi", None, False),
+        ("np.sqrt(x)", "numpy", False),
+        ("F.relu(x) * np.pi", "torch", False),
+        ("jax.nn.relu(jnp.abs(x))", "jax", False),
+        ("x.std()", None, True),
+        ("x.max(0)", None, True),
+        ("x.sum(dim=0)", None, True),
+    ],
+)
+def test_the_framework_is_read_from_the_text(text, framework, own_methods):
+    found = parse(text)
+    assert (found.framework, found.has_own_methods) == (framework, own_methods)
