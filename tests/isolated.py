@@ -1,12 +1,12 @@
 """Runs test code in a new interpreter: TensorFlow's and JAX's settings last for a process."""
 
-import os
+import importlib.util
+import inspect
+import pickle
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-
-import cloudpickle
 
 from benchfw._core.case import Case, freeze
 from benchfw._core.errors import Unsupported, explain
@@ -14,18 +14,14 @@ from benchfw._worker.messages import Job, Mismatch
 from benchfw._worker.session import Session
 
 
-def isolated(function, *arguments, env=None):
-    """What `function(*arguments)` returns there. It is sent by value."""
-    module = sys.modules.get(function.__module__)
-    if module:
-        cloudpickle.register_pickle_by_value(module)
+def isolated(function, *arguments):
+    """What a test file's `function(*arguments)` returns there."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "call")
-        path.write_bytes(cloudpickle.dumps((function, arguments)))
-        command = [sys.executable, __file__, str(path)]
-        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}))
+        path.write_bytes(pickle.dumps((inspect.getfile(function), function.__name__, arguments)))
+        done = subprocess.run([sys.executable, __file__, path], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[-6000:]
-        return cloudpickle.loads(path.read_bytes())
+        return pickle.loads(path.read_bytes())
 
 
 def session(engine, benchmark, config=(), threads=1, **axes):
@@ -49,5 +45,8 @@ def outcome(*case, **axes):
 
 if __name__ == "__main__":
     file = Path(sys.argv[1])
-    called, given = cloudpickle.loads(file.read_bytes())
-    file.write_bytes(cloudpickle.dumps(called(*given)))
+    source, name, given = pickle.loads(file.read_bytes())
+    spec = importlib.util.spec_from_file_location(Path(source).stem, source)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    file.write_bytes(pickle.dumps(getattr(module, name)(*given)))

@@ -72,8 +72,20 @@ def profile_tensorflow(run: Call, trace: Path) -> Totals:
             run()
         space = XSpace.FromString(next(Path(folder).rglob("*.xplane.pb")).read_bytes())
     events = list(_chrome_events(space))
+    _name_eager_kernels(events)
     trace.write_text(json.dumps({"traceEvents": events}))
     return _ranked(_own_times(event for event in events if event.get("cat") == "op"))
+
+
+def _name_eager_kernels(events: Iterable[Event]) -> None:
+    """An eager kernel's event has no name, but kernels run in the order that ops were issued."""
+    timed = sorted((event for event in events if "ts" in event), key=lambda event: event["ts"])
+    issued = [e["name"].partition(": ")[2] for e in timed if "EagerLocalExecute: " in e["name"]]
+    kernels = [event for event in timed if event["name"] == "EagerKernelExecute"]
+    if len(issued) == len(kernels):
+        for op, kernel in zip(issued, kernels, strict=True):
+            if not op.startswith("__"):  # A tf.function, whose ops have events of their own.
+                kernel.update(name=op, cat="op")
 
 
 def _chrome_events(space: Any) -> Iterator[Event]:

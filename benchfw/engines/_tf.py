@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,11 @@ from benchfw.engines._tf_ops import TensorFlowOps, tf_dtype
 _NO_KERNEL = (
     re.compile(r"Could not find device for node: .*? = (?P<op>\w+)\[.*?\bT=DT_(?P<dtype>\w+)"),
     re.compile(r"No OpKernel was registered to support Op '(?P<op>\w+)'.*?\bT=DT_(?P<dtype>\w+)"),
+    re.compile(
+        r"attr 'T' of (?P<dtype>half|bfloat16|float|double) is not in the list of allowed values"
+        r".*?Op<name=(?P<op>\w+)",
+        re.DOTALL,
+    ),
 )
 
 
@@ -136,6 +142,13 @@ class TensorFlow(Framework):
         ]
 
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
+        if self.engine._compiles() and not bound.layers:
+            # An eager call can take more memory than the compiled one. It is still what settles
+            # shapes that depend on values, and it words any error better.
+            with suppress(Exception):
+                traced = tf.function(bound.function, autograph=False).get_concrete_function(*inputs)
+                if all(y.shape.is_fully_defined() for y in traced.structured_outputs):
+                    return [t for y in traced.structured_outputs if (t := self.type_of(y))]
         return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]
 
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:

@@ -114,6 +114,8 @@ class TensorFlowOps(Ops):
         return like(tf.math.softplus(accumulating(x)), x)
 
     def gelu(self, x: Tensor) -> Tensor:
+        if x.dtype is tf.float64:  # tf.nn.gelu rounds its constant to float32.
+            return 0.5 * x * tf.math.erfc(x * -math.sqrt(0.5))
         return like(tf.nn.gelu(wide(x)), x)
 
     def rand_like(self, x: Tensor) -> Tensor:
@@ -123,7 +125,10 @@ class TensorFlowOps(Ops):
         return tf.cast(x, tf_dtype(dtype))
 
     def copy(self, x: Tensor) -> Tensor:
-        return tf.raw_ops.DeepCopy(x=x)  # tf.identity shares the buffer.
+        # tf.identity shares the buffer, except under XLA, which has no DeepCopy.
+        if not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context():
+            return tf.identity(x)
+        return tf.raw_ops.DeepCopy(x=x)
 
     def sum(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
         if x.dtype == tf.bool:

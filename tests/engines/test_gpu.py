@@ -1,0 +1,35 @@
+"""The CUDA path. These tests are skipped without a GPU."""
+
+import shutil
+
+import pytest
+from isolated import isolated, outcome, session
+
+from benchfw.benchmarks._conformance import _OPS
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="no NVIDIA driver"),
+]
+ENGINES = ["pt", "pt-script", "pt-compile", "tf", "tf-async", "tf-graph", "tf-xla", "jax"]
+
+
+def on_gpu(engine):
+    axes = {"device": "cuda:0", "mode": "both"}
+    found = {outcome(engine, "conformance_ops", [group], **axes) for group in _OPS}
+    if found != {"passed"}:
+        return found, None, None, None
+    opened = session(engine, "softmax", [64, 64], **axes)
+    x = opened.prepared.feeds[0].inputs[0]
+    return found, opened.examine().versions, str(x.device), opened.usage().peak_memory
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_every_op_is_right_on_the_gpu(engine):
+    found, versions, device, peak = isolated(on_gpu, engine)
+    if all(got.startswith("skipped: no cuda:0") for got in found):
+        pytest.skip("this build of the framework sees no CUDA device")
+    assert found == {"passed"}  # TF32 would fail the float32 tolerance.
+    assert versions["gpu"] and versions["tf32"] == "off"
+    assert "cuda" in device or "GPU" in device
+    assert 0 < peak < 2**30

@@ -1,0 +1,29 @@
+"""Each framework's spelling of each op, against NumPy's, in every float dtype."""
+
+import pytest
+from isolated import isolated, outcome, session
+
+from benchfw._core.dtypes import FLOATS
+from benchfw._core.ops import Ops
+from benchfw.benchmarks._conformance import _OPS
+
+ENGINES = ["pt", "tf", "jax"]
+
+
+def examine_ops(engine):
+    ops = session(engine, "softmax", [4, 4]).framework.ops
+    missing = [op for op in vars(Ops) if not op.startswith("_") and op not in vars(ops)]
+    cases = [("conformance_ops", (group,)) for group in _OPS] + [("conformance_random", (64, 96))]
+    # test_every_benchmark has these in float32.
+    found = {
+        (*case, dtype): outcome(engine, *case, mode="both", dtype=dtype)
+        for case in cases
+        for dtype in FLOATS
+        if dtype != "float32"
+    }
+    return missing, {case: got for case, got in found.items() if got != "passed"}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_every_op_and_its_gradient_match_numpy(engine):
+    assert isolated(examine_ops, engine) == ([], {})
