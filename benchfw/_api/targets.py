@@ -45,8 +45,8 @@ def prepare(
         else:
             named += [(None, t) for t in (target if type(target) in (list, tuple) else [target])]
     catalogue = open_catalogue([], notify, settings.timeout, settings.verbose)
-    for name, engine in ENGINES.added.items():
-        if name in request.engines or "all" in request.engines:
+    for engine in ENGINES.added.values():
+        if engine.name in request.engines or "all" in request.engines:
             handover.add_engine(catalogue, engine)
     names, exact, rivals = [], [], []
     for name, target in named:

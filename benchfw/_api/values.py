@@ -13,9 +13,10 @@ def several(given: Any) -> list[Any]:
     """None, one value or many, as a list."""
     if given is None:
         return []
-    if isinstance(given, str) or not isinstance(given, Iterable) or callable(given):
-        return [given]
-    return list(given.tolist() if hasattr(given, "tolist") and len(given.shape) else given)
+    if hasattr(given, "tolist") and not callable(given):
+        given = given.tolist()
+    is_one = isinstance(given, str) or not isinstance(given, Iterable) or callable(given)
+    return [given] if is_one else list(given)
 
 
 def words(given: Any) -> list[str]:

@@ -194,7 +194,7 @@ def _forward(definition: Definition, imports: bool) -> Callable[..., Any]:
     lines += ["ops = _self"] * ("ops" in definition.names)
     tree: Any = ast.parse(f"def forward(_self): {'; '.join([*lines, 'return 0'])}")
     tree.body[0].body[-1].value = ast.parse(definition.code, mode="eval").body
-    namespace = {"__name__": __name__, "_function": definition.function}
+    namespace: dict[str, Any] = {"__name__": __name__, "_function": definition.function}
     for name in definition.names.difference(given) & set(expressions.MODULES) if imports else ():
         namespace[name] = importlib.import_module(expressions.MODULES[name])
     # An error names the innermost file of the user's, which for a function is its own.

@@ -58,7 +58,7 @@ def definition_of(function: FunctionType) -> ast.FunctionDef:
             found.args, found.body = node.args, [ast.Return(node.body)]
             break
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = min(each.lineno for each in [node, *node.decorator_list])
+            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
             if first == code.co_firstlineno:
                 found = node
                 break

@@ -14,6 +14,7 @@ from typing import Any
 from benchfw._core import expressions
 from benchfw._core.arrays import Stored, store
 from benchfw._core.errors import Unsupported, explain
+from benchfw._core.ops import Ops
 from benchfw._core.privacy import anonymous
 from benchfw._core.reproduction import Reproduction
 from benchfw._core.specs import Composite, Distribution, Layout, TensorSpec
@@ -98,7 +99,7 @@ class _Writer:
                 continue
             # As in binding, the framework's ops stand behind the benchmark's own classes.
             owners = [c for cls in classes for c in cls.__mro__ if name in vars(c)]
-            owners.sort(key=lambda owner: owner is expressions.Ops)
+            owners.sort(key=lambda owner: owner is Ops)
             if not owners:
                 continue
             member = vars(owners[0])[name]

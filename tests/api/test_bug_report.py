@@ -50,7 +50,8 @@ def test_a_built_in_s_script_has_gradients_on_each_framework(cli):
 
 def test_two_lambdas_on_one_line_keep_their_own_code():
     factor = 2
-    benchfw.run(lambda x: x * factor, lambda x: x + x, inputs={"x": 4}, engine="numpy", budget=0, bug_report="r.md")  # fmt: skip
+    rivals = [lambda x: x * factor, lambda x: x + x]
+    benchfw.run(*rivals, inputs={"x": 4}, engine="numpy", budget=0, bug_report="r.md")
     (script,) = recipes.blocks(Path("r.md").read_text(), "python")
     assert script.index("return x * 2") < script.index("return x + x")
     cases = runpy.run_path(str(write(Path("s.py"), script)))["CASES"]

@@ -34,7 +34,7 @@ def checks(rows):
 def test_own_function_beside_the_built_in(answer):
     rows = answer(1, {"256,W": "4,W", "256:16384": "16:16"})
     assert [row["mode"] for row in rows] == ["fwd", "fwd", "both", "both"]
-    assert checks(rows[1::2]) == ["passed"] * 2
+    assert checks(rows) == ["passed"] * 4
 
 
 def test_two_expressions_on_one_thread(answer):
