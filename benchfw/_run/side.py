@@ -32,6 +32,21 @@ def threads_of(task: Task) -> int:
     return task.case.threads or (int(asked) if asked.isdecimal() else 0) or machine.cores()
 
 
+def _preload(task: Task) -> list[str]:
+    """The parent cannot ask a user's engine, so that gets what its framework's built-in ones do."""
+    engines = [
+        engine
+        for engine in ENGINES.built_in.values()
+        if (
+            engine.framework == task.engine.framework
+            if task.engine.source
+            else engine.name == task.case.engine
+        )
+    ]
+    options = {} if task.engine.source else dict(task.case.options)
+    return list(dict.fromkeys(name for engine in engines for name in engine(options)._preload()))
+
+
 def interpreter_of(task: Task) -> Interpreter:
     case, framework = task.case, FRAMEWORKS[task.engine.framework]
     env = blas_environment(threads_of(task)) if task.engine.framework == "numpy" else {}
@@ -42,10 +57,7 @@ def interpreter_of(task: Task) -> Interpreter:
             raise Failure(Status.SKIPPED, reason)
         others = env.get("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES"))
         env["GLIBC_TUNABLES"] = ":".join(filter(None, [others, "glibc.malloc.hugetlb=1"]))
-    # The parent cannot ask a user's engine what it will import.
-    built_in = ENGINES.built_in[framework.default_engine if task.engine.source else case.engine]
-    preload = built_in(dict(case.options))._preload()
-    modules = [framework.adapter.partition(":")[0], *preload]
+    modules = [framework.adapter.partition(":")[0], *_preload(task)]
     modules += [name for name in task.imports if name not in (task.engine.framework, "numpy")]
     return Interpreter(case.python, tuple(sorted(env.items())), tuple(modules))
 
