@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import TypeVar
 
 from benchfw._core.errors import UsageError
 from benchfw._results.records import Status
@@ -22,6 +23,7 @@ from benchfw._worker.messages import (
 from benchfw.engines._engine import FRAMEWORKS
 
 Notify = Callable[[str], None]
+_Info = TypeVar("_Info", BenchmarkInfo, EngineInfo)
 
 PLUGIN_GROUP = "benchfw.plugins"
 MAX_SOURCE_BYTES = 16 << 20
@@ -49,9 +51,7 @@ class Catalogue:
                 self.loaded += [info.name for info in contents.benchmarks]
 
     @staticmethod
-    def _merge(
-        kind: str, table: dict, added: Iterable[BenchmarkInfo | EngineInfo], notify: Notify
-    ) -> None:  # type: ignore[type-arg]
+    def _merge(kind: str, table: dict[str, _Info], added: Iterable[_Info], notify: Notify) -> None:
         for info in added:
             if (old := table.get(info.name)) and info.source:
                 new = Path(info.source.name).name

@@ -78,11 +78,12 @@ class Cluster:
         with ExitStack() as stack:
             if not self._settings.verbose:
                 stack.enter_context(_quiet_dask())
+            # A client whose constructor fails must be closed too, or it hangs when Python exits.
+            self._client = distributed.Client.__new__(distributed.Client)
+            stack.callback(self._disconnect)
             try:
-                # A client that fails on the address itself hangs when it is collected.
-                distributed.comm.get_address_host_port(self._address)
-                with warnings.catch_warnings(action="ignore"):
-                    self._client = distributed.Client(
+                with warnings.catch_warnings(action="ignore"):  # We check versions ourselves.
+                    self._client.__init__(
                         self._address, timeout=_CONNECT_SECONDS, set_as_default=False
                     )
             except Exception as error:
@@ -90,7 +91,6 @@ class Cluster:
                 raise UsageError(
                     f"cannot reach a Dask scheduler at {self._address}: {why}"
                 ) from None
-            stack.callback(self._disconnect)
             with self._connected():
                 for complaint in self._admit(self._workers()):
                     raise UsageError(complaint)

@@ -100,4 +100,11 @@ def least_memory(program: Program) -> int:
     """What the case certainly needs: inputs and their staging, or all that it reads and writes."""
     sizes = [spec.nbytes for spec in program.specs]
     gradients = sum(spec.nbytes for spec in program.specs if spec.requires_grad)
-    return sum(sizes) + max(max(sizes, default=0), gradients)
+    least = sum(sizes) + max(max(sizes, default=0), gradients)
+    try:
+        sol = round(declared(program).get("sol") or 0)
+    except Exception:  # Reported when the bytes are counted.
+        return least
+    # Only the declaration tells of large outputs. A user's may be off by an element's size.
+    trusted = program.cls.forward.__module__.startswith("benchfw.") or sol > 10 * least
+    return max(least, sol) if trusted else least
