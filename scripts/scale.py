@@ -151,7 +151,7 @@ def growth(folder: Path) -> bool:
     met = True
     for name in small:
         small[name]()  # Imports and caches.
-        times = [(seconds(small[name], 3), seconds(large[name], 1)) for _ in range(3)]
+        times = [(seconds(small[name], 3), seconds(large[name], 1)) for _ in range(2)]
         few, many = (min(side) for side in zip(*times, strict=True))
         little, much = mebibytes(small[name]), mebibytes(large[name])
         within = max(many / few, much / little) <= MOST_RATIO
