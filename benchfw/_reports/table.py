@@ -116,7 +116,7 @@ class _Section:
         stacked = [replace(each, grid=each.grid.hoisting(outer)) for each in roomy + plain]
         for flat, tall in zip(roomy + plain, stacked, strict=True):
             yield from (flat, tall)
-        for longest in (24, 12):
+        for longest in (24, 12, 3):
             labels, names = abbreviated(stacked[0].grid.labels, longest)
             for each in stacked if names else ():
                 yield replace(each, grid=replace(each.grid, labels=labels), names=names)
