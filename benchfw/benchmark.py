@@ -248,8 +248,7 @@ def _validated_name(cls: type[Benchmark]) -> str:
         parameters = inspect.signature(getattr(cls, hook)).parameters.values()
         if any(p.default is p.empty for p in parameters):
             raise _errors.UsageError(
-                f"{cls.__name__}.{hook} must be a @staticmethod or a @classmethod "
-                "without arguments"
+                f"{cls.__name__}.{hook} must be a @staticmethod or a @classmethod without arguments"
             )
     name = cls.module()
     if not isinstance(name, str) or not name:

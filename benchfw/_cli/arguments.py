@@ -110,7 +110,8 @@ def add_tensorexpr(parser: argparse.ArgumentParser) -> None:
     for flag in _FUSER_SWITCHES:
         add(f"--{flag}", action="store_const", const="on", help="a TorchScript fuser switch")
     for flag in _FUSER_VALUES:
-        add(f"--{flag}", metavar="VALUE", help="a TorchScript fuser setting")
+        kind = int if "pointwise" in flag else str
+        add(f"--{flag}", type=kind, metavar="VALUE", help="a TorchScript fuser setting")
 
 
 def _listed(texts: list[str]) -> list[str]:
@@ -158,7 +159,7 @@ def with_tensorexpr(request: Request, args: argparse.Namespace) -> Request:
     if args.jit_mode == "trace":
         engines = ["pt-script" if name == "pt" else name for name in engines or ["pt"]]
     given = {flag: vars(args)[flag.replace("-", "_")] for flag in _FUSER_SWITCHES + _FUSER_VALUES}
-    fuser = {flag: value for flag, value in given.items() if value is not None}
+    fuser = {flag: str(value) for flag, value in given.items() if value is not None}
     return replace(request, configs=configs, engines=engines, fuser=fuser)
 
 

@@ -18,6 +18,7 @@ from benchfw._reports import text
 from benchfw._reports.escape import plain
 from benchfw._results import gate
 from benchfw._results.records import Record, Status
+from benchfw._results.titles import ambiguous_axes, title
 from benchfw._run.catalogue import Catalogue
 from benchfw._run.plan import Group, plan
 from benchfw._run.processes import stop_signals_interrupt
@@ -27,17 +28,12 @@ from benchfw._run.runner import Destination, Runner
 
 def _print_plan(groups: Sequence[Group], output: str) -> None:
     cases = [task.case for group in groups for task in group.tasks]
-    usual = {"dtype": "float32", "allocator": "system", "cache": "warm"}
     for case in cases:
         if output == "json":
             keys = ("desc", "benchmark", "engine", "mode", "device", "dtype", "config", "threads")
             emit(json.dumps({key: getattr(case, key) for key in keys} | {"axes": case.axes()}))
         else:
-            extras = {key: getattr(case, key) for key in usual if getattr(case, key) != usual[key]}
-            extras |= dict(case.options + case.env) | (
-                {"python": case.python} if case.python else {}
-            )
-            emit(" ".join([case.desc, *(f"{key}={value}" for key, value in extras.items())]))
+            emit(plain(title(case)))
     notice(f"{len(cases):,} case{'s' * (len(cases) != 1)}")
 
 
@@ -46,7 +42,8 @@ def _notify(message: str) -> None:
         notice(message)
 
 
-def _consume(runner: Runner, output: str) -> None:
+def _consume(runner: Runner, output: str, groups: Sequence[Group]) -> None:
+    axes = ambiguous_axes(task.case for group in groups for task in group.tasks)
     tqdm.monitor_interval = 0
     # disable=None: only on a terminal.
     bar = tqdm(total=runner.info.planned, unit="case", leave=False, disable=None, smoothing=0.05)
@@ -55,7 +52,7 @@ def _consume(runner: Runner, output: str) -> None:
             if output in text.STREAMED:
                 with tqdm.external_write_mode():
                     for record in records:
-                        emit(text.line(record, output))
+                        emit(text.line(record, output, axes))
                         for caveat in text.caveats(record) if output == "stdout" else ():
                             notice(caveat)
             bar.update(len(records))
@@ -103,7 +100,7 @@ def execute(
         )
     try:
         with stop_signals_interrupt():
-            _consume(runner, args.output)
+            _consume(runner, args.output, groups)
     except KeyboardInterrupt:
         if args.save:
             notice(f"what has finished is in {args.save}; the same command with --resume goes on")

@@ -112,8 +112,13 @@ def has_huge_pages() -> bool:
 
 @cache
 def cpu_name() -> str:
-    named = re.search(r"^model name\s*: (.+)$", _read(_PROC / "cpuinfo"), re.MULTILINE)
-    name = named[1] if named else _sysctl("machdep.cpu.brand_string") or platform.processor()
+    facts = dict(
+        re.findall(r"^(model name|cpu family|model)\s*: (.+)$", _read(_PROC / "cpuinfo"), re.M)
+    )
+    name = facts.get("model name") or _sysctl("machdep.cpu.brand_string") or platform.processor()
+    # Virtual machines often give one name to every generation.
+    if not re.search(r"\d", name) and {"cpu family", "model"} <= set(facts):
+        name += f" (family {facts['cpu family']}, model {facts['model']})"
     return " ".join(name.split()) or platform.machine()
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from benchfw._core.case import Case
@@ -13,7 +13,7 @@ from benchfw._reports.remarks import outcome
 from benchfw._results import codec
 from benchfw._results.flags import FLAGS
 from benchfw._results.records import Check, Record, Run, Status
-from benchfw._results.titles import beyond_desc, title
+from benchfw._results.titles import ambiguous_axes, beyond_desc, title
 
 OUTPUTS = ("table", "markdown", "csv", "json", "stdout")
 #: The forms that can be printed a record at a time, by `line`.
@@ -32,7 +32,8 @@ _CSV_COLUMNS = (
 def render(run: Run, output: str) -> str:
     """The whole run, with no newline at the end."""
     if output in STREAMED:
-        return "\n".join(line(record, output) for record in run.records)
+        axes = ambiguous_axes(record.case for record in run.records)
+        return "\n".join(line(record, output, axes) for record in run.records)
     if output == "csv":
         return as_csv(_CSV_COLUMNS, [_csv_row(record) for record in run.records])
     if output not in OUTPUTS:
@@ -42,13 +43,14 @@ def render(run: Run, output: str) -> str:
     return table(run, markdown=output == "markdown")
 
 
-def line(record: Record, output: str) -> str:
+def line(record: Record, output: str, axes: Container[str] | None = None) -> str:
+    """`axes` limits which further axes tensorexpr's line names."""
     if output == "json":
         return codec.dumps(codec.encode(record))
     if output != "stdout":
         raise unknown("streamed output", output, STREAMED)
     # Further axes go last, so that scripts that read tensorexpr's line from its start still work.
-    return plain(f"{record.case.desc}: {_result(record)}{beyond_desc(record.case)}")
+    return plain(f"{record.case.desc}: {_result(record)}{beyond_desc(record.case, axes)}")
 
 
 def caveats(record: Record) -> list[str]:

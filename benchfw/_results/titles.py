@@ -1,5 +1,7 @@
 """Naming a case in a sentence. `desc` alone does not tell all cases apart."""
 
+from collections.abc import Container, Iterable
+
 from benchfw._core.case import Case, without_home
 
 
@@ -7,10 +9,21 @@ def title(case: Case) -> str:
     return case.desc + beyond_desc(case)
 
 
-def beyond_desc(case: Case) -> str:
+def beyond_desc(case: Case, only: Container[str] | None = None) -> str:
     """The axes that `desc` leaves out, as ` [dtype=float16]`, unless they have their defaults."""
     usual = Case(case.benchmark)
     names = ["dtype", "allocator", "cache", "python"] + ["threads"] * (case.device != "cpu")
     extra = [(n, getattr(case, n)) for n in names if getattr(case, n) != getattr(usual, n)]
-    listed = " ".join(f"{name}={value}" for name, value in (*extra, *case.options, *case.env))
+    pairs = [pair for pair in (*extra, *case.options, *case.env) if only is None or pair[0] in only]
+    listed = " ".join(f"{name}={value}" for name, value in pairs)
     return without_home(f" [{listed}]") if listed else ""
+
+
+def ambiguous_axes(cases: Iterable[Case]) -> set[str]:
+    """The axes that it takes to tell apart those of these cases that share a `desc`."""
+    first: dict[str, dict[str, str]] = {}
+    names: set[str] = set()
+    for case in cases:
+        axes = case.axes()
+        names |= {name for name, _ in axes.items() ^ first.setdefault(case.desc, axes).items()}
+    return names

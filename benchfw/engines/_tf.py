@@ -84,11 +84,12 @@ class TensorFlow(Framework):
         return values.astype(np.float32) if tensor.dtype == tf.bfloat16 else values
 
     def type_of(self, tensor: Tensor) -> TensorType | None:
-        if not isinstance(tensor, tf.Tensor):
+        if not isinstance(tensor, tf.Tensor | tf.Variable):
             return None
         return TensorType(tuple(tensor.shape), tensor.dtype.name)
 
     def span(self, tensor: Tensor) -> tuple[int, int] | None:
+        tensor = tf.convert_to_tensor(tensor)
         size = tensor.shape.num_elements() * tensor.dtype.size
         return (address(tf.experimental.dlpack.to_dlpack(tensor)), size) if size else None
 

@@ -286,6 +286,12 @@ def test_tensorexprs_line():
     assert line(failed(**softmax), "stdout").endswith("480_20: error: RuntimeError: boom")
 
 
+def test_tensorexprs_line_grows_only_to_tell_cases_apart():
+    half, single = record(dtype="float16"), record(dtype="float32")
+    assert table([half], "stdout").endswith("GB/s")
+    assert table([half, single], "stdout").splitlines()[0].endswith("GB/s [dtype=float16]")
+
+
 def test_caveats_say_what_the_line_cannot():
     assert caveats(record()) == []
     busy, unchecked = caveats(record(flags=("busy",), check=Check.UNCHECKED))
