@@ -29,6 +29,6 @@ install() {
         base=$(find_python)
         "$base" -m venv --clear "$root/.venv"
     fi
-    (cd "$root" && "$python" -m pip install --quiet --constraint scripts/constraints.txt "$@") >&2
+    (cd "$root" && "$python" -m pip install -qq --constraint scripts/constraints.txt "$@") >&2
     echo "$wanted" >"$stamp"
 }
