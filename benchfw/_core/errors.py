@@ -47,6 +47,10 @@ def _pip() -> str:
     return f'"{sys.executable}" -m pip' if " " in sys.executable else f"{sys.executable} -m pip"
 
 
+def is_our_file(filename: str) -> bool:
+    return os.path.realpath(filename).startswith(str(_PACKAGE) + os.sep)
+
+
 def is_users_file(filename: str) -> bool:
     """Whether code in this file belongs to the user, not to benchfw, Python or a library."""
     if filename.startswith("<") or "site-packages" in filename:

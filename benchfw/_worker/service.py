@@ -9,7 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from benchfw._core.errors import Unsupported, explain, is_users_file
+from benchfw._core.errors import Unsupported, explain, is_our_file, is_users_file
 from benchfw._results.records import Ceiling, Status
 from benchfw._worker import ceiling, describe
 from benchfw._worker.messages import Contents, Failure, Job, Mismatch, Source, SourceKind
@@ -76,7 +76,11 @@ class Service:
         if isinstance(error, SystemExit):
             return Failure(Status.CRASHED, f"it called exit ({explain(error)})")
         files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-        foreign = isinstance(error, AttributeError | TypeError) and any(map(is_users_file, files))
+        # An error inside a portable op is benchfw's or the framework's, whatever its type.
+        last = next((f for f in reversed(files) if is_users_file(f) or is_our_file(f)), None)
+        foreign = isinstance(error, AttributeError | TypeError) and bool(
+            last and is_users_file(last)
+        )
         return Failure(Status.ERROR, explain(error), foreign)
 
 
