@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 from benchfw._core.dtypes import FLOATS, ITEMSIZE
 from benchfw._core.errors import UsageError
@@ -76,6 +76,8 @@ class TensorSpec(TensorType):
     data: Callable[[], Any] | None = None
     #: The share of the elements that a call reads; below 1 for a table that is indexed.
     read_share: float = 1.0
+    #: Those of a PyTorch view that no `Layout` describes.
+    strides: tuple[int, ...] | None = None
     #: Shared by specs that arithmetic derives from one another, so that they draw the same values.
     origin: object = field(default_factory=object, repr=False)
 
@@ -98,7 +100,7 @@ class TensorSpec(TensorType):
 
     def _affine(self, scale: object, shift: object) -> Self:
         if not (isinstance(scale, int | float) and isinstance(shift, int | float)):
-            self._refuse("arithmetic with another tensor")
+            raise UsageError(_no_values("arithmetic with another tensor"))
         return replace(self, scale=self.scale * scale, shift=self.shift * scale + shift)
 
     def __add__(self, number: float) -> Self:
@@ -122,11 +124,25 @@ class TensorSpec(TensorType):
     def __truediv__(self, number: float) -> Self:
         return self * (1 / number)
 
-    def _refuse(self, what: str) -> NoReturn:
-        raise UsageError(
-            f"an input holds no values until forward runs, so {what} belongs in forward; "
-            "in the constructor an input can only be scaled and shifted by numbers"
-        )
+    def __getitem__(self, index: object) -> NoReturn:
+        raise UsageError(_no_values("indexing"))
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: object, **__: object) -> NoReturn:
+        raise UsageError(_no_values(f"PyTorch's {function.__name__}"))
+
+    if not TYPE_CHECKING:  # It would hide misspelt fields.
+
+        def __getattr__(self, name):
+            raise AttributeError(_no_values(f"`.{name}`"))
+
+
+def _no_values(what: str) -> str:
+    return (
+        f"an input holds no values until forward runs, so {what} belongs in forward; in the "
+        "constructor an input can only be scaled and shifted by numbers, and forward must find "
+        "it on an attribute of self, or in a list, tuple or dict there"
+    )
 
 
 class Composite:

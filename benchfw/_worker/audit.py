@@ -7,9 +7,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from benchfw._core.specs import Tensor
+from benchfw._core.specs import Tensor, TensorSpec
 from benchfw._worker.messages import Mismatch
-from benchfw._worker.prepared import Feed, Prepared
+from benchfw._worker.prepared import CHECKED, Feed, Prepared
 from benchfw.engines._framework import Array, Framework
 
 Span = tuple[int, int]
@@ -23,6 +23,8 @@ class Audit:
     notes: tuple[str, ...]
     finite_outputs: bool
     call_us: float
+    #: Inputs that only receive an output, as with `out=`.
+    buffers: frozenset[TensorSpec]
 
 
 def _checksum(values: Array) -> int:
@@ -91,6 +93,22 @@ def _require_afresh(prepared: Prepared, first: Sequence[Tensor], sources: list[S
     return elapsed
 
 
+def _is_only_written(prepared: Prepared, index: int) -> bool:
+    """Whether the outputs are the same whatever that input holds."""
+    inputs = [prepared.program.values(spec, CHECKED) for spec in prepared.program.specs]
+
+    def results(held: Array) -> list[int]:
+        found = prepared.evaluate([*inputs[:index], held, *inputs[index + 1 :]])
+        return [_checksum(y) for y in found.outputs]
+
+    given = inputs[index]
+    try:
+        first = results(given)
+        return all(results(np.full_like(given, value)) == first for value in (0, 1))
+    except Exception:  # It refuses those values, so it reads them.
+        return False
+
+
 def _denormal_share(prepared: Prepared) -> float:
     framework, feed = prepared.framework, prepared.feeds[0]
     given = [
@@ -120,9 +138,15 @@ def audit(prepared: Prepared, before: Sequence[int], slow: bool) -> Audit:
     gradients = [g for g in gradients if g is not None]
 
     changed = [len(set(sums)) > 1 for sums in zip(before, lately, checksums(feed), strict=True)]
-    if any(changed):
-        flags.append("mutates-inputs")
     spans = [framework.span(x) for x in [*feed.inputs, *feed.cotangents]]
+    returned = [framework.span(y) for y in outputs]
+    buffers = frozenset(
+        spec
+        for index, spec in enumerate(prepared.program.specs)
+        if changed[index] and spans[index] in returned and _is_only_written(prepared, index)
+    )
+    if sum(changed) > len(buffers):
+        flags.append("mutates-inputs")
     sources = [span for span in spans if span]
     # An output that is written into an input's memory is no view.
     unwritten = [span for span, moved in zip_longest(spans, changed) if span and not moved]
@@ -138,4 +162,4 @@ def audit(prepared: Prepared, before: Sequence[int], slow: bool) -> Audit:
     del gradients
     if not slow:
         call_us = min(call_us, _require_afresh(prepared, outputs, sources))
-    return Audit(tuple(flags), tuple(notes), finite, call_us)
+    return Audit(tuple(flags), tuple(notes), finite, call_us, buffers)

@@ -13,6 +13,7 @@ from benchfw._worker.prepared import CHECKED, Feed, Prepared, Values
 from benchfw._worker.references import Candidate
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
+from benchfw.engines._numpy_ops import ReferenceOps
 
 #: How many values of a random op make its distribution, and how many calls may go to that.
 _SAMPLE, _MOST_DRAWS = 20_000, 1000
@@ -60,6 +61,9 @@ class Checker:
         constant = drawn and closeness.identical(before, got.outputs)
         del before
         against = self._against_references(got) or self._against_own_framework(got)
+        on_torch = self.prepared.framework.engine.framework == "torch"
+        if not on_torch and (warning := references.ambiguity(self.program)):
+            self.notes.append(warning)
         outcome = Check.PASSED if against else Check.UNCHECKED
         # A comparison or an argmax may well give the same answer twice.
         suspect = constant and any(y.dtype.kind == "f" and y.size > 1 for y in got.outputs)
@@ -68,17 +72,24 @@ class Checker:
 
     def _against_references(self, got: Values) -> str | None:
         vouched = None
-        for candidate in references.candidates(self.program):
+        for candidate in references.candidates(self.program, self.prepared.framework):
+            ReferenceOps.halves.clear()
             try:
                 want = candidate.forward(self.inputs, 0)
             except Exception as error:
                 self.notes.append(f"{candidate.name} gave no reference ({explain(error, 120)})")
                 continue
+            self.dtype = closeness.coarsest([self.dtype, *ReferenceOps.halves])
+            self.allowed = closeness.tolerance(self.dtype, self.program.elements)
             try:
                 self._hold(candidate, got, want)
             except Imprecise:
                 self.notes.append(f"{candidate.name} is not in float64, so cannot check gradients")
                 vouched = candidate.name
+            except Mismatch as mismatch:
+                if candidate.doubt is None:
+                    raise
+                self.notes.append(f"{candidate.name} disagrees ({mismatch}), but {candidate.doubt}")
             else:
                 return candidate.name
         return vouched if vouched and self._own_gradients() else None

@@ -53,6 +53,8 @@ def _matched(program: Program, given: Given) -> dict[TensorSpec, Stored]:
             )
         if array.is_float and not spec.is_float:
             raise Unsupported(f"{name} is {spec.dtype}, not {array.dtype}")
+        if 0 in (spec.strides or ()):
+            raise Unsupported(f"{name} is a broadcast view, which cannot hold other values")
         found[spec] = array
     return found
 

@@ -72,6 +72,8 @@ class GradientCheck:
         self._roundoff = 1e-8 * max(self.sizes.values())
         self.random = np.random.default_rng(prepared.program.seed)
         self.y = self._at({}, 0)
+        #: Whether no output varies at all, like the sum of a softmax.
+        self._flat = False
 
     def _at(self, direction: Direction, step: float, seed: int = 0) -> list[Array]:
         moved = [x + step * direction[i] if i in direction else x for i, x in enumerate(self.x)]
@@ -95,6 +97,10 @@ class GradientCheck:
         """For each output, where it has one right gradient."""
         direction = self._noise(self.sources)
         slopes, bends = self._differences(direction, _STEP)
+        self._flat = all(
+            (np.abs(slope) <= 1e-7 * np.abs(y)).all()
+            for slope, y in zip(slopes, self.y, strict=True)
+        )
         self._require_digits(direction, slopes)
         smooth = [
             bend
@@ -196,6 +202,8 @@ class GradientCheck:
         terms = _norm([c * slope for c, slope in zip(cotangents, slopes, strict=True)])
         floor = 1e-7 * _norm([c * _finite(y) for c, y in zip(cotangents, self.y, strict=True)])
         scale = max(scale, terms, 1e-300)
+        if self._flat:  # The right gradient is zero, and the engine's is its rounding error.
+            scale = max(scale, _dot(weights, [np.abs(y) for y in self.y]))
         doubt = _dot(weights, bends)
         error = (abs(_dot(g, d) - _dot(cotangents, slopes)) - doubt - floor) / scale
         allowed = (_OVERALL if kind == "random" else _ALONG)[self.dtype]

@@ -3,12 +3,15 @@
 import dis
 import functools
 import inspect
+import itertools
+import math
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from benchfw._core.dtypes import dtype_name
+from benchfw._core.errors import UsageError
 from benchfw._core.specs import Distribution, Layout, TensorSpec
 from benchfw.benchmark import Benchmark
 
@@ -23,6 +26,10 @@ _PACKAGES = {
     "jax": "jax",
     "jaxlib": "jax",
 }
+#: Methods that PyTorch's tensors and NumPy's and JAX's arrays all have, with different meanings.
+_TWO_MEANINGS = frozenset(
+    {"max", "min", "nonzero", "repeat", "resize", "sort", "std", "transpose", "var", "view"}
+)
 
 
 def _of_module(name: object) -> str | None:
@@ -70,11 +77,8 @@ def _mentions(function: FunctionType, owner: object) -> Iterator[object]:
                     yield from (vars(cls).get(name) for cls in classes)
 
 
-def framework_used(start: object, owner: object = None) -> str | None:
-    """The framework whose code `start` calls, following the user's own functions.
-
-    Attribute names are looked up on `owner`. Dtypes and constant tensors tie code to no framework.
-    """
+def _reachable(start: object, owner: object) -> Iterator[object]:
+    """What `start` refers to, through the user's own code. Attributes are looked up on `owner`."""
     seen: dict[int, object] = {}
     pending = [start]
     while pending and len(seen) < 10_000:
@@ -82,9 +86,7 @@ def framework_used(start: object, owner: object = None) -> str | None:
         if id(value) in seen:
             continue
         seen[id(value)] = value
-        is_code = callable(value) or isinstance(value, ModuleType)
-        if is_code and (found := framework_of(value)):
-            return found
+        yield value
         if isinstance(value, staticmethod | classmethod) or inspect.ismethod(value):
             pending.append(value.__func__)
         elif isinstance(value, functools.partial):
@@ -97,7 +99,31 @@ def framework_used(start: object, owner: object = None) -> str | None:
                 pending += vars(value).values()
         elif isinstance(value, FunctionType) and _is_users(value):
             pending += _mentions(value, owner)
-    return None
+
+
+def framework_used(start: object, owner: object = None) -> str | None:
+    """The framework whose code `start` calls. Dtypes and constant tensors tie code to none."""
+    code = (x for x in _reachable(start, owner) if callable(x) or isinstance(x, ModuleType))
+    return next(filter(None, map(framework_of, code)), None)
+
+
+def ambiguous_methods(benchmark: Benchmark) -> list[str]:
+    """The tensor methods that `forward` calls and on whose meaning the frameworks disagree."""
+    steps = (
+        pair
+        for value in _reachable(benchmark.forward, benchmark)
+        if isinstance(value, FunctionType) and _is_users(value)
+        for code in _codes(value.__code__)
+        for pair in itertools.pairwise(dis.get_instructions(code))
+    )
+    names = {
+        step.argval
+        for receiver, step in steps
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and receiver.opname != "LOAD_GLOBAL"
+        and receiver.argval != "self"
+    }
+    return sorted(names & _TWO_MEANINGS)
 
 
 def _is_users(value: Any) -> bool:
@@ -133,17 +159,25 @@ def as_spec(value: Any, backward: bool) -> TensorSpec | None:
     if isinstance(value, type | ModuleType) or hasattr(value, "assign"):  # A variable is state.
         return None
     shape, dtype = tuple(map(int, value.shape)), dtype_name(value.dtype)
-    layout, gradient = Layout.CONTIGUOUS, False
+    layout, gradient, strides, share = Layout.CONTIGUOUS, False, None, 1.0
     if framework == "torch":
+        if str(value.layout) != "torch.strided":
+            raise UsageError(f"an input must be a dense tensor, not {value.layout}")
         gradient = backward and value.requires_grad
-        if not value.is_contiguous() and value.ndim > 1:
+        if not value.is_contiguous():
             fitting = [Layout.TRANSPOSED, Layout.CHANNELS_LAST][: value.ndim - 1]
             dense = (x for x in fitting if value.permute(x.order(value.ndim)).is_contiguous())
             layout = next(dense, layout)
+            if layout is Layout.CONTIGUOUS:
+                strides = tuple(value.stride())
+                share /= math.prod(n for n, step in zip(shape, strides, strict=True) if not step)
 
     def data() -> Any:
         if framework != "torch":
             return value
         return (value.float() if dtype == "bfloat16" else value).numpy(force=True)
 
-    return TensorSpec(shape, dtype, Distribution.GIVEN, gradient, layout, data=data)
+    given = Distribution.GIVEN
+    return TensorSpec(
+        shape, dtype, given, gradient, layout, data=data, read_share=share, strides=strides
+    )

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,13 +10,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from benchfw._core.case import Case, freeze
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.ops import Ops
 from benchfw._core.specs import Composite, LayerSpec, Tensor, TensorSpec
 from benchfw._worker import natives, values
 from benchfw.benchmark import Benchmark, DynamicShape
-from benchfw.engines._framework import Array, Call, Framework, flatten
+from benchfw.engines._framework import PLAIN, Array, Call, Framework, flatten
 
 #: Rebuilds one attribute's value around a flat list of tensors.
 Builder = Callable[[Sequence[Tensor]], Any]
@@ -57,6 +60,8 @@ class Program:
             # Such a file passes `self.dtype` to torch's own functions.
             dtype = getattr(sys.modules["torch"], dtype)
         arguments = _thaw(case.config, cls.default_configs())
+        if not cls.__init__.__module__.startswith("benchfw.benchmarks."):
+            _seed_generators(seed)
         self.benchmark = cls(case.mode, case.device, dtype, *arguments)
         if not hasattr(self.benchmark, "requires_grad"):
             raise UsageError(f"{cls.__name__} must call super().__init__(mode, device, dtype)")
@@ -108,6 +113,14 @@ class Program:
         return {self.held[id(leaf)] for leaf in _leaves(held) if id(leaf) in self.held}
 
 
+def _seed_generators(seed: int) -> None:
+    """What a constructor draws, such as a layer's weights, must be the same in the reference."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed % 2**64)
+
+
 def _thaw(config: Sequence[Any], defaults: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
     """Put back the objects and lists of the default configs, which travel frozen."""
 
@@ -144,6 +157,14 @@ class Binding:
         builders = {name: self._builder(value) for name, value in attributes.items()}
         self._builders = [(name, build) for name, build in builders.items() if build]
         self._constants = [(n, value) for n, value in attributes.items() if not builders[n]]
+        #: Attributes such as `self.op = self.relu`, each with the name of its method.
+        self._methods = [
+            (name, value.__name__)
+            for name, value in attributes.items()
+            if inspect.ismethod(value)
+            and value.__name__ not in attributes
+            and value == getattr(program.benchmark, value.__name__, None)
+        ]
         self.layers = list(self._layers.values())
         self.collect_weights()
         self._class = _with_ops(program.cls, framework.ops)
@@ -200,19 +221,24 @@ class Binding:
         instance = object.__new__(self._class)
         for name, value in self._constants:
             setattr(instance, name, value)
+        return self._holding(instance, inputs)
+
+    def _holding(self, instance: Any, inputs: Sequence[Tensor]) -> Any:
+        for name, method in self._methods:
+            setattr(instance, name, getattr(instance, method))
         return _fill(instance, self._builders, inputs)
 
     def function(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         instance = self.bind(inputs)
         result = instance.forward(*instance.inputs) if self._spread else instance.forward()
-        return tuple(flatten(result))
+        return tuple([y for y in flatten(result) if type(y) not in PLAIN])
 
     def eager(self, inputs: Sequence[Tensor]) -> Call:
         # A copy of the last instance keeps whatever its calls stored, so a cached result shows.
         if self._instance is None:
             instance = self.bind(inputs)
         else:
-            instance = _fill(copy.copy(self._instance), self._builders, inputs)
+            instance = self._holding(copy.copy(self._instance), inputs)
         self._instance = instance
         return partial(instance.forward, *instance.inputs) if self._spread else instance.forward
 

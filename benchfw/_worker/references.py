@@ -22,6 +22,8 @@ from benchfw.engines._numpy_ops import reseed
 class Candidate:
     name: str
     forward: Forward
+    #: Why it may rightly differ from the engine.
+    doubt: str | None = None
 
 
 class _OnNumPy:
@@ -48,13 +50,22 @@ class _OnNumPy:
         return outputs
 
 
-def candidates(program: Program) -> Iterator[Candidate]:
+def candidates(program: Program, framework: Framework) -> Iterator[Candidate]:
     """The independent references that the benchmark may have, best first. Any may raise."""
     on_numpy = _OnNumPy(program)
     if program.cls.reference is not Benchmark.reference:
         yield Candidate("the reference hook", partial(on_numpy, True))
     if natives.framework_needed(program.benchmark) is None:
-        yield Candidate("NumPy in float64", partial(on_numpy, False))
+        doubt = ambiguity(program) if framework.engine.framework == "torch" else None
+        yield Candidate("NumPy in float64", partial(on_numpy, False), doubt)
+
+
+def ambiguity(program: Program) -> str | None:
+    """A warning, for portable code that may compute another thing on another framework."""
+    if natives.framework_needed(program.benchmark) is not None:
+        return None
+    names = ", ".join(f".{name}()" for name in natives.ambiguous_methods(program.benchmark))
+    return f"{names} can mean one thing in PyTorch and another in NumPy and JAX" if names else None
 
 
 def default_engine(framework: Framework) -> Framework:
@@ -70,7 +81,7 @@ def own_float64(program: Program, framework: Framework) -> Forward:
     eager = default_engine(framework)
     bound = Binding(program.at(dtype="float64"), eager)
     specs = [
-        replace(s, dtype="float64", requires_grad=False, layout=Layout.CONTIGUOUS)
+        replace(s, dtype="float64", requires_grad=False, layout=Layout.CONTIGUOUS, strides=None)
         if s.is_float
         else s
         for s in bound.specs

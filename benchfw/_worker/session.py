@@ -148,6 +148,7 @@ class Session:
         found = audit.audit(prepared, self._checksums, slow and self.job.benchmark_source is None)
         if checked.config is not None and not found.finite_outputs:
             raise Mismatch("the output holds NaN or infinity at full size")
+        prepared.used -= found.buffers
         if self.job.benchmark_source is not None:
             prepared.drop_ignored_inputs()
         counts, correction = workload.workload(prepared)

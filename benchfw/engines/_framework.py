@@ -14,6 +14,8 @@ from benchfw.engines._engine import Engine
 
 Array = NDArray[Any]
 Call = Callable[[], Any]
+#: What `forward` may return beside its tensors, and is no output.
+PLAIN = (bool, int, float, str)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -340,8 +340,12 @@ class NumPyOps(Ops):
 class ReferenceOps(NumPyOps):
     """The same ops, except that nothing leaves float64."""
 
+    #: The half-precision dtypes that casts have asked for, which an engine does round to.
+    halves: ClassVar[set[str]] = set()
+
     def cast(self, x: Tensor, dtype: object) -> Tensor:
         name = dtype_name(dtype)
+        ReferenceOps.halves |= {name} & {"float16", "bfloat16"}
         return x.astype(np.float64 if name in FLOATS else name, copy=False)
 
     def softmax(self, x: Tensor, dim: int = -1, dtype: object = None) -> Tensor:

@@ -17,7 +17,7 @@ from benchfw._core.specs import LayerSpec, Layout, Tensor, TensorSpec, TensorTyp
 from benchfw.engines import _tf_layers
 from benchfw.engines._dlpack import address
 from benchfw.engines._engine import Engine
-from benchfw.engines._framework import Array, Bound, Call, Framework, Setup, Step, flatten
+from benchfw.engines._framework import PLAIN, Array, Bound, Call, Framework, Setup, Step, flatten
 from benchfw.engines._profilers import profile_tensorflow
 from benchfw.engines._tf_kernels import TARGET
 from benchfw.engines._tf_ops import TensorFlowOps, tf_dtype
@@ -178,7 +178,7 @@ def _with_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tenso
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(sources)
         result = forward()
-    floats = [y for y in flatten(result) if y.dtype.is_floating]
+    floats = [y for y in flatten(result) if type(y) not in PLAIN and y.dtype.is_floating]
     if not floats:
         return result, [None] * len(sources)
     gradients = tape.gradient(floats, sources, cotangents)

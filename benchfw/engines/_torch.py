@@ -47,6 +47,12 @@ class Torch(Framework):
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
         tensor = torch.from_numpy(values).to(self.device, torch_dtype(spec.dtype), copy=True)
+        if spec.strides is not None:
+            view = tensor.new_empty_strided(spec.shape, spec.strides)
+            # A broadcast dimension can be written only once.
+            stored = tuple(slice(None if step else 1) for step in spec.strides)
+            view[stored] = tensor[stored]
+            tensor = view
         return tensor.requires_grad_(spec.requires_grad)
 
     def numpy(self, tensor: Tensor) -> Array:
@@ -137,7 +143,7 @@ def _with_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tenso
     result = forward()
     if type(result) is torch.Tensor and result.requires_grad:
         return result, torch.autograd.grad(result, sources, cotangents, allow_unused=True)
-    floats = [y for y in flatten(result) if y.is_floating_point()]
+    floats = [y for y in flatten(result) if isinstance(y, torch.Tensor) and y.is_floating_point()]
     live = [pair for pair in zip(floats, cotangents, strict=True) if pair[0].requires_grad]
     if not live:
         return result, [None] * len(sources)
