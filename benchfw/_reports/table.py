@@ -116,6 +116,9 @@ class _Section:
         stacked = [replace(each, grid=each.grid.hoisting(outer)) for each in roomy + plain]
         for flat, tall in zip(roomy + plain, stacked, strict=True):
             yield from (flat, tall)
+        if rates[1].cells == rates[2].cells:  # Names are worth more than one figure twice.
+            figures = [column for column in stacked[-1].grid.figures if column is not rates[2]]
+            yield replace(stacked[-1], grid=replace(stacked[-1].grid, figures=figures))
         for longest in (24, 12, 3):
             labels, names = abbreviated(stacked[0].grid.labels, longest)
             for each in stacked if names else ():

@@ -169,6 +169,16 @@ def test_a_wide_interval_keeps_both_ends_in_a_narrow_table():
     assert row(text, "numpy")[3:6] == ["2.10x", "1.18-3.73", "slower"]
 
 
+def test_a_repeated_bandwidth_goes_before_the_engines_names_do():
+    flags = ("cache-resident", "overhead", "drifting", "busy")
+    crowded = {"count": 1, "flags": flags, "workload": Workload(2**14, 2**14)}
+    sides = [record(190, check=Check.UNCHECKED, notes=("a note",), **crowded)]
+    text = table(compared([*sides, record(1060, engine="pt-compile", **crowded)]))
+    assert "(A)" not in text
+    assert "alg." not in text
+    assert row(text, "pt-compile")[3] == "5.58x"
+
+
 def test_long_expressions_are_named_once_in_full():
     long = " + ".join(f"x[:, {column}]" for column in range(20))
     sides = [record(us, benchmark=e, family="expr") for us, e in ((10, "x.sum(-1)"), (30, long))]
