@@ -157,6 +157,8 @@ class Session:
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
         own_notes = prepared.bound.bind(prepared.bound.specs)._notes()
         notes = [*checked.notes, *found.notes, correction, *own_notes, *self.framework.notes]
+        if self.job.benchmark_source is not None:
+            notes.append(workload.lookup_note(prepared))
         if self.job.case.mode == "both" and not self.program.backward:
             notes.append("no output depends on an input, so `both` is the forward pass alone")
         return Examined(

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Real
 from statistics import fmean
 
 from benchfw._core.errors import UsageError, explain
@@ -88,12 +90,31 @@ def _one(prepared: Prepared, feed: Feed) -> tuple[float, float, str | None] | No
 def workload(prepared: Prepared) -> tuple[Workload, str | None]:
     """The mean over the shapes that the case cycles through, and a note if it was corrected."""
     flops = [n for feed in prepared.feeds if (n := feed.program.benchmark.compute_workload())]
+    if not all(isinstance(n, Real) and 0 < float(n) < math.inf for n in flops):
+        raise UsageError(f"compute_workload must return a count of operations, not {flops[0]!r}")
     mean_flops = float(fmean(flops)) if flops else None
     counts = [x for feed in prepared.feeds if (x := _one(prepared, feed))]
     if not counts:
         return Workload(flops=mean_flops), None
     sol, algorithmic, notes = zip(*counts, strict=True)
     return Workload(round(fmean(sol)), round(fmean(algorithmic)), mean_flops), notes[0]
+
+
+def lookup_note(prepared: Prepared) -> str | None:
+    """A warning where the derived SOL may count a table that is only indexed."""
+    with suppress(Exception):  # Reported when the bytes are counted.
+        if "sol" in declared(prepared.program):
+            return None
+    indices = [spec for spec in prepared.used if spec.dtype.startswith("int")]
+    weights = filter(None, map(prepared.framework.type_of, prepared.bound.held_weights))
+    tables = [spec for spec in prepared.used if spec.read_share == 1]
+    rest = sum(kind.nbytes for kind in [*indices, *prepared.feeds[0].types])
+    if indices and any(kind.nbytes > rest for kind in [*tables, *weights]):
+        return (
+            "SOL counts every input and weight in full, which is too much if the integers only "
+            "look rows up; a class can declare its own memory_workload"
+        )
+    return None
 
 
 def least_memory(program: Program) -> int:

@@ -172,3 +172,21 @@ def test_only_an_error_in_the_users_own_line_may_become_a_skip(monkeypatch, forw
     service.session = session(benchmark(forward), engine="numpy")
     failure = service.answer("check", ())
     assert (failure.status, failure.foreign) == ("error", foreign)
+
+
+def test_a_table_that_is_counted_in_full_is_noted():
+    def notes(**hooks):
+        def forward(self):
+            return self.embedding(self.held, self.x)
+
+        return examine(holding(forward, lambda self: self.randint(0, 32, [2]), **hooks)).notes
+
+    assert "counts every input and weight in full" in notes()[0]
+    assert notes(memory_workload=lambda self: {"sol": 1040}) == ()
+
+
+@pytest.mark.parametrize("count", [-5, float("nan"), "many"])
+def test_a_flop_count_that_is_none_is_refused(count):
+    cls = benchmark(lambda self: self.x * 2, compute_workload=lambda self: count)
+    with pytest.raises(UsageError, match="compute_workload must return"):
+        examine(cls)
