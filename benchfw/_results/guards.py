@@ -50,7 +50,7 @@ def drifting(record: Record) -> bool:
         for r in record.replicates
         if (half := len(r.samples_us) // 2) >= 2
     ]
-    if not trends:
+    if len(trends) < 2:  # One process cannot tell a trend from a passing disturbance.
         return False
     typical = median(trends)
     agreeing = sum(trend * typical > typical**2 / 4 for trend in trends)
