@@ -22,6 +22,9 @@ class Repeated(Benchmark):
     def default_configs() -> list[list[int]]:
         return [[2048, 1, 0]]
 
+    def small_config(self) -> list[int]:
+        return [16, self.passes, 0]
+
     def forward(self) -> Any:
         for _ in range(self.passes - 1):
             self.layer_norm(self.x, [1024])

@@ -1,22 +1,29 @@
 """benchfw's reported time over that of a hand-written timeit loop, on pt, tf and jax.
 
-One process of either kind is off by several percent, so the two take turns many times, and the
-figure is the median of their ratios. The loops run in processes forked after the import, which
-know nothing of benchfw.
+Run one after the other, two such measurements differ by more than the target. So a benchfw worker
+and a process with the timeit loop take turns, as the sides of a comparison do, in many fresh pairs.
+The loop's process knows nothing of benchfw.
 """
 
 import argparse
-import math
+import os
+import signal
 import subprocess
 import sys
-from statistics import median, stdev
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from _measuring import WORKLOADS, verdict
 
+from benchfw._results.records import Replicate
+from benchfw._results.statistics import estimate_ratio, estimate_time
+from benchfw._results.stopping import blocks_for
 from benchfw._run.catalogue import open_catalogue, read_source
-from benchfw._run.host import Host
+from benchfw._run.host import available_memory
 from benchfw._run.plan import plan
+from benchfw._run.processes import Launcher
 from benchfw._run.request import Request, Settings
+from benchfw._run.side import Side
 
 #: The import, the set-up and the statement.
 _LOOPS = {
@@ -29,70 +36,111 @@ _LOOPS = {
     ),
 }
 _SERVER = """
-import os, statistics, sys, timeit
+import os, timeit
 {0}
-for line in sys.stdin:
+while size := os.read(0, 100):
     if os.fork() == 0:
-        n = int(line)
+        n = int(size)
         {1}
-        timer = timeit.Timer({2!r}, globals=globals())
+        timer = timeit.Timer(lambda: {2})
         timer.timeit(1)
         number = max(1, round(0.01 / timer.timeit(1)))
-        number = max(1, round(0.02 * number / timer.timeit(number)))
-        times = timer.repeat(5 if number > 1 else 3, number)
-        print(statistics.median(times) / number * 1e6, flush=True)
+        number = max(1, round(0.005 * number / timer.timeit(number)))
+        print(os.getpid(), flush=True)
+        while os.read(0, 100).strip():
+            if n < 1 << 22:
+                timer.timeit(number // 5 or 1)
+            print(timer.timeit(number) / number * 1e6, flush=True)
         os._exit(0)
     os.wait()
+    print(flush=True)
 """
+
+
+class ByHand:
+    def __init__(self, engine: str) -> None:
+        command, pipe = [sys.executable, "-c", _SERVER.format(*_LOOPS[engine])], subprocess.PIPE
+        self.server = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+
+    def _ask(self, request: object) -> bytes:
+        assert self.server.stdin and self.server.stdout
+        os.write(self.server.stdin.fileno(), f"{request}\n".encode())
+        return self.server.stdout.readline()
+
+    @contextmanager
+    def fresh(self, n: int) -> Iterator[None]:
+        self._pid = int(self._ask(n))
+        os.kill(self._pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self._pid, signal.SIGCONT)
+            self._ask("")
+
+    def loop_us(self) -> float:
+        os.kill(self._pid, signal.SIGCONT)
+        us = float(self._ask("go"))
+        os.kill(self._pid, signal.SIGSTOP)
+        return us
+
+    def size_for(self, target_us: float) -> int:
+        n = 1 << 16
+        for _ in range(3):
+            with self.fresh(n):
+                n = max(1, round(n * target_us / min(self.loop_us() for _ in range(3))))
+        return n
+
+
+def _pair(side: Side, hand: ByHand, round: int) -> Replicate:
+    """Adds a replicate to `side`, and returns the loop's."""
+    blocks, samples = max(2, blocks_for(side.rough_us)), []
+    side.start()
+    side.ask("open", side.job)
+    side.warm_up(blocks)
+    assert side.worker is not None
+    side.worker.pause()
+    with hand.fresh(side.task.case.config[0]):
+        for turn in range(2 * blocks):
+            if (turn + turn // 2 + round) % 2:
+                samples.append(hand.loop_us())
+            else:
+                side.worker.resume()
+                side.time_block()
+                side.worker.pause()
+    side.worker.resume()
+    side.finish_replicate(round, 0.0)
+    side.stop()
+    return Replicate(round, 1, tuple(samples))
 
 
 def compare(engine: str, targets_us: list[float], pairs: int) -> None:
     catalogue = open_catalogue([read_source(WORKLOADS)], print)
-    command = [sys.executable, "-c", _SERVER.format(*_LOOPS[engine])]
-    pipe = subprocess.PIPE
-    with (
-        subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
-        ) as server,
-        Host(Settings(budget=0), print) as host,
-    ):
-
-        def by_hand(n: int) -> float:
-            assert server.stdin and server.stdout
-            print(n, file=server.stdin, flush=True)
-            return float(server.stdout.readline())
-
-        def reported(n: int) -> float:
-            (group,) = plan(
-                catalogue, Request(["sine"], engines=[engine], modes=["fwd"], configs=[[n]])
-            )
-            (record,) = host.run(group)
-            assert record.us, record.reason
-            return record.us
-
+    launcher, hand = Launcher(), ByHand(engine)
+    with hand.server:
         for target in targets_us:
-            n = 1 << 16
-            for _ in range(3):
-                n = max(1, min(round(n * target / by_hand(n)), 1 << 27))
-            logs, times = [], []
-            for turn in range(pairs):
-                order = (by_hand, reported) if turn % 2 else (reported, by_hand)
-                found = {measure: measure(n) for measure in order}
-                logs.append(math.log(found[reported] / found[by_hand]))
-                times.append(found[by_hand])
-            ratio, error = math.exp(median(logs)), 2.5 * stdev(logs) / math.sqrt(pairs)
+            config = [hand.size_for(target)]
+            (group,) = plan(
+                catalogue, Request(["sine"], engines=[engine], modes=["fwd"], configs=[config])
+            )
+            side = Side(group.tasks[0], Settings(), launcher, available_memory())
+            side.examine()
+            side.stop()
+            loops = [_pair(side, hand, round) for round in range(pairs)]
+            ratio = estimate_ratio(side.replicates, loops)
+            assert ratio is not None
             print(
-                f"{engine:4}{median(times):10,.0f} us  ratio {ratio:.3f} +- {error:.3f}  "
-                f"{verdict(0.98 <= ratio <= 1.02)}",
+                f"{engine:4}{estimate_time(loops).value:10,.0f} us  ratio {ratio.value:.3f} "
+                f"({ratio.low:.3f} to {ratio.high:.3f})  {verdict(0.98 <= ratio.value <= 1.02)}",
                 flush=True,
             )
+    launcher.trim(0)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engines", nargs="+", default=list(_LOOPS), choices=list(_LOOPS))
     parser.add_argument("--us", nargs="+", type=float, default=[10, 1e3, 1e5], help="op durations")
-    parser.add_argument("--pairs", type=int, default=40)
+    parser.add_argument("--pairs", type=int, default=20)
     args = parser.parse_args()
     for name in args.engines:
         compare(name, args.us, args.pairs)

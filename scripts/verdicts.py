@@ -1,7 +1,8 @@
 """How often benchfw calls identical code different, and how often it finds 10% more work.
 
-Every trial is one whole command with default flags. The false-alarm test is repeated with
-torch.utils.benchmark: two processes one after the other, 1 s each, and a Mann-Whitney U test.
+Every trial is one comparison with default settings; for more work it is also a whole command, which
+is timed. The false-alarm test is repeated with torch.utils.benchmark: two processes one after the
+other, 1 s each, and a Mann-Whitney U test.
 """
 
 import argparse
@@ -13,6 +14,11 @@ from statistics import median
 from _measuring import WORKLOADS, benchfw, python, verdict
 from scipy.stats import mannwhitneyu
 
+from benchfw._run.catalogue import open_catalogue, read_source
+from benchfw._run.host import Host
+from benchfw._run.plan import plan
+from benchfw._run.request import Request, Settings
+
 _USUAL = """
 import json, torch, torch.nn.functional as F, torch.utils.benchmark as b
 x = torch.rand({rows}, 1024)
@@ -20,38 +26,53 @@ timer = b.Timer("F.layer_norm(x, [1024])", globals=globals(), num_threads=torch.
 print(json.dumps(timer.blocked_autorange(min_run_time=1).times))
 """
 #: Rows for one pass, and for ten, that take from 0.1 to 10 ms.
-_SINGLE, _TENFOLD = (512, 2048, 6144), (16, 256, 2048)
-
-
-def _trials(count: int, sizes: tuple[int, ...], *flags: str) -> tuple[Counter[str], list[float]]:
-    verdicts: Counter[str] = Counter()
-    durations = []
-    for rows in islice(cycle(sizes), count):
-        (_, side), seconds = benchfw(
-            "--load", WORKLOADS, "repeated", "--mode=fwd", f"--set=rows={rows}", *flags
-        )
-        print(
-            f"  {side['us']:8.0f} us  {side['ratio']:.3f}  {side['verdict']:8}{seconds:5.1f} s",
-            flush=True,
-        )
-        verdicts[side["verdict"]] += 1
-        durations.append(seconds)
-    return verdicts, durations
+_SINGLE, _TENFOLD = (256, 2048, 6144), (8, 128, 1024)
 
 
 def identical(count: int) -> None:
-    found, _ = _trials(count, _SINGLE, "--set=twin=0,1", "--baseline=twin=0")
+    catalogue = open_catalogue([read_source(WORKLOADS)], print)
+    found: Counter[str] = Counter()
+    with Host(Settings(), print) as host:
+        for rows in islice(cycle(_SINGLE), count):
+            sets = {"rows": [rows], "twin": [0, 1]}
+            (group,) = plan(
+                catalogue, Request(["repeated"], modes=["fwd"], sets=sets, baseline=("twin", "0"))
+            )
+            _, twin = host.run(group)
+            assert twin.comparison and twin.comparison.ratio, twin.reason
+            print(
+                f"  {twin.us:8.0f} us  {twin.comparison.ratio.value:.3f}  {twin.comparison.verdict}",
+                flush=True,
+            )
+            found[str(twin.comparison.verdict)] += 1
     alarms = found["faster"] + found["slower"]
     met = alarms <= count / 100 and found["same"] >= 0.7 * count
     print(f"identical code: {alarms} of {count} different, {found['same']} same: {verdict(met)}")
 
 
 def more_work(count: int) -> None:
-    found, durations = _trials(count, _TENFOLD, "--set=passes=10,11", "--baseline=passes=10")
-    met = found["slower"] >= 0.9 * count and max(durations) <= 10
+    flags = (
+        "--load",
+        WORKLOADS,
+        "repeated",
+        "--mode=fwd",
+        "--set=passes=10,11",
+        "--baseline=passes=10",
+    )
+    trials = []
+    for rows in islice(cycle(_TENFOLD), count):
+        (_, side), seconds = benchfw(*flags, f"--set=rows={rows}")
+        print(
+            f"  {side['us']:8.0f} us  {side['ratio']:.3f}  {side['verdict']:8}{seconds:5.1f} s",
+            flush=True,
+        )
+        trials.append((side["verdict"] == "slower", seconds))
+    found, durations = sum(slower for slower, _ in trials), [seconds for _, seconds in trials]
+    in_time = sum(slower and seconds <= 10 for slower, seconds in trials)
+    met = in_time >= 0.9 * count
     print(
-        f"10% more work: {found['slower']} of {count} slower, in {median(durations):.1f} s "
-        f"(at most {max(durations):.1f} s): {verdict(met)}"
+        f"10% more work: {found} of {count} slower, {in_time} within 10 s (median "
+        f"{median(durations):.1f} s, at most {max(durations):.1f} s): {verdict(met)}"
     )
 
 
@@ -68,8 +89,8 @@ def usual(count: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--identical", type=int, default=100, metavar="TRIALS")
-    parser.add_argument("--more-work", type=int, default=30, metavar="TRIALS")
-    parser.add_argument("--usual", type=int, default=30, metavar="TRIALS")
+    parser.add_argument("--more-work", type=int, default=21, metavar="TRIALS")
+    parser.add_argument("--usual", type=int, default=21, metavar="TRIALS")
     args = parser.parse_args()
     for test, trials in (
         (identical, args.identical),

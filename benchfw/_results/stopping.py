@@ -1,4 +1,4 @@
-"""When a case has had enough replicates."""
+"""How many blocks make a replicate, and when a case has had enough replicates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from benchfw._results.records import Replicate, Verdict
 from benchfw._results.statistics import estimate_ratio, estimate_time, verdict
 
+#: Long against the clock's cost, and short against the machine's noise: the sides of a comparison
+#: take turns block by block, and noise that outlasts a turn cancels.
+BLOCK_SECONDS = 0.003
+#: A replicate times this long. Slower calls still get a few blocks, within the second limit.
+_REPLICATE_SECONDS, _FEW_BLOCKS, _SLOW_REPLICATE_SECONDS = 0.06, 6, 0.2
 #: Default seconds for each case, alone and in a comparison.
 _ALONE, _COMPARED = 2.0, 3.0
 #: By default an open comparison of slow cases goes on to this many rounds, within these seconds.
@@ -14,6 +19,12 @@ _SLOW_ROUNDS, _SLOW_SECONDS = 6, 15.0
 _POLISH_SECONDS, _POLISHED = 1.0, 1.1
 #: Calls above this get two processes, not three.
 _VERY_SLOW_US = 2e6
+
+
+def blocks_for(call_us: float) -> int:
+    block = max(call_us / 1e6, BLOCK_SECONDS)
+    few = min(_FEW_BLOCKS, round(_SLOW_REPLICATE_SECONDS / block))
+    return max(1, few, round(_REPLICATE_SECONDS / block))
 
 
 @dataclass(frozen=True)

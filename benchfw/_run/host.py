@@ -180,7 +180,11 @@ class Host:
                 return side.ask("ceiling", side.job)
         threads = threads_of(task)
         job = Job(task.case, threads, memory=available_memory())
-        interpreter = Interpreter(env=tuple(blas_environment(threads).items()))
+        # glibc turns to non-temporal stores by the size of the host's cache, of which a virtual
+        # machine has a part; below that size its copies reach two thirds of the memory's rate.
+        streaming = f"glibc.cpu.x86_non_temporal_threshold={machine.cache_bytes() // 2 // threads}"
+        env = blas_environment(threads) | {"GLIBC_TUNABLES": streaming}
+        interpreter = Interpreter(env=tuple(env.items()))
         with self._launcher.start(interpreter) as worker:
             return worker.ask("ceiling", job, timeout=_CEILING_SECONDS)
 

@@ -12,28 +12,23 @@ import psutil
 
 from benchfw._core import machine
 from benchfw._results.records import Check, Status
-from benchfw._results.stopping import StoppingRule
+from benchfw._results.stopping import StoppingRule, blocks_for
 from benchfw._run.side import Side
 from benchfw._worker.messages import Failure
 
 #: For calls this slow the examining process is also the first replicate. For faster ones the
 #: check leaves malloc in a state that a user's process would not be in, which shows in the time.
 _REUSE_ABOVE_US = 50e3
-_MOST_BLOCKS, _REPLICATE_US = 6, 200e3
-
-
-def _blocks(slowest_us: float) -> int:
-    return max(1, min(_MOST_BLOCKS, round(_REPLICATE_US / slowest_us)))
 
 
 @contextmanager
-def _isolated(side: Side) -> Iterator[None]:
+def _isolated(side: Side, alone: bool = False) -> Iterator[None]:
     """Run a step of one side while the others are paused. Its failure is its own."""
     try:
         if side.worker:
             side.worker.resume()
         yield
-        if side.worker:
+        if side.worker and not alone:
             side.worker.pause()
     except Failure as failure:
         side.failure = failure
@@ -92,7 +87,7 @@ class Rounds:
         elif values and os.path.exists(values) and not self.sides[0].failure:
             self._match(side, values)
         if examined.rough_us > _REUSE_ABOVE_US:
-            blocks = _blocks(examined.rough_us)
+            blocks = blocks_for(examined.rough_us)
             side.warm_up(blocks)
             self._time([side], blocks, 0)
 
@@ -144,10 +139,10 @@ class Rounds:
 
     def _round(self, sides: list[Side], round: int) -> None:
         slowest = max(side.rough_us for side in sides)
-        blocks = _blocks(slowest)
+        blocks = blocks_for(slowest)
         for batch in self._batches(self._random.sample(sides, len(sides))):
             for side in batch:
-                with _isolated(side):
+                with _isolated(side, len(batch) == 1):
                     side.start()
                     side.ask("open", side.job)
                     side.warm_up(blocks * self._rule.least_rounds(slowest))
@@ -172,7 +167,7 @@ class Rounds:
         for _ in range(blocks):
             for side in self._random.sample(batch, len(batch)):
                 if not side.failure:
-                    with _isolated(side):
+                    with _isolated(side, len(batch) == 1):
                         side.time_block()
         busy = 0.0 if any(side.failure for side in batch) else others.share()
         for side in batch:

@@ -7,6 +7,7 @@ none of our other packages. Keep it valid on old Pythons: it has to tell them th
 import importlib.util
 import os
 import sys
+import traceback
 
 
 def _import_from(name: str, folder: str) -> None:
@@ -26,4 +27,11 @@ if __name__ == "__main__":
         _import_from("cloudpickle", sys.argv[1])
     from benchfw._worker.main import main
 
-    main(*sys.argv[2:])
+    # Never an orderly exit, which would wait for the frameworks' threads.
+    try:
+        main(*sys.argv[2:])()
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)

@@ -11,12 +11,11 @@ import socket
 import sys
 import threading
 import time
-import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from multiprocessing import connection
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NoReturn
 
 from benchfw._results.records import Status
 from benchfw._worker.messages import Failure
@@ -65,27 +64,20 @@ def _import(modules: Sequence[str]) -> None:
             importlib.import_module(module)
 
 
-def _work(channel: Connection) -> NoReturn:
+def _service(channel: Connection) -> Callable[[], None]:
+    faulthandler.enable(all_threads=False)
     try:
-        faulthandler.enable(all_threads=False)
-        try:
-            from benchfw._worker.service import serve
-        except ImportError as error:
-            channel.recv()
-            missing = "NumPy" if error.name == "numpy" else error.name
-            how = f"run: {sys.executable} -m pip install {error.name}"
-            channel.send(Failure(Status.SKIPPED, f"{missing} is not installed; {how}"))
-        else:
-            serve(channel)
-        os._exit(0)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
+        from benchfw._worker.service import serve
+    except ImportError as error:
+        channel.recv()
+        missing = "NumPy" if error.name == "numpy" else error.name
+        how = f"run: {sys.executable} -m pip install {error.name}"
+        return partial(channel.send, Failure(Status.SKIPPED, f"{missing} is not installed; {how}"))
+    return partial(serve, channel)
 
 
-def _fork(channel: Connection) -> int:
-    """Start a worker on the channel and the log that the parent sends."""
+def _fork(channel: Connection) -> int | Connection:
+    """Fork a worker on a channel and log from the parent: its pid or, in it, that channel."""
     with socket.socket(fileno=os.dup(channel.fileno())) as carrier:
         _, (own, log), _, _ = socket.recv_fds(carrier, 1, 2)
     template = os.getpid()
@@ -100,15 +92,18 @@ def _fork(channel: Connection) -> int:
     os.dup2(log, 2)
     os.close(log)
     _die_with(template)
-    _work(Connection(own))
+    return Connection(own)
 
 
-def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> NoReturn:
-    """Import once, then fork on request. No op and no user's code ever runs here."""
+def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> Connection:
+    """Import once, then fork on request. No op and no user's code ever runs here.
+
+    Only a worker returns from this, with its own channel.
+    """
     _import(["benchfw.benchmarks", *modules])
     gc.freeze()
     children: set[int] = set()
-    try:
+    with contextlib.suppress(EOFError, OSError):
         channel.send(None)
         # PR_SET_PDEATHSIG would end it with the parent's thread, which a template may outlast.
         while _exists(parent):
@@ -116,20 +111,23 @@ def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> No
                 continue
             pid = channel.recv()
             if pid is None:
-                children.add(pid := _fork(channel))
-                channel.send(pid)
+                forked = _fork(channel)
+                if isinstance(forked, Connection):
+                    return forked
+                children.add(forked)
+                channel.send(forked)
             else:
                 children.discard(pid)
                 channel.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-    finally:
-        # The parent has gone, perhaps by SIGKILL. Take along what the workers started, too.
-        for pid in children:
-            with contextlib.suppress(OSError):
-                os.killpg(pid, signal.SIGKILL)
-        os._exit(0)
+    # The parent has gone, perhaps by SIGKILL. Take along what the workers started, too.
+    for pid in children:
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+    os._exit(0)
 
 
-def main(role: str, handle: str, parent: str, *modules: str) -> NoReturn:
+def main(role: str, handle: str, parent: str, *modules: str) -> Callable[[], None]:
+    """Returns the worker's work, for the script to call with a shallow stack; see `timing`."""
     if sys.platform == "win32":
         channel = connection.PipeConnection(int(handle))
     else:
@@ -138,8 +136,8 @@ def main(role: str, handle: str, parent: str, *modules: str) -> NoReturn:
     # Where the parent finds modules, so that functions that it pickled by name can be found.
     sys.path += [folder for folder in channel.recv() if folder not in sys.path]
     if role == "template":
-        _be_template(channel, int(parent), modules)
+        return _service(_be_template(channel, int(parent), modules))
     _die_with(int(parent))
     _import(modules)
     channel.send(None)
-    _work(channel)
+    return _service(channel)

@@ -7,7 +7,6 @@ import sys
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any
 
 from benchfw._core.errors import Unsupported, explain, is_our_file, is_users_file
 from benchfw._results.records import Ceiling, Status
@@ -58,15 +57,9 @@ class Service:
             return ceiling.cpu_ceiling(job.threads, job.memory or sys.maxsize)
         return ceiling.device_ceiling(open_framework(job))
 
-    def answer(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        try:
-            return getattr(self if hasattr(self, method) else self.session, method)(*arguments)
-        except BaseException as error:  # Users' code may also call sys.exit.
-            with suppress(Exception):  # It may have closed stderr.
-                traceback.print_exc()
-            return self._failure(error)
-
-    def _failure(self, error: BaseException) -> Failure:
+    def failure(self, error: BaseException) -> Failure:
+        with suppress(Exception):  # The case may have closed stderr.
+            traceback.print_exception(error)
         if self.session is not None and isinstance(error, Exception):
             error = self.session.framework.translate(error)
         if isinstance(error, Unsupported):
@@ -91,7 +84,11 @@ def serve(channel: Connection) -> None:
             method, arguments = channel.recv()
         except (EOFError, OSError):
             return
-        answer = service.answer(method, arguments)
+        try:
+            owner = service if hasattr(service, method) else service.session
+            answer = getattr(owner, method)(*arguments)
+        except BaseException as error:  # Users' code may also call sys.exit.
+            answer = service.failure(error)
         if os.getpid() != worker:  # A case has forked, and its child must not answer too.
             return
         channel.send(answer)

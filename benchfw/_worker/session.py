@@ -195,8 +195,9 @@ class Session:
         cycles = self.framework.engine._warm_up_calls - (len(prepared.calls) == 1)
         return self._timer.warm_up(cycles, least_block, rough_us / 1e6)
 
-    def block(self) -> Block:
-        return self._timer.block()
+    @property
+    def block(self) -> Callable[[], Block]:
+        return self._timer.block
 
     def usage(self) -> Usage:
         peak = self.framework.device_memory_peak() or machine.peak_memory()

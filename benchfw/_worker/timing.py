@@ -1,21 +1,26 @@
-"""Timed blocks of calls."""
+"""Timed blocks of calls.
+
+Eager TensorFlow records the Python stack for every op, and each frame adds about 0.6% to a small
+one's time. So as few frames as can be stand between the worker's script and the timed loop.
+"""
 
 import gc
 import math
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from time import perf_counter
 from typing import Any
 
 from benchfw._core import machine
+from benchfw._results.stopping import BLOCK_SECONDS
 from benchfw._worker import values
 from benchfw._worker.messages import Block
 from benchfw.engines._framework import Call
 
-#: Long against the clock's cost and a scheduler's tick, short against slow noise.
-BLOCK_SECONDS = 0.01
 _WARM_UP_SECONDS = 0.03
+_LEAD_IN_SECONDS = 0.001
 #: A call that takes longer than this finds nothing of use in the caches anyway.
 _LEAD_IN_BELOW = 0.03
 
@@ -49,16 +54,15 @@ class Timer:
     ) -> None:
         """`calls` are run in turn; `flush`, if given, before each of them and off the clock."""
         self._calls, self._wait, self._flush = calls, wait, flush
+        #: Seconds for that many turns through the calls.
+        self._run = partial(self._time_cold, flush) if flush else partial(self._time, calls)
         self._cycles = 1
         self._seconds = math.inf
 
-    def _run(self, cycles: int) -> float:
-        """Seconds for that many turns through the calls."""
-        if self._flush is None:
-            return self._time(self._calls, cycles)
+    def _time_cold(self, flush: Call, cycles: int) -> float:
         total = 0.0
         for call in list(self._calls) * cycles:
-            self._flush()
+            flush()
             total += self._time([call], 1)
         return total
 
@@ -97,7 +101,7 @@ class Timer:
         try:
             # Another process has had the cores and the caches since the last block.
             if self._flush is None and self._seconds < _LEAD_IN_BELOW:
-                self._run(max(1, round(BLOCK_SECONDS / 4 / self._seconds)))
+                self._run(max(1, round(_LEAD_IN_SECONDS / self._seconds)))
             before = _usage()
             seconds = self._run(self._cycles)
             faults, user, system = (b - a for a, b in zip(before, _usage(), strict=True))

@@ -112,8 +112,8 @@ class Jax(Framework):
             if self.on_gpu:
                 return call
             # Calls that are only dispatched overlap on a CPU, and each holds its outputs.
-            if single:
-                return lambda: call().block_until_ready()
+            if single and not random:
+                return lambda: compiled(*given).block_until_ready()
             return lambda: jax.block_until_ready(call())
 
         return Step(bind, compiled, arguments)

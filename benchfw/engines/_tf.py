@@ -1,5 +1,6 @@
 """TensorFlow's tensors, gradients and devices."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -51,8 +52,12 @@ class TensorFlow(Framework):
         for gpu in visible:
             tf.config.experimental.set_memory_growth(gpu, True)
         tf.config.experimental.enable_tensor_float_32_execution(False)
-        tf.config.threading.set_intra_op_parallelism_threads(setup.threads)
-        tf.config.threading.set_inter_op_parallelism_threads(setup.threads)
+        # With every core, the pools stay as a user's process has them.
+        if setup.threads != os.cpu_count() or any(
+            name.startswith("TF_NUM_") for name in os.environ
+        ):
+            tf.config.threading.set_intra_op_parallelism_threads(setup.threads)
+            tf.config.threading.set_inter_op_parallelism_threads(setup.threads)
         # No tf.random.set_seed: with it, an eager random op builds a new kernel on every call.
         self.device = "/GPU:0" if self.on_gpu else "/CPU:0"
         TARGET.on_gpu, TARGET.notes = self.on_gpu, self.notes

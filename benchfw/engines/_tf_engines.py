@@ -22,7 +22,8 @@ class TensorFlowEager(Engine):
     def _configure(self) -> None:
         import tensorflow as tf
 
-        tf.config.experimental.set_synchronous_execution(self._synchronous)
+        if tf.config.experimental.get_synchronous_execution() != self._synchronous:
+            tf.config.experimental.set_synchronous_execution(self._synchronous)
 
 
 @register_engine

@@ -35,7 +35,9 @@ class Torch(Framework):
             torch.backends.cudnn.allow_tf32 = False
             # TensorFlow and XLA pick their convolutions by trying them, too.
             torch.backends.cudnn.benchmark = True
-        torch.set_num_threads(setup.threads)
+        # Setting it also stops MKL from choosing fewer threads, which slows small ops by a fifth.
+        if torch.get_num_threads() != setup.threads:
+            torch.set_num_threads(setup.threads)
         torch.manual_seed(setup.seed)
 
     def versions(self) -> Mapping[str, str]:

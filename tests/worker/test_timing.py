@@ -31,7 +31,7 @@ def clock(monkeypatch):
     timing.gc.unfreeze()
 
 
-@pytest.mark.parametrize(("seconds", "calls"), [(1e-5, 1000), (1e-3, 10), (2.0, 1)])
+@pytest.mark.parametrize(("seconds", "calls"), [(1e-5, 300), (1e-3, 3), (2.0, 1)])
 def test_blocks_are_calibrated_and_give_the_time_per_call(clock, seconds, calls):
     timer = timing.Timer([clock.work(seconds)], clock.drain)
     assert timer.warm_up(0, 1, seconds) == calls
