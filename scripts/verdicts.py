@@ -39,12 +39,13 @@ def identical(count: int) -> None:
                 catalogue, Request(["repeated"], modes=["fwd"], sets=sets, baseline=("twin", "0"))
             )
             _, twin = host.run(group)
-            assert twin.comparison and twin.comparison.ratio, twin.reason
+            result = twin.comparison
+            assert result and result.ratio, twin.reason
             print(
-                f"  {twin.us:8.0f} us  {twin.comparison.ratio.value:.3f}  {twin.comparison.verdict}",
+                f"  {twin.us:8.0f} us  {result.ratio.value:.3f}  {result.verdict}",
                 flush=True,
             )
-            found[str(twin.comparison.verdict)] += 1
+            found[str(result.verdict)] += 1
     alarms = found["faster"] + found["slower"]
     met = alarms <= count / 100 and found["same"] >= 0.7 * count
     print(f"identical code: {alarms} of {count} different, {found['same']} same: {verdict(met)}")

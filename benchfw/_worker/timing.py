@@ -1,6 +1,6 @@
 """Timed blocks of calls.
 
-Eager TensorFlow records the Python stack for every op, and each frame adds about 0.6% to a small
+Eager TensorFlow records the Python stack for every op, and each frame adds up to 2% to a small
 one's time. So as few frames as can be stand between the worker's script and the timed loop.
 """
 
@@ -8,8 +8,6 @@ import gc
 import math
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import repeat
 from time import perf_counter
 from typing import Any
 
@@ -53,59 +51,53 @@ class Timer:
         self, calls: Sequence[Call], wait: Callable[[Any], None], flush: Call | None = None
     ) -> None:
         """`calls` are run in turn; `flush`, if given, before each of them and off the clock."""
-        self._calls, self._wait, self._flush = calls, wait, flush
-        #: Seconds for that many turns through the calls.
-        self._run = partial(self._time_cold, flush) if flush else partial(self._time, calls)
-        self._cycles = 1
-        self._seconds = math.inf
-
-    def _time_cold(self, flush: Call, cycles: int) -> float:
-        total = 0.0
-        for call in list(self._calls) * cycles:
-            flush()
-            total += self._time([call], 1)
-        return total
-
-    def _time(self, calls: Sequence[Call], cycles: int) -> float:
-        # Each result is freed before the next call, as in a user's loop, and on the clock.
-        *others, last = list(calls) * cycles if len(calls) > 1 else calls
-        count = cycles - 1 if len(calls) == 1 else 0
-        start = perf_counter()
-        for call in others:
-            call()
-        for _ in repeat(None, count):
-            last()
-        self._wait(last())
-        return perf_counter() - start
+        self._calls, self._wait, self._flush = list(calls), wait, flush
+        #: Turns through the calls: in a block, and untimed before it.
+        self._cycles, self._lead_in = 1, 0
 
     def warm_up(self, least_cycles: int, least_block: int, rough_seconds: float) -> int:
         """Reach the steady state and size the blocks. Returns the calls in a block."""
         gc.collect()
         gc.freeze()
-        self._seconds = rough_seconds * len(self._calls)
+        count = len(self._calls)
+        seconds = rough_seconds * count
         for _ in range(least_cycles):
-            self._run(1)
-        start, cycles = perf_counter(), 1
+            self.block()
+        start = perf_counter()
         while rough_seconds < _LEAD_IN_BELOW and perf_counter() - start < _WARM_UP_SECONDS:
-            self._seconds = self._run(cycles) / cycles
+            seconds = self.block().us_per_call / 1e6 * count
             if self._flush is None:
-                cycles = min(cycles * 4, math.ceil(BLOCK_SECONDS / self._seconds))
+                self._cycles = min(self._cycles * 4, math.ceil(BLOCK_SECONDS / seconds))
         if self._flush is None:
-            self._cycles = max(1, round(BLOCK_SECONDS / self._seconds))
-        self._cycles = max(self._cycles, math.ceil(least_block / len(self._calls)))
-        return self._cycles * len(self._calls)
+            self._cycles = max(1, round(BLOCK_SECONDS / seconds))
+            # Another process has had the cores and the caches since the last block.
+            if seconds < _LEAD_IN_BELOW:
+                self._lead_in = max(1, round(_LEAD_IN_SECONDS / seconds))
+        self._cycles = max(self._cycles, math.ceil(least_block / count))
+        return self._cycles * count
 
     def block(self) -> Block:
+        calls = self._calls * self._cycles
+        stretches = [[call] for call in calls] if self._flush else [calls]
+        seconds, used = 0.0, [0.0, 0.0, 0.0]
         gc.collect()
         gc.disable()
         try:
-            # Another process has had the cores and the caches since the last block.
-            if self._flush is None and self._seconds < _LEAD_IN_BELOW:
-                self._run(max(1, round(_LEAD_IN_SECONDS / self._seconds)))
-            before = _usage()
-            seconds = self._run(self._cycles)
-            faults, user, system = (b - a for a, b in zip(before, _usage(), strict=True))
+            if self._lead_in:
+                for call in (self._calls * self._lead_in)[:-1]:
+                    call()
+                self._wait(self._calls[-1]())
+            for *others, last in stretches:
+                if self._flush:
+                    self._flush()
+                before, start = _usage(), perf_counter()
+                # Each result is freed before the next call, as in a user's loop, and on the clock.
+                for call in others:
+                    call()
+                self._wait(last())
+                seconds += perf_counter() - start
+                used = [total + b - a for total, a, b in zip(used, before, _usage(), strict=True)]
         finally:
             gc.enable()
-        calls = self._cycles * len(self._calls)
-        return Block(seconds / calls * 1e6, faults / calls, user, system)
+        faults, user, system = used
+        return Block(seconds / len(calls) * 1e6, faults / len(calls), user, system)
