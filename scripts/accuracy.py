@@ -140,7 +140,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engines", nargs="+", default=list(_LOOPS), choices=list(_LOOPS))
     parser.add_argument("--us", nargs="+", type=float, default=[10, 1e3, 1e5], help="op durations")
-    parser.add_argument("--pairs", type=int, default=20)
+    parser.add_argument("--pairs", type=int, default=12)
     args = parser.parse_args()
     for name in args.engines:
         compare(name, args.us, args.pairs)

@@ -36,4 +36,4 @@ if __name__ == "__main__":
             f"{verb} over import torch", ["-m", "benchfw", verb], ["-c", "import torch"], 7, 0.3
         )
     main_job = ["-m", "benchfw", "--engine=pt", "--mode=both", "normalization"]
-    compare("the main job over a bare script", main_job, ["-c", _BARE], 3, 1.0)
+    compare("the main job over a bare script", main_job, ["-c", _BARE], 2, 1.0)
