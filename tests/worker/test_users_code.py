@@ -170,7 +170,9 @@ def test_only_an_error_in_the_users_own_line_may_become_a_skip(monkeypatch, forw
     monkeypatch.setattr(NumPyOps, "exp", lambda self, x: NumPyOps.reshape(self, x, "wrong"))
     service = Service()
     service.session = session(benchmark(forward), engine="numpy")
-    failure = service.answer("check", ())
+    with pytest.raises((AttributeError, TypeError)) as raised:
+        service.session.check()
+    failure = service.failure(raised.value)
     assert (failure.status, failure.foreign) == ("error", foreign)
 
 
