@@ -8,7 +8,7 @@ from pathlib import Path
 
 from _measuring import WORKLOADS, benchfw
 
-from benchfw._results.compare import compare_runs
+from benchfw._results.compare import DRIFT, compare_runs
 from benchfw._results.store import read_run
 
 if __name__ == "__main__":
@@ -26,9 +26,9 @@ if __name__ == "__main__":
                 f"--save={path}",
             )
         runs = [read_run(path) for path in paths]
-    changes = [
-        change for old, new in combinations(runs, 2) for change in compare_runs(old, new).changes
-    ]
+    for drift in sorted({0.1, DRIFT, 0.3}):
+        pairs = combinations(runs, 2)
+        changes = [c for old, new in pairs for c in compare_runs(old, new, drift=drift).changes]
+        print(f"--drift={drift:.0%}:", dict(Counter(str(change.verdict) for change in changes)))
     gaps = sorted(max(c.ratio.value, 1 / c.ratio.value) - 1 for c in changes if c.ratio)
     print(f"gap between runs: median {gaps[len(gaps) // 2]:.1%}, largest {gaps[-1]:.1%}")
-    print("verdicts:", dict(Counter(str(change.verdict) for change in changes)))

@@ -16,7 +16,7 @@ from benchfw._results.records import Estimate, Record, Run, RunInfo, Status, Ver
 from benchfw._results.statistics import LEAST_SPREAD, TIME_ALPHA, TRIM, verdict
 
 #: How far the same code's time may move between two runs on one machine, as a fraction.
-DRIFT = 0.10
+DRIFT = 0.20
 #: The chance of any false verdict in the whole comparison, however many cases it has.
 ALPHA = 0.05
 #: A slow case has three replicates, too few to know its own spread. The run's typical spread

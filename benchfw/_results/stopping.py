@@ -15,8 +15,8 @@ _REPLICATE_SECONDS, _FEW_BLOCKS, _SLOW_REPLICATE_SECONDS = 0.06, 6, 0.2
 _ALONE, _COMPARED = 2.0, 3.0
 #: By default an open comparison of slow cases goes on to this many rounds, within these seconds.
 _SLOW_ROUNDS, _SLOW_SECONDS = 6, 15.0
-#: A settled comparison still goes on for this long, unless its ratio is known this well.
-_POLISH_SECONDS, _POLISHED = 1.0, 1.1
+#: A large difference has its verdict long before its ratio is known to within this factor.
+_PRECISE = 1.15
 #: Calls above this get two processes, not three.
 _VERY_SLOW_US = 2e6
 
@@ -55,4 +55,4 @@ class StoppingRule:
         ratio = estimate_ratio(side, baseline, self.comparisons)
         if ratio is None or verdict(ratio, self.least_effect) is Verdict.UNCLEAR:
             return False
-        return seconds >= _POLISH_SECONDS or ratio.high / ratio.value <= _POLISHED
+        return ratio.high / ratio.value <= _PRECISE
