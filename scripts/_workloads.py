@@ -32,6 +32,41 @@ class Repeated(Benchmark):
 
 
 @register_benchmark_class
+class Norm(Benchmark):
+    """One layer norm, with gradients. 256 rows are 1 MiB, and `twin` changes nothing."""
+
+    def __init__(self, mode: str, device: str, dtype: str, rows: int, twin: int):
+        super().__init__(mode, device, dtype)
+        self.x = self.rand([rows, 1024], requires_grad=self.requires_grad)
+
+    @staticmethod
+    def module() -> str:
+        return "norm"
+
+    @staticmethod
+    def default_configs() -> list[list[int]]:
+        return [[4096, 0]]
+
+    def small_config(self) -> list[int]:
+        return [16, 0]
+
+    def forward(self) -> Any:
+        return self.layer_norm(self.x, [1024])
+
+
+@register_benchmark_class
+class Gated(Norm):
+    """Two kernels that every framework spells alike, with a buffer between them."""
+
+    @staticmethod
+    def module() -> str:
+        return "gated"
+
+    def forward(self) -> Any:
+        return self.x * self.sigmoid(self.x)
+
+
+@register_benchmark_class
 class Sine(Benchmark):
     """One kernel that every framework spells alike."""
 

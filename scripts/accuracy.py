@@ -17,7 +17,6 @@ from _measuring import WORKLOADS, verdict
 
 from benchfw._results.records import Replicate
 from benchfw._results.statistics import estimate_ratio, estimate_time
-from benchfw._results.stopping import blocks_for
 from benchfw._run.catalogue import open_catalogue, read_source
 from benchfw._run.host import available_memory
 from benchfw._run.plan import plan
@@ -93,10 +92,12 @@ class ByHand:
 
 def _pair(side: Side, hand: ByHand, round: int) -> Replicate:
     """Adds a replicate to `side`, and returns the loop's."""
-    blocks, samples = max(2, blocks_for(side.rough_us)), []
+    samples = []
     side.start()
     side.ask("open", side.job)
-    side.warm_up(blocks)
+    side.latest = side.ask("start_timer")
+    sampler = side.warm_up()
+    blocks = max(2, sampler.plan(sampler.warm.us, alone=False))
     assert side.worker is not None
     side.worker.pause()
     with hand.fresh(side.task.case.config[0]):
@@ -105,10 +106,10 @@ def _pair(side: Side, hand: ByHand, round: int) -> Replicate:
                 samples.append(hand.loop_us())
             else:
                 side.worker.resume()
-                side.time_block()
+                sampler.time_block()
                 side.worker.pause()
     side.worker.resume()
-    side.finish_replicate(round, 0.0)
+    side.add(sampler.replicate(round, 0.0))
     side.stop()
     return Replicate(round, 1, tuple(samples))
 

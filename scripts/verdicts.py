@@ -14,6 +14,7 @@ from statistics import median
 from _measuring import WORKLOADS, benchfw, python, verdict
 from scipy.stats import mannwhitneyu
 
+from benchfw._results.records import Comparison
 from benchfw._run.catalogue import open_catalogue, read_source
 from benchfw._run.host import Host
 from benchfw._run.plan import plan
@@ -77,6 +78,49 @@ def more_work(count: int) -> None:
     )
 
 
+def _compare_norms(host: Host, rows: int) -> Comparison:
+    sets = {"rows": [rows], "twin": [0, 1]}
+    request = Request(["norm"], modes=["both"], sets=sets, baseline=("twin", "0"))
+    (group,) = plan(open_catalogue([read_source(WORKLOADS)], print), request)
+    _, twin = host.run(group)
+    assert twin.comparison and twin.comparison.ratio, twin.reason
+    return twin.comparison
+
+
+def identical_with_faults(count: int) -> None:
+    """At sizes where processes differ in their page faults. Either verdict is an alarm."""
+    with Host(Settings(), print) as host:
+        for mebibytes in (3, 16):
+            found = [_compare_norms(host, 256 * mebibytes) for _ in range(count)]
+            verdicts = [{each.verdict, each.kernel_verdict} for each in found]
+            alarms = sum(bool(each & {"faster", "slower"}) for each in verdicts)
+            same = sum("same" in each for each in verdicts)
+            print(
+                f"identical code at {mebibytes} MiB: {alarms} of {count} different, {same} same: "
+                f"{verdict(alarms <= count / 100)}",
+                flush=True,
+            )
+
+
+def more_work_with_faults(count: int) -> None:
+    flags = ("--load", WORKLOADS, "norm", "--mode=both", "--set=rows=4096,4506")
+    trials = []
+    for _ in range(count):
+        (_, side), seconds = benchfw(*flags, "--baseline=rows=4096")
+        verdicts = side["verdict"], side["kernel_verdict"]
+        print(f"  {side['ratio']:.3f} {side['kernel_ratio']:.3f}", *verdicts, f"{seconds:.1f} s")
+        trials.append((verdicts, seconds))
+    found = sum("slower" in verdicts for verdicts, _ in trials)
+    in_time = sum("slower" in verdicts and seconds <= 15 for verdicts, seconds in trials)
+    print(
+        f"10% more work at 16 MiB: {found} of {count} slower "
+        f"({sum(verdicts[0] == 'slower' for verdicts, _ in trials)} on the plain time), "
+        f"{in_time} within 15 s (median {median(seconds for _, seconds in trials):.1f} s): "
+        f"{verdict(in_time >= 0.9 * count)}",
+        flush=True,
+    )
+
+
 def usual(count: int) -> None:
     alarms = beyond = 0
     for rows in islice(cycle(_SINGLE), count):
@@ -91,11 +135,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--identical", type=int, default=100, metavar="TRIALS")
     parser.add_argument("--more-work", type=int, default=21, metavar="TRIALS")
+    parser.add_argument("--identical-with-faults", type=int, default=100, metavar="TRIALS")
+    parser.add_argument("--more-work-with-faults", type=int, default=21, metavar="TRIALS")
     parser.add_argument("--usual", type=int, default=21, metavar="TRIALS")
     args = parser.parse_args()
     for test, trials in (
         (identical, args.identical),
         (more_work, args.more_work),
+        (identical_with_faults, args.identical_with_faults),
+        (more_work_with_faults, args.more_work_with_faults),
         (usual, args.usual),
     ):
         if trials:

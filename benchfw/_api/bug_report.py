@@ -16,9 +16,9 @@ from benchfw._reports.escape import markdown
 from benchfw._results.records import Record, Run, Status
 from benchfw._run.catalogue import Notify
 from benchfw._run.host import Host
+from benchfw._run.interpreters import interpreter_of
 from benchfw._run.plan import Group, Task
 from benchfw._run.request import Settings
-from benchfw._run.side import interpreter_of
 from benchfw._worker.messages import Failure
 
 StrPath = str | os.PathLike[str]

@@ -11,15 +11,15 @@ from tabulate import tabulate
 from benchfw._cli.console import Exit, emit, notice
 from benchfw._run.catalogue import open_catalogue
 from benchfw._run.host import Host, host_environment
+from benchfw._run.interpreters import threads_of
 from benchfw._run.plan import plan
 from benchfw._run.request import Request, Settings
-from benchfw._run.side import threads_of
 from benchfw._worker.messages import Failure
 from benchfw.engines._engine import FRAMEWORKS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", type=int, help="default: every core")
+    parser.add_argument("--threads", type=int, help="default: the physical cores")
     parser.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
     parser.add_argument("--engine", default="pt", help="whose kernels measure a GPU (pt)")
     parser.add_argument("--output", choices=("table", "json"), default="table")

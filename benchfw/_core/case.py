@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 MODES = ("fwd", "both")
-ALLOCATORS = ("system", "hugepages")
+ALLOCATORS = ("system", "hugepages", "reuse")
 CACHES = ("warm", "cold")
 
 
@@ -39,7 +39,7 @@ class Case:
     dtype: str = "float32"
     #: "cpu" or "cuda:N".
     device: str = "cpu"
-    #: None is every core that the process may use; the record says how many that was.
+    #: None is every physical core that the process may use; the record says how many that was.
     threads: int | None = None
     allocator: str = "system"
     cache: str = "warm"

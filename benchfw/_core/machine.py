@@ -39,6 +39,10 @@ def _cgroup_folders(controller: str) -> list[Path]:
     return folders
 
 
+def _core_of(cpu: int) -> str:
+    return _read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+
+
 def allowed_cpus() -> list[int]:
     """The CPUs in this process's affinity, with one of each physical core first."""
     if not hasattr(os, "sched_getaffinity"):
@@ -46,7 +50,7 @@ def allowed_cpus() -> list[int]:
     seen: dict[str, int] = {}
     ranked = []
     for cpu in sorted(os.sched_getaffinity(0)):
-        core = _read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+        core = _core_of(cpu)
         seen[core] = seen.get(core, 0) + 1
         ranked.append((seen[core], cpu))
     return [cpu for _, cpu in sorted(ranked)]
@@ -61,6 +65,12 @@ def cores() -> int:
         if quota.isdigit() and period.isdigit():
             count = min(count, max(1, math.floor(int(quota) / int(period))))
     return count
+
+
+def physical_cores() -> int:
+    """`cores`, with the hardware threads of one core counted once."""
+    count = int(_sysctl("hw.physicalcpu") or len(set(map(_core_of, allowed_cpus()))))
+    return min(count, cores())
 
 
 def _memory_limits() -> list[tuple[Path, int]]:
@@ -102,12 +112,15 @@ def cache_bytes() -> int:
     return found or int(_sysctl("hw.l3cachesize") or _sysctl("hw.l2cachesize") or 0) or 32 << 20
 
 
+def has_glibc(*least: int) -> bool:
+    library, version = platform.libc_ver()
+    return library == "glibc" and tuple(map(int, version.split(".")[:2])) >= least
+
+
 def has_huge_pages() -> bool:
     """Whether glibc's malloc can be told to use transparent huge pages."""
     setting = _read(Path("/sys/kernel/mm/transparent_hugepage/enabled"))
-    library, version = platform.libc_ver()
-    recent = library == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 35)
-    return recent and ("[madvise]" in setting or "[always]" in setting)
+    return has_glibc(2, 35) and ("[madvise]" in setting or "[always]" in setting)
 
 
 @cache

@@ -14,6 +14,7 @@ from benchfw._results.fields import (
     Fields,
     Malformed,
     amount,
+    boolean,
     count,
     expected,
     integer,
@@ -29,6 +30,7 @@ from benchfw._results.records import (
     Check,
     Comparison,
     Estimate,
+    Kernel,
     Record,
     Replicate,
     RunInfo,
@@ -99,6 +101,8 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
     case, comparison, machine = record.case, record.comparison, record.machine
     ratio = comparison.ratio if comparison else None
     limit, share = record.limit or (None, None)
+    kernel = record.as_kernel()
+    kernel_ratio = comparison.kernel_ratio if comparison else None
     timed = {
         "us": record.us,
         "interval_us": _interval(record.time),
@@ -113,6 +117,15 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         "ratio_interval": _interval(ratio),
         "verdict": comparison.verdict if comparison else None,
         "break_even_calls": comparison.break_even_calls if comparison else None,
+        "kernel_us": kernel.us,
+        "kernel_interval_us": _interval(kernel.time),
+        "kernel_sol": kernel.sol,
+        "kernel_algorithmic": kernel.algorithmic,
+        "kernel_gflops": kernel.gflops,
+        "kernel_limit_share": kernel.limit[1] if kernel.limit else None,
+        "kernel_ratio": kernel_ratio.value if kernel_ratio else None,
+        "kernel_ratio_interval": _interval(kernel_ratio),
+        "kernel_verdict": comparison.kernel_verdict if comparison else None,
     }
     encoded = {
         "desc": case.desc,
@@ -154,6 +167,8 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
     }
     if samples:
         encoded["replicates"] = [_encode_replicate(each) for each in record.replicates]
+    if samples and record.kernel:
+        encoded["kernel_replicates"] = [_encode_replicate(each) for each in kernel.replicates]
     return encoded
 
 
@@ -184,6 +199,9 @@ def _encode_replicate(replicate: Replicate) -> dict[str, Any]:
         "faults_per_call": replicate.faults_per_call,
         "system_share": replicate.system_share,
         "busy_share": replicate.busy_share,
+        "uneven": replicate.uneven,
+        "warm_up_calls": replicate.warm_up_calls,
+        "settled": replicate.settled,
     }
 
 
@@ -207,6 +225,7 @@ def decode(value: Any) -> Record:
         threads=fields.get("threads", count),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
         time=time,
+        kernel=_kernel(fields, time),
         workload=Workload(sol, algorithmic, fields.get("flops", amount)),
         first_call_us=fields.get("first_call_us", amount),
         peak_memory_bytes=fields.get("peak_memory_bytes", count),
@@ -269,6 +288,13 @@ def _estimate(fields: Fields, key: str, interval_key: str) -> Estimate | None:
     return Estimate(value, *interval)
 
 
+def _kernel(fields: Fields, plain: Estimate | None) -> Kernel | None:
+    time = _estimate(fields, "kernel_us", "kernel_interval_us") if plain else None
+    replicates = fields.get("kernel_replicates", list_of(_replicate)) or ()
+    # Without a measurement of its own, the kernel's time is the plain one.
+    return Kernel(time, replicates) if time and (replicates or time != plain) else None
+
+
 def _comparison(fields: Fields, timed: bool) -> Comparison | None:
     place = fields.get("comparison", Fields)
     if place is None:
@@ -282,6 +308,8 @@ def _comparison(fields: Fields, timed: bool) -> Comparison | None:
         _estimate(fields, "ratio", "ratio_interval"),
         fields.get("verdict", member(Verdict)),
         fields.get("break_even_calls", count),
+        _estimate(fields, "kernel_ratio", "kernel_ratio_interval"),
+        fields.get("kernel_verdict", member(Verdict)),
     )
 
 
@@ -297,6 +325,9 @@ def _replicate(value: Any) -> Replicate:
         faults_per_call=fields.get("faults_per_call", number) or 0.0,
         system_share=fields.get("system_share", number) or 0.0,
         busy_share=fields.get("busy_share", number) or 0.0,
+        uneven=fields.get("uneven", boolean) or False,
+        warm_up_calls=fields.get("warm_up_calls", count),
+        settled=fields.get("settled", boolean) is not False,
     )
 
 

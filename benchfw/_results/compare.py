@@ -124,7 +124,7 @@ def _by_key(run: Run, which: str) -> dict[str, Record]:
 
 def _noise(record: Record) -> _Noise:
     assert record.time
-    logs = sorted(math.log(median(replicate.samples_us)) for replicate in record.replicates)
+    logs = sorted(math.log(replicate.us) for replicate in record.replicates)
     if len(logs) < 2:
         half = math.log(record.time.high / record.time.low) / 2
         return _Noise((half / NormalDist().inv_cdf(1 - TIME_ALPHA / 2)) ** 2, 1, math.inf)

@@ -30,6 +30,12 @@ def text(value: Any) -> str:
     return sys.intern(value)
 
 
+def boolean(value: Any) -> bool:
+    if type(value) is not bool:
+        raise expected("true or false", value)
+    return value
+
+
 def number(value: Any) -> float:
     if type(value) not in (int, float) or not -LARGEST <= value <= LARGEST:
         raise expected("a finite number", value)

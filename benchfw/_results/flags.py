@@ -19,8 +19,7 @@ FLAGS = {
     "try --cache=cold",
     "overhead": "mostly the engine's cost per call, not the kernel's; use a larger size",
     "page-faults": "much of the time goes to mapping fresh memory, not to the kernel; "
-    "try --allocator=hugepages",
-    "drifting": "the time was still changing after the warm-up; look for state that the calls "
-    "build up",
+    "--allocator=reuse times the kernel alone",
+    "drifting": "the time never settled; look for state that the calls build up",
     "busy": "other processes were using the cores; run again on a quiet machine",
 }

@@ -1,9 +1,10 @@
 """The flags that follow from a case's samples and the machine's ceiling."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean, median
 
-from benchfw._results.records import Record
+from benchfw._results.records import Record, Replicate
 
 #: A copy is not the fastest traffic there is: reading alone or writing alone can beat it.
 _BANDWIDTH_MARGIN = 1.6
@@ -15,10 +16,16 @@ TRIVIAL_BYTES = 4096
 MOST_OVERHEAD_US = 2000.0
 #: A page fault costs at most this; the rest of the system's time is not theirs.
 _MOST_FAULT_US = 20.0
-_FAULT_SHARE, _BUSY_SHARE, _DRIFT = 0.1, 0.2, 1.08
+#: Shares of the time at which page faults get a flag, and below which there are next to none.
+MANY_FAULTS, FEW_FAULTS = 0.1, 0.02
+_BUSY_SHARE, _DRIFT = 0.2, 1.08
 
 
 def above_ceiling(record: Record) -> bool:
+    return _above_ceiling(record) or _above_ceiling(record.as_kernel())
+
+
+def _above_ceiling(record: Record) -> bool:
     machine, size = record.machine, record.workload.sol
     if machine is None:
         return False
@@ -35,20 +42,20 @@ def above_ceiling(record: Record) -> bool:
     return bool(peak and record.gflops and record.gflops > _FLOPS_MARGIN * peak)
 
 
-def page_fault_share(record: Record) -> float:
+def page_fault_share(replicates: Sequence[Replicate]) -> float:
     """The operating system's share of the time, where page faults can account for it."""
-    assert record.us is not None
-    faults = fmean(r.faults_per_call for r in record.replicates)
-    system = fmean(r.system_share for r in record.replicates)
-    return min(system, faults * _MOST_FAULT_US / record.us)
+    faults_per_us = fmean(r.faults_per_call / r.us for r in replicates)
+    return min(fmean(r.system_share for r in replicates), faults_per_us * _MOST_FAULT_US)
 
 
-def drifting(record: Record) -> bool:
-    """Whether the later blocks of nearly every process differ from the earlier ones, one way."""
+def drifting(replicates: Sequence[Replicate]) -> bool:
+    """Whether most processes never settled, or nearly all went on changing, and the same way."""
+    if sum(not r.settled for r in replicates) > len(replicates) / 2:
+        return True
     trends = [
         math.log(median(r.samples_us[-half:]) / median(r.samples_us[:half]))
-        for r in record.replicates
-        if (half := len(r.samples_us) // 2) >= 2
+        for r in replicates
+        if (half := len(r.samples_us) // 2) >= 2 and not r.uneven
     ]
     if len(trends) < 2:  # One process cannot tell a trend from a passing disturbance.
         return False
@@ -68,12 +75,13 @@ def timing_flags(record: Record, overhead_us: float | None) -> list[str]:
     fits = bool(size and machine and size <= machine.cache_bytes)
     trivial = size is not None and size < TRIVIAL_BYTES and record.us < MOST_OVERHEAD_US
     overhead = trivial or (overhead_us is not None and overhead_us >= record.us / 2)
+    series = [record.replicates, *([record.kernel.replicates] if record.kernel else [])]
     raised = {
         "above-ceiling": above_ceiling(record),
         "cache-resident": bandwidth and fits and record.case.cache == "warm" and not compute_bound,
         "overhead": bandwidth and overhead,
-        "page-faults": page_fault_share(record) >= _FAULT_SHARE,
-        "drifting": drifting(record),
-        "busy": median(r.busy_share for r in record.replicates) >= _BUSY_SHARE,
+        "page-faults": page_fault_share(record.replicates) >= MANY_FAULTS,
+        "drifting": any(map(drifting, series)),
+        "busy": any(median(r.busy_share for r in each) >= _BUSY_SHARE for each in series),
     }
     return [name for name, applies in raised.items() if applies]

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from statistics import fmean, median
 
 from benchfw._core.case import Case
 
@@ -55,6 +56,24 @@ class Replicate:
     system_share: float = 0.0
     #: Other processes' share of the cores meanwhile.
     busy_share: float = 0.0
+    #: Whether the slow blocks are the code's own doing, and so count; else they are disturbances.
+    uneven: bool = False
+    #: Untimed calls after the first, and whether they ended in a steady state.
+    warm_up_calls: int | None = None
+    settled: bool = True
+
+    @property
+    def us(self) -> float:
+        """This process's time per call."""
+        return fmean(self.samples_us) if self.uneven else median(self.samples_us)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A case measured once more with freed memory reused, so that it takes no page faults."""
+
+    time: Estimate
+    replicates: tuple[Replicate, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -103,6 +122,9 @@ class Comparison:
     verdict: Verdict | None = None
     #: Calls after which a slower first call (compiling) is paid back against the baseline.
     break_even_calls: int | None = None
+    #: The same comparison of `Record.kernel_time`.
+    kernel_ratio: Estimate | None = None
+    kernel_verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +143,8 @@ class Record:
     replicates: tuple[Replicate, ...] = ()
     #: Time per call and its 95% interval. Only an ok record has one.
     time: Estimate | None = None
+    #: None unless page faults made a second measurement necessary; see `kernel_time`.
+    kernel: Kernel | None = None
     workload: Workload = Workload()
     #: The first call, with tracing and compiling.
     first_call_us: float | None = None
@@ -143,6 +167,24 @@ class Record:
     @property
     def us(self) -> float | None:
         return self.time.value if self.time else None
+
+    @property
+    def kernel_time(self) -> Estimate | None:
+        """Time per call without page faults. None where they matter and could not be left out."""
+        if self.kernel and self.time:
+            return self.kernel.time
+        return None if "page-faults" in self.flags else self.time
+
+    def as_kernel(self) -> "Record":
+        """This record with the kernel's time, samples and comparison in place of the plain ones."""
+        comparison = self.comparison and Comparison(
+            self.comparison.axis,
+            self.comparison.baseline,
+            self.comparison.kernel_ratio,
+            self.comparison.kernel_verdict,
+        )
+        replicates = self.kernel.replicates if self.kernel else self.replicates
+        return replace(self, time=self.kernel_time, replicates=replicates, comparison=comparison)
 
     def _rate(self, amount: float | None) -> float | None:
         return amount / self.time.value / 1e3 if amount and self.time else None

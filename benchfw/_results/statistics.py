@@ -20,48 +20,121 @@ LEAST_SPREAD = 0.005
 #: With few processes Student's t allows for spreads that no machine has. The spread is taken to be
 #: at most this, or twice what was seen.
 MOST_SPREAD = 0.20
+#: Where some calls take page faults, each process has a habit of its own. The spread is then taken
+#: to be at most this, or what was seen.
+MOST_FAULTING_SPREAD = 0.35
 #: The share of the values that is cut from each end, so that a disturbed process does no harm.
 TRIM = 0.2
+#: Other cases count for at most this many degrees of freedom.
+MOST_BORROWED = 6
+_MOST_LENDERS = 12
+_UNEVEN = 1.05
+_LONG_CALL_US = 50e3
+#: What a page fault roughly costs, for weighing faults against a time.
+FAULT_US = 2.0
 
 
-def _location(logs: Sequence[float], alpha: float) -> Estimate:
-    """The trimmed mean and its interval (Tukey and McLaughlin), back on the linear scale."""
-    from scipy.special import stdtrit
-
+def _trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
+    """The trimmed mean, the spread that goes with it (Tukey and McLaughlin), and its freedom."""
     count = len(logs)
     cut = int(TRIM * count) if count >= 8 else 0
     kept = sorted(logs)[cut : count - cut]
     winsorised = kept[:1] * cut + kept + kept[-1:] * cut
     spread = max(stdev(winsorised) * count / len(kept), LEAST_SPREAD) if count > 1 else 0.0
-    half = NormalDist().inv_cdf(1 - alpha / 2) * max(MOST_SPREAD, 2 * spread)
-    if count > 1:
-        half = min(half, float(stdtrit(len(kept) - 1, 1 - alpha / 2)) * spread)
-    centre, half = fmean(kept), half / math.sqrt(count)
+    return fmean(kept), spread, len(kept) - 1
+
+
+def _location(
+    logs: Sequence[float],
+    alpha: float,
+    habits: bool,
+    others: Sequence[Sequence[float]],
+    weight: float = 1,
+) -> Estimate:
+    """The trimmed mean and its interval, back on the linear scale.
+
+    `others` are samples that scatter alike; each of their degrees of freedom counts for `weight`.
+    """
+    from scipy.special import stdtrit
+
+    centre, spread, freedom = _trimmed(logs)
+    reaches = [float(stdtrit(freedom, 1 - alpha / 2)) * spread] if freedom else []
+    if freedom and (lenders := [_trimmed(each)[1:] for each in others if len(each) > 1]):
+        lent = sum(degrees for _, degrees in lenders)
+        pooled = sum(degrees * theirs**2 for theirs, degrees in lenders) / lent
+        borrowed = min(lent * weight, MOST_BORROWED)
+        blend = math.sqrt((freedom * spread**2 + borrowed * pooled) / (freedom + borrowed))
+        spread = max(spread, blend)  # A noisy side among quiet ones keeps its own.
+        reaches.append(float(stdtrit(freedom + borrowed, 1 - alpha / 2)) * spread)
+    most = max(MOST_FAULTING_SPREAD, spread) if habits else max(MOST_SPREAD, 2 * spread)
+    reaches.append(NormalDist().inv_cdf(1 - alpha / 2) * most)
+    half = min(reaches) / math.sqrt(len(logs))
     return Estimate(math.exp(centre), math.exp(centre - half), math.exp(centre + half))
 
 
-def estimate_time(replicates: Sequence[Replicate]) -> Estimate:
-    """Time per call, from each process's median block."""
-    return _location([math.log(median(r.samples_us)) for r in replicates], TIME_ALPHA)
+def _scatters_as_the_machine(replicates: Sequence[Replicate]) -> bool:
+    """Slow calls average a process's luck out, unless it has a habit of faulting of its own."""
+    faults = [replicate.faults_per_call for replicate in replicates]
+    least_us = min((replicate.us for replicate in replicates), default=0)
+    return least_us > _LONG_CALL_US and (max(faults) - min(faults)) * FAULT_US < 0.02 * least_us
+
+
+def _have_habits(*sides: Sequence[Replicate]) -> bool:
+    return any(
+        any(r.uneven and r.faults_per_call for r in side) and not _scatters_as_the_machine(side)
+        for side in sides
+    )
+
+
+def estimate_time(
+    replicates: Sequence[Replicate], others: Sequence[Sequence[Replicate]] = ()
+) -> Estimate:
+    """Time per call. `others` were measured about then, and show how the machine scatters."""
+    alike = [each for each in others if _scatters_as_the_machine(each)][-_MOST_LENDERS:]
+    samples = [replicates, *(alike if _scatters_as_the_machine(replicates) else ())]
+    logs, *lenders = ([math.log(replicate.us) for replicate in each] for each in samples)
+    return _location(logs, TIME_ALPHA, _have_habits(replicates), lenders)
 
 
 def estimate_ratio(
-    side: Sequence[Replicate], baseline: Sequence[Replicate], comparisons: int = 1
+    side: Sequence[Replicate],
+    baseline: Sequence[Replicate],
+    comparisons: int = 1,
+    others: Sequence[Sequence[Replicate]] = (),
 ) -> Estimate | None:
     """`side` over `baseline`, from the rounds that both ran in.
 
-    `comparisons` is how many the run makes; they share one error rate (Bonferroni).
+    `comparisons` is how many the run makes; they share one error rate (Bonferroni). `others` are
+    the comparison's other sides, which show how far ratios to this baseline scatter.
     """
-    partners = {replicate.round: replicate.samples_us for replicate in baseline}
-    logs = [_log_ratio(r.samples_us, partners[r.round]) for r in side if r.round in partners]
-    return _location(logs, LOOK_ALPHA / max(comparisons, 1)) if logs else None
+    logs, alpha = _log_ratios(side, baseline), LOOK_ALPHA / max(comparisons, 1)
+    lenders = [_log_ratios(other, baseline) for other in others[:_MOST_LENDERS]]
+    # They all hold the baseline's noise, so each says only half as much.
+    return _location(logs, alpha, _have_habits(side, baseline), lenders, 0.5) if logs else None
 
 
-def _log_ratio(side: Sequence[float], baseline: Sequence[float]) -> float:
+def _log_ratios(side: Sequence[Replicate], baseline: Sequence[Replicate]) -> list[float]:
+    partners = {replicate.round: replicate for replicate in baseline}
+    return [_log_ratio(r, partners[r.round]) for r in side if r.round in partners]
+
+
+def _log_ratio(side: Replicate, baseline: Replicate) -> float:
+    if side.uneven or baseline.uneven:
+        return math.log(fmean(side.samples_us) / fmean(baseline.samples_us))
+    if len(side.samples_us) != len(baseline.samples_us):
+        return math.log(side.us / baseline.us)
     # Blocks of the same index ran next to each other, so their ratio is free of slow noise.
-    if len(side) == len(baseline):
-        return median(math.log(a / b) for a, b in zip(side, baseline, strict=True))
-    return math.log(median(side) / median(baseline))
+    pairs = zip(side.samples_us, baseline.samples_us, strict=True)
+    return median(math.log(a / b) for a, b in pairs)
+
+
+def has_slow_blocks(replicates: Sequence[Replicate]) -> bool:
+    """Whether the mean block lies well off the median one in nearly every process.
+
+    A disturbance hits some processes; what hits them all is the code's own doing.
+    """
+    gaps = sorted(abs(math.log(fmean(r.samples_us) / median(r.samples_us))) for r in replicates)
+    return gaps[int(TRIM * len(gaps))] > math.log(_UNEVEN)
 
 
 def verdict(ratio: Estimate, least_effect: float) -> Verdict:

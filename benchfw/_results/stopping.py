@@ -1,24 +1,29 @@
-"""How many blocks make a replicate, and when a case has had enough replicates."""
+"""How long a replicate times, and when a time or a ratio has had enough replicates."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
 
-from benchfw._results.records import Replicate, Verdict
-from benchfw._results.statistics import estimate_ratio, estimate_time, verdict
+from benchfw._results.records import Estimate, Verdict
+from benchfw._results.statistics import verdict
 
 #: Long against the clock's cost, and short against the machine's noise: the sides of a comparison
 #: take turns block by block, and noise that outlasts a turn cancels.
 BLOCK_SECONDS = 0.003
 #: A replicate times this long. Slower calls still get a few blocks, within the second limit.
-_REPLICATE_SECONDS, _FEW_BLOCKS, _SLOW_REPLICATE_SECONDS = 0.06, 6, 0.2
-#: Default seconds for each case, alone and in a comparison.
-_ALONE, _COMPARED = 2.0, 3.0
-#: By default an open comparison of slow cases goes on to this many rounds, within these seconds.
-_SLOW_ROUNDS, _SLOW_SECONDS = 6, 15.0
-#: A large difference has its verdict long before its ratio is known to within this factor.
-_PRECISE = 1.15
-#: Calls above this get two processes, not three.
-_VERY_SLOW_US = 2e6
+_REPLICATE_SECONDS, _FEW_BLOCKS, _SLOW_REPLICATE_SECONDS = 0.06, 6, 0.3
+#: Where only some calls are slow, the mean of a long loop takes this many, within these seconds.
+_UNEVEN_CALLS, _UNEVEN_SECONDS = 24, 0.3
+#: Default seconds for a case that stands alone: in general, and while its time is not yet precise.
+_ALONE, _ALONE_IMPRECISE = 2.0, 8.0
+#: Default seconds for a side of a comparison: in general, while a difference is in sight but not
+#: yet certain, and while a large one is.
+_COMPARED, _PROMISING, _LARGE = 3.0, 6.0, 15.0
+#: The factor within which a time or a ratio should be known, and that of a large difference.
+_PRECISE, _FAR = 1.15, 1.25
+#: An open comparison of slow cases gets the longest time until it has had this many rounds.
+_SLOW_ROUNDS = 4
+#: A case gets two replicates, not three, if each takes longer than this.
+_COSTLY_SECONDS = 0.6
 
 
 def blocks_for(call_us: float) -> int:
@@ -27,32 +32,49 @@ def blocks_for(call_us: float) -> int:
     return max(1, few, round(_REPLICATE_SECONDS / block))
 
 
+def calls_for(call_us: float, uneven: bool) -> int:
+    """The calls that one replicate times."""
+    enough = min(_UNEVEN_CALLS, round(_UNEVEN_SECONDS * 1e6 / call_us)) if uneven else 0
+    return max(enough, blocks_for(call_us), round(_REPLICATE_SECONDS * 1e6 / call_us))
+
+
 @dataclass(frozen=True)
 class StoppingRule:
     budget: float | None
     least_effect: float
     comparisons: int = 1
 
-    def least_rounds(self, slowest_us: float) -> int:
-        if self.budget == 0:
-            return 1
-        return 2 if slowest_us > _VERY_SLOW_US else 3
-
-    def time_is_known(self, replicates: Sequence[Replicate], seconds: float) -> bool:
-        """For a case that stands alone and has had its least rounds in `seconds`."""
-        if seconds >= (_ALONE if self.budget is None else self.budget):
-            return True
-        time = estimate_time(replicates)
-        return time.high / time.value <= 1 + self.least_effect
+    def time_is_known(self, time: Estimate, rounds: int, seconds: float) -> bool:
+        """For a case that stands alone, whose `rounds` have taken `seconds`."""
+        if rounds < self._least_rounds(seconds / rounds):
+            return False
+        reach = time.high / time.value
+        default = _ALONE if reach <= _PRECISE else _ALONE_IMPRECISE
+        return reach <= 1 + self.least_effect or seconds >= self._limit(default)
 
     def ratio_is_known(
-        self, side: Sequence[Replicate], baseline: Sequence[Replicate], seconds: float
+        self, ratio: Estimate, rounds: int, seconds: float, share: float = 1, decisive: bool = True
     ) -> bool:
-        """For a compared case that has had its least rounds, in `seconds` for each side."""
-        default = _COMPARED if len(side) >= _SLOW_ROUNDS else _SLOW_SECONDS
-        if seconds >= (default if self.budget is None else self.budget):
-            return True
-        ratio = estimate_ratio(side, baseline, self.comparisons)
-        if ratio is None or verdict(ratio, self.least_effect) is Verdict.UNCLEAR:
+        """For a comparison whose `rounds` have taken `seconds` for each side.
+
+        It gets `share` of the default seconds. It is not `decisive` if page faults scatter it and
+        the kernels are compared as well.
+        """
+        if rounds < self._least_rounds(seconds / rounds):
             return False
-        return ratio.high / ratio.value <= _PRECISE
+        distance = abs(math.log(ratio.value))
+        if verdict(ratio, self.least_effect) is not Verdict.UNCLEAR:
+            # With little time to go round, a ratio that is sure to be beyond 2 can stay rough.
+            rough = share < 1 and (ratio.low > 2 or ratio.high < 1 / 2)
+            precise = rough or ratio.high / ratio.value <= _PRECISE
+            return precise or seconds >= self._limit(_COMPARED * share)
+        if decisive and (distance > math.log(_FAR) or rounds < _SLOW_ROUNDS * share):
+            return seconds >= self._limit(_LARGE)
+        in_sight = distance > (2 * math.log1p(self.least_effect) if decisive else math.log(_FAR))
+        return seconds >= self._limit((_PROMISING if in_sight else _COMPARED) * share)
+
+    def _least_rounds(self, seconds_each: float) -> int:
+        return 1 if self.budget == 0 else 2 if seconds_each > _COSTLY_SECONDS else 3
+
+    def _limit(self, default: float) -> float:
+        return default if self.budget is None else self.budget

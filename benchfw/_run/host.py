@@ -14,20 +14,33 @@ from benchfw._core import machine
 from benchfw._core.case import Case
 from benchfw._core.version import VERSION
 from benchfw._results import guards, statistics
-from benchfw._results.records import Ceiling, Check, Comparison, Record, Status, Verdict
+from benchfw._results.records import (
+    Ceiling,
+    Check,
+    Comparison,
+    Kernel,
+    Record,
+    Replicate,
+    Status,
+    Verdict,
+)
 from benchfw._results.stopping import StoppingRule
 from benchfw._run.catalogue import Notify
+from benchfw._run.interpreters import blas_environment, threads_of
 from benchfw._run.lock import machine_lock
 from benchfw._run.plan import Group, Task
 from benchfw._run.processes import Interpreter, Launcher
+from benchfw._run.questions import Questions, kernel, plain
 from benchfw._run.request import Settings
 from benchfw._run.rounds import Rounds
-from benchfw._run.side import Side, blas_environment, threads_of
+from benchfw._run.side import Side
 from benchfw._worker import describe
 from benchfw._worker.messages import Failure, Job
 from benchfw.engines._engine import ENGINES
 
 _CEILING_SECONDS = 300.0
+#: This many of the latest cases show how the machine scatters.
+_RECENT = 6
 
 
 def available_memory() -> int:
@@ -57,6 +70,7 @@ class Host:
         self._ceilings: dict[tuple[Any, ...], Ceiling | None] = {}
         self._doubted: set[tuple[Any, ...]] = set()
         self._overheads: dict[Case, float | None] = {}
+        self._recent: list[list[Replicate]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -77,13 +91,15 @@ class Host:
             memory, settings = available_memory(), self.settings
             sides = [Side(task, settings, self._launcher, memory) for task in group.tasks]
             rule = StoppingRule(settings.budget, settings.least_effect, settings.comparisons)
-            Rounds(sides, rule, memory).run(group.same_values)
-            records = [self._record(side) for side in sides]
+            questions = Questions(sides, rule, self._recent)
+            Rounds(questions, self._launcher, memory).run(group.same_values)
+            records = [self._record(side, questions) for side in sides]
+            self._recent = [*self._recent, *(s.replicates for s in questions.measured)][-_RECENT:]
         if group.axis is None:
             return records
         return [
-            replace(record, comparison=self._comparison(group.axis, task, record, records[0]))
-            for task, record in zip(group.tasks, records, strict=True)
+            replace(record, comparison=self._comparison(group.axis, questions, side, records[0]))
+            for side, record in zip(sides, records, strict=True)
         ]
 
     @contextmanager
@@ -101,7 +117,7 @@ class Host:
         with self.worker_for(task) as side:
             return host_environment() | side.ask("versions", side.job)
 
-    def _record(self, side: Side) -> Record:
+    def _record(self, side: Side, questions: Questions) -> Record:
         task, examined = side.task, side.examined
         record = Record(
             task.case,
@@ -115,16 +131,19 @@ class Host:
             check = Check.FAILED if failure.status is Status.MISMATCH else Check.UNCHECKED
             return replace(record, status=failure.status, reason=failure.reason, check=check)
         assert examined is not None
-        notes = list(examined.notes)
-        if side.job.threads > machine.cores():
-            notes.append(f"{side.job.threads} threads share {machine.cores()} cores")
+        notes = [*examined.notes, *_thread_notes(side.job.threads, examined.threads)]
+        if kernel(side) is None:
+            notes.append(f"no time for the kernel alone: {_why_no_kernel(side)}")
+        twin = _shown_twin(side)
         record = replace(
             record,
             check=examined.checked.check,
             checked_against=examined.checked.against,
             checked_config=examined.checked.config,
             replicates=tuple(side.replicates),
-            time=statistics.estimate_time(side.replicates),
+            time=questions.time(side),
+            kernel=twin and Kernel(questions.time(twin), tuple(twin.replicates)),
+            threads=examined.threads,
             workload=examined.workload,
             first_call_us=examined.first_call_us,
             peak_memory_bytes=side.usages[-1].peak_memory or None,
@@ -137,14 +156,17 @@ class Host:
     def _guarded(self, record: Record, task: Task) -> Record:
         overhead = None
         if record.workload.sol is not None:
-            record = replace(record, machine=self.ceiling(task))
+            threads = min(record.threads or 1, threads_of(task))
+            record = replace(record, machine=self.ceiling(task, threads))
             if guards.above_ceiling(record):  # A disturbed ceiling must not accuse anyone.
-                record = replace(record, machine=self.ceiling(task, doubt=True))
+                record = replace(record, machine=self.ceiling(task, threads, doubt=True))
             small = (record.us or 0) < guards.MOST_OVERHEAD_US
             if small and (record.workload.sol or 0) >= guards.TRIVIAL_BYTES:
                 overhead = self._overhead(task)
         flags = (*record.flags, *guards.timing_flags(record, overhead))
-        return replace(record, flags=flags, page_fault_share=guards.page_fault_share(record))
+        return replace(
+            record, flags=flags, page_fault_share=guards.page_fault_share(record.replicates)
+        )
 
     def _classified(self, failure: Failure, task: Task) -> Failure:
         """Code that fails on this framework's tensors and works on PyTorch's is PyTorch code."""
@@ -160,16 +182,17 @@ class Host:
             return Failure(Status.SKIPPED, reason)
         return failure
 
-    def ceiling(self, task: Task, doubt: bool = False) -> Ceiling | None:
+    def ceiling(self, task: Task, threads: int, doubt: bool = False) -> Ceiling | None:
         """With `doubt`, it is measured a second time, once, and the higher figures are kept."""
-        case, threads = task.case, threads_of(task)
+        case = task.case
         key = (threads,) if case.device == "cpu" else (case.device, case.dtype)
         if key in self._ceilings and (not doubt or key in self._doubted):
             return self._ceilings[key]
         if doubt:
             self._doubted.add(key)
         try:
-            self._ceilings[key] = _higher(self.measure_ceiling(task), self._ceilings.get(key))
+            measured = self.measure_ceiling(replace(task, case=replace(case, threads=threads)))
+            self._ceilings[key] = _higher(measured, self._ceilings.get(key))
         except Failure as failure:
             self._notify(f"cannot measure the ceiling of {case.device}: {failure.reason}")
         return self._ceilings.setdefault(key, None)
@@ -196,23 +219,48 @@ class Host:
             self._overheads[case] = None
             with suppress(Failure), self.worker_for(replace(task, case=case)) as side:
                 side.ask("open_probe", replace(side.job, benchmark_source=None))
-                side.ask("warm_up", 0.0, 1)
-                self._overheads[case] = min(side.ask("block").us_per_call for _ in range(2))
+                side.ask("start_timer")
+                self._overheads[case] = min(side.ask("block", 50).us_per_call for _ in range(8))
         return self._overheads[case]
 
-    def _comparison(self, axis: str, task: Task, record: Record, baseline: Record) -> Comparison:
-        comparison, settings = Comparison(axis, baseline.case.key), self.settings
-        ratio = statistics.estimate_ratio(
-            record.replicates, baseline.replicates, settings.comparisons
-        )
-        if record is baseline or ratio is None:
+    def _comparison(
+        self, axis: str, questions: Questions, side: Side, baseline: Record
+    ) -> Comparison:
+        comparison, base = Comparison(axis, baseline.case.key), questions.sides[0]
+        if side is base or (ratio := questions.ratio(plain, side, base)) is None:
             return comparison
-        verdict = statistics.verdict(ratio, settings.least_effect)
-        calls = None
-        if task.engine.compiles and axis == "engine" and verdict is Verdict.FASTER:
-            extra = (record.first_call_us or 0) - (baseline.first_call_us or 0)
+        assert side.examined is not None
+        verdict, calls = statistics.verdict(ratio, self.settings.least_effect), None
+        if side.task.engine.compiles and axis == "engine" and verdict is Verdict.FASTER:
+            extra = side.examined.first_call_us - (baseline.first_call_us or 0)
             calls = max(1, 1 + math.ceil(extra / ((baseline.us or 0) * (1 - ratio.value))))
-        return replace(comparison, ratio=ratio, verdict=verdict, break_even_calls=calls)
+        comparison = replace(comparison, ratio=ratio, verdict=verdict, break_even_calls=calls)
+        if ratio := questions.ratio(kernel, side, base):
+            verdict = statistics.verdict(ratio, self.settings.least_effect)
+            comparison = replace(comparison, kernel_ratio=ratio, kernel_verdict=verdict)
+        return comparison
+
+
+def _thread_notes(asked: int, in_effect: int) -> Iterator[str]:
+    if in_effect != asked:
+        yield f"its own code changed the thread count from {asked} to {in_effect}"
+    if in_effect > (cores := min(asked, machine.cores())):
+        yield f"{in_effect} threads share {cores} core{'s' * (cores > 1)}"
+
+
+def _shown_twin(side: Side) -> Side | None:
+    """With next to no faults the plain time is the kernel's, unless the twin knows it better."""
+    twin = side.twin
+    if twin is None or kernel(side) is not twin:
+        return None
+    better = len(twin.replicates) > len(side.replicates)
+    return twin if better or side.fault_share >= guards.FEW_FAULTS else None
+
+
+def _why_no_kernel(side: Side) -> str:
+    if side.twin and side.twin.failure:
+        return side.twin.failure.reason
+    return "it takes page faults even when malloc reuses memory, so it gets its memory elsewhere"
 
 
 def _higher(new: Ceiling, old: Ceiling | None) -> Ceiling:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -25,7 +25,7 @@ from benchfw._worker.messages import Failure
 
 _BOOTSTRAP = Path(__file__).resolve().parent.parent / "_worker" / "bootstrap.py"
 _IMPORT_SECONDS = 300.0
-_MOST_TEMPLATES = 6
+_MOST_TEMPLATES = 10
 
 
 def can_fork() -> bool:
@@ -101,11 +101,16 @@ class Worker:
 
     def ask(self, method: str, *arguments: Any, timeout: float) -> Any:
         """Raises `Failure`, also if the worker dies or takes more than `timeout` seconds."""
-        gone = _patron.get().gone
-        if gone.is_set():
+        self.request(method, *arguments)
+        return self.answer(timeout)
+
+    def request(self, method: str, *arguments: Any) -> None:
+        if _patron.get().gone.is_set():
             raise Abandoned
         self.send((method, arguments))
-        return self.receive(timeout, gone)
+
+    def answer(self, timeout: float) -> Any:
+        return self.receive(timeout, _patron.get().gone)
 
     def await_imports(self) -> None:
         """Starting and importing a framework are not a case's doing, and have their own limit."""
@@ -182,6 +187,7 @@ class Worker:
 
 
 def _spawn(interpreter: Interpreter, role: str, echo: bool) -> Worker:
+    """Returns at once; call `await_imports` next."""
     ours, theirs = multiprocessing.Pipe()
     log = Log(echo)
     pickler = importlib.util.find_spec("cloudpickle")
@@ -211,15 +217,14 @@ def _spawn(interpreter: Interpreter, role: str, echo: bool) -> Worker:
         os.close(log.writer)
     worker = Worker(ours, process.pid, log, process.wait)
     worker.send([] if interpreter.python else [os.path.abspath(folder) for folder in sys.path])
-    worker.await_imports()
     return worker
 
 
 class _Template:
     """A process that has imported a framework, and forks workers."""
 
-    def __init__(self, interpreter: Interpreter, echo: bool) -> None:
-        self.worker, self._echo = _spawn(interpreter, "template", echo), echo
+    def __init__(self, worker: Worker, echo: bool) -> None:
+        self.worker, self._echo = worker, echo
 
     def fork(self) -> Worker:
         ours, theirs = multiprocessing.Pipe()
@@ -266,12 +271,32 @@ class Launcher:
             self._templates[interpreter] = template  # The most recently used is last.
             with contextlib.suppress(Failure):  # Something killed it; start another.
                 return template.fork()
-        self._templates[interpreter] = _Template(interpreter, self._echo)
+        worker = _spawn(interpreter, "template", self._echo)
+        worker.await_imports()
+        self._templates[interpreter] = _Template(worker, self._echo)
         return self._templates[interpreter].fork()
+
+    def prepare(self, interpreters: Iterable[Interpreter]) -> None:
+        """Start the templates that these lack, side by side. `start` reports what goes wrong."""
+        lacking = [i for i in dict.fromkeys(interpreters) if i.modules and i not in self._templates]
+        starting: dict[Interpreter, Worker] = {}
+        try:
+            for interpreter in lacking[:_MOST_TEMPLATES] if can_fork() else ():
+                with contextlib.suppress(Failure):
+                    starting[interpreter] = _spawn(interpreter, "template", self._echo)
+            for interpreter, worker in list(starting.items()):
+                with contextlib.suppress(Failure):
+                    worker.await_imports()
+                    self._templates[interpreter] = _Template(starting.pop(interpreter), self._echo)
+        finally:
+            for worker in starting.values():
+                worker.close()
 
     def spawn(self, interpreter: Interpreter) -> Worker:
         """A worker that is needed once, for which a template would save nothing."""
-        return _spawn(interpreter, "worker", self._echo)
+        worker = _spawn(interpreter, "worker", self._echo)
+        worker.await_imports()
+        return worker
 
     def trim(self, keep: int = _MOST_TEMPLATES) -> None:
         """End the templates that were used longest ago. Call it while no worker is alive."""

@@ -5,20 +5,21 @@ import random
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import psutil
 
 from benchfw._core import machine
 from benchfw._results.records import Check, Status
-from benchfw._results.stopping import StoppingRule, blocks_for
+from benchfw._run.processes import Launcher
+from benchfw._run.questions import Questions
 from benchfw._run.side import Side
 from benchfw._worker.messages import Failure
 
 #: For calls this slow the examining process is also the first replicate. For faster ones the
 #: check leaves malloc in a state that a user's process would not be in, which shows in the time.
-_REUSE_ABOVE_US = 50e3
+_EXAMINER_TIMES_ABOVE_US = 200e3
 
 
 @contextmanager
@@ -58,38 +59,52 @@ class _OtherProcesses:
 
 
 class Rounds:
-    def __init__(self, sides: Sequence[Side], rule: StoppingRule, memory: int) -> None:
-        """The first side is the baseline. `memory` is what all of them may take together."""
-        self.sides, self._rule, self._memory = sides, rule, memory
+    """Examines a group's sides, then runs rounds of replicates until its questions are answered."""
+
+    def __init__(self, questions: Questions, launcher: Launcher, memory: int) -> None:
+        """`memory` is what all sides may take together."""
+        self.sides, self._questions = questions.sides, questions
+        self._launcher, self._memory = launcher, memory
         # Not the run's seed: the same order in every run would turn its effect into a bias.
         self._random = random.Random()
 
     def run(self, same_values: bool) -> None:
-        try:
-            with tempfile.TemporaryDirectory(prefix="benchfw-") as folder:
+        with tempfile.TemporaryDirectory(prefix="benchfw-", ignore_cleanup_errors=True) as folder:
+            try:
                 values = os.path.join(folder, "values") if same_values else None
-                for side in self.sides:
+                self._prepare(self.sides)
+                for index, side in enumerate(self.sides):
                     with _isolated(side):
-                        self._examine(side, values)
+                        self._examine(side, values, os.path.join(folder, str(index)))
                     side.stop()
-            start, round = time.monotonic(), 1
-            while open_sides := self._open_sides(time.monotonic() - start):
-                self._round(open_sides, round)
-                round += 1
-        finally:
-            for side in self.sides:
-                side.stop()
+                round = 1
+                while open_sides := self._questions.open_sides():
+                    self._round(open_sides, round)
+                    round += 1
+            finally:
+                for side in self.sides:
+                    side.stop()
+                    if side.twin:
+                        side.twin.stop()
 
-    def _examine(self, side: Side, values: str | None) -> None:
-        examined = side.examine()
+    def _prepare(self, sides: Sequence[Side]) -> None:
+        interpreters = []
+        for side in sides:
+            with suppress(Failure):  # Starting the side reports it.
+                interpreters.append(side.interpreter())
+        self._launcher.prepare(interpreters)
+
+    def _examine(self, side: Side, values: str | None, compile_cache: str) -> None:
+        examined = side.examine(compile_cache)
         if values and side is self.sides[0]:
             side.ask("save_values", values)
         elif values and os.path.exists(values) and not self.sides[0].failure:
             self._match(side, values)
-        if examined.rough_us > _REUSE_ABOVE_US:
-            blocks = blocks_for(examined.rough_us)
-            side.warm_up(blocks)
-            self._time([side], blocks, 0)
+        if examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
+            start = time.monotonic()
+            side.latest = side.ask("start_timer")
+            self._time([side], 0)
+            side.seconds += time.monotonic() - start
 
     def _match(self, side: Side, values: str) -> None:
         baseline = self.sides[0].task.case.benchmark
@@ -108,47 +123,48 @@ class Rounds:
             agreed = replace(side.examined.checked, check=Check.PASSED, against=baseline)
             side.examined = replace(side.examined, checked=agreed)
 
-    def _open_sides(self, seconds: float) -> list[Side]:
-        """The sides that the next round needs."""
-        alive = [side for side in self.sides if not side.failure]
-        if not alive:
-            return []
-        baseline, rule = self.sides[0], self._rule
-        least = rule.least_rounds(max(side.rough_us for side in alive))
-        seconds /= len(alive)
-        if baseline.failure or len(alive) == 1 or not baseline.has_time_for_a_round:
-            return [
-                side
-                for side in alive
-                if side.has_time_for_a_round
-                and (
-                    len(side.replicates) < least or not rule.time_is_known(side.replicates, seconds)
-                )
-            ]
-        rounds = {replicate.round for replicate in baseline.replicates}
-        unsettled = [
-            side
-            for side in alive[1:]
-            if side.has_time_for_a_round
-            and (
-                sum(replicate.round in rounds for replicate in side.replicates) < least
-                or not rule.ratio_is_known(side.replicates, baseline.replicates, seconds)
-            )
-        ]
-        return [baseline, *unsettled] if unsettled or not baseline.replicates else []
-
-    def _round(self, sides: list[Side], round: int) -> None:
-        slowest = max(side.rough_us for side in sides)
-        blocks = blocks_for(slowest)
-        for batch in self._batches(self._random.sample(sides, len(sides))):
+    def _round(self, needed: Sequence[Side], round: int) -> None:
+        cases = [side for side in self.sides if side in needed or side.twin in needed]
+        for batch in self._batches(self._random.sample(cases, len(cases))):
+            batch = [side for side in cases if side in batch]
+            self._replicate([side for side in batch if side in needed], round)
+            needed = [*needed, *self._questions.add_twins()]
+            twins = [side.twin for side in batch if side.twin and side.twin in needed]
             for side in batch:
-                with _isolated(side, len(batch) == 1):
-                    side.start()
-                    side.ask("open", side.job)
-                    side.warm_up(blocks * self._rule.least_rounds(slowest))
-            self._time(batch, blocks, round)
-            for side in batch:
+                if side.twin in twins:
+                    side.twin.take_over()
                 side.stop()
+            self._replicate([twin for twin in twins if not twin.side.failure], round)
+            for twin in twins:
+                twin.stop()
+
+    def _replicate(self, sides: Sequence[Side], round: int) -> None:
+        self._prepare(sides)
+        start = time.monotonic()
+        self._start([side for side in sides if side.worker is None])
+        self._time([side for side in sides if not side.failure], round)
+        elapsed, worked = time.monotonic() - start, sum(side.last_round for side in sides)
+        for side in sides:
+            side.seconds += elapsed * side.last_round / (worked or 1)
+
+    def _start(self, batch: Sequence[Side]) -> None:
+        """Give each side a worker and have that make its first call, which no clock depends on."""
+        together = all(side.may_start_beside_others for side in batch)
+        starting: list[Side] = []
+
+        def finish_until(count: int) -> None:
+            while len(starting) > count:
+                with _isolated(side := starting.pop(0)):
+                    side.latest = side.answer()
+
+        for side in self._random.sample(batch, len(batch)):
+            with _isolated(side, alone=True):
+                side.start()
+                side.ask("open", side.job)
+                side.request("start_timer")
+                starting.append(side)
+            finish_until(machine.cores() if together else 0)
+        finish_until(0)
 
     def _batches(self, sides: Sequence[Side]) -> Iterator[list[Side]]:
         """Sides that do not fit in memory together take turns."""
@@ -162,15 +178,27 @@ class Rounds:
             batch.append(side)
         yield batch
 
-    def _time(self, batch: Sequence[Side], blocks: int, round: int) -> None:
-        others = _OtherProcesses(batch)
-        for _ in range(blocks):
+    def _time(self, batch: Sequence[Side], round: int) -> None:
+        """Warm the sides up, and time their blocks in turns. The first sets the pace."""
+        if not batch:
+            return
+        alone, others = len(batch) == 1, _OtherProcesses(batch)
+        samplers = {}
+        for side in self._random.sample(batch, len(batch)):
+            with _isolated(side, alone):
+                samplers[side] = side.warm_up()
+        lead_us = next((samplers[side].warm.us for side in batch if side in samplers), 0.0)
+        blocks = {side: sampler.plan(lead_us, alone) for side, sampler in samplers.items()}
+        turns = max(blocks.values(), default=0)
+        for turn in range(turns):
+            shift = self._random.randrange(2)
             for side in self._random.sample(batch, len(batch)):
-                if not side.failure:
-                    with _isolated(side, len(batch) == 1):
-                        side.time_block()
+                # A side with fewer blocks spreads them over the turns.
+                if not side.failure and (turn + 1) * blocks[side] % turns < blocks[side]:
+                    with _isolated(side, alone):
+                        samplers[side].time_block(shift)
         busy = 0.0 if any(side.failure for side in batch) else others.share()
         for side in batch:
             if not side.failure:
                 with _isolated(side):
-                    side.finish_replicate(round, busy)
+                    side.add(samplers[side].replicate(round, busy))

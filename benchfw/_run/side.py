@@ -1,70 +1,32 @@
 """One case while it is being measured: its workers, its time-out and what is known so far."""
 
-import os
 import time
 from dataclasses import replace
-from statistics import fmean, median
+from functools import partial
 from typing import Any
 
-from benchfw._core import machine
+from benchfw._results import guards
 from benchfw._results.records import Replicate, Status
+from benchfw._results.statistics import has_slow_blocks
+from benchfw._run.interpreters import can_reuse_memory, interpreter_of, threads_of
 from benchfw._run.plan import Task
 from benchfw._run.processes import Interpreter, Launcher, Worker
 from benchfw._run.request import Settings
+from benchfw._run.sampling import Sampler
+from benchfw._run.warm_up import WarmUp, warm_up
 from benchfw._worker.messages import Block, Examined, Failure, Job, Usage
-from benchfw.engines._engine import ENGINES, FRAMEWORKS
 
-_BLAS_THREADS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
-
-
-def blas_environment(threads: int) -> dict[str, str]:
-    return dict.fromkeys(_BLAS_THREADS, str(threads))
-
-
-def threads_of(task: Task) -> int:
-    # Setting every core over it would make `--env OMP_NUM_THREADS=1,2` compare nothing.
-    asked = dict(task.case.env).get("OMP_NUM_THREADS", "")
-    return task.case.threads or (int(asked) if asked.isdecimal() else 0) or machine.cores()
-
-
-def _preload(task: Task) -> list[str]:
-    """The parent cannot ask a user's engine, so that gets what its framework's built-in ones do."""
-    engines = [
-        engine
-        for engine in ENGINES.built_in.values()
-        if (
-            engine.framework == task.engine.framework
-            if task.engine.source
-            else engine.name == task.case.engine
-        )
-    ]
-    options = {} if task.engine.source else dict(task.case.options)
-    return list(dict.fromkeys(name for engine in engines for name in engine(options)._preload()))
-
-
-def interpreter_of(task: Task) -> Interpreter:
-    case, framework = task.case, FRAMEWORKS[task.engine.framework]
-    env = blas_environment(threads_of(task)) if task.engine.framework == "numpy" else {}
-    env |= dict(case.env)
-    if case.allocator == "hugepages":
-        if not machine.has_huge_pages():
-            reason = "huge pages need glibc 2.35 and Linux with transparent huge pages turned on"
-            raise Failure(Status.SKIPPED, reason)
-        others = env.get("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES"))
-        env["GLIBC_TUNABLES"] = ":".join(filter(None, [others, "glibc.malloc.hugetlb=1"]))
-    modules = [framework.adapter.partition(":")[0], *_preload(task)]
-    modules += [name for name in task.imports if name not in (task.engine.framework, "numpy")]
-    return Interpreter(case.python, tuple(sorted(env.items())), tuple(modules))
+#: From this much traffic on, the layout of the heap decides whether calls take page faults.
+_LARGE_BYTES = 2 << 20
+#: glibc maps blocks from this size on one by one, so its heap has no room for them.
+_MAPPED_BYTES = 32 << 20
 
 
 class Side:
+    """Measures one case in one fresh worker after another, and keeps their replicates."""
+
     def __init__(self, task: Task, settings: Settings, launcher: Launcher, memory: int) -> None:
-        self.task, self._launcher, self._timeout = task, launcher, settings.timeout
+        self.task, self.settings, self.launcher = task, settings, launcher
         self.job = Job(
             task.case,
             threads_of(task),
@@ -74,31 +36,51 @@ class Side:
             memory,
             settings.dynamic_shapes,
         )
+        self.reuses_memory = task.case.allocator == "reuse"
         self.worker: Worker | None = None
         self.examined: Examined | None = None
         self.failure: Failure | None = None
         self.replicates: list[Replicate] = []
         self.usages: list[Usage] = []
-        self.notes: list[str] = []
+        self.twin: Twin | None = None
+        #: The worker's latest call before its warm-up.
+        self.latest: Block | None = None
+        #: The first process's, which found how many calls a slow start lasts.
+        self.first_warm_up: WarmUp | None = None
         #: Seconds in this case's workers, which is what the time-out limits.
         self.spent = 0.0
-        self._round_began = self._last_round = 0.0
-        self._blocks: list[Block] = []
-        self._calls_per_block = 0
+        #: This side's part of the rounds' wall-clock time, which is what the budget limits.
+        self.seconds = 0.0
+        #: Seconds in the latest replicate's worker.
+        self.last_round = self._round_began = 0.0
+        self._as_measured: list[Replicate] = []
+
+    def interpreter(self) -> Interpreter:
+        return interpreter_of(self.task)
 
     def start(self) -> None:
         """Take a fresh worker."""
         self._round_began = self.spent
-        self.worker = self._launcher.start(interpreter_of(self.task))
+        self.worker = self.launcher.start(self.interpreter())
 
     def ask(self, method: str, *arguments: Any) -> Any:
+        self.request(method, *arguments)
+        return self.answer()
+
+    def request(self, method: str, *arguments: Any) -> None:
+        """Set the worker going; `answer` waits for it."""
         assert self.worker is not None
-        start = time.monotonic()
+        self._requested = time.monotonic()
+        self.worker.request(method, *arguments)
+
+    def answer(self) -> Any:
+        assert self.worker is not None
+        start, timeout = self._requested, self.settings.timeout
         try:
-            return self.worker.ask(method, *arguments, timeout=self._timeout - self.spent)
+            return self.worker.answer(timeout - self.spent - (time.monotonic() - start))
         except Failure as failure:
             if failure.status is Status.TIMEOUT:
-                reason = f"not finished after {self._timeout:g} s; --timeout allows more"
+                reason = f"not finished after {timeout:g} s; --timeout allows more"
                 raise Failure(Status.TIMEOUT, reason) from None
             raise
         finally:
@@ -109,20 +91,25 @@ class Side:
             self.worker.close()
             self.worker = None
 
-    def examine(self) -> Examined:
+    def examine(self, compile_cache: str | None = None) -> Examined:
+        if "TORCHINDUCTOR_CACHE_DIR" not in dict(self.task.case.env):
+            self.job = replace(self.job, compile_cache=compile_cache)
         self.start()
         self.ask("open", self.job)
         examined: Examined = self.ask("examine")
         self.examined = examined
-        self.job = replace(self.job, output_types=examined.output_types)
+        traffic = examined.workload.sol or 2 * self._largest_output()
+        shuffle = traffic >= _LARGE_BYTES and not self.reuses_memory
+        self.job = replace(self.job, output_types=examined.output_types, shuffle_heap=shuffle)
         return examined
 
-    @property
-    def rough_us(self) -> float:
-        if self.replicates:
-            return median(self.replicates[-1].samples_us)
+    def _largest_output(self) -> int:
         assert self.examined is not None
-        return self.examined.rough_us
+        return max((y.nbytes for types in self.examined.output_types for y in types), default=0)
+
+    @property
+    def fault_share(self) -> float:
+        return guards.page_fault_share(self.replicates) if self.replicates else 0.0
 
     @property
     def peak_memory(self) -> int:
@@ -133,29 +120,87 @@ class Side:
     @property
     def has_time_for_a_round(self) -> bool:
         """A healthy case should end with fewer replicates, not with a time-out."""
-        return not self.replicates or self.spent + 2 * self._last_round + 1 < self._timeout
+        return not self.replicates or self.spent + 2 * self.last_round + 1 < self.settings.timeout
 
-    def warm_up(self, blocks_in_all: int) -> None:
-        assert self.examined is not None
-        least_block = -(-self.examined.least_calls // blocks_in_all)
-        self._calls_per_block = self.ask("warm_up", self.rough_us, least_block)
-        self._blocks = []
+    @property
+    def may_start_beside_others(self) -> bool:
+        """A first call on a GPU, or of users' code, may choose its kernels by timing them."""
+        task = self.task
+        return task.case.device == "cpu" and not (task.benchmark.source or task.engine.source)
 
-    def time_block(self) -> None:
-        self._blocks.append(self.ask("block"))
+    @property
+    def _least_replicates(self) -> int:
+        return 1 if self.settings.budget == 0 else 2
 
-    def finish_replicate(self, round: int, busy_share: float) -> None:
-        self.usages.append(self.ask("usage"))
-        system = sum(block.system_seconds for block in self._blocks)
-        total = system + sum(block.user_seconds for block in self._blocks)
-        self.replicates.append(
-            Replicate(
-                round,
-                self._calls_per_block,
-                tuple(block.us_per_call for block in self._blocks),
-                fmean(block.faults_per_call for block in self._blocks),
-                system / total if total else 0.0,
-                busy_share,
-            )
+    def _slow_calls(self) -> int | None:
+        return self.first_warm_up and self.first_warm_up.slow_calls
+
+    def warm_up(self) -> Sampler:
+        """Bring the worker to its steady state, and return what times it there."""
+        assert self.examined is not None and self.latest is not None
+        block, seconds = partial(self.ask, "block"), (self.settings.timeout - self.spent) / 3
+        warm = warm_up(block, self.latest, self._slow_calls(), seconds)
+        self.first_warm_up = self.first_warm_up or warm
+        self.latest = warm.blocks[-1]
+        return Sampler(
+            block,
+            warm,
+            least_calls=self.examined.least_calls / self._least_replicates,
+            cold=self.task.case.cache == "cold",
+            uneven=len(self.replicates) > 1 and has_slow_blocks(self.replicates),
+            reuses_memory=self.reuses_memory,
         )
-        self._last_round = self.spent - self._round_began
+
+    def add(self, replicate: Replicate) -> None:
+        self.usages.append(self.ask("usage"))
+        self.last_round = self.spent - self._round_began
+        self._as_measured.append(replicate)
+        slow = has_slow_blocks(self._as_measured)
+        self.replicates = [replace(r, uneven=r.uneven or slow) for r in self._as_measured]
+
+
+class Twin(Side):
+    """A side's case with freed memory reused, which shows its kernel without page faults.
+
+    Where it can, it switches malloc over in a worker like the side's, or in that very one when the
+    side is done with it. Otherwise its workers are those of `--allocator=reuse`.
+    """
+
+    def __init__(self, side: Side) -> None:
+        super().__init__(side.task, side.settings, side.launcher, 0)
+        self.side, self.examined, self.reuses_memory = side, side.examined, True
+        self.job = replace(side.job, shuffle_heap=False)
+        # A switched heap has to grow to many times such a block before it has room for the next.
+        self._switches = can_reuse_memory() and self._largest_output() < _MAPPED_BYTES
+        self._took_over = False
+
+    @property
+    def is_usable(self) -> bool:
+        """One process may just have been growing still, so it takes two to give up."""
+        young = len(self.replicates) < self._least_replicates and self.has_time_for_a_round
+        return not self.failure and (young or self.fault_share < guards.MANY_FAULTS)
+
+    def interpreter(self) -> Interpreter:
+        return interpreter_of(self.task, reuse=not self._switches)
+
+    def take_over(self) -> None:
+        """Go on in the side's worker, if it has one and that can be switched."""
+        self._took_over = self._switches and self.side.worker is not None
+        if self._took_over:
+            self._round_began, self.latest = self.spent, self.side.latest
+            self.worker, self.side.worker = self.side.worker, None
+
+    def _slow_calls(self) -> int | None:
+        first = self.side.first_warm_up
+        return 0 if self._took_over else first and first.slow_calls_without_faults
+
+    def warm_up(self) -> Sampler:
+        if self._switches:
+            self.ask("reuse_memory")
+        return super().warm_up()
+
+    def add(self, replicate: Replicate) -> None:
+        if self._switches and guards.page_fault_share([replicate]) >= guards.MANY_FAULTS:
+            self._switches = False
+        else:
+            super().add(replicate)

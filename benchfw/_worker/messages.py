@@ -83,6 +83,10 @@ class Job:
     dynamic_shapes: bool = True
     #: Known once the case has been examined, which saves each replicate a call.
     output_types: tuple[tuple[TensorType, ...], ...] | None = None
+    #: A folder for the case's compiled code. It is empty when the case is examined, so the first
+    #: call owes nothing to earlier runs, and replicates load what that call compiled.
+    compile_cache: str | None = None
+    shuffle_heap: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,8 @@ class Examined:
     least_calls: int
     peak_memory: int
     versions: Mapping[str, str]
+    #: The count in effect, which the benchmark's own code may have changed.
+    threads: int
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,9 @@ class Block:
     faults_per_call: float
     user_seconds: float
     system_seconds: float
+    calls: int = 1
+    #: The most bytes that the process has had resident so far.
+    peak_memory: int = 0
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import os
 import platform
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +14,8 @@ import numpy as np
 from benchfw._core import machine
 from benchfw._core.errors import Unsupported
 from benchfw._results.records import Check
-from benchfw._worker import audit, loading, natives, peers, sizing, timing, workload
-from benchfw._worker.ceiling import gpu_cache_flush
+from benchfw._worker import audit, heap, loading, natives, peers, sizing, timing, workload
+from benchfw._worker.ceiling import Probe, gpu_cache_flush
 from benchfw._worker.check import check
 from benchfw._worker.messages import Block, Checked, Diagnosis, Examined, Job, Mismatch, Usage
 from benchfw._worker.prepared import Feed, Prepared
@@ -61,6 +62,7 @@ class Session:
     def __init__(self, job: Job, cls: type[Benchmark] | None = None) -> None:
         """`cls` stands in for the job's benchmark."""
         self.job = job
+        self._ballast = heap.shuffle() if job.shuffle_heap else []
         self.framework = open_framework(job)
         if job.benchmark_source is None:
             import benchfw.benchmarks  # noqa: F401
@@ -78,6 +80,7 @@ class Session:
             )
         self._prepared: Prepared | None = None
         self._checksums: list[int] = []
+        self._has_compiled = False
 
     def _require_framework(self, needed: str | None) -> None:
         if needed not in (None, self.framework.engine.framework):
@@ -88,13 +91,25 @@ class Session:
     def prepared(self) -> Prepared:
         """The case at its full size, made on first use."""
         if self._prepared is None:
+            if self.job.compile_cache is not None:
+                self._use_own_cache(self.job.compile_cache)
             feeds = [Feed(program, self.framework) for program in self._variants]
             if self.job.output_types is None:
                 self._checksums = audit.checksums(feeds[0])
             self._prepared = Prepared(feeds, self.job.output_types)
         return self._prepared
 
+    def _use_own_cache(self, folder: str) -> None:
+        examining = self.job.output_types is None
+        if examining and self.framework.engine._compiles() and not self._has_compiled:
+            # Starting a compiler can take longer than compiling, and is no part of a first call.
+            with suppress(Exception):
+                case = replace(self.job.case, config=(64,))
+                Prepared([Feed(Program(Probe, case), self.framework)])
+        self.framework.cache_compiled_code(folder, filled=not examining)
+
     def _check_at(self, program: Program) -> Checked:
+        self._has_compiled = True
         variants = program.variants() if self.job.dynamic_shapes else [program]
         prepared = Prepared([Feed(variant, self.framework) for variant in variants])
         return replace(check(prepared), config=program.case.config)
@@ -172,6 +187,7 @@ class Session:
             least_calls=self.program.cls._least_calls,
             peak_memory=machine.peak_memory(),
             versions=versions(self.framework),
+            threads=self.framework.threads(),
         )
 
     def save_values(self, path: str) -> None:
@@ -184,19 +200,24 @@ class Session:
         """For requests that are no part of measuring, such as `benchfw.evaluate`."""
         return function(self, *arguments)
 
-    def warm_up(self, rough_us: float, least_block: int) -> int:
-        """Returns the calls in a block."""
+    def start_timer(self) -> Block:
+        """Make the calls that the engine is known to need. Returns the latest call's time."""
         prepared, flush = self.prepared, None
         if self.job.case.cache == "cold":
             on_gpu, threads = self.framework.on_gpu, self.job.threads
             flush = gpu_cache_flush(self.framework) if on_gpu else timing.cpu_cache_flush(threads)
         self._timer = timing.Timer(prepared.calls, self.framework.wait, flush)
+        latest = self._timer.untimed(prepared.first_call_us)
         # The first call has been made, on the first shape.
-        cycles = self.framework.engine._warm_up_calls - (len(prepared.calls) == 1)
-        return self._timer.warm_up(cycles, least_block, rough_us / 1e6)
+        for _ in range(self.framework.engine._warm_up_calls - (len(prepared.calls) == 1)):
+            latest = self._timer.block()
+        return latest
+
+    def reuse_memory(self) -> None:
+        heap.reuse()
 
     @property
-    def block(self) -> Callable[[], Block]:
+    def block(self) -> Callable[[int, int], Block]:
         return self._timer.block
 
     def usage(self) -> Usage:

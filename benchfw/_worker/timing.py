@@ -12,15 +12,9 @@ from time import perf_counter
 from typing import Any
 
 from benchfw._core import machine
-from benchfw._results.stopping import BLOCK_SECONDS
 from benchfw._worker import values
 from benchfw._worker.messages import Block
 from benchfw.engines._framework import Call
-
-_WARM_UP_SECONDS = 0.03
-_LEAD_IN_SECONDS = 0.001
-#: A call that takes longer than this finds nothing of use in the caches anyway.
-_LEAD_IN_BELOW = 0.03
 
 
 def _usage() -> tuple[int, float, float]:
@@ -31,6 +25,15 @@ def _usage() -> tuple[int, float, float]:
 
     used = resource.getrusage(resource.RUSAGE_SELF)
     return used.ru_minflt + used.ru_majflt, used.ru_utime, used.ru_stime
+
+
+def _peak_memory() -> int:
+    """Unlike `machine.peak_memory`, this leaves the heap as it is."""
+    if sys.platform != "linux":
+        return machine.peak_memory()
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def cpu_cache_flush(threads: int) -> Call:
@@ -52,41 +55,27 @@ class Timer:
     ) -> None:
         """`calls` are run in turn; `flush`, if given, before each of them and off the clock."""
         self._calls, self._wait, self._flush = list(calls), wait, flush
-        #: Turns through the calls: in a block, and untimed before it.
-        self._cycles, self._lead_in = 1, 0
-
-    def warm_up(self, least_cycles: int, least_block: int, rough_seconds: float) -> int:
-        """Reach the steady state and size the blocks. Returns the calls in a block."""
         gc.collect()
         gc.freeze()
-        count = len(self._calls)
-        seconds = rough_seconds * count
-        for _ in range(least_cycles):
-            self.block()
-        start = perf_counter()
-        while rough_seconds < _LEAD_IN_BELOW and perf_counter() - start < _WARM_UP_SECONDS:
-            seconds = self.block().us_per_call / 1e6 * count
-            if self._flush is None:
-                self._cycles = min(self._cycles * 4, math.ceil(BLOCK_SECONDS / seconds))
-        if self._flush is None:
-            self._cycles = max(1, round(BLOCK_SECONDS / seconds))
-            # Another process has had the cores and the caches since the last block.
-            if seconds < _LEAD_IN_BELOW:
-                self._lead_in = max(1, round(_LEAD_IN_SECONDS / seconds))
-        self._cycles = max(self._cycles, math.ceil(least_block / count))
-        return self._cycles * count
 
-    def block(self) -> Block:
-        calls = self._calls * self._cycles
+    def untimed(self, us: float) -> Block:
+        """A block for a call that has been made already."""
+        return Block(us, 0, 0, 0, 1, _peak_memory())
+
+    def block(self, least_calls: int = 1, lead_in: int = 0) -> Block:
+        """Time that many calls after `lead_in` untimed ones, each rounded up to whole turns."""
+        calls, untimed = (
+            self._calls * math.ceil(count / len(self._calls)) for count in (least_calls, lead_in)
+        )
         stretches = [[call] for call in calls] if self._flush else [calls]
         seconds, used = 0.0, [0.0, 0.0, 0.0]
         gc.collect()
         gc.disable()
         try:
-            if self._lead_in:
-                for call in (self._calls * self._lead_in)[:-1]:
+            if untimed and not self._flush:
+                for call in untimed[:-1]:
                     call()
-                self._wait(self._calls[-1]())
+                self._wait(untimed[-1]())
             for *others, last in stretches:
                 if self._flush:
                     self._flush()
@@ -100,4 +89,5 @@ class Timer:
         finally:
             gc.enable()
         faults, user, system = used
-        return Block(seconds / len(calls) * 1e6, faults / len(calls), user, system)
+        count = len(calls)
+        return Block(seconds / count * 1e6, faults / count, user, system, count, _peak_memory())

@@ -124,6 +124,16 @@ class Framework(ABC):
         """
         return None
 
+    def threads(self) -> int:
+        """The thread count in effect."""
+        return self.setup.threads
+
+    def cache_compiled_code(self, folder: str, filled: bool) -> None:
+        """From now on, use no disk cache of compiled code but `folder`.
+
+        `filled` says that another process has compiled this case there.
+        """
+
     def trainable(self, weight: Tensor) -> bool:
         """Whether one of `adopt`'s weights gets a gradient in mode `both`."""
         return True

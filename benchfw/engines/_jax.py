@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import jaxlib
 import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Layout, Tensor, TensorSpec, TensorType
@@ -49,6 +50,11 @@ class Jax(Framework):
         if self.on_gpu:
             versions |= {"gpu": self.device.device_kind, "tf32": "off"}
         return versions
+
+    def cache_compiled_code(self, folder: str, filled: bool) -> None:
+        jax.config.update("jax_compilation_cache_dir", folder)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        compilation_cache.reset_cache()
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
         if spec.layout is not Layout.CONTIGUOUS:

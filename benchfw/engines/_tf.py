@@ -73,6 +73,9 @@ class TensorFlow(Framework):
             versions |= {"gpu": details.get("device_name", "GPU"), "cuda": cuda, "tf32": "off"}
         return versions
 
+    def threads(self) -> int:
+        return tf.config.threading.get_intra_op_parallelism_threads() or self.setup.threads
+
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
         if spec.layout is not Layout.CONTIGUOUS:
             raise Unsupported(f"TensorFlow has no {spec.layout} tensors: all are row-major")

@@ -1,6 +1,8 @@
 """PyTorch's tensors, gradients and devices."""
 
+import os
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -46,6 +48,19 @@ class Torch(Framework):
             name = torch.cuda.get_device_name(self.device)
             versions |= {"gpu": name, "cuda": str(torch.version.cuda), "tf32": "off"}
         return versions
+
+    def threads(self) -> int:
+        return torch.get_num_threads()
+
+    def cache_compiled_code(self, folder: str, filled: bool) -> None:
+        # Here and not in an engine, because a benchmark may call torch.compile itself.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
+        os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")
+        if codecache := sys.modules.get("torch._inductor.codecache"):
+            codecache.CppPythonBindingsCodeCache.cache_clear()
+            codecache.PyCodeCache.cache_clear()
+            if filled:  # It runs the C++ preprocessor for 0.4 s even when nothing is to be built.
+                vars(codecache)["_precompile_header"] = lambda *_, **__: None
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
         tensor = torch.from_numpy(values).to(self.device, torch_dtype(spec.dtype), copy=True)

@@ -58,7 +58,7 @@ class TorchCompile(TorchEager):
     option_values: ClassVar[Mapping[str, Sequence[str]]] = {"dynamic": ("auto", "on", "off")}
 
     def _preload(self) -> Sequence[str]:
-        return [*super()._preload(), "benchfw.engines._torch_inductor"]
+        return [*super()._preload(), "benchfw.engines._torch_inductor_start"]
 
     def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
         from benchfw.engines._torch_inductor import Inductor

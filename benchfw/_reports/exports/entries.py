@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass
-from statistics import median
 
 from benchfw._core.case import Case, without_home
 from benchfw._core.errors import UsageError
@@ -26,12 +25,12 @@ class Entry:
 
     @property
     def process_us(self) -> list[float]:
-        """Each process's median block.
+        """Each process's time per call.
 
         Blocks of one process share its bias, so a consumer's test must not count them as
         independent: it would call most pairs of identical runs different.
         """
-        return [median(r.samples_us) for r in self.record.replicates]
+        return [r.us for r in self.record.replicates]
 
     @property
     def facts(self) -> dict[str, float | str]:

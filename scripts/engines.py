@@ -1,0 +1,52 @@
+"""The nine-engine comparison at an ordinary size: its answers, and its cost against a revision's."""
+
+import argparse
+import io
+import os
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from _measuring import benchfw, verdict
+
+_COMMAND = ("--engine=all", "--mode=both", "normalization", "--set", "N=8")
+
+
+def seconds_at(revision: str) -> float:
+    root = Path(__file__).parent.parent
+    archive = subprocess.check_output(["git", "-C", root, "archive", revision, "benchfw"])
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(folder, filter="data")
+        with mock.patch.dict(os.environ, PYTHONPATH=folder):
+            return benchfw(*_COMMAND)[1]
+
+
+def answers() -> float:
+    rows, seconds = benchfw(*_COMMAND)
+    compared = [row for row in rows if row["ratio"]]
+    far = [row for row in compared if not 1 / 1.25 <= (row["kernel_ratio"] or 0) <= 1.25]
+    unclear = sum(row["kernel_verdict"] not in ("faster", "slower") for row in far)
+    print(f"kernel ratios beyond 1.25: {unclear} of {len(far)} unclear: {verdict(not unclear)}")
+    for key in ("verdict", "kernel_verdict"):
+        print(
+            f"  {key}: {sum(row[key] == 'unclear' for row in compared)} of {len(compared)} unclear"
+        )
+    script = [row["kernel_ratio"] for row in compared if row["engine"] == "pt-script"]
+    met = all(0.9 <= ratio <= 1.1 for ratio in script)
+    print(f"pt-script over pt on the kernel: {[round(r, 2) for r in script]}: {verdict(met)}")
+    return seconds
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", default="0f90d21", metavar="REVISION")
+    parser.add_argument("--turns", type=int, default=2)
+    args = parser.parse_args()
+    # Inductor's own disk cache is warm from the second run of this script on.
+    times = [(answers(), seconds_at(args.against)) for _ in range(args.turns)]
+    ours, theirs = (sum(side) / args.turns for side in zip(*times, strict=True))
+    print(
+        f"{ours:.0f} s against {theirs:.0f} s, ratio {ours / theirs:.2f}: {verdict(ours <= theirs)}"
+    )
