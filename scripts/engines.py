@@ -1,4 +1,4 @@
-"""The nine-engine comparison at an ordinary size: its answers, and its cost against a revision's."""
+"""The nine-engine comparison at an ordinary size: its answers, and its cost."""
 
 import argparse
 import io

@@ -103,8 +103,10 @@ def compare(engine: str, sizes: list[int]) -> list[float]:
     ratios = []
     with ExitStack() as stack:
         stack.callback(launcher.trim, 0)
-        start = partial(subprocess.Popen, command, 0, None, pipe, pipe, subprocess.DEVNULL)
-        servers = [stack.enter_context(start()) for _ in range(_INTERPRETERS)]
+        servers = [
+            stack.enter_context(subprocess.Popen(command, 0, None, pipe, pipe, subprocess.DEVNULL))
+            for _ in range(_INTERPRETERS)
+        ]
         for server in servers:
             assert server.stdout and server.stdout.readline()
         turns = cycle(servers)

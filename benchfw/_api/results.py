@@ -48,6 +48,17 @@ class Result:
     verdict: Literal["faster", "slower", "same", "unclear"] | None
     first_call_us: float | None
     break_even_calls: int | None
+    ratio_interval: list[float] | None = None
+    #: The same figures without page faults.
+    kernel_us: float | None = None
+    kernel_interval_us: list[float] | None = None
+    kernel_sol: float | None = None
+    kernel_algorithmic: float | None = None
+    kernel_gflops: float | None = None
+    kernel_limit_share: float | None = None
+    kernel_ratio: float | None = None
+    kernel_ratio_interval: list[float] | None = None
+    kernel_verdict: Literal["faster", "slower", "same", "unclear"] | None = None
 
 
 def _result(record: Record) -> Result:
@@ -111,4 +122,6 @@ class Results(Sequence[Result]):
             rows.append(row)
         frame = pandas.DataFrame(rows, columns=None if rows else _CSV_COLUMNS)
         figures = ["us", "us_low", "us_high", "sol", "algorithmic", "ceiling", "gflops", "ratio"]
-        return frame.astype(dict.fromkeys([*figures, "ratio_low", "ratio_high"], float))
+        figures += ["ratio_low", "ratio_high"]
+        figures += [f"kernel_{name}" for name in figures if name != "ceiling"]
+        return frame.astype(dict.fromkeys(figures, float))

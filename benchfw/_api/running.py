@@ -1,12 +1,11 @@
 """`benchfw.run`."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeAlias, cast
-
-from tqdm import tqdm
+from typing import Any, TypeAlias
 
 from benchfw._api import bug_report as _bug_report
 from benchfw._api.results import Results
@@ -17,6 +16,7 @@ from benchfw._core.case import spell
 from benchfw._core.errors import UsageError
 from benchfw._run.catalogue import DEFAULT_TIMEOUT
 from benchfw._run.plan import plan
+from benchfw._run.progress import with_progress
 from benchfw._run.request import Request, Settings
 from benchfw._run.runner import Destination, Runner
 from benchfw.engines._engine import Engine
@@ -87,10 +87,8 @@ def run(
         raise UsageError(f"{save} already exists; remove it or name another file")
     runner = Runner(catalogue, groups, settings, notify, destination=destination, cluster=cluster)
     try:
-        bar = tqdm(total=runner.info.planned, unit="case", leave=False, disable=None)
-        with bar, closing(cast(Any, iter(runner))) as finished:
-            for records in finished:
-                bar.update(len(records))
+        with closing(with_progress(runner, notify)) as finished:
+            deque(finished, maxlen=0)
         if bug_report is not None:
             _bug_report.write(bug_report, groups, runner.run, settings, notify)
     except KeyboardInterrupt as interrupt:

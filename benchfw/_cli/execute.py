@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, cast
 
 from tqdm import tqdm
 
@@ -22,6 +21,7 @@ from benchfw._results.titles import ambiguous_axes, title
 from benchfw._run.catalogue import Catalogue
 from benchfw._run.plan import Group, plan
 from benchfw._run.processes import stop_signals_interrupt
+from benchfw._run.progress import with_progress
 from benchfw._run.request import Request, Settings
 from benchfw._run.runner import Destination, Runner
 
@@ -44,10 +44,7 @@ def _notify(message: str) -> None:
 
 def _consume(runner: Runner, output: str, groups: Sequence[Group]) -> None:
     axes = ambiguous_axes(task.case for group in groups for task in group.tasks)
-    tqdm.monitor_interval = 0
-    # disable=None: only on a terminal.
-    bar = tqdm(total=runner.info.planned, unit="case", leave=False, disable=None, smoothing=0.05)
-    with bar, closing(cast(Any, iter(runner))) as finished:
+    with closing(with_progress(runner, _notify)) as finished:
         for records in finished:
             if output in text.STREAMED:
                 with tqdm.external_write_mode():
@@ -55,7 +52,6 @@ def _consume(runner: Runner, output: str, groups: Sequence[Group]) -> None:
                         emit(text.line(record, output, axes))
                         for caveat in text.caveats(record) if output == "stdout" else ():
                             notice(caveat)
-            bar.update(len(records))
 
 
 def _status(records: Sequence[Record], threshold: float | None) -> Exit:

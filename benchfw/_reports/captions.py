@@ -11,6 +11,7 @@ from benchfw._results.records import Ceiling, Check, Record, Run, Status
 _USUAL = {"allocator": "system", "cache": "warm"}
 _HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
 _MOST_LISTED = 4
+KERNEL_ALONE = "The kernel alone, with memory reused so that no call takes page faults:"
 
 
 def about_run(run: Run) -> list[str]:
@@ -118,7 +119,7 @@ def check_lines(records: Sequence[Record]) -> list[str]:
     return lines
 
 
-def means_line(means: GeometricMeans, names: Mapping[str, str]) -> str:
+def means_line(means: GeometricMeans, names: Mapping[str, str], subject: str) -> str:
     """`names` has the short forms of values that are too long to repeat."""
 
     def name(value: str) -> str:
@@ -131,7 +132,7 @@ def means_line(means: GeometricMeans, names: Mapping[str, str]) -> str:
         over = f"the {means.cases:,} of {means.total:,} cases that all ran"
     ranked = sorted(means.ratios.items(), key=lambda item: item[1])
     ratios = ", ".join(f"{name(value)} {factor(ratio)}x" for value, ratio in ranked)
-    line = f"Time against {name(means.baseline)}, geometric mean over {over}: {ratios}"
+    line = f"{subject} against {name(means.baseline)}, geometric mean over {over}: {ratios}"
     if means.left_out:
         line += f" (no time for {', '.join(map(name, means.left_out))})"
     return line

@@ -87,6 +87,11 @@ def _us(record: Record | None) -> float | None:
 def _keys(change: Change) -> dict[str, Any]:
     record, ratio = _latest(change), change.ratio
     encoded = codec.encode(record)
+    old_kernel, new_kernel = (r and _us(r.as_kernel()) for r in (change.old, change.new))
+    # Where neither run takes page faults, the kernels' comparison is the plain one.
+    kernel = change.kernel or (
+        change if old_kernel and new_kernel else Change(change.case, None, None)
+    )
     return {
         **{name: encoded[name] for name in _CASE_KEYS},
         "change": change.fate,
@@ -101,14 +106,20 @@ def _keys(change: Change) -> dict[str, Any]:
         "verdict": change.verdict,
         "flags": list(_flags(change)),
         **{name: encoded[name] for name in _MORE_CASE_KEYS},
+        "old_kernel_us": old_kernel,
+        "new_kernel_us": new_kernel,
+        "kernel_ratio": kernel.ratio and kernel.ratio.value,
+        "kernel_ratio_interval": kernel.ratio and [kernel.ratio.low, kernel.ratio.high],
+        "kernel_verdict": kernel.verdict,
     }
 
 
 def _csv_row(change: Change) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for name, value in _keys(change).items():
-        if name == "ratio_interval":
-            row["ratio_low"], row["ratio_high"] = value or (None, None)
+        if name.endswith("_interval"):
+            ratio = name.removesuffix("_interval")
+            row[f"{ratio}_low"], row[f"{ratio}_high"] = value or (None, None)
         elif name not in ("options", "env", "python", "key"):
             row[name] = value
     row["config"], row["flags"] = codec.dumps(row["config"]), " ".join(row["flags"])
@@ -147,13 +158,21 @@ def _table(comparison: RunComparison, markdown: bool) -> str:
     for host in (hosts := by_host(comparison.new.records)):
         above += captions.machine_lines(host, name_host=len(hosts) > 1)
     figures = _figures(changes)
-    layouts = []
-    for brief in (False, True):
-        flags, lines = remarks(records, brief)
-        layouts.append((Grid(labels, [*figures, flags]), lines))
-    layouts += [(narrow, lines) for grid, lines in layouts for narrow in grid.narrowings()]
-    grid, lines = next((x for x in layouts if markdown or x[0].width <= WIDTH), layouts[-1])
-    return page([above, grid, [*_summary(comparison), *differences(comparison), *lines]], markdown)
+    flags, lines = remarks(records)
+    roomy, crowded = Grid(labels, [*figures, flags]), Grid(labels, figures, trailer=flags)
+    grids = [_fitting([roomy, *list(roomy.narrowings())[:-1], crowded], markdown)]
+    if kernels := comparison.kernels:
+        frame = Grid(labels, (), title=captions.KERNEL_ALONE).only(
+            [bool(c.kernel) for c in changes]
+        )
+        grids.append(_fitting([replace(frame, figures=_figures(kernels))], markdown))
+    below = [*_summary(comparison), *differences(comparison), *lines]
+    return page([above, *grids, below], markdown)
+
+
+def _fitting(grids: Sequence[Grid], markdown: bool) -> Grid:
+    grids = [*grids, *grids[-1].narrowings()]
+    return next((grid for grid in grids if markdown or grid.width <= WIDTH), grids[-1])
 
 
 def _about(side: str, run: Run) -> str:
@@ -181,10 +200,19 @@ def _figures(changes: Sequence[Change]) -> list[Column]:
     ]
 
 
-def _summary(comparison: RunComparison) -> list[str]:
-    counts = Counter(str(change.verdict or change.fate) for change in comparison.changes)
+def _counts(changes: Sequence[Change]) -> str:
+    counts = Counter(str(change.verdict or change.fate) for change in changes)
     order = [Verdict.SLOWER, Verdict.FASTER, Verdict.SAME, Verdict.UNCLEAR, *Fate]
-    lines = [", ".join(f"{counts[word]:,} {word}" for word in order if counts[word]) + "."]
+    return ", ".join(f"{counts[word]:,} {word}" for word in order if counts[word]) + "."
+
+
+def _summary(comparison: RunComparison) -> list[str]:
+    lines = [_counts(comparison.changes)]
+    if comparison.kernels:
+        lines.append(f"The kernel alone: {_counts(comparison.kernels)}")
+    if any(c.verdict is Verdict.SAME for c in (*comparison.changes, *comparison.kernels)):
+        within = f"{comparison.least_effect * 100:g}%"
+        lines.append(f"same: measured within {within}; a change inside the interval may be hidden.")
     pairs = comparison.pairs
     if not pairs:
         return lines

@@ -1,11 +1,11 @@
-"""Records that were compared with each other: their groups, the fastest, and geometric means."""
+"""Records that were compared with each other: their groups and geometric means."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
 from benchfw._reports.axes import axes_of
-from benchfw._results.records import Estimate, Record, Status, Verdict
+from benchfw._results.records import Estimate, Record, Status
 
 
 @dataclass(frozen=True)
@@ -51,28 +51,6 @@ def groups(records: Iterable[Record]) -> list[list[Record]]:
 
 def ratio_of(record: Record) -> Estimate | None:
     return record.comparison.ratio if record.comparison and record.status is Status.OK else None
-
-
-def fastest(group: Sequence[Record], least_effect: float = 0.03) -> list[Record]:
-    """The fastest of one comparison and those too close to it to tell; none if that is all."""
-    timed = [(record, record.time) for record in group if record.status is Status.OK]
-    ratios = [(r, Estimate(1, 1, 1) if is_baseline(r) else ratio_of(r)) for r, _ in timed]
-    # Ratios come from paired rounds, so they are sharper than the times.
-    paired = all(ratio for _, ratio in ratios)
-    standings = [(r, estimate) for r, estimate in (ratios if paired else timed) if estimate]
-    if not standings:
-        return []
-    best, least = min(standings, key=lambda standing: standing[1].value)
-
-    def behind(record: Record, estimate: Estimate) -> bool:
-        if paired and record.comparison and is_baseline(best):
-            return record.comparison.verdict is Verdict.SLOWER
-        if paired and best.comparison and is_baseline(record):
-            return best.comparison.verdict is Verdict.FASTER
-        return estimate.low > least.high and estimate.value >= least.value * (1 + least_effect)
-
-    leaders = [record for record, estimate in standings if not behind(record, estimate)]
-    return leaders if len(leaders) < len(standings) else []
 
 
 def geometric_means(records: Iterable[Record]) -> list[GeometricMeans]:

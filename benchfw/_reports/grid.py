@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import compress, groupby, pairwise
 
 from tabulate import tabulate
 
@@ -37,6 +37,9 @@ class Grid:
     groups: Sequence[int] = ()
     #: Labels that stand on a line of their own, above the rows that share them.
     headings: Sequence[Column] = ()
+    #: A last column that takes no width: a cell that does not fit goes on a line of its own.
+    trailer: Column | None = None
+    title: str = ""
 
     @property
     def columns(self) -> list[Column]:
@@ -53,8 +56,17 @@ class Grid:
         return replace(
             self,
             labels=[column for column in self.labels if id(column) not in hoisted],
-            headings=[column for column in self.labels if id(column) in hoisted],
+            headings=[*(c for c in self.labels if id(c) in hoisted), *self.headings],
         )
+
+    def only(self, rows: Sequence[bool]) -> "Grid":
+        """The labels, figures and groups of those rows."""
+        labels, figures = (
+            [replace(column, cells=list(compress(column.cells, rows))) for column in columns]
+            for columns in (self.labels, self.figures)
+        )
+        groups = list(compress(self.groups, rows))
+        return Grid(labels, figures, groups, title=self.title)
 
     def narrowings(self) -> Iterator["Grid"]:
         """This grid with ever more labels as headings, first the wide ones that seldom change."""
@@ -95,22 +107,40 @@ class Grid:
         )
         indent = _INDENT if self.headings else ""
         rows = [(indent + line).rstrip() for line in table.split("\n")]
-        lines, body = rows[: len(head)], rows[len(head) :]
+        trailed = self._trailed(rows, len(head))
+        lines, body = [line for row in trailed[: len(head)] for line in row], trailed[len(head) :]
         for (_, heading), indexes in groupby(range(len(body)), self._block):
             if len(lines) > len(head):
                 lines.append("")
-            lines += wrap(heading) + [body[index] for index in indexes]
-        return [part for line in lines for part in _cut(line)]
+            lines += wrap(heading) + [line for index in indexes for line in body[index]]
+        return wrap(self.title) + [part for line in lines for part in _cut(line)]
+
+    def _trailed(self, rows: Sequence[str], head: int) -> list[list[str]]:
+        """The lines of each row, the first `head` of which are the header."""
+        start, trailer = self.width + _GAP, self.trailer or Column("", [""] * (len(rows) - head))
+        inline = [cell for cell in trailer.cells if cell and start + escape.width(cell) <= WIDTH]
+        header = trailer.header if inline and start + len(trailer.header) <= WIDTH else ""
+        rule = "-" * max(map(escape.width, [header, *inline])) if header else ""
+        lines = []
+        for row, cell in zip(rows, [*[""] * (head - 2), header, rule, *trailer.cells], strict=True):
+            if start + escape.width(cell) <= WIDTH or not cell:
+                lines.append([(row + " " * (start - escape.width(row)) + cell).rstrip()])
+            elif escape.width(row + cell) < WIDTH // 2:  # A row without figures.
+                lines.append([f"{row}  {cell}"])
+            else:
+                lines.append([row, f"{_INDENT * 3}{trailer.header}: {cell}"])
+        return lines
 
     def _block(self, row: int) -> tuple[int, str]:
         cells = [(column.header, column.cells[row]) for column in self.headings]
         heading = ", ".join(
-            cell if name == "config" else phrase(name, cell) for name, cell in cells if cell
+            cell if name in ("config", "") else phrase(name, cell) for name, cell in cells if cell
         )
         return self.groups[row] if self.groups else 0, heading
 
     def markdown(self) -> list[str]:
-        return tabulate(
+        title = [escape.markdown(self.title), ""] if self.title else []
+        return title + tabulate(
             [[escape.markdown(cell) for cell in row] for row in self._rows()],
             [escape.markdown(column.header) for column in self.columns],
             tablefmt="pipe",

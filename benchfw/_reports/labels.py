@@ -55,9 +55,6 @@ def abbreviated(labels: Sequence[Column], longest: int) -> tuple[list[Column], d
             for cell in filter(None, column.cells):
                 names.setdefault(cell, f"({_letters(len(names))})")
             column = replace(column, cells=[names.get(cell, "") for cell in column.cells])
-        if width(column.header) > longest:
-            names.setdefault(column.header, f"({_letters(len(names))})")
-            column = replace(column, header=names[column.header])
         columns.append(column)
     return columns, names
 

@@ -56,9 +56,9 @@ def percent(share: float) -> str:
 
 
 def margin(estimate: Estimate) -> str:
-    """An interval as `±2.1%`, by its longer side; from ±100% on, as the factor either way."""
+    """An interval as `±2.1%`, by its longer side; from 100% on, that is the upper: `+130%`."""
     if estimate.high >= 2 * estimate.value:
-        return "\u00d7\u00f7" + significant(estimate.high / estimate.value, 2)
+        return "+" + percent(estimate.high / estimate.value - 1)
     reach = max(estimate.high - estimate.value, estimate.value - estimate.low)
     return "±" + percent(max(reach / estimate.value, 0.001))
 

@@ -26,6 +26,9 @@ _CSV_COLUMNS = (
     *("limit", "limit_share", "flags", "page_fault_share", "notes"),
     *("ratio", "ratio_low", "ratio_high", "verdict", "break_even_calls"),
     *("first_call_us", "peak_memory_bytes", "recompiles", "host", "cpu"),
+    *("kernel_us", "kernel_us_low", "kernel_us_high", "kernel_sol", "kernel_algorithmic"),
+    *("kernel_gflops", "kernel_limit_share"),
+    *("kernel_ratio", "kernel_ratio_low", "kernel_ratio_high", "kernel_verdict"),
 )
 
 
@@ -58,6 +61,8 @@ def caveats(record: Record) -> list[str]:
     if record.status is not Status.OK:
         return []
     said = [f"{flag}: {FLAGS[flag]}" if flag in FLAGS else flag for flag in record.flags]
+    if record.kernel:
+        said.append(f"the kernel alone, without page faults: {record.kernel.time.value:.2f} us")
     if record.check is Check.UNCHECKED:
         said.append("unchecked: no reference confirmed this result")
     return [plain(f"{title(record.case)}: {sentence}") for sentence in (*said, *record.notes)]
@@ -90,8 +95,10 @@ def case_cells(case: Case, taken: Iterable[str]) -> dict[str, str]:
 
 def _csv_row(record: Record) -> dict[str, Any]:
     keys = codec.encode(record)
-    keys["us_low"], keys["us_high"] = keys["interval_us"] or (None, None)
-    keys["ratio_low"], keys["ratio_high"] = keys["ratio_interval"] or (None, None)
+    for view in ("", "kernel_"):
+        for name, interval in (("us", "interval_us"), ("ratio", "ratio_interval")):
+            low, high = keys[view + interval] or (None, None)
+            keys |= {f"{view}{name}_low": low, f"{view}{name}_high": high}
     keys["sol_bytes"], keys["algorithmic_bytes"] = keys["bytes"].values()
     keys["config"] = codec.dumps(keys["config"])
     keys["flags"], keys["notes"] = " ".join(record.flags), " ".join(record.notes)

@@ -5,7 +5,7 @@ an allowance for the machine having been in another state, which neither run can
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from statistics import NormalDist, median, variance
@@ -22,6 +22,9 @@ ALPHA = 0.05
 #: A slow case has three replicates, too few to know its own spread. The run's typical spread
 #: counts for this many more degrees of freedom, which keeps Student's t from hiding a 2x slowdown.
 BORROWED = 3
+#: A case that is compared twice has two chances to drift past the allowance, which grows as a
+#: normal quantile does when its error rate is halved.
+_TWICE = NormalDist().inv_cdf(1 - ALPHA / 4) / NormalDist().inv_cdf(1 - ALPHA / 2)
 
 
 class Fate(StrEnum):
@@ -43,6 +46,8 @@ class Change:
     #: The new time over the old, if both are ok.
     ratio: Estimate | None = None
     verdict: Verdict | None = None
+    #: The same for the records `as_kernel`, where either run had to measure that apart.
+    kernel: "Change | None" = None
 
     @property
     def busy(self) -> bool:
@@ -69,6 +74,10 @@ class RunComparison:
     least_effect: float
 
     @property
+    def kernels(self) -> list[Change]:
+        return [change.kernel for change in self.changes if change.kernel]
+
+    @property
     def pairs(self) -> list[tuple[Record, Record]]:
         """The old and new record of each case that both runs timed."""
         return [(c.old, c.new) for c in self.changes if c.old and c.new and c.ratio]
@@ -90,21 +99,40 @@ def compare_runs(
 ) -> RunComparison:
     before, after = _by_key(old, "old"), _by_key(new, "new")
     timed = [key for key in before if _time(before[key]) and _time(after.get(key))]
-    noises = [_moderated([_noise(run[key]) for key in timed]) for run in (before, after)]
-    reaches = {
-        key: _reach(sides, ALPHA / len(timed)) for key, *sides in zip(timed, *noises, strict=True)
+    plain = {key: Change(before[key].case, before[key], after[key]) for key in timed}
+    kernels = {
+        key: Change(after[key].case, before[key].as_kernel(), after[key].as_kernel())
+        for key in timed
+        if (before[key].kernel or after[key].kernel)
+        and before[key].kernel_time
+        and after[key].kernel_time
     }
-    changes = []
-    for key, record in (before | after).items():
-        was, now = _time(before.get(key)), _time(after.get(key))
-        change = Change(record.case, before.get(key), after.get(key))
-        if was and now:
-            # Other processes' load comes and goes, which moves a whole run further than usual.
-            allowance = 2 * drift if change.busy else drift
-            ratio, outcome = _judge(now.value / was.value, reaches[key], least_effect, allowance)
-            change = replace(change, ratio=ratio, verdict=outcome)
-        changes.append(change)
+    drifts = {key: drift * (_TWICE if key in kernels else 1) for key in timed}
+    alpha = ALPHA / max(len(plain) + len(kernels), 1)
+    plain, kernels = (_judged(view, alpha, least_effect, drifts) for view in (plain, kernels))
+    changes = [
+        replace(plain[key], case=record.case, kernel=kernels.get(key))
+        if key in plain
+        else Change(record.case, before.get(key), after.get(key))
+        for key, record in (before | after).items()
+    ]
     return RunComparison(old, new, tuple(changes), drift, least_effect)
+
+
+def _judged(
+    changes: Mapping[str, Change], alpha: float, least_effect: float, drifts: Mapping[str, float]
+) -> dict[str, Change]:
+    """`changes`, whose records all have times, with ratios and verdicts."""
+    pairs = [(change.old, change.new) for change in changes.values() if change.old and change.new]
+    noises = [_moderated([_noise(pair[side]) for pair in pairs]) for side in (0, 1)]
+    judged = {}
+    for (key, change), (was, now), *sides in zip(changes.items(), pairs, *noises, strict=True):
+        assert was.us and now.us
+        # Other processes' load comes and goes, which moves a whole run further than usual.
+        allowance = drifts[key] * (2 if change.busy else 1)
+        ratio, outcome = _judge(now.us / was.us, _reach(sides, alpha), least_effect, allowance)
+        judged[key] = replace(change, ratio=ratio, verdict=outcome)
+    return judged
 
 
 def _time(record: Record | None) -> Estimate | None:

@@ -18,8 +18,8 @@ FLAGS = {
     "cache-resident": "the working set fits in cache, so this is not memory bandwidth; "
     "try --cache=cold",
     "overhead": "mostly the engine's cost per call, not the kernel's; use a larger size",
-    "page-faults": "much of the time goes to mapping fresh memory, not to the kernel; "
-    "--allocator=reuse times the kernel alone",
+    "page-faults": "that share of the time goes to mapping fresh memory, not to the kernel; "
+    "--allocator=reuse leaves it out",
     "drifting": "the time never settled; look for state that the calls build up",
     "busy": "other processes were using the cores; run again on a quiet machine",
 }

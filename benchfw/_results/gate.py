@@ -1,6 +1,7 @@
 """`--fail-above`: a sentence for each case that trips the gate, or that comes close."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from benchfw._core.case import Case
 from benchfw._results.compare import Fate, RunComparison
@@ -17,19 +18,12 @@ def regressions(records: Sequence[Record], threshold: float) -> list[str]:
             continue
         if record.status.failed and comparison.baseline in ok:
             sentences.append(f"{title(record.case)} failed, unlike its baseline: {_why(record)}")
-        elif comparison.verdict is Verdict.SLOWER:
-            sentences += _above(record.case, comparison.ratio, threshold, "its baseline's time")
-    return sentences
+    return sentences + _sure(_against_baselines(records), threshold)
 
 
 def doubts(records: Iterable[Record], threshold: float) -> list[str]:
     """Cases that measured above `threshold` without being called slower. They do not trip."""
-    return [
-        f"{sentence}, but the verdict is {comparison.verdict}"
-        for record in records
-        if (comparison := record.comparison) and comparison.verdict is not Verdict.SLOWER
-        for sentence in _above(record.case, comparison.ratio, threshold, "its baseline's time")
-    ]
+    return _unsure(_against_baselines(records), threshold)
 
 
 def losses(comparison: RunComparison) -> list[str]:
@@ -49,30 +43,56 @@ def losses(comparison: RunComparison) -> list[str]:
 
 def slowdowns(comparison: RunComparison, threshold: float) -> list[str]:
     """`regressions`, for the times of two saved runs."""
-    return [
-        sentence
-        for change in comparison.changes
-        if change.verdict is Verdict.SLOWER
-        for sentence in _above(change.case, change.ratio, threshold, "its old time")
-    ]
+    return _sure(_against_old(comparison), threshold)
 
 
 def possible_slowdowns(comparison: RunComparison, threshold: float) -> list[str]:
     """`doubts`, for two saved runs."""
-    return [
-        f"{sentence}, but the verdict is {change.verdict}"
-        for change in comparison.changes
-        if change.verdict is not Verdict.SLOWER
-        for sentence in _above(change.case, change.ratio, threshold, "its old time")
-    ]
+    return _unsure(_against_old(comparison), threshold)
 
 
-def _above(case: Case, ratio: Estimate | None, threshold: float, what: str) -> list[str]:
-    if ratio is None or ratio.value <= 1 + threshold:
-        return []
+@dataclass(frozen=True)
+class _Finding:
+    case: Case
+    ratio: Estimate | None
+    verdict: Verdict | None
+    #: What the ratio is over.
+    over: str
+
+    def above(self, threshold: float) -> list[str]:
+        if (ratio := self.ratio) is None or ratio.value <= 1 + threshold:
+            return []
+        return [
+            f"{title(self.case)} takes {ratio.value:.2f}x {self.over} "
+            f"({ratio.low:.2f} to {ratio.high:.2f}), over the limit of {threshold * 100:g}%"
+        ]
+
+
+def _against_baselines(records: Iterable[Record]) -> Iterator[_Finding]:
+    for record in records:
+        if own := record.comparison:
+            yield _Finding(record.case, own.ratio, own.verdict, "its baseline's time")
+            if own.kernel_ratio != own.ratio:
+                over = "its baseline's kernel time"
+                yield _Finding(record.case, own.kernel_ratio, own.kernel_verdict, over)
+
+
+def _against_old(comparison: RunComparison) -> Iterator[_Finding]:
+    for changes, what in ((comparison.changes, "time"), (comparison.kernels, "kernel time")):
+        yield from (_Finding(c.case, c.ratio, c.verdict, f"its old {what}") for c in changes)
+
+
+def _sure(findings: Iterable[_Finding], threshold: float) -> list[str]:
+    slower = (finding for finding in findings if finding.verdict is Verdict.SLOWER)
+    return [sentence for finding in slower for sentence in finding.above(threshold)]
+
+
+def _unsure(findings: Iterable[_Finding], threshold: float) -> list[str]:
     return [
-        f"{title(case)} takes {ratio.value:.2f}x {what} ({ratio.low:.2f} to {ratio.high:.2f}), "
-        f"over the limit of {threshold * 100:g}%"
+        f"{sentence}, but the verdict is {finding.verdict}"
+        for finding in findings
+        if finding.verdict is not Verdict.SLOWER
+        for sentence in finding.above(threshold)
     ]
 
 

@@ -18,7 +18,7 @@ MOST_OVERHEAD_US = 2000.0
 _MOST_FAULT_US = 20.0
 #: Shares of the time at which page faults get a flag, and below which there are next to none.
 MANY_FAULTS, FEW_FAULTS = 0.1, 0.02
-_BUSY_SHARE, _DRIFT = 0.2, 1.08
+_BUSY_SHARE, _DRIFT, _TWO_SPEEDS = 0.2, 1.08, 1.5
 
 
 def above_ceiling(record: Record) -> bool:
@@ -46,6 +46,14 @@ def page_fault_share(replicates: Sequence[Replicate]) -> float:
     """The operating system's share of the time, where page faults can account for it."""
     faults_per_us = fmean(r.faults_per_call / r.us for r in replicates)
     return min(fmean(r.system_share for r in replicates), faults_per_us * _MOST_FAULT_US)
+
+
+def has_two_speeds(replicates: Sequence[Replicate]) -> bool:
+    """Whether some processes take next to no page faults, and those that take many are slower."""
+    shares = [(page_fault_share([r]), r.us) for r in replicates]
+    lucky = [us for share, us in shares if share < FEW_FAULTS]
+    unlucky = [us for share, us in shares if share >= MANY_FAULTS]
+    return bool(lucky and unlucky) and median(unlucky) > _TWO_SPEEDS * median(lucky)
 
 
 def drifting(replicates: Sequence[Replicate]) -> bool:

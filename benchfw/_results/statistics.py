@@ -5,6 +5,7 @@ Everything is computed on logarithms, where a ratio is a difference and noise is
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 from statistics import NormalDist, fmean, median, stdev
 
 from benchfw._results.records import Estimate, Replicate, Verdict
@@ -28,6 +29,8 @@ TRIM = 0.2
 #: Other cases count for at most this many degrees of freedom.
 MOST_BORROWED = 6
 _MOST_LENDERS = 12
+#: Sides scatter alike if their times are within this factor.
+_ALIKE = 3.0
 _UNEVEN = 1.05
 _LONG_CALL_US = 50e3
 #: What a page fault roughly costs, for weighing faults against a time.
@@ -108,9 +111,12 @@ def estimate_ratio(
     the comparison's other sides, which show how far ratios to this baseline scatter.
     """
     logs, alpha = _log_ratios(side, baseline), LOOK_ALPHA / max(comparisons, 1)
-    lenders = [_log_ratios(other, baseline) for other in others[:_MOST_LENDERS]]
+    if not logs:
+        return None
+    alike = (other for other in others if other and 1 / _ALIKE < other[0].us / side[0].us < _ALIKE)
+    lenders = [_log_ratios(other, baseline) for other in islice(alike, _MOST_LENDERS)]
     # They all hold the baseline's noise, so each says only half as much.
-    return _location(logs, alpha, _have_habits(side, baseline), lenders, 0.5) if logs else None
+    return _location(logs, alpha, _have_habits(side, baseline), lenders, 0.5)
 
 
 def _log_ratios(side: Sequence[Replicate], baseline: Sequence[Replicate]) -> list[float]:

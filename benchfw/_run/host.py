@@ -41,6 +41,10 @@ from benchfw.engines._engine import ENGINES
 _CEILING_SECONDS = 300.0
 #: This many of the latest cases show how the machine scatters.
 _RECENT = 6
+_TWO_SPEEDS = (
+    "some processes keep taking page faults and others take none, by the luck of the heap's "
+    "layout; the time lies between them, and your own loop may get either"
+)
 
 
 def available_memory() -> int:
@@ -132,6 +136,8 @@ class Host:
             return replace(record, status=failure.status, reason=failure.reason, check=check)
         assert examined is not None
         notes = [*examined.notes, *_thread_notes(side.job.threads, examined.threads)]
+        if side.fault_share >= guards.MANY_FAULTS and guards.has_two_speeds(side.replicates):
+            notes.append(_TWO_SPEEDS)
         if kernel(side) is None:
             notes.append(f"no time for the kernel alone: {_why_no_kernel(side)}")
         twin = _shown_twin(side)
@@ -142,7 +148,7 @@ class Host:
             checked_config=examined.checked.config,
             replicates=tuple(side.replicates),
             time=questions.time(side),
-            kernel=twin and Kernel(questions.time(twin), tuple(twin.replicates)),
+            kernel=Kernel(questions.time(twin), tuple(twin.replicates)) if twin else None,
             threads=examined.threads,
             workload=examined.workload,
             first_call_us=examined.first_call_us,

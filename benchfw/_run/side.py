@@ -133,7 +133,7 @@ class Side:
         return 1 if self.settings.budget == 0 else 2
 
     def _slow_calls(self) -> int | None:
-        return self.first_warm_up and self.first_warm_up.slow_calls
+        return self.first_warm_up.slow_calls if self.first_warm_up else None
 
     def warm_up(self) -> Sampler:
         """Bring the worker to its steady state, and return what times it there."""
@@ -192,7 +192,9 @@ class Twin(Side):
 
     def _slow_calls(self) -> int | None:
         first = self.side.first_warm_up
-        return 0 if self._took_over else first and first.slow_calls_without_faults
+        if self._took_over:
+            return 0
+        return first.slow_calls_without_faults if first else None
 
     def warm_up(self) -> Sampler:
         if self._switches:

@@ -1,7 +1,7 @@
 """The page's table, and what opens on a click on one of its rows."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from benchfw._core.case import spell
@@ -88,6 +88,9 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
         text("engine", lambda item: item.axes["engine"] * ("engine" in scene.varying)),
         _Column("time", time),
         _Column("±", margin),
+        figure(
+            "kernel alone", lambda r: r.kernel.time.value if r.kernel else None, numbers.duration
+        ),
         _Column("time over baseline", versus),
         _Column("time over last run", change),
         figure("SOL GB/s", lambda r: r.sol),
@@ -125,6 +128,12 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
         comparison, visit = record.comparison, latest(history, item)
         if comparison and (ratio := comparison.ratio):
             yield "over baseline", f"{ratio_text(ratio, comparison.verdict)}, {numbers.span(ratio)}"
+        if kernel := record.kernel:
+            value, low, high = map(numbers.duration, astuple(kernel.time))
+            yield "kernel alone", f"{value} (95% interval {low} to {high})"
+            if comparison and (ratio := comparison.kernel_ratio):
+                text = ratio_text(ratio, comparison.kernel_verdict)
+                yield "kernel over baseline", f"{text}, {numbers.span(ratio)}"
         if visit.before and (ratio := visit.ratio):
             yield "over last run", f"{ratio_text(ratio, visit.verdict)}, {numbers.span(ratio)}"
         rates = {"SOL": record.sol, "algorithmic": record.algorithmic, "ceiling": record.ceiling}
