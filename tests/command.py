@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -23,6 +24,10 @@ class Outcome:
         return {row[key]: row for row in self.rows}
 
 
+#: A slow machine may take long enough for a run to say how far it has come.
+PROGRESS = re.compile(r"^benchfw: \d+ of \d+ cases done after .*\n", re.MULTILINE)
+
+
 def command(*arguments):
     return [sys.executable, "-m", "benchfw", *map(str, arguments)]
 
@@ -37,7 +42,7 @@ def benchfw(*arguments, cwd=None, env=None, timeout=600):
         timeout=timeout,
     )
     assert "Traceback" not in done.stderr or "--verbose" in arguments, done.stderr
-    return Outcome(done.returncode, done.stdout, done.stderr)
+    return Outcome(done.returncode, done.stdout, PROGRESS.sub("", done.stderr))
 
 
 def quick(*arguments, **options):

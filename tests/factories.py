@@ -9,6 +9,7 @@ from benchfw._results.records import (
     Ceiling,
     Check,
     Comparison,
+    Kernel,
     Record,
     Replicate,
     Run,
@@ -68,6 +69,13 @@ def record(us=50_000.0, *, count=8, noise=0.0, seed=0, **changes):
     return replace(made, **changes)
 
 
+def faulting(us, kernel_us, **changes):
+    """A record whose kernel had to be measured apart."""
+    kernel = record(kernel_us, **changes)
+    faults = {"flags": ("page-faults",), "page_fault_share": 1 - kernel_us / us}
+    return record(us, kernel=Kernel(kernel.time, kernel.replicates), **faults | changes)
+
+
 def failed(status=Status.ERROR, reason="RuntimeError: boom", **changes):
     """A record that is not ok, and so has no time."""
     check = Check.FAILED if status is Status.MISMATCH else Check.UNCHECKED
@@ -82,9 +90,10 @@ def compared(records, axis="engine", least_effect=0.03):
     for other in others:
         ratio = estimate_ratio(other.replicates, baseline.replicates)
         outcome = verdict(ratio, least_effect) if ratio else None
-        result.append(
-            replace(other, comparison=Comparison(axis, baseline.case.key, ratio, outcome))
-        )
+        kernel = estimate_ratio(other.as_kernel().replicates, baseline.as_kernel().replicates)
+        alone = verdict(kernel, least_effect) if kernel else None
+        comparison = Comparison(axis, baseline.case.key, ratio, outcome, None, kernel, alone)
+        result.append(replace(other, comparison=comparison))
     return result
 
 

@@ -192,17 +192,20 @@ def _encode_ceiling(ceiling: Ceiling) -> dict[str, Any]:
 
 
 def _encode_replicate(replicate: Replicate) -> dict[str, Any]:
-    return {
+    keys = {
         "round": replicate.round,
         "calls_per_block": replicate.calls_per_block,
         "samples_us": list(replicate.samples_us),
         "faults_per_call": replicate.faults_per_call,
         "system_share": replicate.system_share,
         "busy_share": replicate.busy_share,
+    }
+    later = {
         "uneven": replicate.uneven,
         "warm_up_calls": replicate.warm_up_calls,
         "settled": replicate.settled,
     }
+    return keys | {key: value for key, value in later.items() if value != getattr(Replicate, key)}
 
 
 def decode(value: Any) -> Record:

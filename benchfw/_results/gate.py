@@ -18,7 +18,8 @@ def regressions(records: Sequence[Record], threshold: float) -> list[str]:
             continue
         if record.status.failed and comparison.baseline in ok:
             sentences.append(f"{title(record.case)} failed, unlike its baseline: {_why(record)}")
-    return sentences + _sure(_against_baselines(records), threshold)
+        sentences += _sure(_against_baselines([record]), threshold)
+    return sentences
 
 
 def doubts(records: Iterable[Record], threshold: float) -> list[str]:

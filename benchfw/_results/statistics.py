@@ -35,6 +35,7 @@ _UNEVEN = 1.05
 _LONG_CALL_US = 50e3
 #: What a page fault roughly costs, for weighing faults against a time.
 FAULT_US = 2.0
+_NEGLIGIBLE = 0.02
 
 
 def _trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
@@ -79,13 +80,18 @@ def _scatters_as_the_machine(replicates: Sequence[Replicate]) -> bool:
     """Slow calls average a process's luck out, unless it has a habit of faulting of its own."""
     faults = [replicate.faults_per_call for replicate in replicates]
     least_us = min((replicate.us for replicate in replicates), default=0)
-    return least_us > _LONG_CALL_US and (max(faults) - min(faults)) * FAULT_US < 0.02 * least_us
+    return (
+        least_us > _LONG_CALL_US and (max(faults) - min(faults)) * FAULT_US < _NEGLIGIBLE * least_us
+    )
+
+
+def _pays_for_faults(replicate: Replicate) -> bool:
+    return replicate.uneven and replicate.faults_per_call * FAULT_US > _NEGLIGIBLE * replicate.us
 
 
 def _have_habits(*sides: Sequence[Replicate]) -> bool:
     return any(
-        any(r.uneven and r.faults_per_call for r in side) and not _scatters_as_the_machine(side)
-        for side in sides
+        any(map(_pays_for_faults, side)) and not _scatters_as_the_machine(side) for side in sides
     )
 
 
@@ -116,7 +122,24 @@ def estimate_ratio(
     alike = (other for other in others if other and 1 / _ALIKE < other[0].us / side[0].us < _ALIKE)
     lenders = [_log_ratios(other, baseline) for other in islice(alike, _MOST_LENDERS)]
     # They all hold the baseline's noise, so each says only half as much.
-    return _location(logs, alpha, _have_habits(side, baseline), lenders, 0.5)
+    ratio = _location(logs, alpha, _have_habits(side, baseline), lenders, 0.5)
+    luck = NormalDist().inv_cdf(1 - alpha / 2) * _luck([*side, *baseline]) / math.sqrt(len(logs))
+    reach = max(ratio.high / ratio.value, math.exp(luck))
+    return Estimate(ratio.value, ratio.value / reach, ratio.value * reach)
+
+
+def _luck(replicates: Sequence[Replicate]) -> float:
+    """How far ratios would scatter if these processes' page faults were dealt out at random.
+
+    They often are. A few rounds in which one side drew all the faults agree well and mean nothing.
+    """
+    faults = [r.faults_per_call / r.us * _pays_for_faults(r) for r in replicates]
+    if min(faults) >= max(faults) / 2:
+        return 0.0
+    shares = (
+        min(r.system_share, 0.9) if n else 0.0 for r, n in zip(replicates, faults, strict=True)
+    )
+    return math.sqrt(2) * _trimmed([-math.log1p(-share) for share in shares])[1]
 
 
 def _log_ratios(side: Sequence[Replicate], baseline: Sequence[Replicate]) -> list[float]:
@@ -134,13 +157,14 @@ def _log_ratio(side: Replicate, baseline: Replicate) -> float:
     return median(math.log(a / b) for a, b in pairs)
 
 
-def has_slow_blocks(replicates: Sequence[Replicate]) -> bool:
-    """Whether the mean block lies well off the median one in nearly every process.
+def skew(blocks_us: Sequence[float]) -> float:
+    """How far the mean block lies from the median one, as a logarithm."""
+    return abs(math.log(fmean(blocks_us) / median(blocks_us)))
 
-    A disturbance hits some processes; what hits them all is the code's own doing.
-    """
-    gaps = sorted(abs(math.log(fmean(r.samples_us) / median(r.samples_us))) for r in replicates)
-    return gaps[int(TRIM * len(gaps))] > math.log(_UNEVEN)
+
+def has_slow_blocks(skews: Sequence[float]) -> bool:
+    """Given each process's skew. A disturbance hits some; what hits nearly all is in the code."""
+    return sorted(skews)[int(TRIM * len(skews))] > math.log(_UNEVEN)
 
 
 def verdict(ratio: Estimate, least_effect: float) -> Verdict:

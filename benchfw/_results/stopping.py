@@ -22,6 +22,8 @@ _COMPARED, _PROMISING, _LARGE = 3.0, 6.0, 15.0
 _PRECISE, _FAR = 1.15, 1.25
 #: An open comparison of slow cases gets the longest time until it has had this many rounds.
 _SLOW_ROUNDS = 4
+#: Following a difference that is in sight for longer would find too many that are not there.
+_PROMISING_ROUNDS = 12
 #: A case gets two replicates, not three, if each takes longer than this.
 _COSTLY_SECONDS = 0.6
 
@@ -70,8 +72,9 @@ class StoppingRule:
             return precise or seconds >= self._limit(_COMPARED * share)
         if decisive and (distance > math.log(_FAR) or rounds < _SLOW_ROUNDS * share):
             return seconds >= self._limit(_LARGE)
-        in_sight = distance > (2 * math.log1p(self.least_effect) if decisive else math.log(_FAR))
-        return seconds >= self._limit((_PROMISING if in_sight else _COMPARED) * share)
+        in_sight = distance > (2 * math.log1p(self.least_effect) if decisive else math.log(2))
+        longer = in_sight and rounds < _PROMISING_ROUNDS
+        return seconds >= self._limit((_PROMISING if longer else _COMPARED) * share)
 
     def _least_rounds(self, seconds_each: float) -> int:
         return 1 if self.budget == 0 else 2 if seconds_each > _COSTLY_SECONDS else 3

@@ -94,7 +94,7 @@ class Questions:
             pairs.append((leaders[1], leaders[0], self.ratio(view, leaders[1], leaders[0])))
         decisive = view is kernel or not self._has_twins
         # Twins double the work, so the two views divide the time, and many sides get less each.
-        share = (1 if decisive else 0.5) / len(ratios) ** 0.4 if self._has_twins else 1
+        share = (1 if decisive else 0.4) / len(ratios) ** 0.4 if self._has_twins else 1
         for side, over, ratio in pairs:
             own, theirs = able[side], able[over]
             rounds = len({r.round for r in own.replicates} & {r.round for r in theirs.replicates})

@@ -29,7 +29,7 @@ class Sampler:
     warm: WarmUp
     least_calls: float = 1
     cold: bool = False
-    #: Whether earlier processes have shown that only some calls are slow.
+    #: Whether the processes so far have shown that only some calls are slow.
     uneven: bool = False
     reuses_memory: bool = False
     _blocks: list[Block] = field(default_factory=list)
@@ -44,14 +44,11 @@ class Sampler:
         self._calls = max(round(calls / blocks), math.ceil(self.least_calls / blocks))
         if self.warm.settled and us > (_VERY_SLOW_US if near and not alone else _SLOW_US):
             # With no pairs to form, the warm-up's steady blocks are as good as any.
-            self._blocks = [block for block in self.warm.steady if not self._is_spoilt(block)]
+            self._blocks = self.warm.usable(self.reuses_memory)
             self._calls = self.warm.steady[0].calls
             blocks = math.ceil(max(calls, self.least_calls) / self._calls) - len(self._blocks)
         self._untimed = sum(b.calls for b in self.warm.blocks) - sum(b.calls for b in self._blocks)
         return max(blocks, 0)
-
-    def _is_spoilt(self, block: Block) -> bool:
-        return self.reuses_memory and takes_faults([block])
 
     def time_block(self, shift: int = 0) -> None:
         """`shift` more untimed calls keep a slow call that recurs from always being untimed."""
@@ -60,7 +57,8 @@ class Sampler:
         if self.warm.us < _SLOW_US and (lead_in or not self._alone):
             lead_in = max(lead_in, 1) + shift
         for _ in range(_TRIES):
-            if not self._is_spoilt(block := self.block(self._calls, lead_in)):
+            block = self.block(self._calls, lead_in)
+            if not (self.reuses_memory and takes_faults([block])):
                 break
         self._blocks.append(block)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchfw._results import guards
 from benchfw._results.records import Replicate, Status
-from benchfw._results.statistics import has_slow_blocks
+from benchfw._results.statistics import has_slow_blocks, skew
 from benchfw._run.interpreters import can_reuse_memory, interpreter_of, threads_of
 from benchfw._run.plan import Task
 from benchfw._run.processes import Interpreter, Launcher, Worker
@@ -20,6 +20,8 @@ from benchfw._worker.messages import Block, Examined, Failure, Job, Usage
 _LARGE_BYTES = 2 << 20
 #: glibc maps blocks from this size on one by one, so its heap has no room for them.
 _MAPPED_BYTES = 32 << 20
+#: The first process makes the most calls. With this skew, the others make enough to confirm it.
+_SUSPECT_SKEW = 0.15
 
 
 class Side:
@@ -54,6 +56,8 @@ class Side:
         #: Seconds in the latest replicate's worker.
         self.last_round = self._round_began = 0.0
         self._as_measured: list[Replicate] = []
+        #: Each process's, in the steady part of its warm-up or in its timed blocks.
+        self._skews: list[float] = []
 
     def interpreter(self) -> Interpreter:
         return interpreter_of(self.task)
@@ -142,12 +146,14 @@ class Side:
         warm = warm_up(block, self.latest, self._slow_calls(), seconds)
         self.first_warm_up = self.first_warm_up or warm
         self.latest = warm.blocks[-1]
+        clean = warm.usable(self.reuses_memory) or warm.steady
+        self._skews.append(skew([block.us_per_call for block in clean]))
         return Sampler(
             block,
             warm,
             least_calls=self.examined.least_calls / self._least_replicates,
             cold=self.task.case.cache == "cold",
-            uneven=len(self.replicates) > 1 and has_slow_blocks(self.replicates),
+            uneven=has_slow_blocks(self._skews) or self._skews[0] > _SUSPECT_SKEW,
             reuses_memory=self.reuses_memory,
         )
 
@@ -155,7 +161,8 @@ class Side:
         self.usages.append(self.ask("usage"))
         self.last_round = self.spent - self._round_began
         self._as_measured.append(replicate)
-        slow = has_slow_blocks(self._as_measured)
+        self._skews[-1] = max(self._skews[-1], skew(replicate.samples_us))
+        slow = has_slow_blocks(self._skews)
         self.replicates = [replace(r, uneven=r.uneven or slow) for r in self._as_measured]
 
 

@@ -43,6 +43,10 @@ class WarmUp:
     def steady(self) -> Sequence[Block]:
         return self.blocks[self.slow :]
 
+    def usable(self, reuses_memory: bool) -> list[Block]:
+        """The steady blocks; where memory is reused, without those in which the heap still grew."""
+        return [block for block in self.steady if not (reuses_memory and takes_faults([block]))]
+
     @property
     def us(self) -> float:
         return _mean_us(self.steady)

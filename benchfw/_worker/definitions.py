@@ -199,6 +199,7 @@ def _forward(definition: Definition, imports: bool) -> Callable[..., Any]:
         namespace[name] = importlib.import_module(expressions.MODULES[name])
     # An error names the innermost file of the user's, which for a function is its own.
     exec(compile(tree, "<call>" if definition.function else "expression", "exec"), namespace)
+    del namespace["__name__"]  # Or torch.compile would look for these globals in this module.
     forward: Any = namespace["forward"]
     return forward
 

@@ -2,7 +2,7 @@ import csv
 import json
 
 import pytest
-from factories import ENVIRONMENT, failed, record, run
+from factories import ENVIRONMENT, failed, faulting, record, run
 
 from benchfw._cli.main import main
 from benchfw._results.records import Check, Status
@@ -45,6 +45,32 @@ def test_exit_statuses(compare, old, new, ungated, gated, said):
     status, _, err = compare(old, new, "--fail-above=5%")
     assert status == gated
     assert said in err if said else not err
+
+
+@pytest.mark.parametrize(
+    ("new", "said"),
+    [
+        (faulting(400, 200), "takes 2.00x its old kernel time"),
+        (faulting(800, 100), "takes 2.00x its old time"),
+        (faulting(400, 100), None),
+    ],
+)
+def test_the_gate_trips_on_either_time(compare, new, said):
+    status, out, err = compare([faulting(400, 100)], [new], "--fail-above=5%")
+    assert (status, err.count("gate tripped")) == ((3, 1) if said else (0, 0))
+    assert (said or "") in err
+    assert "The kernel alone" in out
+    keys = json.loads(compare([faulting(400, 100)], [new], "--output=json")[1])
+    assert keys["kernel_ratio"] == pytest.approx(new.kernel.time.value / 100)
+    assert keys["old_kernel_us"] == pytest.approx(100)
+
+
+def test_kernels_are_compared_only_where_both_runs_have_them(compare):
+    old = [record(400, flags=("page-faults",))]
+    assert "kernel alone" not in compare(old, [faulting(400, 100)])[1]
+    assert (
+        json.loads(compare(old, [faulting(400, 100)], "--output=json")[1])["kernel_ratio"] is None
+    )
 
 
 def test_the_threshold_and_least_effect_count(compare):

@@ -23,7 +23,7 @@ from benchfw._results.records import Estimate
         (numbers.factor, 1.049, "1.05"),
         (numbers.byte_size, 3 * 2**29, "1.50 GiB"),
         (numbers.margin, Estimate(100, 80, 125), "±25%"),
-        (numbers.margin, Estimate(90, 10, 810), "\u00d7\u00f79.0"),
+        (numbers.margin, Estimate(90, 10, 810), "+800%"),
     ],
 )
 def test_figures(function, value, text):

@@ -3,14 +3,14 @@ import re
 from dataclasses import replace
 
 import pytest
-from factories import ENGINES, ENVIRONMENT, compared, failed, record, run
+from factories import ENGINES, ENVIRONMENT, compared, failed, faulting, record, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchfw._core.errors import UsageError
 from benchfw._reports import escape
 from benchfw._reports.axes import shared_and_varying
-from benchfw._reports.comparisons import fastest, geometric_means
+from benchfw._reports.comparisons import geometric_means
 from benchfw._reports.text import caveats, line, render
 from benchfw._results.flags import FLAGS
 from benchfw._results.records import Check, Status, Workload
@@ -36,19 +36,25 @@ def prose(text):
 
 def test_the_main_jobs_table():
     small = {"checked_config": (4, 8, 32, 32), "mode": "both"}
-    faults = {"flags": ("page-faults",), "page_fault_share": 0.43}
-    text = table([record(136_000, benchmark="batchnorm", **faults, **small), record(**small)])
-    assert text.splitlines()[:12] == [
+    text = table([faulting(136_000, 68_000, benchmark="batchnorm", **small), record(**small)])
+    assert text.splitlines()[:19] == [
         "normalization N=128 C=32 H=128 W=128: pt, mode=both, float32, cpu, 2 threads",
         "AMD EPYC 9B14, 2 cores, 24 GiB, Linux 6.8",
         "python 3.11.9, benchfw 0.1.0, numpy 2.3.1, torch 2.13.0",
         "Ceiling: 40.0 GB/s from main memory, up to 160 from cache",
         "",
-        "                            SOL  alg.     of",
-        "benchmark     time      ±  GB/s  GB/s  limit  check   flags",
-        "---------  -------  -----  ----  ----  -----  ------  ---------------",
-        "batchnorm   136 ms  ±0.5%  3.95  5.92   9.9%  passed  page-faults 43%",
-        "layernorm  50.0 ms  ±0.5%  10.7  16.1    27%  passed",
+        "In a loop, page faults included:",
+        "                            SOL  algorithmic     of",
+        "benchmark     time      ±  GB/s         GB/s  limit  check   flags",
+        "---------  -------  -----  ----  -----------  -----  ------  ---------------",
+        "batchnorm   136 ms  ±0.5%  3.95         5.92   9.9%  passed  page-faults 50%",
+        "layernorm  50.0 ms  ±0.5%  10.7         16.1    27%  passed",
+        "",
+        "The kernel alone, with memory reused so that no call takes page faults:",
+        "            kernel          SOL  algorithmic     of",
+        "benchmark     time      ±  GB/s         GB/s  limit",
+        "---------  -------  -----  ----  -----------  -----",
+        "batchnorm  68.0 ms  ±0.5%  7.90         11.8    20%",
         "",
         "Checked at config 4,8,32,32 against NumPy in float64.",
     ]
@@ -101,25 +107,64 @@ def test_compared_values_stand_together_behind_their_baseline():
     rows = [[c.strip() for c in r.split("|")[1:8]] for r in text.splitlines() if r[:1] == "|"]
     assert rows[2:] == [
         ["a", "pt", "100 µs", "±0.5%", "", "", "baseline"],
-        ["", "tf", "50.0 µs", "±0.5%", "0.50x", "0.50-0.50", "faster \\*"],
-        ["b", "pt", "100 µs", "±0.5%", "", "", "baseline \\*"],
+        ["", "tf", "50.0 µs", "±0.5%", "0.50x", "0.50-0.50", "faster"],
+        ["b", "pt", "100 µs", "±0.5%", "", "", "baseline"],
         ["", "tf", "800 µs", "±0.5%", "8.00x", "7.93-8.07", "slower"],
     ]
     assert "Time against pt, geometric mean over 2 cases: tf 2.00x" in text
 
 
+def answer(records):
+    return prose(table(records).rpartition("\n\n")[2]).partition("layernorm")[2]
+
+
 @pytest.mark.parametrize(
-    ("times", "marked"),
-    [((100, 50, 80), [1]), ((100, 50, 50.5), [1, 2]), ((100, 101, 200), [0, 1]), ((100, 101), [])],
+    ("times", "words"),
+    [
+        ((100, 50, 80), "pt-script is fastest; pt-compile takes 1.60x as long (1.59-1.61), and pt"),
+        ((100, 50, 50.5), "pt-script and pt-compile are fastest, equal within 3%; pt takes 2.00x"),
+        ((100, 101, 200), "pt and pt-script are fastest, equal within 3%; pt-compile takes 2.00x"),
+        ((100, 300), "pt is fastest; pt-script takes 3.00x as long (2.97-3.03)."),
+    ],
 )
-def test_the_fastest_is_marked_only_as_far_as_intervals_tell(times, marked):
+def test_a_comparison_ends_with_its_answer(times, words):
     group = compared([record(us, engine=e) for us, e in zip(times, ENGINES, strict=False)])
-    assert fastest(group) == [group[index] for index in marked]
+    assert answer(group).startswith(f": {words}")
 
 
-def test_the_fastest_is_found_beside_a_failed_baseline():
+def test_noise_is_never_worded_as_equality():
+    sides = [record(100, engine=e, count=3, noise=0.2, seed=n) for n, e in NINE[:2]]
+    assert "too noisy to tell" in answer(compared(sides))
+    assert "equal" not in answer(compared(sides))
+
+
+def test_a_noisy_baseline_does_not_blur_two_other_sides():
+    sides = [record(300, noise=0.3), record(50, engine="tf"), record(55, engine="jax")]
+    assert answer(compared(sides)).startswith(
+        ": tf is fastest; jax takes 1.10x as long (1.09-1.11)"
+    )
+
+
+def test_what_is_slower_than_the_baseline_is_never_among_the_fastest():
+    wild = record(20, engine="jax", count=3, noise=1.0, seed=1)
+    group = compared([record(100), record(120, engine="tf"), wild])
+    assert group[2].comparison.ratio.value < 1 and group[2].comparison.verdict == "unclear"
+    close, _, behind = answer(group).partition(";")
+    assert ("tf" in close, "tf" in behind) == (False, True)
+
+
+def test_the_fastest_is_found_beside_a_failed_baseline_and_without_samples():
     group = compared([failed(), record(80, engine="tf"), record(50, engine="jax")])
-    assert fastest(group) == [group[2]]
+    for records in (group, [replace(each, replicates=()) for each in group]):
+        assert answer(records).startswith(": jax is fastest; tf takes 1.60x as long")
+
+
+@pytest.mark.parametrize(("kernel_us", "changed"), [(60, True), (40, True), (20, False)])
+def test_the_table_says_when_page_faults_change_the_ranking(kernel_us, changed):
+    text = answer(compared([faulting(100, 40), faulting(70, kernel_us, engine="tf")]))
+    assert text.startswith(", in a loop: tf is fastest")
+    assert "layernorm, kernel alone: " in text
+    assert ("Page faults change the ranking" in text) == changed
 
 
 def test_a_ratio_whose_baseline_was_filtered_out_is_explained():
@@ -154,12 +199,12 @@ def test_nine_engines_keep_every_figure_within_the_width():
             group[2] = replace(group[2], comparison=paying, first_call_us=8e6)
             records += group
     text = table(records)
-    assert "\ninstance_norm, mode=both\n" in text
+    assert "\ninstance_norm, mode=both, flags: busy\n" in text
     assert row(text, "pt-script")[1:] == [
-        *("50.0 ms", "±0.5%", "0.50x", "±0.9%", "faster", "10.7", "16.1", "27%", "passed"),
-        "PF 43% BU",
+        *("50.0 ms", "±0.5%", "0.50x", "0.50-0.50", "faster", "10.7", "16.1", "27%", "43%"),
+        "passed",
     ]
-    assert "PF = page-faults" in text
+    assert "algorithmic" in text
     assert len(re.findall(r"pt-compile +8.00 s +1,230 calls", text)) == 6
 
 
@@ -169,14 +214,28 @@ def test_a_wide_interval_keeps_both_ends_in_a_narrow_table():
     assert row(text, "numpy")[3:6] == ["2.10x", "1.18-3.73", "slower"]
 
 
-def test_a_repeated_bandwidth_goes_before_the_engines_names_do():
-    flags = ("cache-resident", "overhead", "drifting", "busy")
-    crowded = {"count": 1, "flags": flags, "workload": Workload(2**14, 2**14)}
-    sides = [record(190, check=Check.UNCHECKED, notes=("a note",), **crowded)]
-    text = table(compared([*sides, record(1060, engine="pt-compile", **crowded)]))
-    assert "(A)" not in text
-    assert "alg." not in text
-    assert row(text, "pt-compile")[3] == "5.58x"
+def test_a_crowded_table_keeps_its_engines_headings_and_flags_in_words():
+    records = []
+    for n in range(10):
+        sides = [
+            record(
+                3.0 * 7**k,
+                count=1,
+                engine=engine,
+                config=(n, 32, 128, 128),
+                check=Check.UNCHECKED,
+                workload=Workload(2**14, 2**15, 1e9),
+                flags=("cache-resident", "page-faults", *("drifting", "busy") * (k == 2)),
+                page_fault_share=0.5,
+            )
+            for k, engine in NINE
+        ]
+        records += compared(sides)
+    text = table(records)
+    assert re.search(r"^ *engine +time", text, re.MULTILINE)
+    assert text.count("drifting, busy") == text.count("flags: cache-resident") == 10
+    assert not re.search(r"\(A\)|\b(CR|PF|BU|DR)\b|\u00f7|\*", text)
+    assert "algorithmic" in text
 
 
 def test_long_expressions_are_named_once_in_full():
@@ -185,6 +244,8 @@ def test_long_expressions_are_named_once_in_full():
     text = table(compared(sides, "benchmark"))
     assert f"(A) x.sum(-1) (B) {long}" in prose(text)
     assert "3.00x" in row(text, "(B)")
+    assert re.search(r"^expr +time", text, re.MULTILINE)
+    assert "(A) is fastest; (B) takes 3.00x" in text
 
 
 def test_hosts_are_never_pooled():

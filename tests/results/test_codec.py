@@ -3,11 +3,11 @@ import math
 
 import numpy as np
 import pytest
-from factories import compared, failed, record
+from factories import compared, failed, faulting, record
 
 from benchfw._results import codec
 from benchfw._results.fields import Malformed
-from benchfw._results.records import Estimate, Status, Workload
+from benchfw._results.records import Estimate, Replicate, Status, Workload
 
 
 def strict(text):
@@ -33,6 +33,23 @@ def test_keys_have_their_documented_values():
     assert "replicates" not in keys
 
 
+def test_the_kernel_s_keys():
+    _, side = compared([faulting(100_000, 25_000), faulting(80_000, 50_000, engine="tf")])
+    keys = through_json(side, False)
+    assert keys["kernel_interval_us"][0] < keys["kernel_us"] == pytest.approx(50_000)
+    assert keys["kernel_sol"] == pytest.approx(10.737, abs=1e-3)
+    assert keys["kernel_limit_share"] == pytest.approx(10.737 / 40, abs=1e-3)
+    assert (keys["verdict"], keys["kernel_verdict"]) == ("faster", "slower")
+    assert keys["kernel_ratio"] == pytest.approx(2)
+    assert codec.decode(keys).kernel.time == side.kernel.time
+
+
+def test_the_kernel_s_time_is_the_plain_one_only_without_faults():
+    keys = through_json(record())
+    assert (keys["kernel_us"], keys["kernel_interval_us"]) == (keys["us"], keys["interval_us"])
+    assert through_json(record(flags=("page-faults",)))["kernel_us"] is None
+
+
 def test_a_failed_case_has_no_speed_even_if_it_was_timed():
     keys = through_json(record(status=Status.MISMATCH))
     assert [keys[name] for name in ("us", "interval_us", "sol", "algorithmic")] == [None] * 4
@@ -48,6 +65,8 @@ def test_a_failed_case_has_no_speed_even_if_it_was_timed():
         record(flags=("view",), notes=("a",), checked_config=(1, 2), recompiles=0),
         record(workload=Workload(flops=1e9), machine=None, environment={}, peak_memory_bytes=5),
         *compared([record(), record(7.0, engine="tf"), failed(engine="jax")]),
+        *compared([faulting(100, 40), faulting(80, 60, engine="tf")]),
+        record(replicates=(Replicate(0, 1, (1.0, 9.0), 0, 0, 0, True, 7, False),)),
     ],
 )
 def test_round_trip(made):
@@ -77,6 +96,8 @@ def test_unknown_keys_are_left_for_later_releases():
         ("us", None),
         ("interval_us", [1, 2]),
         ("interval_us", [1]),
+        ("kernel_us", "12"),
+        ("kernel_interval_us", [1, 2]),
         ("status", "fine"),
         ("check", "failed"),
         ("config", "8,32"),

@@ -3,7 +3,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from factories import compared, failed, record, run
+from factories import compared, failed, faulting, record, run
 
 from benchfw._core.errors import UsageError
 from benchfw._results import gate
@@ -161,3 +161,27 @@ def test_the_gate_on_a_run_with_a_baseline():
 
 def test_failing_beside_a_failed_baseline_is_no_regression():
     assert gate.regressions(compared([failed(), failed(engine="tf")]), 0.05) == []
+
+
+def test_comparing_kernels_too_raises_no_more_false_alarms():
+    def alarms(make):
+        rng, count = random.Random(2), 0
+
+        def drifted():
+            times = [us * math.exp(rng.gauss(0, 0.07)) for us in (400, 100)]
+            return run([make(*times, count=5, noise=0.02, seed=rng.random())])
+
+        for _ in range(1500):
+            count += bool(gate.slowdowns(compare_runs(drifted(), drifted()), 0.05))
+        return count
+
+    plain = alarms(lambda us, kernel_us, **rest: record(us, **rest))
+    assert plain > 0
+    assert alarms(faulting) <= plain * 1.2
+
+
+def test_a_paired_gate_trips_on_the_kernel_alone():
+    sides = compared([faulting(400, 100), faulting(400, 150, engine="tf")])
+    (sentence,) = gate.regressions(sides, 0.05)
+    assert "1.50x its baseline's kernel time" in sentence
+    assert len(gate.regressions(compared([record(100), record(150, engine="tf")]), 0.05)) == 1

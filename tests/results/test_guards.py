@@ -4,7 +4,7 @@ import pytest
 
 from benchfw._core.case import Case
 from benchfw._results.guards import page_fault_share, timing_flags
-from benchfw._results.records import Ceiling, Record, Replicate, Status, Workload
+from benchfw._results.records import Ceiling, Kernel, Record, Replicate, Status, Workload
 from benchfw._results.statistics import estimate_time
 
 MIB = 1 << 20
@@ -43,6 +43,8 @@ def record(size=1024 * MIB, rate=30.0, shape=(1.0,) * 6, flops=None, cache="warm
         (record(shape=(1.3, 1.25, 1.2, 1.1, 1.05, 1.0)), ["drifting"]),
         (record(shape=(1.0, 1.1, 1.2, 1.3, 1.4, 1.5)), ["drifting"]),
         (record(shape=(2.0, 1.0, 1.0, 1.0, 1.0, 1.0)), []),
+        (record(settled=False), ["drifting"]),
+        (record(shape=(1.0, 1.0, 1.0, 2.0, 1.0, 2.0), uneven=True), []),
         (record(busy_share=0.45), ["busy"]),
         (record(busy_share=0.05), []),
     ],
@@ -58,7 +60,15 @@ def test_overhead_is_held_against_the_engine_s_own():
 
 
 def test_the_share_of_page_faults():
-    assert page_fault_share(record(faults_per_call=65_537, system_share=0.6)) == pytest.approx(0.6)
+    assert page_fault_share(
+        record(faults_per_call=65_537, system_share=0.6).replicates
+    ) == pytest.approx(0.6)
+
+
+def test_a_kernel_beyond_the_ceiling_is_flagged_though_its_plain_time_is_not():
+    fast = record(rate=400)
+    planted = replace(record(), kernel=Kernel(fast.time, fast.replicates))
+    assert timing_flags(planted, None) == ["above-ceiling"]
 
 
 def test_a_view_has_no_bandwidth_to_accuse():

@@ -41,9 +41,18 @@ def test_every_key_of_version_1_is_still_written_with_its_value():
             assert written[key] == (pytest.approx(value) if type(value) is float else value), key
 
 
+def test_a_run_from_before_kernel_times_gives_none_where_it_took_faults():
+    quiet, _, faulting, _ = read_run(SAMPLE).records
+    assert (quiet.kernel_time, faulting.kernel_time) == (quiet.time, None)
+
+
 def test_the_manual_names_every_key():
     manual = (SAMPLE.parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
     run = read_run(SAMPLE)
     keys = codec.encode(run.records[0], samples=True)
-    names = {*keys, *keys["replicates"][0], *codec.encode_header(run.info)} - {"format", "version"}
+    later = {"kernel_replicates", "uneven", "warm_up_calls", "settled"}
+    names = {*keys, *later, *keys["replicates"][0], *codec.encode_header(run.info)} - {
+        "format",
+        "version",
+    }
     assert [name for name in names if f"`{name}`" not in manual] == []

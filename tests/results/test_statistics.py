@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -44,10 +45,9 @@ def compare(seed, machine, ratio, comparisons=1):
     for first, second in rounds(seed, machine, [100, 100 * ratio]):
         baseline.append(first)
         side.append(second)
-        if len(side) >= rule.least_rounds(100) and rule.ratio_is_known(
-            side, baseline, 0.12 * len(side)
-        ):
-            return estimate_ratio(side, baseline, comparisons)
+        found = estimate_ratio(side, baseline, comparisons)
+        if rule.ratio_is_known(found, len(side), 0.12 * len(side)):
+            return found
 
 
 @pytest.mark.parametrize("machine", MACHINES)
@@ -97,12 +97,75 @@ def test_many_samples_of_one_process_do_not_narrow_the_interval():
 
 
 def test_slow_cases_get_few_rounds_and_still_show_a_doubling():
-    assert StoppingRule(None, 0.03).least_rounds(10e6) == 2
     source = rounds(0, "biased", [10e6, 20e6])
     baseline, side = zip(next(source), next(source), strict=True)
     ratio = estimate_ratio(side, baseline)
     assert verdict(ratio, 0.03) == "slower"
+    rule = StoppingRule(None, 0.03)
+    assert (rule.ratio_is_known(ratio, 1, 60), rule.ratio_is_known(ratio, 2, 120)) == (False, True)
     assert ratio.high / ratio.low > 1.5
+
+
+def processes(draw, count, spread, us=100.0, **fields):
+    return [
+        Replicate(n, 1, (us * math.exp(draw.gauss(0, spread)),), **fields) for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize("own", [0.04, 0.12])
+def test_sides_that_share_their_spread_get_narrower_intervals_and_no_more_alarms(own):
+    draw, alarms, widths = random.Random(0), 0, []
+    for _ in range(1000):
+        side, baseline = processes(draw, 3, own), processes(draw, 3, 0.04)
+        shared = estimate_ratio(side, baseline, 7, [processes(draw, 3, 0.04) for _ in range(6)])
+        alone = estimate_ratio(side, baseline, 7)
+        alarms += not shared.low <= 1 <= shared.high
+        widths.append(math.log(shared.high / shared.low) / math.log(alone.high / alone.low))
+    assert alarms <= 5
+    assert max(widths) <= 1.5
+    assert own > 0.04 or sorted(widths)[500] < 0.6
+
+
+def test_only_slow_calls_without_habits_share_the_spread_of_their_times():
+    draw, covered = random.Random(0), 0
+    for _ in range(1000):
+        own, *others = (processes(draw, 2, 0.06, 300e3) for _ in range(4))
+        time = estimate_time(own, others)
+        covered += time.low <= 300e3 <= time.high
+    assert covered >= 930
+    assert time.high < estimate_time(own).high
+    fast, *others = (processes(draw, 2, 0.06) for _ in range(4))
+    assert estimate_time(fast, others) == estimate_time(fast)
+    moody = [replace(own[0], faults_per_call=60_000), own[1]]
+    assert estimate_time(moody, [own]) == estimate_time(moody)
+
+
+def test_two_processes_that_share_a_habit_by_chance_prove_no_difference():
+    draw = random.Random(0)
+    unlucky = processes(draw, 2, 0.02, 190, faults_per_call=40, uneven=True)
+    assert verdict(estimate_ratio(unlucky, processes(draw, 2, 0.02)), 0.03) == "unclear"
+
+
+@pytest.mark.parametrize("unlucky", [0.2, 0.5])
+def test_identical_code_whose_processes_fault_by_luck_is_not_called_different(unlucky):
+    draw, rule, alarms = random.Random(0), StoppingRule(None, 0.03), 0
+
+    def process(round):
+        us = 100 * math.exp(draw.gauss(0, 0.02))
+        if draw.random() < unlucky:
+            return Replicate(round, 1, (2 * us,), 50, 0.5, uneven=True)
+        return Replicate(round, 1, (us,))
+
+    for _ in range(400):
+        side, baseline = [], []
+        while True:
+            for each in (side, baseline):
+                each.append(process(len(each)))
+            ratio = estimate_ratio(side, baseline)
+            if rule.ratio_is_known(ratio, len(side), 0.3 * len(side)):
+                break
+        alarms += verdict(ratio, 0.03) in ("faster", "slower")
+    assert alarms <= 4
 
 
 def test_only_rounds_that_both_sides_ran_are_compared():

@@ -13,6 +13,9 @@ from benchfw._core import machine
 from benchfw._core.errors import UsageError
 from benchfw._run import lock
 from benchfw._run.catalogue import open_catalogue, read_source
+from benchfw._run.interpreters import threads_of
+from benchfw._run.plan import plan
+from benchfw._run.request import Request
 
 posix = pytest.mark.skipif(os.name != "posix", reason="flock and /dev/zero")
 
@@ -142,3 +145,15 @@ def test_cores_respect_affinity():
         assert machine.cores() == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's topology")
+def test_the_default_thread_count_is_the_physical_cores(tmp_path, monkeypatch):
+    for cpu in range(8):
+        (folder := tmp_path / f"cpu{cpu}/topology").mkdir(parents=True)
+        (folder / "thread_siblings_list").write_text(f"{cpu % 4},{cpu % 4 + 4}\n")
+    monkeypatch.setattr(machine, "_CPUS", tmp_path)
+    monkeypatch.setattr(machine, "_PROC", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
+    (group,) = plan(open_catalogue([], print), Request(["layernorm"], modes=["fwd"]))
+    assert (machine.cores(), threads_of(group.tasks[0])) == (8, 4)

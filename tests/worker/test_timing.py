@@ -32,22 +32,20 @@ def clock(monkeypatch):
 
 
 @pytest.mark.parametrize(("seconds", "calls"), [(1e-5, 300), (1e-3, 3), (2.0, 1)])
-def test_blocks_are_calibrated_and_give_the_time_per_call(clock, seconds, calls):
-    timer = timing.Timer([clock.work(seconds)], clock.drain)
-    assert timer.warm_up(0, 1, seconds) == calls
-    assert timer.block().us_per_call == pytest.approx(seconds * 1e6)
+def test_a_block_gives_the_time_per_call_without_its_lead_in(clock, seconds, calls):
+    block = timing.Timer([clock.work(seconds)], clock.drain).block(calls, 2)
+    assert (block.calls, block.us_per_call) == (calls, pytest.approx(seconds * 1e6))
+    assert clock.now == pytest.approx((calls + 2) * seconds)
 
 
 def test_work_that_is_still_queued_is_on_the_clock(clock):
     timer = timing.Timer([clock.enqueue], clock.drain)
-    timer.warm_up(0, 1, 0)
-    assert timer.block().us_per_call == pytest.approx(100)
+    assert timer.block(30, 10).us_per_call == pytest.approx(100)
 
 
 def test_changing_shapes_get_equal_turns(clock):
-    timer = timing.Timer([clock.work(1e-3), clock.work(3e-3)], clock.drain)
-    assert timer.warm_up(1, 1, 1e-3) % 2 == 0
-    assert timer.block().us_per_call == pytest.approx(2000)
+    block = timing.Timer([clock.work(1e-3), clock.work(3e-3)], clock.drain).block(3)
+    assert (block.calls, block.us_per_call) == (4, pytest.approx(2000))
 
 
 def test_a_cold_cache_is_flushed_before_every_call_and_off_the_clock(clock):
@@ -57,14 +55,8 @@ def test_a_cold_cache_is_flushed_before_every_call_and_off_the_clock(clock):
         return lambda: (events.append(name), clock.work(seconds)())
 
     timer = timing.Timer([step("call", 1e-4)], clock.drain, step("flush", 0.02))
-    timer.warm_up(0, 3, 1e-4)
-    events.clear()
-    assert timer.block().us_per_call == pytest.approx(100)
+    assert timer.block(3, 2).us_per_call == pytest.approx(100)
     assert events == ["flush", "call"] * 3
-
-
-def test_a_least_number_of_calls_is_kept(clock):
-    assert timing.Timer([clock.work(1e-3)], clock.drain).warm_up(0, 500, 1e-3) == 500
 
 
 def test_the_ceiling_of_a_device_comes_from_its_framework():
