@@ -1,5 +1,6 @@
 """One case while it is being measured: its workers, its time-out and what is known so far."""
 
+import mmap
 import time
 from dataclasses import replace
 from functools import partial
@@ -178,7 +179,9 @@ class Twin(Side):
         self.side, self.examined, self.reuses_memory = side, side.examined, True
         self.job = replace(side.job, shuffle_heap=False)
         # A switched heap has to grow to many times such a block before it has room for the next.
-        self._switches = can_reuse_memory() and self._largest_output() < _MAPPED_BYTES
+        faulted = max((r.faults_per_call for r in side.replicates), default=0) * mmap.PAGESIZE
+        small = self._largest_output() < _MAPPED_BYTES and faulted < 8 * _MAPPED_BYTES
+        self._switches = small and can_reuse_memory()
         self._took_over = False
 
     @property
