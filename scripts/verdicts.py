@@ -91,8 +91,11 @@ def identical_with_faults(count: int) -> None:
     """At sizes where processes differ in their page faults. Either verdict is an alarm."""
     with Host(Settings(), print) as host:
         for mebibytes in (3, 16):
-            found = [_compare_norms(host, 256 * mebibytes) for _ in range(count)]
-            verdicts = [{each.verdict, each.kernel_verdict} for each in found]
+            verdicts = []
+            for _ in range(count):
+                found = _compare_norms(host, 256 * mebibytes)
+                print(f"  {mebibytes} MiB", found.verdict, found.kernel_verdict, flush=True)
+                verdicts.append({found.verdict, found.kernel_verdict})
             alarms = sum(bool(each & {"faster", "slower"}) for each in verdicts)
             same = sum("same" in each for each in verdicts)
             print(

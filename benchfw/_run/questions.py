@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from benchfw._results.guards import MANY_FAULTS
+from benchfw._results.guards import MANY_FAULTS, page_fault_share
 from benchfw._results.records import Estimate, Replicate
 from benchfw._results.statistics import estimate_ratio, estimate_time
 from benchfw._results.stopping import StoppingRule
@@ -68,9 +68,11 @@ class Questions:
         Returns the new ones.
         """
         alive = [side for side in self.sides if not side.failure]
-        if self._has_twins or not any(
-            side.fault_share >= MANY_FAULTS and not side.reuses_memory for side in alive
-        ):
+        faulting = [side for side in alive if not side.reuses_memory]
+        shares = [side.fault_share for side in faulting]
+        if len(alive) > 1:  # One process in a few is enough to blur a ratio.
+            shares += [page_fault_share([r]) for s in faulting for r in s.replicates if r.uneven]
+        if self._has_twins or max(shares, default=0) < MANY_FAULTS:
             return []
         for side in alive:
             side.twin = Twin(side)

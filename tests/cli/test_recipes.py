@@ -87,12 +87,12 @@ def test_cache_residence(answer):
 
 
 def test_the_allocator_as_an_axis(answer):
-    from benchfw._core.machine import has_huge_pages
+    from benchfw._core.machine import has_glibc
 
-    if not has_huge_pages():
-        pytest.skip("transparent huge pages are off")
+    if not has_glibc(2, 26):
+        pytest.skip("needs glibc")
     rows = answer(11, {"2^22:2^24:pow2": "2^12"})
-    assert [row["allocator"] for row in rows] == ["system", "hugepages"]
+    assert [row["allocator"] for row in rows] == ["system", "reuse"]
 
 
 def test_the_recompile_limit_is_never_passed_in_silence(answer):

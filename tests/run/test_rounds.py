@@ -248,6 +248,15 @@ def test_each_process_gives_the_plain_time_and_then_the_kernel_s():
     assert not any(worker.tuned for worker in launcher.started)
 
 
+def test_one_unlucky_process_is_enough_for_a_comparison_of_kernels():
+    def faults(worker):
+        return 1e3 * (worker is launcher.started[2] and not worker.switched)
+
+    launcher = Launcher([4e3, 4e3], faults=lambda w: faults(w) if len(launcher.started) > 2 else 0)
+    assert times(ask(launcher), kernel) == pytest.approx([4e3, 4e3])
+    assert all(worker.switched for worker in launcher.started[2:4])
+
+
 def test_large_buffers_get_processes_that_reuse_memory_from_their_start():
     launcher = Launcher([4e3], faults=until_reused(6e3), output=64 * MIB)
     assert times(ask(launcher), kernel) == pytest.approx([4e3])
