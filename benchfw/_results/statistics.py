@@ -76,13 +76,15 @@ def _location(
     return Estimate(math.exp(centre), math.exp(centre - half), math.exp(centre + half))
 
 
+def fault_alike(replicates: Sequence[Replicate]) -> bool:
+    """Whether the processes all take about the same number of page faults."""
+    faults = [replicate.faults_per_call for replicate in replicates]
+    return all((max(faults) - min(faults)) * FAULT_US < _NEGLIGIBLE * r.us for r in replicates)
+
+
 def _scatters_as_the_machine(replicates: Sequence[Replicate]) -> bool:
     """Slow calls average a process's luck out, unless it has a habit of faulting of its own."""
-    faults = [replicate.faults_per_call for replicate in replicates]
-    least_us = min((replicate.us for replicate in replicates), default=0)
-    return (
-        least_us > _LONG_CALL_US and (max(faults) - min(faults)) * FAULT_US < _NEGLIGIBLE * least_us
-    )
+    return all(replicate.us > _LONG_CALL_US for replicate in replicates) and fault_alike(replicates)
 
 
 def _pays_for_faults(replicate: Replicate) -> bool:

@@ -15,15 +15,15 @@ _REPLICATE_SECONDS, _FEW_BLOCKS, _SLOW_REPLICATE_SECONDS = 0.06, 6, 0.3
 _UNEVEN_CALLS, _UNEVEN_SECONDS = 24, 0.3
 #: Default seconds for a case that stands alone: in general, and while its time is not yet precise.
 _ALONE, _ALONE_IMPRECISE = 2.0, 8.0
-#: Default seconds for a side of a comparison: in general, while a difference is in sight but not
-#: yet certain, and while a large one is.
+#: Default seconds for a side of a comparison: in general, while it is open after few rounds, and
+#: while a large difference is in sight but not yet certain.
 _COMPARED, _PROMISING, _LARGE = 3.0, 6.0, 15.0
 #: The factor within which a time or a ratio should be known, and that of a large difference.
 _PRECISE, _FAR = 1.15, 1.25
-#: An open comparison of slow cases gets the longest time until it has had this many rounds.
+#: An open comparison gets the longest time for this many rounds, an imprecise time for twice that.
 _SLOW_ROUNDS = 4
-#: Following a difference that is in sight for longer would find too many that are not there.
-_PROMISING_ROUNDS = 12
+#: An open comparison gets the middle time for this many rounds. More would raise false alarms.
+_PROMISING_ROUNDS = 16
 #: A case gets two replicates, not three, if each takes longer than this.
 _COSTLY_SECONDS = 0.6
 
@@ -51,7 +51,8 @@ class StoppingRule:
         if rounds < self._least_rounds(seconds / rounds):
             return False
         reach = time.high / time.value
-        default = _ALONE if reach <= _PRECISE else _ALONE_IMPRECISE
+        imprecise = _ALONE_IMPRECISE if rounds >= 2 * _SLOW_ROUNDS else _LARGE
+        default = _ALONE if reach <= _PRECISE else imprecise
         return reach <= 1 + self.least_effect or seconds >= self._limit(default)
 
     def ratio_is_known(
@@ -73,7 +74,7 @@ class StoppingRule:
         if decisive and (distance > math.log(_FAR) or rounds < _SLOW_ROUNDS * share):
             return seconds >= self._limit(_LARGE)
         in_sight = distance > (2 * math.log1p(self.least_effect) if decisive else math.log(2))
-        longer = in_sight and rounds < _PROMISING_ROUNDS
+        longer = (in_sight or share == 1) and rounds < _PROMISING_ROUNDS
         return seconds >= self._limit((_PROMISING if longer else _COMPARED) * share)
 
     def _least_rounds(self, seconds_each: float) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from benchfw._results.guards import MANY_FAULTS, page_fault_share
 from benchfw._results.records import Estimate, Replicate
-from benchfw._results.statistics import estimate_ratio, estimate_time
+from benchfw._results.statistics import estimate_ratio, estimate_time, fault_alike
 from benchfw._results.stopping import StoppingRule
 from benchfw._run.side import Side, Twin
 
@@ -94,7 +94,8 @@ class Questions:
         leaders = sorted(levels, key=levels.__getitem__)[:2]
         if len(leaders) == 2 and levels[leaders[1]] < 1:
             pairs.append((leaders[1], leaders[0], self.ratio(view, leaders[1], leaders[0])))
-        decisive = view is kernel or not self._has_twins
+        lottery = self._has_twins and not all(fault_alike(own.replicates) for own in able.values())
+        decisive = view is kernel or not lottery
         # Twins double the work, so the two views divide the time, and many sides get less each.
         share = (1 if decisive else 0.4) / len(ratios) ** 0.4 if self._has_twins else 1
         for side, over, ratio in pairs:
