@@ -15,13 +15,14 @@ from contextlib import contextmanager
 
 from _measuring import WORKLOADS, verdict
 
+from benchfw._plan.grouping import plan
+from benchfw._plan.request import Request, Settings
+from benchfw._protocol import Requests
 from benchfw._results.records import Replicate
 from benchfw._results.statistics import estimate_ratio, estimate_time
-from benchfw._run.catalogue import open_catalogue, read_source
+from benchfw._run.discovery import open_catalogue, read_source
 from benchfw._run.host import available_memory
-from benchfw._run.plan import plan
-from benchfw._run.processes import Launcher
-from benchfw._run.request import Request, Settings
+from benchfw._run.processes.launcher import Launcher
 from benchfw._run.side import Side
 
 #: The import, the set-up and the statement.
@@ -94,8 +95,8 @@ def _pair(side: Side, hand: ByHand, round: int) -> Replicate:
     """Adds a replicate to `side`, and returns the loop's."""
     samples = []
     side.start()
-    side.ask("open", side.job)
-    side.latest = side.ask("start_timer")
+    side.ask(Requests.open, side.job)
+    side.latest = side.ask(Requests.start_timer)
     sampler = side.warm_up()
     blocks = max(2, sampler.plan(sampler.warm.us, alone=False))
     assert side.worker is not None

@@ -12,9 +12,11 @@ from pathlib import Path
 import psutil
 from _measuring import verdict
 
-from benchfw._reports import text
+from benchfw._plan.grouping import Group, plan
+from benchfw._plan.request import Request, Settings
 from benchfw._reports.charts.scene import Scene
 from benchfw._reports.html.page import render_page
+from benchfw._reports.text import formats
 from benchfw._results import statistics
 from benchfw._results.records import (
     Ceiling,
@@ -29,11 +31,9 @@ from benchfw._results.records import (
 )
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
-from benchfw._run.catalogue import open_catalogue
+from benchfw._run.discovery import open_catalogue
+from benchfw._run.driver import Destination, Runner
 from benchfw._run.host import host_environment
-from benchfw._run.plan import Group, plan
-from benchfw._run.request import Request, Settings
-from benchfw._run.runner import Destination, Runner
 
 SMALL, LARGE, MOST_RATIO = 1_000, 10_000, 12
 REAL_CASES, SETTLED, MOST_GROWTH = 300, 30, 1.05
@@ -92,7 +92,7 @@ def invented(group: Group, rng: random.Random) -> list[Record]:
             replicates=replicates,
             time=statistics.estimate_time(replicates),
             workload=Workload(2**20, 2**21),
-            machine=CEILING,
+            device_ceiling=CEILING,
             comparison=Comparison("engine", group.tasks[0].case.key, ratio, outcome),
             environment=host_environment(),
             source=task.benchmark.digest,
@@ -121,7 +121,7 @@ def stages(cases: int, folder: Path) -> dict[str, Callable[[], object]]:
         "plan": lambda: sweep(cases // 2, "pt", "jax"),
         "save": save,
         "resume": go_on,
-        "table": lambda: text.render(run, "table"),
+        "table": lambda: formats.render(run, "table"),
         "HTML report": lambda: render_page(Scene([("run", run)])),
     }
 

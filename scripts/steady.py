@@ -15,13 +15,13 @@ from statistics import fmean
 
 from _measuring import WORKLOADS, verdict
 
+from benchfw._plan.grouping import plan
+from benchfw._plan.request import Request, Settings
 from benchfw._results.stopping import StoppingRule
-from benchfw._run.catalogue import open_catalogue, read_source
+from benchfw._run.discovery import open_catalogue, read_source
 from benchfw._run.host import available_memory
-from benchfw._run.plan import plan
-from benchfw._run.processes import Launcher
+from benchfw._run.processes.launcher import Launcher
 from benchfw._run.questions import Questions
-from benchfw._run.request import Request, Settings
 from benchfw._run.rounds import Rounds
 from benchfw._run.side import Side
 

@@ -14,11 +14,12 @@ from statistics import median
 from _measuring import WORKLOADS, benchfw, python, verdict
 from scipy.stats import mannwhitneyu
 
+from benchfw._plan.grouping import plan
+from benchfw._plan.request import Request, Settings
 from benchfw._results.records import Comparison
-from benchfw._run.catalogue import open_catalogue, read_source
+from benchfw._run.discovery import open_catalogue, read_source
 from benchfw._run.host import Host
-from benchfw._run.plan import plan
-from benchfw._run.request import Request, Settings
+from benchfw._run.measuring import Measurer
 
 _USUAL = """
 import json, torch, torch.nn.functional as F, torch.utils.benchmark as b
@@ -34,12 +35,13 @@ def identical(count: int) -> None:
     catalogue = open_catalogue([read_source(WORKLOADS)], print)
     found: Counter[str] = Counter()
     with Host(Settings(), print) as host:
+        measurer = Measurer(host)
         for rows in islice(cycle(_SINGLE), count):
             sets = {"rows": [rows], "twin": [0, 1]}
             (group,) = plan(
                 catalogue, Request(["repeated"], modes=["fwd"], sets=sets, baseline=("twin", "0"))
             )
-            _, twin = host.run(group)
+            _, twin = measurer.measure(group)
             result = twin.comparison
             assert result and result.ratio, twin.reason
             print(
@@ -78,11 +80,11 @@ def more_work(count: int) -> None:
     )
 
 
-def _compare_norms(host: Host, rows: int) -> Comparison:
+def _compare_norms(measurer: Measurer, rows: int) -> Comparison:
     sets = {"rows": [rows], "twin": [0, 1]}
     request = Request(["norm"], modes=["both"], sets=sets, baseline=("twin", "0"))
     (group,) = plan(open_catalogue([read_source(WORKLOADS)], print), request)
-    _, twin = host.run(group)
+    _, twin = measurer.measure(group)
     assert twin.comparison and twin.comparison.ratio, twin.reason
     return twin.comparison
 
@@ -90,10 +92,11 @@ def _compare_norms(host: Host, rows: int) -> Comparison:
 def identical_with_faults(count: int) -> None:
     """At sizes where processes differ in their page faults. Either verdict is an alarm."""
     with Host(Settings(), print) as host:
+        measurer = Measurer(host)
         for mebibytes in (3, 16):
             verdicts = []
             for _ in range(count):
-                found = _compare_norms(host, 256 * mebibytes)
+                found = _compare_norms(measurer, 256 * mebibytes)
                 print(f"  {mebibytes} MiB", found.verdict, found.kernel_verdict, flush=True)
                 verdicts.append({found.verdict, found.kernel_verdict})
             alarms = sum(bool(each & {"faster", "slower"}) for each in verdicts)

@@ -62,7 +62,7 @@ def record(us=50_000.0, *, count=8, noise=0.0, seed=0, **changes):
         time=estimate_time(samples),
         workload=Workload(2**29, 3 * 2**28),
         first_call_us=us * 1.2,
-        machine=CEILING,
+        device_ceiling=CEILING,
         environment=ENVIRONMENT,
         source="9c1f",
     )

@@ -1,12 +1,25 @@
 """Small benchmarks made on the spot, examined in this process."""
 
 from benchfw import Benchmark
+from benchfw._binding.open_case import OpenCase
 from benchfw._core.case import Case
-from benchfw._worker.messages import Job, Source, SourceKind
-from benchfw._worker.session import Session
+from benchfw._protocol import Job, Source, SourceKind
+from benchfw._worker.server import Server
 
 #: Marks a job's benchmark as a user's own.
 _USERS = Source(SourceKind.FILE, "planted.py", b"")
+
+
+class LocalWorker(Server):
+    """A worker's server in this process, with its case open. `cls` stands in for the job's."""
+
+    def __init__(self, job, cls=None):
+        self._opened = OpenCase(job, cls)
+        self.framework, self.program = self._opened.framework, self._opened.program
+
+    @property
+    def prepared(self):
+        return self._opened.prepared
 
 
 def benchmark(forward, inputs="x", make="randn", **hooks):
@@ -28,7 +41,7 @@ def benchmark(forward, inputs="x", make="randn", **hooks):
 
 
 def session(cls, config=(32, 64), memory=None, **axes):
-    return Session(
+    return LocalWorker(
         Job(Case("planted", config, **axes), benchmark_source=_USERS, memory=memory), cls
     )
 

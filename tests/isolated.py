@@ -8,10 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from in_process import LocalWorker
+
 from benchfw._core.case import Case, freeze
 from benchfw._core.errors import Unsupported, explain
-from benchfw._worker.messages import Job, Mismatch
-from benchfw._worker.session import Session
+from benchfw._protocol import Job, Mismatch
 
 
 def isolated(function, *arguments):
@@ -28,7 +29,7 @@ def session(engine, benchmark, config=(), threads=1, **axes):
     """`benchmark` is a name or a class."""
     cls = None if isinstance(benchmark, str) else benchmark
     case = Case(cls.module() if cls else benchmark, freeze(config), engine=engine, **axes)
-    return Session(Job(case, threads), cls)
+    return LocalWorker(Job(case, threads), cls)
 
 
 def outcome(*case, **axes):

@@ -13,7 +13,7 @@ from command import Outcome
 from recipes import blocks
 
 from benchfw._cli.main import main
-from benchfw._run.host import Host
+from benchfw._run import ceilings
 from benchfw.benchmark import _REGISTRY
 from benchfw.engines._engine import ENGINES
 
@@ -23,14 +23,14 @@ _CEILINGS = {}
 @pytest.fixture(autouse=True)
 def own_session(monkeypatch, tmp_path):
     """A folder and registries of the test's own, and one real ceiling for all tests."""
-    measure = Host.measure_ceiling
+    measure = ceilings.measure_ceiling
 
     def once(host, task):
         if task.case.device not in _CEILINGS:
             _CEILINGS[task.case.device] = measure(host, task)
         return _CEILINGS[task.case.device]
 
-    monkeypatch.setattr(Host, "measure_ceiling", once)
+    monkeypatch.setattr(ceilings, "measure_ceiling", once)
     monkeypatch.setattr(_REGISTRY, "added", {})
     monkeypatch.setattr(ENGINES, "added", {})
     monkeypatch.chdir(tmp_path)

@@ -1,7 +1,7 @@
 """`benchfw.evaluate`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,13 +10,11 @@ from benchfw._api.targets import engine_names, notify, prepare
 from benchfw._api.values import mapping, sets_of, words
 from benchfw._core.arrays import Stored, store
 from benchfw._core.errors import UsageError
+from benchfw._plan.grouping import plan
+from benchfw._plan.request import DEFAULT_TIMEOUT, Request, Settings
+from benchfw._protocol import Failure, Given, Requests
 from benchfw._results.records import Status
-from benchfw._run.catalogue import DEFAULT_TIMEOUT
 from benchfw._run.host import Host
-from benchfw._run.plan import plan
-from benchfw._run.request import Request, Settings
-from benchfw._worker import evaluation
-from benchfw._worker.messages import Failure
 from benchfw.engines._engine import Engine
 
 
@@ -83,11 +81,12 @@ def evaluate(
         len(values) > 1 for values in sets_of(set).values()
     ):
         raise UsageError("evaluate takes one engine, and one value of each parameter and option")
-    configs = [task.case.config for task in tasks]
+    configs = [task.case.config for task in tasks if config is None]
     try:
-        with Host(settings, notify) as host, host.locked(), host.worker_for(tasks[0]) as side:
-            side.ask("open", evaluation.unlimited(side.job))
-            found = side.ask("apply", evaluation.evaluate, configs, config is None, given, seeds)
+        with Host(settings, notify) as host, host.worker_for(tasks[0]) as side:
+            # The config that it opens at may be far larger than the one that the arrays fit.
+            side.ask(Requests.open, replace(side.job, memory=None, dynamic_shapes=False))
+            found = side.ask(Requests.evaluate, Given(given, seeds, configs))
     except Failure as failure:
         message = f"cannot evaluate {tasks[0].case.benchmark} on {tasks[0].case.engine}"
         if failure.status is not Status.SKIPPED:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from benchfw._api.values import patterns_of, sets_of
 from benchfw._core.errors import UsageError
-from benchfw._worker import definitions, functions
+from benchfw._sources import definitions, functions
 from benchfw.benchmark import register_benchmark_class
 
 _F = TypeVar("_F", bound=Callable[..., Any])

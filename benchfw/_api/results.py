@@ -84,7 +84,7 @@ class Results(Sequence[Result]):
         return self._rows[index]
 
     def __repr__(self) -> str:
-        from benchfw._reports.text import render
+        from benchfw._reports.text.formats import render
 
         return render(self._run, "table")
 
@@ -92,7 +92,7 @@ class Results(Sequence[Result]):
         return f'<pre style="white-space: pre; overflow-x: auto">{html.escape(repr(self))}</pre>'
 
     def _repr_markdown_(self) -> str:
-        from benchfw._reports.text import render
+        from benchfw._reports.text.formats import render
 
         return render(self._run, "markdown")
 
@@ -108,7 +108,7 @@ class Results(Sequence[Result]):
             import pandas
         except ImportError:
             raise ImportError(f"to_pandas needs pandas; {install_hint('pandas')}") from None
-        from benchfw._reports.text import _CSV_COLUMNS, _csv_row
+        from benchfw._reports.text.formats import _CSV_COLUMNS, _csv_row
 
         rows = []
         for record, result in zip(self._run.records, self._rows, strict=True):

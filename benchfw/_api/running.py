@@ -7,18 +7,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from benchfw._api import bug_report as _bug_report
 from benchfw._api.results import Results
 from benchfw._api.targets import engine_names, notify, prepare
 from benchfw._api.values import mapping, numbers, sets_of, several, words
 from benchfw._core import parsing
 from benchfw._core.case import spell
 from benchfw._core.errors import UsageError
-from benchfw._run.catalogue import DEFAULT_TIMEOUT
-from benchfw._run.plan import plan
+from benchfw._plan.grouping import plan
+from benchfw._plan.request import DEFAULT_TIMEOUT, Request, Settings
+from benchfw._run import bug_report as _bug_report
+from benchfw._run.driver import Destination, Runner
 from benchfw._run.progress import with_progress
-from benchfw._run.request import Request, Settings
-from benchfw._run.runner import Destination, Runner
 from benchfw.engines._engine import Engine
 
 Target: TypeAlias = str | Callable[..., Any]

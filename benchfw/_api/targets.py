@@ -8,11 +8,12 @@ from typing import Any
 
 from benchfw._api.values import patterns_of, several, words
 from benchfw._core.errors import UsageError
-from benchfw._run import handover
-from benchfw._run.catalogue import Catalogue, open_catalogue
-from benchfw._run.request import Request, Settings
-from benchfw._worker import describe
-from benchfw._worker.messages import Source, SourceKind
+from benchfw._plan import handover
+from benchfw._plan.catalogue import Catalogue
+from benchfw._plan.request import Request, Settings
+from benchfw._protocol import Source, SourceKind
+from benchfw._run.discovery import open_catalogue
+from benchfw._sources import describe
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, Engine, register_engine
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from benchfw._core import parsing
 from benchfw._core.errors import UsageError
-from benchfw._core.inputs import Pattern, pattern
+from benchfw._sources.inputs import Pattern, pattern
 
 
 def several(given: Any) -> list[Any]:

@@ -8,8 +8,7 @@ from typing import Any
 
 from benchfw._core import parsing
 from benchfw._core.errors import UsageError
-from benchfw._run.catalogue import DEFAULT_TIMEOUT
-from benchfw._run.request import Request, Settings
+from benchfw._plan.request import DEFAULT_TIMEOUT, Request, Settings
 
 OUTPUTS = ("table", "markdown", "csv", "json", "stdout")
 

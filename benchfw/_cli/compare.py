@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from benchfw._cli.console import Exit, emit, notice
 from benchfw._core.parsing import parse_percent
-from benchfw._reports import changes
 from benchfw._reports.escape import plain
+from benchfw._reports.text import changes
 from benchfw._results import gate
 from benchfw._results.compare import DRIFT, compare_runs
 from benchfw._results.records import RunInfo

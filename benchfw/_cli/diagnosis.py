@@ -13,11 +13,11 @@ from tabulate import tabulate
 from benchfw._cli.console import emit, notice
 from benchfw._core.case import Case
 from benchfw._core.errors import UsageError
+from benchfw._plan.grouping import Group
+from benchfw._plan.request import Settings
+from benchfw._protocol import Diagnosis, Failure, Requests
 from benchfw._results.records import Record, Run, Status
 from benchfw._run.host import Host
-from benchfw._run.plan import Group
-from benchfw._run.request import Settings
-from benchfw._worker.messages import Diagnosis, Failure
 
 _TOP_OPS = 8
 _MOST_CALLS, _PROFILE_US = 20, 200e3
@@ -82,9 +82,9 @@ def show(groups: Sequence[Group], run: Run, settings: Settings, args: argparse.N
             if args.profile and record.us:
                 calls = max(1, min(_MOST_CALLS, int(_PROFILE_US / record.us)))
             try:
-                with host.locked(), host.worker_for(tasks[record.case.key]) as side:
-                    side.ask("open", side.job)
-                    found = side.ask("diagnose", args.print_ir, args.print_kernel, calls)
+                with host.worker_for(tasks[record.case.key]) as side:
+                    side.ask(Requests.open, side.job)
+                    found = side.ask(Requests.diagnose, args.print_ir, args.print_kernel, calls)
             except Failure as failure:
                 notice(f"cannot diagnose {record.case.desc}: {failure.reason}")
                 continue

@@ -9,21 +9,21 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from benchfw._api import bug_report
 from benchfw._cli import arguments, diagnosis
 from benchfw._cli.console import Exit, emit, notice
 from benchfw._core.errors import UsageError
-from benchfw._reports import text
+from benchfw._plan.catalogue import Catalogue
+from benchfw._plan.grouping import Group, plan
+from benchfw._plan.request import Request, Settings
 from benchfw._reports.escape import plain
+from benchfw._reports.text import formats
 from benchfw._results import gate
 from benchfw._results.records import Record, Status
 from benchfw._results.titles import ambiguous_axes, title
-from benchfw._run.catalogue import Catalogue
-from benchfw._run.plan import Group, plan
-from benchfw._run.processes import stop_signals_interrupt
+from benchfw._run import bug_report
+from benchfw._run.driver import Destination, Runner
+from benchfw._run.processes.launcher import stop_signals_interrupt
 from benchfw._run.progress import with_progress
-from benchfw._run.request import Request, Settings
-from benchfw._run.runner import Destination, Runner
 
 
 def _print_plan(groups: Sequence[Group], output: str) -> None:
@@ -46,11 +46,11 @@ def _consume(runner: Runner, output: str, groups: Sequence[Group]) -> None:
     axes = ambiguous_axes(task.case for group in groups for task in group.tasks)
     with closing(with_progress(runner, _notify)) as finished:
         for records in finished:
-            if output in text.STREAMED:
+            if output in formats.STREAMED:
                 with tqdm.external_write_mode():
                     for record in records:
-                        emit(text.line(record, output, axes))
-                        for caveat in text.caveats(record) if output == "stdout" else ():
+                        emit(formats.line(record, output, axes))
+                        for caveat in formats.caveats(record) if output == "stdout" else ():
                             notice(caveat)
 
 
@@ -104,8 +104,8 @@ def execute(
     finally:
         # Also after Ctrl-C or a full disk: what has finished is not lost.
         run = runner.run
-        if run.records and args.output not in text.STREAMED:
-            emit(text.render(run, args.output))
+        if run.records and args.output not in formats.STREAMED:
+            emit(formats.render(run, args.output))
     if args.bug_report is not None:
         bug_report.write(args.bug_report, groups, run, settings, notice)
     diagnosis.show(groups, run, settings, args)

@@ -16,8 +16,8 @@ from benchfw._cli import arguments
 from benchfw._cli.console import notice
 from benchfw._core import arrays
 from benchfw._core.errors import UsageError
-from benchfw._core.inputs import Pattern, pattern
-from benchfw._run.catalogue import open_catalogue
+from benchfw._run.discovery import open_catalogue
+from benchfw._sources.inputs import Pattern, pattern
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def _patterns(texts: Sequence[str]) -> Iterator[Pattern]:
 
 def main(args: argparse.Namespace) -> int:
     from benchfw._cli.execute import execute
-    from benchfw._run.handover import add_rivals
+    from benchfw._plan.handover import add_rivals
 
     if not args.expressions:
         raise UsageError("give an expression, as in: benchfw expr 'x * 2' --input x=1024,1024")

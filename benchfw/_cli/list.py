@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from benchfw._cli.console import Exit, emit, notice
 from benchfw._core.case import spell
 from benchfw._core.errors import unknown
-from benchfw._run.catalogue import open_catalogue, read_source
-from benchfw._worker.messages import BenchmarkInfo
+from benchfw._protocol import BenchmarkInfo
+from benchfw._run.discovery import open_catalogue, read_source
 
 #: Without names, this many configs are shown.
 _FEW = 4

@@ -9,12 +9,13 @@ from importlib import metadata
 from tabulate import tabulate
 
 from benchfw._cli.console import Exit, emit, notice
-from benchfw._run.catalogue import open_catalogue
+from benchfw._plan.grouping import plan
+from benchfw._plan.request import Request, Settings
+from benchfw._protocol import Failure
+from benchfw._run.ceilings import measure_ceiling
+from benchfw._run.discovery import open_catalogue
 from benchfw._run.host import Host, host_environment
-from benchfw._run.interpreters import threads_of
-from benchfw._run.plan import plan
-from benchfw._run.request import Request, Settings
-from benchfw._worker.messages import Failure
+from benchfw._run.processes.interpreters import threads_of
 from benchfw.engines._engine import FRAMEWORKS
 
 
@@ -39,7 +40,7 @@ def main(args: argparse.Namespace) -> int:
             environment[package] = metadata.version(package)
     with Host(Settings(), notice) as host, host.locked():
         try:
-            ceiling = host.measure_ceiling(task)
+            ceiling = measure_ceiling(host, task)
             if task.case.device != "cpu":
                 environment |= host.environment(task)
         except Failure as failure:

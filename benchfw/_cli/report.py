@@ -14,7 +14,8 @@ from pathlib import Path
 from benchfw._cli.console import Exit, emit, notice
 from benchfw._cli.destination import check_destination, write_destination
 from benchfw._core.errors import UsageError, install_hint
-from benchfw._reports import escape, text
+from benchfw._reports import escape
+from benchfw._reports.text import formats
 from benchfw._results.records import Run
 from benchfw._results.store import read_run
 
@@ -30,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--to", metavar="FILE", help="FILE.html for a page; .png or .svg for the main chart"
     )
     parser.add_argument(
-        "--output", choices=text.OUTPUTS, help="the form to print, without --to (default: table)"
+        "--output", choices=formats.OUTPUTS, help="the form to print, without --to (default: table)"
     )
 
 
@@ -57,11 +58,11 @@ def _print(paths: Sequence[str], output: str) -> None:
                 else f"== {escape.plain(name)}"
             )
             emit("\n" * bool(index) + heading)
-        if rendered := text.render(run, output):
+        if rendered := formats.render(run, output):
             emit(rendered)
         if output == "stdout":
             for record in run.records:
-                for caveat in text.caveats(record):
+                for caveat in formats.caveats(record):
                     notice(caveat)
 
 

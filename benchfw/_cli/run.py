@@ -10,8 +10,8 @@ import argparse
 from benchfw._cli import arguments
 from benchfw._cli.console import notice
 from benchfw._core.version import VERSION
-from benchfw._run.catalogue import open_catalogue, read_source
-from benchfw._run.request import find_python
+from benchfw._plan.request import find_python
+from benchfw._run.discovery import open_catalogue, read_source
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

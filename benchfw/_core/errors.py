@@ -6,8 +6,11 @@ import shutil
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+
+#: Tells the user something that is no result.
+Notify = Callable[[str], None]
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _NOT_THE_USERS = (str(_PACKAGE) + os.sep, sysconfig.get_path("stdlib"), "<frozen")

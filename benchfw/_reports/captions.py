@@ -76,12 +76,14 @@ def ceiling_lines(records: Sequence[Record]) -> list[str]:
     """One line per device and thread count whose ceiling a row is held against."""
     places: dict[tuple[str, int | None, float], tuple[Ceiling, dict[str, float]]] = {}
     for record in records:
-        if record.machine and record.limit:
-            place = (record.case.device, record.threads, record.machine.main_memory)
-            _, rates = places.setdefault(place, (record.machine, {}))
+        if record.device_ceiling and record.limit:
+            place = (record.case.device, record.threads, record.device_ceiling.main_memory)
+            _, rates = places.setdefault(place, (record.device_ceiling, {}))
             if record.gflops and record.peak_gflops:
                 dtype = record.case.dtype
-                rates[dtype if record.machine.gflops.get(dtype) else "float32"] = record.peak_gflops
+                rates[dtype if record.device_ceiling.gflops.get(dtype) else "float32"] = (
+                    record.peak_gflops
+                )
     lines = []
     for (device, threads, memory), (ceiling, rates) in places.items():
         where = f" on {device}" if device != "cpu" else ""

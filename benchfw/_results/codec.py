@@ -98,7 +98,7 @@ def decode_header(value: Any) -> RunInfo:
 
 def encode(record: Record, samples: bool = False) -> dict[str, Any]:
     """A record's keys. Rates are written for other programs; reading derives them again."""
-    case, comparison, machine = record.case, record.comparison, record.machine
+    case, comparison, machine = record.case, record.comparison, record.device_ceiling
     ratio = comparison.ratio if comparison else None
     limit, share = record.limit or (None, None)
     kernel = record.as_kernel()
@@ -236,7 +236,7 @@ def decode(value: Any) -> Record:
         page_fault_share=fields.get("page_fault_share", number),
         flags=fields.get("flags", list_of(text)) or (),
         notes=fields.get("notes", list_of(text)) or (),
-        machine=fields.get("machine", _ceiling),
+        device_ceiling=fields.get("machine", _ceiling),
         comparison=_comparison(fields, timed=time is not None),
         environment=fields.get("environment", map_of(text)) or {},
         source=fields.get("source", text),

@@ -26,7 +26,7 @@ def above_ceiling(record: Record) -> bool:
 
 
 def _above_ceiling(record: Record) -> bool:
-    machine, size = record.machine, record.workload.sol
+    machine, size = record.device_ceiling, record.workload.sol
     if machine is None:
         return False
     if record.sol and size:
@@ -77,7 +77,7 @@ def drifting(replicates: Sequence[Replicate]) -> bool:
 def timing_flags(record: Record, overhead_us: float | None) -> list[str]:
     """`overhead_us` is the engine's time for a trivial call, if that was measured."""
     assert record.us is not None
-    size, machine = record.workload.sol, record.machine
+    size, machine = record.workload.sol, record.device_ceiling
     bandwidth = size is not None and "view" not in record.flags
     compute_bound = record.limit is not None and record.limit[0] == "compute"
     fits = bool(size and machine and size <= machine.cache_bytes)

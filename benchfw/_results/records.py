@@ -156,7 +156,8 @@ class Record:
     flags: tuple[str, ...] = ()
     #: Sentences about this case alone.
     notes: tuple[str, ...] = ()
-    machine: Ceiling | None = None
+    #: The ceiling of its device, at its thread count.
+    device_ceiling: Ceiling | None = None
     comparison: Comparison | None = None
     #: `cpu`, `cores`, `memory`, `os`, `python`, `benchfw`, package versions, `gpu`, and `host`, a
     #: digest that tells machines apart without naming them.
@@ -205,15 +206,17 @@ class Record:
     @property
     def ceiling(self) -> float | None:
         """The GB/s that this case's working set can get."""
-        if not (self.machine and self.workload.sol):
+        if not (self.device_ceiling and self.workload.sol):
             return None
         cold = self.case.cache == "cold"
-        return self.machine.main_memory if cold else self.machine.at(self.workload.sol)
+        return (
+            self.device_ceiling.main_memory if cold else self.device_ceiling.at(self.workload.sol)
+        )
 
     @property
     def peak_gflops(self) -> float | None:
         """The matrix-multiply rate in this dtype, or in float32 where that was not measured."""
-        rates = self.machine.gflops if self.machine else {}
+        rates = self.device_ceiling.gflops if self.device_ceiling else {}
         return rates.get(self.case.dtype) or rates.get("float32")
 
     @property

@@ -179,3 +179,8 @@ def verdict(ratio: Estimate, least_effect: float) -> Verdict:
     if 1 / margin < ratio.low and ratio.high < margin:
         return Verdict.SAME
     return Verdict.UNCLEAR
+
+
+def break_even_calls(extra_us: float, baseline_us: float, ratio: float) -> int:
+    """The fewest calls after which a faster side is ahead, if its first takes `extra_us` more."""
+    return 1 + max(0, math.ceil(extra_us / (baseline_us * (1 - ratio))))

@@ -136,11 +136,13 @@ def _assemble(name: str, values: Iterable[tuple[int, Any]]) -> Run:
 
 def _sharing(record: Record, previous: Record | None) -> Record:
     """Neighbours mostly have one machine and environment, so they hold one copy."""
-    if previous and (record.machine, record.environment) == (
-        previous.machine,
+    if previous and (record.device_ceiling, record.environment) == (
+        previous.device_ceiling,
         previous.environment,
     ):
-        return replace(record, machine=previous.machine, environment=previous.environment)
+        return replace(
+            record, device_ceiling=previous.device_ceiling, environment=previous.environment
+        )
     return record
 
 

@@ -1,1 +1,1 @@
-"""What the parent does: plan cases, supervise workers and schedule replicates."""
+"""The parent process: it drives a run, schedules its rounds and makes its records."""

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchfw._core.errors import UsageError
+from benchfw._core.errors import Notify, UsageError
 from benchfw._core.version import VERSION
+from benchfw._plan.grouping import Group, Task
+from benchfw._plan.request import Settings
+from benchfw._protocol import Failure
 from benchfw._results.records import Record, RunInfo, Status
 from benchfw._results.store import read_run
-from benchfw._run.catalogue import Notify
 from benchfw._run.host import Host, host_environment
-from benchfw._run.plan import Group, Task
-from benchfw._run.request import Settings
-from benchfw._worker.messages import Failure
 
 #: A reboot may change these without changing the machine.
 _INCIDENTAL = ("memory",)
@@ -42,8 +41,7 @@ def _require_same_setting(
             if record.status is Status.OK and setting not in asked:
                 asked.add(setting)
                 try:
-                    with host.locked():
-                        _require_environment(path, record, host.environment(task))
+                    _require_environment(path, record, host.environment(task))
                 except Failure as failure:
                     raise _refuse(path, f"{task.case.engine} fails now: {failure.reason}") from None
 

@@ -4,18 +4,18 @@ import os
 import random
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import psutil
 
 from benchfw._core import machine
+from benchfw._protocol import Block, Failure, Requests
 from benchfw._results.records import Check, Status
-from benchfw._run.processes import Launcher
+from benchfw._run.processes.launcher import Launcher
 from benchfw._run.questions import Questions
 from benchfw._run.side import Side
-from benchfw._worker.messages import Failure
 
 #: For calls this slow the examining process is also the first replicate. For faster ones the
 #: check leaves malloc in a state that a user's process would not be in, which shows in the time.
@@ -97,19 +97,19 @@ class Rounds:
     def _examine(self, side: Side, values: str | None, compile_cache: str) -> None:
         examined = side.examine(compile_cache)
         if values and side is self.sides[0]:
-            side.ask("save_values", values)
+            side.ask(Requests.save_values, values)
         elif values and os.path.exists(values) and not self.sides[0].failure:
             self._match(side, values)
         if examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
             start = time.monotonic()
-            side.latest = side.ask("start_timer")
+            side.latest = side.ask(Requests.start_timer)
             self._time([side], 0)
             side.seconds += time.monotonic() - start
 
     def _match(self, side: Side, values: str) -> None:
         baseline = self.sides[0].task.case.benchmark
         try:
-            side.ask("match_values", values)
+            side.ask(Requests.match_values, values)
         except Failure as failure:
             if failure.status is not Status.MISMATCH:
                 raise
@@ -150,19 +150,19 @@ class Rounds:
     def _start(self, batch: Sequence[Side]) -> None:
         """Give each side a worker and have that make its first call, which no clock depends on."""
         together = all(side.may_start_beside_others for side in batch)
-        starting: list[Side] = []
+        starting: list[tuple[Side, Callable[[], Block]]] = []
 
         def finish_until(count: int) -> None:
             while len(starting) > count:
-                with _isolated(side := starting.pop(0)):
-                    side.latest = side.answer()
+                side, wait = starting.pop(0)
+                with _isolated(side):
+                    side.latest = wait()
 
         for side in self._random.sample(batch, len(batch)):
             with _isolated(side, alone=True):
                 side.start()
-                side.ask("open", side.job)
-                side.request("start_timer")
-                starting.append(side)
+                side.ask(Requests.open, side.job)
+                starting.append((side, side.request(Requests.start_timer)))
             finish_until(machine.cores() if together else 0)
         finish_until(0)
 

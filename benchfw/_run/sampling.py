@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from benchfw._protocol import Block
 from benchfw._results.records import Replicate
 from benchfw._results.stopping import blocks_for, calls_for
 from benchfw._run.warm_up import WarmUp, takes_faults
-from benchfw._worker.messages import Block
 
 #: Untimed calls lead into a block for this long.
 _LEAD_IN_US = 1e3

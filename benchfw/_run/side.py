@@ -2,20 +2,19 @@
 
 import mmap
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
+from benchfw._plan.grouping import Task
+from benchfw._plan.request import Settings
+from benchfw._protocol import Block, Examined, Failure, Job, P, Question, Reply, Requests, Usage
 from benchfw._results import guards
 from benchfw._results.records import Replicate, Status
 from benchfw._results.statistics import has_slow_blocks, skew
-from benchfw._run.interpreters import can_reuse_memory, interpreter_of, threads_of
-from benchfw._run.plan import Task
-from benchfw._run.processes import Interpreter, Launcher, Worker
-from benchfw._run.request import Settings
+from benchfw._run.processes.interpreters import can_reuse_memory, interpreter_of, threads_of
+from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._run.sampling import Sampler
 from benchfw._run.warm_up import WarmUp, warm_up
-from benchfw._worker.messages import Block, Examined, Failure, Job, Usage
 
 #: From this much traffic on, the layout of the heap decides whether calls take page faults.
 _LARGE_BYTES = 2 << 20
@@ -68,28 +67,32 @@ class Side:
         self._round_began = self.spent
         self.worker = self.launcher.start(self.interpreter())
 
-    def ask(self, method: str, *arguments: Any) -> Any:
-        self.request(method, *arguments)
-        return self.answer()
+    def ask(self, question: Question[P, Reply], *arguments: P.args, **keywords: P.kwargs) -> Reply:
+        return self.request(question, *arguments, **keywords)()
 
-    def request(self, method: str, *arguments: Any) -> None:
-        """Set the worker going; `answer` waits for it."""
+    def request(
+        self, question: Question[P, Reply], *arguments: P.args, **keywords: P.kwargs
+    ) -> Callable[[], Reply]:
+        """Set the worker going. Call the result to wait for its reply."""
         assert self.worker is not None
-        self._requested = time.monotonic()
-        self.worker.request(method, *arguments)
+        start, timeout = time.monotonic(), self.settings.timeout
+        receive = self.worker.request(question, *arguments, **keywords)
 
-    def answer(self) -> Any:
-        assert self.worker is not None
-        start, timeout = self._requested, self.settings.timeout
-        try:
-            return self.worker.answer(timeout - self.spent - (time.monotonic() - start))
-        except Failure as failure:
-            if failure.status is Status.TIMEOUT:
-                reason = f"not finished after {timeout:g} s; --timeout allows more"
-                raise Failure(Status.TIMEOUT, reason) from None
-            raise
-        finally:
-            self.spent += time.monotonic() - start
+        def wait() -> Reply:
+            try:
+                return receive(timeout - self.spent - (time.monotonic() - start))
+            except Failure as failure:
+                if failure.status is Status.TIMEOUT:
+                    reason = f"not finished after {timeout:g} s; --timeout allows more"
+                    raise Failure(Status.TIMEOUT, reason) from None
+                raise
+            finally:
+                self.spent += time.monotonic() - start
+
+        return wait
+
+    def block(self, calls: int, lead_in: int = 0) -> Block:
+        return self.ask(Requests.block, calls, lead_in)
 
     def stop(self) -> None:
         if self.worker is not None:
@@ -100,9 +103,8 @@ class Side:
         if "TORCHINDUCTOR_CACHE_DIR" not in dict(self.task.case.env):
             self.job = replace(self.job, compile_cache=compile_cache)
         self.start()
-        self.ask("open", self.job)
-        examined: Examined = self.ask("examine")
-        self.examined = examined
+        self.ask(Requests.open, self.job)
+        self.examined = examined = self.ask(Requests.examine)
         traffic = examined.workload.sol or 2 * self._largest_output()
         shuffle = traffic >= _LARGE_BYTES and not self.reuses_memory
         self.job = replace(self.job, output_types=examined.output_types, shuffle_heap=shuffle)
@@ -143,14 +145,14 @@ class Side:
     def warm_up(self) -> Sampler:
         """Bring the worker to its steady state, and return what times it there."""
         assert self.examined is not None and self.latest is not None
-        block, seconds = partial(self.ask, "block"), (self.settings.timeout - self.spent) / 3
-        warm = warm_up(block, self.latest, self._slow_calls(), seconds)
+        seconds = (self.settings.timeout - self.spent) / 3
+        warm = warm_up(self.block, self.latest, self._slow_calls(), seconds)
         self.first_warm_up = self.first_warm_up or warm
         self.latest = warm.blocks[-1]
         clean = warm.usable(self.reuses_memory) or warm.steady
         self._skews.append(skew([block.us_per_call for block in clean]))
         return Sampler(
-            block,
+            self.block,
             warm,
             least_calls=self.examined.least_calls / self._least_replicates,
             cold=self.task.case.cache == "cold",
@@ -159,7 +161,7 @@ class Side:
         )
 
     def add(self, replicate: Replicate) -> None:
-        self.usages.append(self.ask("usage"))
+        self.usages.append(self.ask(Requests.usage))
         self.last_round = self.spent - self._round_began
         self._as_measured.append(replicate)
         self._skews[-1] = max(self._skews[-1], skew(replicate.samples_us))
@@ -208,7 +210,7 @@ class Twin(Side):
 
     def warm_up(self) -> Sampler:
         if self._switches:
-            self.ask("reuse_memory")
+            self.ask(Requests.reuse_memory)
         return super().warm_up()
 
     def add(self, replicate: Replicate) -> None:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from statistics import fmean, pvariance
 
+from benchfw._protocol import Block
 from benchfw._results.statistics import FAULT_US
 from benchfw._results.stopping import BLOCK_SECONDS
-from benchfw._worker.messages import Block
 
 _PAGE_BYTES = 4096
 #: Each of the two windows that are compared has this many blocks, or this long for slow calls.

@@ -1,1 +1,1 @@
-"""What runs inside a worker process: bind, check, audit and time one case."""
+"""The worker process: it answers the parent's requests about one case."""

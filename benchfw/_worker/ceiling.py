@@ -14,15 +14,14 @@ from time import perf_counter
 
 import numpy as np
 
+from benchfw._binding import values
+from benchfw._binding.prepared import Feed, PreparedCase
+from benchfw._binding.probe import Probe
+from benchfw._binding.program import Program
 from benchfw._core import machine
 from benchfw._core.case import Case
-from benchfw._core.specs import Tensor
 from benchfw._results.records import Ceiling
-from benchfw._worker import values
-from benchfw._worker.prepared import Feed, Prepared
-from benchfw._worker.program import Program
-from benchfw._worker.references import default_engine
-from benchfw.benchmark import Benchmark
+from benchfw._verify.references import default_engine
 from benchfw.engines._framework import Array, Call, Framework
 
 _TRIES = 4
@@ -116,35 +115,14 @@ def cpu_ceiling(threads: int, memory: int) -> Ceiling:
     return Ceiling(curve, gflops, cache)
 
 
-class Probe(Benchmark):
-    """The least that an engine can be asked: one pass over `n` elements, or a matrix multiply."""
-
-    def __init__(self, mode: str, device: str, dtype: str, n: int, square: bool = False) -> None:
-        super().__init__(mode, device, dtype)
-        self.square = square
-        self.x = self.rand([n, n] if square else [n], requires_grad=True)
-
-    @staticmethod
-    def module() -> str:
-        return "probe"
-
-    @staticmethod
-    def default_configs() -> list[list[int]]:
-        return [[1]]
-
-    def forward(self) -> Tensor:
-        # Negation moves what a copy does, and no framework can turn it into a view.
-        return self.matmul(self.x, self.x) if self.square else -self.x
-
-
-def _probe(framework: Framework, dtype: str, *config: int) -> Prepared:
+def _probe(framework: Framework, dtype: str, *config: int) -> PreparedCase:
     case = Case("probe", config, dtype=dtype, device=framework.setup.device)
     eager = default_engine(framework)
     eager.setup = replace(framework.setup, dtype=dtype)
-    return Prepared([Feed(Program(Probe, case, threads=framework.setup.threads), eager)])
+    return PreparedCase([Feed(Program(Probe, case, threads=framework.setup.threads), eager)])
 
 
-def _probe_seconds(probe: Prepared) -> float:
+def _probe_seconds(probe: PreparedCase) -> float:
     call = probe.calls[0]
     rounds = max(1, min(200, math.ceil(0.01 / _timed(lambda: probe.finish(call)))))
 

@@ -2,39 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from benchfw._binding import values
+from benchfw._binding.open_case import OpenCase
+from benchfw._binding.prepared import CHECKED, Feed, PreparedCase
+from benchfw._binding.program import Binding, Program
 from benchfw._core.arrays import Stored, store
 from benchfw._core.errors import Unsupported, unknown
 from benchfw._core.specs import TensorSpec
-from benchfw._worker import values
-from benchfw._worker.messages import Job
-from benchfw._worker.prepared import CHECKED, Feed, Prepared
-from benchfw._worker.program import Binding, Program
-from benchfw._worker.session import Session
+from benchfw._protocol import Evaluated, Given
 from benchfw.engines._framework import Array
 
 Config = tuple[Any, ...]
-Given = Mapping[str | int, Stored]
+Arrays = Mapping[str | int, Stored]
 
 
-@dataclass(frozen=True)
-class Evaluated:
-    config: Config
-    inputs: dict[str, Stored]
-    outputs: list[Stored]
-    gradients: dict[str, Stored]
-
-
-def unlimited(job: Job) -> Job:
-    """The config that a job opens at may be far larger than the one that the arrays fit."""
-    return replace(job, memory=None, dynamic_shapes=False)
-
-
-def _matched(program: Program, given: Given) -> dict[TensorSpec, Stored]:
+def _matched(program: Program, given: Arrays) -> dict[TensorSpec, Stored]:
     named = program.named()
     names = list(named)
     found = {}
@@ -59,22 +45,22 @@ def _matched(program: Program, given: Given) -> dict[TensorSpec, Stored]:
     return found
 
 
-def _candidates(configs: Sequence[Config], given: Given) -> Iterator[Config]:
+def _candidates(configs: Sequence[Config], given: Arrays) -> Iterator[Config]:
     yield from configs
     # Most configs start with the first input's shape.
     for array in list(given.values())[:1]:
         yield from ((*array.shape, *config[len(array.shape) :]) for config in configs)
 
 
-def _fitting(session: Session, configs: Sequence[Config], infer: bool, given: Given) -> Program:
-    for config in _candidates(configs, given) if infer else ():
+def _fitting(program: Program, given: Given) -> Program:
+    for config in _candidates(given.configs, given.inputs):
         with suppress(Exception):  # Not every config is a valid one.
-            _matched(program := session.program.at(config), given)
-            return program
-    return session.program
+            _matched(candidate := program.at(config), given.inputs)
+            return candidate
+    return program
 
 
-def _cotangents(prepared: Prepared, given: Sequence[Stored] | None) -> list[Array] | None:
+def _cotangents(prepared: PreparedCase, given: Sequence[Stored] | None) -> list[Array] | None:
     if not prepared.program.backward:
         return None
     shapes = [output.shape for output in prepared.feeds[0].types if output.is_float]
@@ -87,28 +73,22 @@ def _cotangents(prepared: Prepared, given: Sequence[Stored] | None) -> list[Arra
     return [array.array() for array in given]
 
 
-def evaluate(
-    session: Session,
-    configs: Sequence[Config],
-    infer: bool,
-    given: Given,
-    cotangents: Sequence[Stored] | None,
-) -> Evaluated:
-    program = _fitting(session, configs, infer, given)
-    own = _matched(program, given)
-    Binding(program, session.framework).require_support()
+def evaluate(opened: OpenCase, given: Given) -> Evaluated:
+    program = _fitting(opened.program, given)
+    own = _matched(program, given.inputs)
+    Binding(program, opened.framework).require_support()
     inputs = {
         spec: values.in_layout(values.rounded(own[spec].array(), spec.dtype), spec.layout)
         if spec in own
         else program.values(spec, CHECKED)
         for spec in program.specs
     }
-    prepared = Prepared([Feed(program, session.framework)])
-    found = prepared.evaluate(list(inputs.values()), _cotangents(prepared, cotangents))
+    prepared = PreparedCase([Feed(program, opened.framework)])
+    found = prepared.evaluate(list(inputs.values()), _cotangents(prepared, given.cotangents))
     names = {spec: name.strip("_") for name, spec in program.named().items()}
     sources = {names[s]: x for s, x in inputs.items() if s.requires_grad and program.backward}
     for index, weight in enumerate(prepared.bound.weights):
-        sources[f"weights[{index}]"] = session.framework.numpy(weight)
+        sources[f"weights[{index}]"] = opened.framework.numpy(weight)
     return Evaluated(
         program.case.config,
         {names[spec]: store(x, "an input") for spec, x in inputs.items()},

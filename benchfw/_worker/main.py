@@ -17,8 +17,8 @@ from multiprocessing import connection
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from benchfw._protocol import Failure
 from benchfw._results.records import Status
-from benchfw._worker.messages import Failure
 
 _PR_SET_PDEATHSIG = 1
 
@@ -58,16 +58,16 @@ def _die_with(parent: int) -> None:
 
 
 def _import(modules: Sequence[str]) -> None:
-    for module in ["benchfw._worker.service", *modules]:
+    for module in ["benchfw._worker.server", *modules]:
         # A worker meets the same error again, and reports it in its case's row.
         with contextlib.suppress(Exception):
             importlib.import_module(module)
 
 
-def _service(channel: Connection) -> Callable[[], None]:
+def _server(channel: Connection) -> Callable[[], None]:
     faulthandler.enable(all_threads=False)
     try:
-        from benchfw._worker.service import serve
+        from benchfw._worker.server import serve
     except ImportError as error:
         channel.recv()
         missing = "NumPy" if error.name == "numpy" else error.name
@@ -127,7 +127,7 @@ def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> Co
 
 
 def main(role: str, handle: str, parent: str, *modules: str) -> Callable[[], None]:
-    """Returns the worker's work, for the script to call with a shallow stack; see `timing`."""
+    """Returns the worker's work, for the script to call with a shallow stack; see `timer`."""
     if sys.platform == "win32":
         channel = connection.PipeConnection(int(handle))
     else:
@@ -136,8 +136,8 @@ def main(role: str, handle: str, parent: str, *modules: str) -> Callable[[], Non
     # Where the parent finds modules, so that functions that it pickled by name can be found.
     sys.path += [folder for folder in channel.recv() if folder not in sys.path]
     if role == "template":
-        return _service(_be_template(channel, int(parent), modules))
+        return _server(_be_template(channel, int(parent), modules))
     _die_with(int(parent))
     _import(modules)
     channel.send(None)
-    return _service(channel)
+    return _server(channel)

@@ -3,6 +3,11 @@
 Importing this package registers the built-in engines and imports no framework.
 """
 
-from benchfw.engines import _torch_engines, _tf_engines, _jax_engines, _numpy_engines  # noqa: F401, I001
+import importlib as _importlib
+
+from benchfw.engines._engine import FRAMEWORKS as _FRAMEWORKS
+
+for _name in _FRAMEWORKS:
+    _importlib.import_module(f"{__name__}._{_name}.engines")
 
 __all__: list[str] = []

@@ -24,14 +24,17 @@ class FrameworkInfo:
 #: By the name that each is imported under.
 FRAMEWORKS = {
     "torch": FrameworkInfo(
-        "PyTorch", "benchfw.engines._torch:Torch", "pt", "run: pip install torch"
+        "PyTorch", "benchfw.engines._torch.framework:Torch", "pt", "run: pip install torch"
     ),
     "tensorflow": FrameworkInfo(
-        "TensorFlow", "benchfw.engines._tf:TensorFlow", "tf", install_hint("tensorflow")
+        "TensorFlow",
+        "benchfw.engines._tensorflow.framework:TensorFlow",
+        "tf",
+        install_hint("tensorflow"),
     ),
-    "jax": FrameworkInfo("JAX", "benchfw.engines._jax:Jax", "jax", install_hint("jax")),
+    "jax": FrameworkInfo("JAX", "benchfw.engines._jax.framework:Jax", "jax", install_hint("jax")),
     "numpy": FrameworkInfo(
-        "NumPy", "benchfw.engines._numpy:NumPy", "numpy", "run: pip install numpy"
+        "NumPy", "benchfw.engines._numpy.framework:NumPy", "numpy", "run: pip install numpy"
     ),
 }
 

@@ -11,13 +11,13 @@ from command import write
 from own_code import cli, own_session, run_script, virtualenv  # noqa: F401
 
 import benchfw
+from benchfw._binding.open_case import OpenCase
+from benchfw._bug_report.extraction import reproduce
+from benchfw._bug_report.privacy import anonymous
 from benchfw._core.case import Case
 from benchfw._core.errors import Unsupported
-from benchfw._core.privacy import anonymous
-from benchfw._worker import describe
-from benchfw._worker.messages import Job
-from benchfw._worker.session import Session
-from benchfw._worker.standalone import reproduce
+from benchfw._protocol import Job
+from benchfw._sources import describe
 
 
 def test_the_script_runs_without_benchfw_on_the_same_axes(cli):
@@ -95,14 +95,14 @@ def test_code_that_computes_something_else_outside_is_refused():
             return self.x * vars(self).get("factor", 1)
 
     with pytest.raises(Unsupported, match="computes something else"):
-        reproduce(Session(Job(Case("hidden", engine="numpy")), Hidden), {})
+        reproduce(OpenCase(Job(Case("hidden", engine="numpy")), Hidden), {})
 
 
 def test_every_built_in_without_layers_has_a_script_on_pytorch():
     refused = {}
     for info in describe.built_in().benchmarks:
         case = Case(info.name, info.configs[0], dtype=info.default_dtype)
-        session = Session(Job(case, dynamic_shapes=False))
+        session = OpenCase(Job(case, dynamic_shapes=False))
         session.program = session.program.at(session.program.benchmark.small_config())
         try:
             assert "benchfw" not in reproduce(session, {}).body

@@ -11,8 +11,8 @@ from own_code import own_session  # noqa: F401
 
 import benchfw
 from benchfw._results.store import read_run
-from benchfw._run.host import Host
-from benchfw._worker import functions
+from benchfw._run.measuring import Measurer
+from benchfw._sources import functions
 
 
 class Doubling(benchfw.Benchmark):
@@ -89,14 +89,14 @@ def test_an_error_names_the_caller_s_line():
 
 
 def test_an_interrupt_keeps_what_has_finished(monkeypatch, capsys):
-    run = Host.run
+    run = Measurer.measure
 
     def interrupted(host, group):
         if group.tasks[0].case.config == (2,):
             raise KeyboardInterrupt
         return run(host, group)
 
-    monkeypatch.setattr(Host, "run", interrupted)
+    monkeypatch.setattr(Measurer, "measure", interrupted)
     with pytest.raises(KeyboardInterrupt) as raised:
         benchfw.run(
             Doubling, set={"N": range(1, 4)}, engine="numpy", mode="fwd", budget=0, save="s"

@@ -8,8 +8,8 @@ import pytest
 
 import benchfw.benchmarks  # noqa: F401
 from benchfw import UsageError
+from benchfw._binding.program import Program
 from benchfw._core.case import Case
-from benchfw._worker.program import Program
 from benchfw.benchmark import _REGISTRY
 
 BENCHMARKS = _REGISTRY.built_in

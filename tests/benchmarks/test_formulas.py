@@ -10,7 +10,7 @@ from benchfw._core.ops import Ops
 from benchfw._core.specs import Distribution
 from benchfw.benchmark import _REGISTRY
 from benchfw.benchmarks._base import Fusable
-from benchfw.engines._numpy_ops import ReferenceOps
+from benchfw.engines._numpy.ops import ReferenceOps
 
 BENCHMARKS = _REGISTRY.built_in
 PAIRS = {

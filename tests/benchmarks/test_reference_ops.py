@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, special, stats
 
 from benchfw._core.ops import Ops
-from benchfw.engines._numpy_ops import NumPyOps, ReferenceOps
+from benchfw.engines._numpy.ops import NumPyOps, ReferenceOps
 
 OPS = NumPyOps()
 

@@ -1,13 +1,13 @@
 """Every declared SOL against the one that real tensors imply, and the check in every dtype."""
 
 import pytest
+from in_process import LocalWorker
 
 import benchfw.benchmarks  # noqa: F401
 from benchfw._core.case import MODES, Case, freeze
+from benchfw._protocol import Job
 from benchfw._results.records import Check
-from benchfw._worker import workload
-from benchfw._worker.messages import Job
-from benchfw._worker.session import Session
+from benchfw._verify import workload
 from benchfw.benchmark import _REGISTRY
 
 # A layer's call overhead has no bandwidth.
@@ -20,7 +20,7 @@ def sessions(name, dtype):
     for config in dict.fromkeys(map(freeze, configs)):
         if "addons" not in config:  # That impl is TensorFlow's, and has the same counts.
             for mode in MODES:
-                yield Session(Job(Case(name, config, mode=mode, dtype=dtype)))
+                yield LocalWorker(Job(Case(name, config, mode=mode, dtype=dtype)))
 
 
 @pytest.mark.parametrize("name", NAMES)

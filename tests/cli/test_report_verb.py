@@ -9,7 +9,7 @@ from factories import failed, record, run
 from report_samples import three
 
 from benchfw._cli.main import main
-from benchfw._reports.text import OUTPUTS, render
+from benchfw._reports.text.formats import OUTPUTS, render
 from benchfw._results.store import write_run
 
 

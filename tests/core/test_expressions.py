@@ -1,7 +1,7 @@
 import pytest
 
 from benchfw import UsageError
-from benchfw._core import expressions
+from benchfw._sources import expressions
 
 
 def parse(text):

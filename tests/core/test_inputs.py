@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchfw import UsageError
-from benchfw._core.inputs import Input, pattern
 from benchfw._core.specs import Layout
+from benchfw._sources.inputs import Input, pattern
 
 VALUES = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 

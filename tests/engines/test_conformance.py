@@ -2,13 +2,13 @@
 
 import pytest
 import torch
+from in_process import LocalWorker
 
 import benchfw.benchmarks  # noqa: F401
 from benchfw import Engine
 from benchfw._core.case import MODES, Case, freeze
+from benchfw._protocol import Job, Mismatch
 from benchfw._results.records import Check
-from benchfw._worker.messages import Job, Mismatch
-from benchfw._worker.session import Session
 from benchfw.benchmark import _REGISTRY
 from benchfw.engines._engine import ENGINES
 
@@ -27,7 +27,7 @@ def examine(monkeypatch):
 
         monkeypatch.setitem(ENGINES.added, "candidate", Candidate)
         config = freeze(config or FAMILY[name].default_configs()[0])
-        return Session(Job(Case(name, config, engine="candidate", mode=mode))).examine()
+        return LocalWorker(Job(Case(name, config, engine="candidate", mode=mode))).examine()
 
     return examine
 

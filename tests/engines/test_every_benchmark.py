@@ -6,8 +6,8 @@ import pytest
 from isolated import isolated, outcome
 
 import benchfw.benchmarks  # noqa: F401
+from benchfw._binding.program import Program
 from benchfw._core.case import MODES, Case, freeze
-from benchfw._worker.program import Program
 from benchfw.benchmark import _REGISTRY
 from benchfw.engines._engine import ENGINES
 

@@ -94,10 +94,10 @@ def test_the_home_folder_is_not_in_the_page(monkeypatch):
     "records",
     [
         [],
-        [failed(environment={}, machine=None, workload=Workload())],
-        [record(workload=Workload(), machine=None, environment={})],
+        [failed(environment={}, device_ceiling=None, workload=Workload())],
+        [record(workload=Workload(), device_ceiling=None, environment={})],
         [record(workload=Workload(0, 0, 0.0), count=1, config=(), parameters=())],
-        [record(workload=Workload(8, 8, 1.0), machine=None, replicates=(), parameters=())],
+        [record(workload=Workload(8, 8, 1.0), device_ceiling=None, replicates=(), parameters=())],
         [record(config=(float("nan"),), benchmark="", family="", flags=("from-the-future",))],
         compared([record(), record(engine="tf")])[1:],
     ],

@@ -11,7 +11,7 @@ from benchfw._core.errors import UsageError
 from benchfw._reports import escape
 from benchfw._reports.axes import shared_and_varying
 from benchfw._reports.comparisons import geometric_means
-from benchfw._reports.text import caveats, line, render
+from benchfw._reports.text.formats import caveats, line, render
 from benchfw._results.flags import FLAGS
 from benchfw._results.records import Check, Status, Workload
 

@@ -63,7 +63,9 @@ def test_a_failed_case_has_no_speed_even_if_it_was_timed():
         record(config=((2, (3,)), "s0", None, True, 1.0, -math.inf), parameters=tuple("abcdef")),
         record(threads=1, options=(("b", "1"), ("a", "2")), env=(("X", ""),), python="/a/python"),
         record(flags=("view",), notes=("a",), checked_config=(1, 2), recompiles=0),
-        record(workload=Workload(flops=1e9), machine=None, environment={}, peak_memory_bytes=5),
+        record(
+            workload=Workload(flops=1e9), device_ceiling=None, environment={}, peak_memory_bytes=5
+        ),
         *compared([record(), record(7.0, engine="tf"), failed(engine="jax")]),
         *compared([faulting(100, 40), faulting(80, 60, engine="tf")]),
         record(replicates=(Replicate(0, 1, (1.0, 9.0), 0, 0, 0, True, 7, False),)),

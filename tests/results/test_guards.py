@@ -22,7 +22,7 @@ def record(size=1024 * MIB, rate=30.0, shape=(1.0,) * 6, flops=None, cache="warm
         replicates=replicates,
         time=estimate_time(replicates),
         workload=Workload(size, size, flops),
-        machine=MACHINE,
+        device_ceiling=MACHINE,
     )
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchfw._core.errors import UsageError
-from benchfw._reports import changes, text
+from benchfw._reports.text import changes, formats
 from benchfw._results import store
 from benchfw._results.compare import compare_runs
 from benchfw._results.records import RunInfo
@@ -60,7 +60,7 @@ FORMS = {
 def test_every_form_gives_the_same_run(form, saved, path):
     path.write_bytes(FORMS[form](saved))
     assert read_run(path) == RUN
-    path.write_bytes(FORMS[form](text.render(RUN, "json") + "\n"))
+    path.write_bytes(FORMS[form](formats.render(RUN, "json") + "\n"))
     assert read_run(path).info == RunInfo()
     assert read_run(path).records == tuple(replace(r, replicates=()) for r in RECORDS)
 
@@ -138,8 +138,8 @@ def opens_or_is_refused(path):
         comparison = compare_runs(RUN, opened)
     except UsageError:
         return
-    for output in text.OUTPUTS:
-        assert text.render(opened, output).replace("\n", "").isprintable()
+    for output in formats.OUTPUTS:
+        assert formats.render(opened, output).replace("\n", "").isprintable()
     assert changes.render(comparison, "table")
 
 

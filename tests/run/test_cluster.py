@@ -17,7 +17,7 @@ from planted import FAULTY, all_end, eventually, family, faulty, notes, running
 
 import benchfw as package
 from benchfw._results.store import read_run
-from benchfw._run.lock import machine_lock
+from benchfw._run.processes.lock import machine_lock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="signals and /proc")
 

@@ -11,11 +11,11 @@ from planted import FAULTY, faulty
 
 from benchfw._core import machine
 from benchfw._core.errors import UsageError
-from benchfw._run import lock
-from benchfw._run.catalogue import open_catalogue, read_source
-from benchfw._run.interpreters import threads_of
-from benchfw._run.plan import plan
-from benchfw._run.request import Request
+from benchfw._plan.grouping import plan
+from benchfw._plan.request import Request
+from benchfw._run.discovery import open_catalogue, read_source
+from benchfw._run.processes import lock
+from benchfw._run.processes.interpreters import threads_of
 
 posix = pytest.mark.skipif(os.name != "posix", reason="flock and /dev/zero")
 

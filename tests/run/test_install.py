@@ -40,7 +40,7 @@ def files(package):
 def test_every_file_of_the_package_is_installed(site):
     installed = files(site / "benchfw")
     assert installed == files(ROOT / "benchfw")
-    assert {Path("py.typed"), Path("_reports/templates/report.html")} <= installed
+    assert {Path("py.typed"), Path("_reports/html/templates/report.html")} <= installed
 
 
 @pytest.mark.skipif(os.name != "posix", reason="the script's name")

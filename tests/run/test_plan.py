@@ -1,11 +1,11 @@
 import pytest
 
 from benchfw import UsageError
-from benchfw._core.inputs import pattern
-from benchfw._run.catalogue import open_catalogue
-from benchfw._run.handover import add_rivals
-from benchfw._run.plan import plan
-from benchfw._run.request import Request
+from benchfw._plan.grouping import plan
+from benchfw._plan.handover import add_rivals
+from benchfw._plan.request import Request
+from benchfw._run.discovery import open_catalogue
+from benchfw._sources.inputs import pattern
 
 
 def planned(*targets, shape="8", **axes):

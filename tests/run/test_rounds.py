@@ -7,17 +7,18 @@ from itertools import pairwise
 import pytest
 
 from benchfw._core.specs import TensorType
+from benchfw._plan.grouping import plan
+from benchfw._plan.request import Request, Settings
+from benchfw._protocol import Block, Checked, Examined, Failure, Requests, Usage
 from benchfw._results import guards
 from benchfw._results.records import Check, Status, Workload
 from benchfw._results.statistics import verdict
 from benchfw._results.stopping import StoppingRule
-from benchfw._run import interpreters, side
-from benchfw._run.catalogue import open_catalogue
-from benchfw._run.plan import plan
+from benchfw._run import side
+from benchfw._run.discovery import open_catalogue
+from benchfw._run.processes import interpreters
 from benchfw._run.questions import Questions, kernel, plain
-from benchfw._run.request import Request, Settings
 from benchfw._run.rounds import Rounds
-from benchfw._worker.messages import Block, Checked, Examined, Failure, Usage
 
 MIB, GIB = 1 << 20, 1 << 30
 
@@ -26,6 +27,15 @@ MIB, GIB = 1 << 20, 1 << 30
 def seeded_on_glibc(monkeypatch):
     monkeypatch.setattr(random, "Random", partial(random.Random, 0))
     monkeypatch.setattr(interpreters.machine, "has_glibc", lambda *_: True)
+    warm_up = side.Side.warm_up
+
+    def marking(self):
+        self.worker.warmed_up = False
+        sampler = warm_up(self)
+        self.worker.warmed_up = True
+        return sampler
+
+    monkeypatch.setattr(side.Side, "warm_up", marking)
 
 
 class Launcher:
@@ -55,16 +65,14 @@ class Launcher:
 class Worker:
     def __init__(self, launcher, tuned):
         self.launcher, self.examined, self.calls = launcher, False, 0
-        self.tuned, self.switched = tuned, False
+        self.tuned, self.switched, self.warmed_up = tuned, False, False
 
-    def request(self, method, *arguments):
+    def request(self, question, *arguments):
         assert self in self.launcher.running
-        if method in ("examine", "block"):
+        if question in (Requests.examine, Requests.block):
             assert self.launcher.running == {self}
-        self.reply = getattr(self, method)(*arguments)
-
-    def answer(self, timeout):
-        return self.reply
+        reply = getattr(self, question.__name__)(*arguments)
+        return lambda timeout: reply
 
     def open(self, job):
         self.n = job.case.config[0]
@@ -86,12 +94,12 @@ class Worker:
     def reuse_memory(self):
         self.switched = True
 
-    def block(self, calls, lead_in=None):
+    def block(self, calls, lead_in):
         if self.n == self.launcher.dies:
             raise Failure(Status.CRASHED, "planted")
-        if lead_in is not None:
+        if self.warmed_up:
             self.launcher.timed.append(self)
-        made = [self.call() for _ in range((lead_in or 0) + calls)][-calls:]
+        made = [self.call() for _ in range(lead_in + calls)][-calls:]
         user, system = map(sum, zip(*made, strict=True))
         return Block((user + system) / calls, system / 2 / calls, user, system, calls)
 

@@ -6,7 +6,7 @@ import torch
 from in_process import benchmark, examine
 
 from benchfw import Benchmark
-from benchfw._worker.messages import Mismatch
+from benchfw._protocol import Mismatch
 
 
 def flags(forward, inputs="x", **axes):

@@ -6,8 +6,8 @@ from in_process import benchmark, examine
 
 from benchfw import UsageError
 from benchfw._core.errors import Unsupported
-from benchfw._worker.messages import Mismatch
-from benchfw.engines._torch_ops import TorchOps
+from benchfw._protocol import Mismatch
+from benchfw.engines._torch.ops import TorchOps
 
 DTYPES = ["float32", "float64", "float16", "bfloat16"]
 NORM = benchmark(lambda self: self.layer_norm(self.x, self.x.shape[-1:]))

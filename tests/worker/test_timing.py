@@ -3,7 +3,8 @@
 import pytest
 from in_process import benchmark, session
 
-from benchfw._worker import ceiling, timing
+from benchfw._worker import ceiling
+from benchfw._worker import timer as timing
 
 
 class Clock:

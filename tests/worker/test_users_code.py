@@ -10,10 +10,9 @@ from in_process import benchmark, examine, session
 
 from benchfw import Benchmark, UsageError
 from benchfw._core.errors import Unsupported
-from benchfw._worker.messages import Mismatch
-from benchfw._worker.service import Service
-from benchfw.engines._numpy_ops import NumPyOps
-from benchfw.engines._torch_ops import TorchOps
+from benchfw._protocol import Mismatch
+from benchfw.engines._numpy.ops import NumPyOps
+from benchfw.engines._torch.ops import TorchOps
 
 BUFFER = 32 * 64 * 4
 
@@ -168,11 +167,10 @@ def test_an_input_that_binding_cannot_reach_is_explained():
 def test_only_an_error_in_the_users_own_line_may_become_a_skip(monkeypatch, forward, foreign):
     # A portable op that fails inside benchfw's own code.
     monkeypatch.setattr(NumPyOps, "exp", lambda self, x: NumPyOps.reshape(self, x, "wrong"))
-    service = Service()
-    service.session = session(benchmark(forward), engine="numpy")
+    worker = session(benchmark(forward), engine="numpy")
     with pytest.raises((AttributeError, TypeError)) as raised:
-        service.session.check()
-    failure = service.failure(raised.value)
+        worker.check()
+    failure = worker.failure(raised.value)
     assert (failure.status, failure.foreign) == ("error", foreign)
 
 

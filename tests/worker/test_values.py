@@ -4,8 +4,8 @@ import torch
 from in_process import benchmark, session
 
 from benchfw import Benchmark, UsageError
+from benchfw._binding.values import draw, rounded
 from benchfw._core.specs import Distribution, Layout, TensorSpec
-from benchfw._worker.values import draw, rounded
 
 
 def test_values_depend_on_the_seed_and_not_on_the_threads():

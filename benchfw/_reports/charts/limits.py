@@ -66,7 +66,9 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
 
     measured = {item.record.workload.sol or 0 for item in drawn}
     x = scales.sizes("working set (SOL bytes)", measured)
-    if machine := next((item.record.machine for item in drawn if item.record.machine), None):
+    if machine := next(
+        (item.record.device_ceiling for item in drawn if item.record.device_ceiling), None
+    ):
         cold = items[0].record.case.cache == "cold"
         bends = (size for size, _ in machine.curve if x.low < size < x.high)
         sizes = sorted({x.low, x.high, *bends, *measured})
@@ -115,8 +117,8 @@ def _roofline(scene: Scene, items: Sequence[Item]) -> PointChart:
         )
         for line in grouped(items, lambda item: item.axes["engine"])
     ]
-    record = next((item.record for item in items if item.record.machine), items[0].record)
-    machine, peak = record.machine, record.peak_gflops
+    record = next((item.record for item in items if item.record.device_ceiling), items[0].record)
+    machine, peak = record.device_ceiling, record.peak_gflops
     ridge = [peak / machine.main_memory] if machine and peak else []
     spread = [x * by for x in [*map(_intensity, items), *ridge] for by in (0.4, 1.7)]
     x = scales.logarithmic("FLOPs per SOL byte", spread, room=0)

@@ -40,7 +40,7 @@ def render_page(scene: Scene) -> bytes:
     }
 
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("benchfw._reports"),
+        loader=jinja2.PackageLoader("benchfw._reports.html"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

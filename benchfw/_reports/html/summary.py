@@ -14,7 +14,7 @@ from benchfw._reports.charts.standings import Standing
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted, duration, span
-from benchfw._reports.remarks import outcome
+from benchfw._reports.text.remarks import outcome
 from benchfw._results.records import Status, Verdict
 
 #: The lines that a card shows at first.

@@ -1,0 +1,1 @@
+"""A benchmark on one framework: its input values, its bound `forward`, and the prepared calls."""

@@ -1,0 +1,76 @@
+"""A job's framework and benchmark, loaded into this process."""
+
+import importlib
+import platform
+from functools import cached_property
+
+import numpy as np
+
+from benchfw._binding.prepared import Feed, PreparedCase
+from benchfw._binding.program import Program
+from benchfw._core.errors import Unsupported
+from benchfw._protocol import Job
+from benchfw._sources import frameworks, loading
+from benchfw.benchmark import _REGISTRY, Benchmark
+from benchfw.engines._engine import ENGINES, FRAMEWORKS
+from benchfw.engines._framework import Framework, Setup
+
+
+def open_framework(job: Job) -> Framework:
+    case = job.case
+    loading.load(job.engine_source)
+    engine = ENGINES.get(case.engine)(dict(case.options))
+    info = FRAMEWORKS[engine.framework]
+    module, _, name = info.adapter.partition(":")
+    try:
+        adapter: type[Framework] = getattr(importlib.import_module(module), name)
+    except ModuleNotFoundError as error:
+        if error.name != engine.framework:
+            raise
+        how = f"run: {case.python} -m pip install {error.name}" if case.python else info.install
+        raise Unsupported(f"{info.title} is not installed; {how}") from None
+    framework = adapter(Setup(case.device, job.threads, case.dtype, job.seed), engine)
+    engine._configure()
+    return framework
+
+
+def versions(framework: Framework) -> dict[str, str]:
+    return {"python": platform.python_version(), "numpy": np.__version__, **framework.versions()}
+
+
+class OpenCase:
+    """Holds one case in one process, for whatever checks, times or profiles it."""
+
+    def __init__(self, job: Job, cls: type[Benchmark] | None = None) -> None:
+        """`cls` stands in for the job's benchmark."""
+        self.job = job
+        self.framework = open_framework(job)
+        if job.benchmark_source is None:
+            import benchfw.benchmarks  # noqa: F401
+        loading.load(job.benchmark_source)
+        cls = cls or _REGISTRY.get(job.case.benchmark)
+        self._require_framework(frameworks.framework_needed(cls))
+        self.program = Program(cls, job.case, job.seed, job.threads)
+        self._require_framework(frameworks.framework_needed(self.program.benchmark))
+        self.variants = self.variants_of(self.program)
+
+    def _require_framework(self, needed: str | None) -> None:
+        if needed not in (None, self.framework.engine.framework):
+            title = FRAMEWORKS[needed].title if needed in FRAMEWORKS else needed
+            raise Unsupported(f"it calls {title} directly, so it runs on {title} engines only")
+
+    def variants_of(self, program: Program) -> list[Program]:
+        """The instances whose inputs the calls cycle through."""
+        return program.variants() if self.job.dynamic_shapes else [program]
+
+    @cached_property
+    def feeds(self) -> list[Feed]:
+        return [Feed(program, self.framework) for program in self.variants]
+
+    @cached_property
+    def prepared(self) -> PreparedCase:
+        """The case at its full size. Making it makes the first call."""
+        job = self.job
+        if job.compile_cache is not None:
+            self.framework.cache_compiled_code(job.compile_cache, job.output_types is not None)
+        return PreparedCase(self.feeds, job.output_types)

@@ -1,0 +1,160 @@
+"""A program with tensors on an engine, ready to be called."""
+
+import copy
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from benchfw._binding import values
+from benchfw._binding.program import Binding, Program
+from benchfw._core.errors import Unsupported, UsageError
+from benchfw._core.specs import Tensor, TensorSpec, TensorType
+from benchfw.engines._framework import Array, Call, Framework, flatten
+
+#: Engines trace on one set of values, and are checked on another.
+TIMED, CHECKED, COTANGENTS = range(3)
+_MOST_PROBED = 8
+
+
+@dataclass(frozen=True)
+class Values:
+    """A call's results on the host."""
+
+    outputs: list[Array]
+    #: For each input that requires one, then for each trainable weight; None where there is none.
+    gradients: list[Array | None]
+
+
+class Feed:
+    """The tensors of one call."""
+
+    def __init__(self, program: Program, framework: Framework) -> None:
+        self.program, self.framework = program, framework
+        if framework.engine.framework != "torch" and any(s.strides for s in program.specs):
+            raise Unsupported("an input is a strided PyTorch view, which only PyTorch can hold")
+        self.inputs = [framework.tensor(program.values(s, TIMED), s) for s in program.specs]
+        self.cotangents: list[Tensor] = []
+        self.types: Sequence[TensorType] = ()
+
+    def expect(self, types: Sequence[TensorType]) -> None:
+        """Make a cotangent for each output. A constant one would make many gradients zero."""
+        self.types = types
+        for index, output in enumerate(types):
+            if self.program.backward and output.is_float:
+                spec = TensorSpec(output.shape, output.dtype, scale=2.0, shift=-1.0)
+                key = (self.program.seed, COTANGENTS, index)
+                drawn = values.draw(spec, key, self.program.threads)
+                self.cotangents.append(self.framework.tensor(drawn, spec))
+
+
+class PreparedCase:
+    """A case with its tensors, compiled by its engine and called once."""
+
+    def __init__(
+        self, feeds: Sequence[Feed], types: Sequence[Sequence[TensorType]] | None = None
+    ) -> None:
+        """`feeds` has one entry, or one for each shape of a dynamic benchmark."""
+        self.feeds = feeds
+        first = feeds[0]
+        self.program, self.framework = first.program, first.framework
+        self.bound = Binding(self.program, self.framework)
+        #: The inputs that `forward` looks at.
+        self.used = set(self.program.specs)
+        if types is None or self.bound.layers:
+            with self.bound.watching() as names:
+                types = [self.framework.output_types(self.bound, feed.inputs) for feed in feeds]
+            if "__dict__" not in names:
+                self.used = self.program.specs_under(names)
+            self.bound.collect_weights()
+        self._require_results(types[0])
+        for feed, outputs in zip(feeds, types, strict=True):
+            feed.expect(outputs)
+        start = time.perf_counter()
+        self.step = self.framework.step(self.bound, first.inputs, first.cotangents)
+        self.calls = [self.step.bind(feed.inputs, feed.cotangents) for feed in feeds]
+        self.finish(self.calls[0])
+        self.first_call_us = (time.perf_counter() - start) * 1e6
+        self._compiled = self.framework.engine._compilations(self.step.compiled)
+
+    def _require_results(self, types: Sequence[TensorType]) -> None:
+        if not any(output.numel() for output in types):
+            raise UsageError(
+                "forward returns no tensor, so nothing shows that the work is done; "
+                "return every result"
+            )
+        if not self.program.backward:
+            return
+        if not any(output.is_float for output in types):
+            raise Unsupported("no gradient: no output is floating-point")
+        if not self.bound.weights and not any(s.requires_grad for s in self.program.specs):
+            raise Unsupported("no gradient: no input has requires_grad=True")
+
+    def last_shape(self) -> "PreparedCase":
+        """The same step, seen as if the last of a dynamic benchmark's shapes were its only one."""
+        view = copy.copy(self)
+        view.feeds, view.calls, view.program = (
+            self.feeds[-1:],
+            self.calls[-1:],
+            self.feeds[-1].program,
+        )
+        return view
+
+    def drop_ignored_inputs(self) -> None:
+        """Take out of `used` the inputs that `forward` is handed but does without."""
+        inputs = self.feeds[0].inputs
+        for index, spec in enumerate(self.program.specs):
+            if spec in self.used and 1 < len(self.used) <= _MOST_PROBED:
+                with suppress(Exception):
+                    result = self.finish(
+                        self.bound.eager([*inputs[:index], object(), *inputs[index + 1 :]])
+                    )
+                    if all(self.framework.type_of(y) for y in flatten(result)):
+                        self.used.discard(spec)
+
+    @property
+    def recompiles(self) -> int | None:
+        """Compilations since the first call, where the shapes change."""
+        now = self.framework.engine._compilations(self.step.compiled)
+        if len(self.feeds) == 1 or now is None or self._compiled is None:
+            return None
+        return now - self._compiled
+
+    def finish(self, call: Call) -> Any:
+        result = call()
+        self.framework.wait(result)
+        return result
+
+    def split(self, result: Any) -> tuple[list[Tensor], list[Tensor]]:
+        """The outputs and the gradients in what a call returned."""
+        outputs, gradients = result if self.program.backward else (result, ())
+        return [y for y in flatten(outputs) if self.framework.type_of(y)], list(gradients)
+
+    def on_host(self, result: Any) -> Values:
+        outputs, gradients = self.split(result)
+        host = self.framework.numpy
+        return Values(
+            [np.array(host(y)) for y in outputs],
+            [None if g is None else np.array(host(g)) for g in gradients],
+        )
+
+    def call_on(self, inputs: Sequence[Array], cotangents: Sequence[Array] | None = None) -> Call:
+        """The timed call's code, bound to other values."""
+        tensor, feed = self.framework.tensor, self.feeds[0]
+        tensors = [tensor(x, spec) for x, spec in zip(inputs, self.program.specs, strict=True)]
+        if cotangents is None:
+            return self.step.bind(tensors, feed.cotangents)
+        floats = [TensorSpec(t.shape, t.dtype) for t in feed.types if t.is_float]
+        seeds = [
+            tensor(values.in_layout(values.rounded(c, spec.dtype), spec.layout), spec)
+            for c, spec in zip(cotangents, floats, strict=True)
+        ]
+        return self.step.bind(tensors, seeds)
+
+    def evaluate(
+        self, inputs: Sequence[Array], cotangents: Sequence[Array] | None = None
+    ) -> Values:
+        return self.on_host(self.finish(self.call_on(inputs, cotangents)))

@@ -1,0 +1,211 @@
+"""Writes an open case as code that needs no benchfw, and proves that it computes the same."""
+
+import ast
+import hashlib
+import importlib
+import inspect
+import itertools
+import linecache
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from benchfw._binding.open_case import OpenCase
+from benchfw._binding.prepared import CHECKED, Feed
+from benchfw._binding.program import Binding, Program
+from benchfw._bug_report.privacy import anonymous
+from benchfw._bug_report.source_code import Excerpt, NotStandalone, definition_of, literal
+from benchfw._core.arrays import Stored, store
+from benchfw._core.errors import Unsupported, explain
+from benchfw._core.ops import Ops
+from benchfw._core.specs import Composite, Distribution, Layout, TensorSpec
+from benchfw._protocol import Reproduction
+from benchfw._sources import expressions
+from benchfw._sources.definitions import Defined
+from benchfw._verify import closeness
+from benchfw.engines._framework import Framework, flatten
+
+
+def _attributes(tree: ast.AST, owner: str) -> list[str]:
+    """What is read from the variable `owner`."""
+    found = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    return [node.attr for node in found if getattr(node.value, "id", None) == owner]
+
+
+class _Writer:
+    def __init__(self, program: Program, framework: Framework) -> None:
+        self.program, self.framework = program, framework
+        self.constants: dict[str, str] = {}
+        self.excerpt = Excerpt(["inputs", "Benchmark", "Ops"])
+        self._slots = {identity: index for index, identity in enumerate(program.held)}
+        bound = Binding(program, framework)
+        #: The attributes and methods that a call reaches.
+        self._read: set[str]
+        with bound.watching() as self._read:
+            framework.output_types(bound, Feed(program, framework).inputs)
+
+    def body(self) -> str:
+        benchmark = self.program.benchmark
+        own = self._function(benchmark) if isinstance(benchmark, Defined) else self._benchmark()
+        return "\n".join([*self.excerpt.lines(), *own])
+
+    def _function(self, benchmark: Defined) -> list[str]:
+        definition = benchmark._definition
+        space, excerpt = definition.workspace, self.excerpt
+        values = dict(zip(space.sets, benchmark._arguments, strict=False))
+        scope: dict[str, Any] = {"_function": definition.function}
+        for name in definition.names - {"ops", *space.names}:
+            if name in values and (text := literal(values[name])):
+                self.constants[name] = text
+            elif name in values:
+                scope[name] = values[name]
+            elif name in expressions.MODULES:
+                scope[name] = importlib.import_module(expressions.MODULES[name])
+        excerpt._taken |= {*self.constants, "ops"}
+        call = f"lambda {', '.join(space.names)}: (\n{definition.code}\n)"
+        tree: Any = ast.parse(call, mode="eval")
+        if definition.function is not None:
+            tree.body.body.func.id = excerpt.code_for(scope.pop("_function"))
+        excerpt.rewrite(tree, scope)
+        lines = []
+        if "ops" in definition.names:
+            used = sorted(self._read.intersection(expressions.OPS))
+            lines = [self._class("Ops", self.framework.ops(), used), "ops = Ops()"]
+        return [*lines, f"return {ast.unparse(tree)}"]
+
+    def _benchmark(self) -> list[str]:
+        benchmark = self.program.benchmark
+        spread = bool(inspect.signature(benchmark.forward).parameters)
+        spread = spread and hasattr(benchmark, "inputs")
+        used = sorted(name for name in self._read if not name.startswith("__"))
+        cls = self._class("Benchmark", benchmark, used, follow=False)
+        call = "(b := Benchmark(inputs)).forward(*b.inputs)"
+        return [cls, f"return lambda *inputs: {call if spread else 'Benchmark(inputs).forward()'}"]
+
+    def _class(
+        self, title: str, instance: object, wanted: Iterable[str], follow: bool = True
+    ) -> str:
+        """A class with just those of the instance's attributes and methods that calls reach."""
+        methods, fields = [], []
+        classes = [type(instance), self.framework.ops]
+        pending, seen = list(wanted), set()
+        while pending:
+            if (name := pending.pop(0)) in seen:
+                continue
+            seen.add(name)
+            if name in vars(instance):
+                fields.append(f"self.{name} = {self._field(name, vars(instance)[name])}")
+                continue
+            # As in binding, the framework's ops stand behind the benchmark's own classes.
+            owners = [c for cls in classes for c in cls.__mro__ if name in vars(c)]
+            owners.sort(key=lambda owner: owner is Ops)
+            if not owners:
+                continue
+            member = vars(owners[0])[name]
+            function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+            if not isinstance(function, FunctionType):
+                fields.append(f"self.{name} = {self.excerpt.code_for(getattr(owners[0], name))}")
+                continue
+            decorator = "" if function is member else f"@{type(member).__name__}\n"
+            methods.append(decorator + self.excerpt.source(function, name))
+            tree = definition_of(function)
+            if follow and tree.args.args and not isinstance(member, staticmethod):
+                pending += _attributes(tree, tree.args.args[0].arg)
+        if title != "Ops":
+            methods.insert(0, "def __init__(self, inputs):\n" + _indented(fields or ["pass"]))
+        return f"class {title}:\n{_indented(methods or ['pass'])}"
+
+    def _field(self, name: str, value: Any) -> str:
+        if (text := literal(value)) and name not in self.excerpt._taken:
+            self.excerpt._taken.add(name)
+            self.constants[name] = text
+            return name
+        return self._value(value)
+
+    def _value(self, value: Any) -> str:
+        if id(value) in self._slots:
+            return f"inputs[{self._slots[id(value)]}]"
+        if isinstance(value, Composite):
+            title = type(value).__name__.lstrip("_")
+            source = self._class(title, value, ["__call__"])
+            return f"{self.excerpt._named(value, title, lambda _: source)}(inputs)"
+        if type(value) not in (list, tuple):
+            return self.excerpt.code_for(value)
+        slots = [self._slots.get(id(item)) for item in value]
+        if slots and slots == list(range(len(self._slots))):
+            return f"{type(value).__name__}(inputs)"
+        items = "".join(f"{self._value(item)}, " for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
+
+
+def _indented(blocks: Sequence[str]) -> str:
+    return textwrap.indent("\n".join(blocks), "    ")
+
+
+def _values(program: Program, spec: TensorSpec, arrays: dict[str, Stored]) -> str:
+    if spec.data is not None:
+        stored = store(program.values(spec, CHECKED), "an input")
+        key = hashlib.sha256(repr(stored).encode() + stored.content).hexdigest()[:8]
+        arrays[key] = stored
+        text = f"given({key!r})"
+    else:
+        text = {
+            Distribution.UNIFORM: f"rng.random({spec.shape})",
+            Distribution.NORMAL: f"rng.standard_normal({spec.shape})",
+            Distribution.INTEGERS: f"rng.integers(0, {int(spec.parameter)}, {spec.shape})",
+            Distribution.MASK: f"rng.random({spec.shape}) < {spec.parameter}",
+        }[spec.distribution]
+        text += f" * {spec.scale}" * (spec.scale != 1) + f" + {spec.shift}" * (spec.shift != 0)
+    if spec.layout is not Layout.CONTIGUOUS:
+        text = f"stored_as({text}, {spec.layout.order(spec.ndim)})"
+    return text
+
+
+def _feed(program: Program, arrays: dict[str, Stored]) -> str:
+    inputs = [
+        f"({_values(program, spec, arrays)}, {spec.dtype!r}, {spec.requires_grad})"
+        for spec in program.specs
+    ]
+    runs = [(text, len(list(same))) for text, same in itertools.groupby(inputs)]
+    return f"[{', '.join(t if n == 1 else f'*({t} for _ in range({n}))' for t, n in runs)}]"
+
+
+def _prove(body: str, constants: Mapping[str, str], program: Program, framework: Framework) -> None:
+    namespace: dict[str, Any] = {}
+    exec(f"def make({', '.join(constants)}):\n{_indented([body])}", namespace)
+    function = namespace["make"](**{name: eval(text) for name, text in constants.items()})
+
+    def outputs(call: Any) -> list[Any]:
+        tensors = [framework.tensor(program.values(s, CHECKED), s) for s in program.specs]
+        return [framework.numpy(y) for y in flatten(call(*tensors)) if framework.type_of(y)]
+
+    theirs = Binding(program, framework).function
+    want, got = outputs(theirs), outputs(function)
+    same_types = [(y.shape, y.dtype) for y in got] == [(y.shape, y.dtype) for y in want]
+    # Values that differ from call to call anyway can only be held to their types.
+    if not same_types or (
+        not closeness.identical(got, want) and closeness.identical(outputs(theirs), want)
+    ):
+        raise NotStandalone("its code computes something else outside benchfw")
+
+
+def reproduce(opened: OpenCase, sources: Mapping[str, Sequence[str]]) -> Reproduction:
+    """`sources` has the text of a notebook's cells. Raises `Unsupported` with the cause."""
+    for name, lines in sources.items():
+        linecache.cache.setdefault(name, (0, None, list(lines), name))
+    program, arrays = opened.program, dict[str, Stored]()
+    try:
+        if Binding(program, opened.framework).layers:
+            raise NotStandalone("it holds a layer object, which cannot be written as code")
+        writer = _Writer(program, opened.framework)
+        body = anonymous(writer.body())
+        constants = {anonymous(name): anonymous(text) for name, text in writer.constants.items()}
+        _prove(body, constants, program, opened.framework)
+    except NotStandalone as reason:
+        raise Unsupported(str(reason)) from None
+    except Exception as error:
+        raise Unsupported(f"its code does not run outside benchfw ({explain(error)})") from None
+    return Reproduction(
+        body, constants, tuple(_feed(each, arrays) for each in opened.variants), arrays
+    )

@@ -1,0 +1,1 @@
+"""From a request to groups of cases. It starts no process."""

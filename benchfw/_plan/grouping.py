@@ -1,0 +1,255 @@
+"""Turns a request into cases, and cases into the groups that are measured together."""
+
+import importlib.util
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from benchfw._core.case import ALLOCATORS, CACHES, MODES, Case, spell
+from benchfw._core.dtypes import FLOATS, dtype_name
+from benchfw._core.errors import UsageError, unknown
+from benchfw._core.parsing import check_count, parse_value
+from benchfw._plan.catalogue import Catalogue
+from benchfw._plan.request import Request, find_python, parse_device
+from benchfw._plan.selection import Selected, select
+from benchfw._protocol import BenchmarkInfo, EngineInfo
+from benchfw.engines._engine import FRAMEWORKS
+
+_MOST_THREADS = 4096
+
+
+@dataclass(frozen=True)
+class Task:
+    case: Case
+    benchmark: BenchmarkInfo
+    engine: EngineInfo
+    #: The frameworks that the benchmark's and the engine's files import.
+    imports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    """One case, or the sides of a comparison along `axis` with the baseline first."""
+
+    tasks: tuple[Task, ...]
+    axis: str | None = None
+    same_values: bool = False
+
+
+def count_comparisons(groups: Sequence[Group]) -> int:
+    return max(1, sum(len(group.tasks) - 1 for group in groups))
+
+
+def _among(kind: str, given: Sequence[str], known: Sequence[str]) -> list[str]:
+    for value in given:
+        if value not in known:
+            raise unknown(kind, value, known)
+    return list(dict.fromkeys(given))
+
+
+def _dtypes(given: Sequence[str]) -> list[str]:
+    names = [dtype_name(dtype) for dtype in given]
+    if others := [name for name in names if name not in FLOATS]:
+        raise UsageError(f"a case's dtype is one of {', '.join(FLOATS)}, not {others[0]}")
+    return list(dict.fromkeys(names))
+
+
+def _engines(catalogue: Catalogue, request: Request) -> list[str]:
+    names: list[str] = []
+    for name in _among("engine", request.engines, [*catalogue.engines, "all"]):
+        installed = (
+            engine.name
+            for engine in catalogue.engines.values()
+            if request.pythons or importlib.util.find_spec(engine.framework)
+        )
+        names += installed if name == "all" else [name]
+    return list(dict.fromkeys(names))
+
+
+def _places(request: Request) -> list[tuple[str, int | None]]:
+    for count in request.threads:
+        if type(count) is not int or not 1 <= count <= _MOST_THREADS:
+            raise UsageError(f"a thread count is from 1 to {_MOST_THREADS}, not {count!r}")
+    places: list[tuple[str, int | None]] = []
+    for device, own in map(parse_device, request.devices or ["cpu"]):
+        counts: Sequence[int | None] = [own] if own else request.threads or [None]
+        places += [(device, count) for count in counts]
+    return list(dict.fromkeys(places))
+
+
+def _validate_options(
+    request: Request, engines: Sequence[EngineInfo], catalogue: Catalogue
+) -> None:
+    for key, values in request.options.items():
+        takers = [engine for engine in engines if key in engine.options]
+        others = [engine.name for engine in catalogue.engines.values() if key in engine.options]
+        if not takers and others:
+            raise UsageError(f"the option {key} needs one of these engines: {', '.join(others)}")
+        if not takers:
+            keys = (key for engine in catalogue.engines.values() for key in engine.options)
+            raise unknown("engine option", key, keys)
+        for engine in takers:
+            _among(f"value of {key}", values, engine.options[key])
+    for key, values in request.env.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) or any("\0" in v for v in values):
+            raise UsageError(f"{key!r} is not the name of an environment variable")
+
+
+def _assignments(axes: dict[str, Sequence[str]]) -> list[tuple[tuple[str, str], ...]]:
+    choices = [[(key, value) for value in dict.fromkeys(values)] for key, values in axes.items()]
+    return list(itertools.product(*choices))
+
+
+def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]) -> Iterator[Task]:
+    info, request = chosen.info, chosen.request
+    ways = [
+        (engine, options + tuple(request.fuser.items() if engine.name == "pt-script" else ()))
+        for engine in engines
+        for options in _assignments(
+            {k: v for k, v in request.options.items() if k in engine.options}
+        )
+    ]
+    axes: list[Sequence[Any]] = [
+        chosen.configs(),
+        _among("mode", request.modes, MODES) or MODES,
+        _dtypes(request.dtypes) or [info.default_dtype],
+        _places(request),
+        _among("allocator", request.allocators, ALLOCATORS) or ALLOCATORS[:1],
+        _among("cache state", request.caches, CACHES) or CACHES[:1],
+        _assignments(dict(request.env)),
+        [find_python(python) for python in request.pythons] or [None],
+        ways,
+    ]
+    for config, mode, dtype, place, allocator, cache, env, python, way in itertools.product(*axes):
+        engine, options = way
+        names = (*info.parameters, *(f"arg{i}" for i in range(len(info.parameters), len(config))))
+        case = Case(
+            *(info.name, config, names[: len(config)], info.family, engine.name, mode, dtype),
+            *(*place, allocator, cache, options, env, python),
+        )
+        sources = [source for source in (info.source, engine.source) if source]
+        imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
+        yield Task(case, info, engine, tuple(imports))
+
+
+def _most_cases(chosen: Selected, engines: int) -> int:
+    request = chosen.request
+    lists = [request.dtypes, request.devices, request.threads, request.allocators, request.caches]
+    lists += [request.pythons, *request.options.values(), *request.env.values()]
+    others = math.prod(len(values) or 1 for values in lists)
+    return chosen.most_configs() * (len(request.modes) or len(MODES)) * engines * others
+
+
+def _rivals(chosen: Sequence[Selected]) -> list[list[Selected]]:
+    """Each set of expressions or functions that take the same inputs, and then all the rest."""
+    sets: dict[str | None, list[Selected]] = {}
+    for item in chosen:
+        sets.setdefault(item.info.rivals, []).append(item)
+    several = [key for key, items in sets.items() if key and len({i.info.name for i in items}) > 1]
+    return [*(sets[key] for key in several), [i for i in chosen if i.info.rivals not in several]]
+
+
+def _baseline(request: Request, engines: Sequence[str]) -> tuple[str, str] | None:
+    """The axis to compare along and the baseline's value, as `Case.axes` spells them."""
+    if request.baseline is None:
+        pythons = [find_python(python) for python in request.pythons]
+        implied = {"engine": engines, "python": pythons, **request.env, **request.options}
+        return next(((axis, v[0]) for axis, v in implied.items() if len(set(v)) > 1), None)
+    axis, value = request.baseline
+    if axis in ("expr", "benchmark"):
+        return "benchmark", value.strip()
+    if axis == "device":
+        return axis, parse_device(value)[0]
+    if axis in ("dtype", "python"):
+        return axis, dtype_name(value) if axis == "dtype" else find_python(value)
+    verbatim = axis in request.env or axis in request.options
+    return axis, value if verbatim else spell(parse_value(value))
+
+
+def _grouped(
+    tasks: Sequence[Task], axis: str, value: str, request: Request, loose: set[str]
+) -> list[Group]:
+    """`loose` are the axes that may also differ within a comparison."""
+    sides: dict[tuple[tuple[str, str], ...], list[tuple[str | None, Task]]] = {}
+    names: dict[str, None] = {}
+    for task in tasks:
+        axes = task.case.axes()
+        names |= dict.fromkeys(axes)
+        rest = tuple(item for item in axes.items() if item[0] != axis and item[0] not in loose)
+        sides.setdefault(rest, []).append((axes.get(axis), task))
+    if axis not in names:
+        raise unknown("axis", axis, names)
+    present = dict.fromkeys(own for group in sides.values() for own, _ in group if own is not None)
+    if value not in present:
+        raise UsageError(
+            f"the baseline {axis}={value} is not in this run, where {axis} is "
+            + ", ".join(list(present)[:12])
+        )
+    groups = []
+    for group in sides.values():
+        ordered = tuple(task for _, task in sorted(group, key=lambda side: side[0] != value))
+        if len(group) > 1 and any(own == value for own, _ in group):
+            groups.append(Group(ordered, axis, request.same_values and axis == "benchmark"))
+        else:
+            groups += [Group((task,)) for task in ordered]
+    if request.baseline and all(group.axis is None for group in groups):
+        raise UsageError(f"nothing to compare with {axis}={value}: no case differs in {axis} alone")
+    return groups
+
+
+def plan(catalogue: Catalogue, request: Request) -> list[Group]:
+    chosen = select(catalogue, request)
+    named = _engines(catalogue, request)
+    check_count(sum(_most_cases(item, len(named) or 1) for item in chosen), "this request")
+    *rivals, others = [chosen] if request.baseline else _rivals(chosen)
+    parts = [(items, ("benchmark", items[0].info.name)) for items in rivals]
+    groups = [
+        group
+        for items, baseline in [*parts, (others, _baseline(request, named))]
+        if items
+        for group in _compared(catalogue, request, items, named, baseline)
+    ]
+    used = {task.engine.name: task.engine for group in groups for task in group.tasks}
+    _validate_options(request, list(used.values()), catalogue)
+    return groups
+
+
+def _compared(
+    catalogue: Catalogue,
+    request: Request,
+    chosen: Sequence[Selected],
+    named: Sequence[str],
+    baseline: tuple[str, str] | None,
+) -> list[Group]:
+    axis = baseline[0] if baseline else None
+
+    # Code that names a framework runs on it by default, and takes its portable rivals along.
+    frameworks = {item.info.framework for item in chosen} - {None}
+    shared = next(iter(frameworks)) if axis == "benchmark" and len(frameworks) == 1 else None
+    # Rivals that are written in different frameworks can only meet across engines.
+    apart = axis == "benchmark" and len(frameworks) > 1
+
+    def engines_of(info: BenchmarkInfo) -> list[EngineInfo]:
+        framework = info.framework or shared or "torch"
+        if framework not in FRAMEWORKS:
+            raise unknown("framework", framework, FRAMEWORKS)
+        names = named or [FRAMEWORKS[framework].default_engine]
+        engines = [catalogue.engines[name] for name in names]
+        own = [engine for engine in engines if engine.framework == info.framework]
+        return own if apart and own else engines
+
+    used = list({e.name: e for item in chosen for e in engines_of(item.info)}.values())
+    every = (task for item in chosen for task in _tasks(catalogue, item, engines_of(item.info)))
+    tasks = list({task.case.key: task for task in every}.values())
+    if baseline is None:
+        return [Group((task,)) for task in tasks]
+    loose: set[str] = set()
+    if axis == "engine":
+        loose |= {key for key in request.options if any(key not in e.options for e in used)}
+        loose |= set(request.fuser)
+    if axis == "benchmark" and (apart or not named):
+        loose |= {"engine", *(key for key in request.options if len(used) > 1)}
+    return _grouped(tasks, *baseline, request, loose)

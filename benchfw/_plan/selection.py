@@ -1,0 +1,123 @@
+"""Names and configs: which benchmarks to run, and at which constructor values."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchfw._core.case import freeze, spell
+from benchfw._core.errors import UsageError, unknown
+from benchfw._core.parsing import parse_value
+from benchfw._plan.catalogue import Catalogue
+from benchfw._plan.request import Request
+from benchfw._protocol import BenchmarkInfo
+
+Config = tuple[Any, ...]
+
+_FULL_CASE = re.compile(r"(.+?)_(fwd|both)_(cpu[0-9]*|(?:cuda|gpu)(?::[0-9]+)?)(?:_(.*))?")
+
+
+@dataclass(frozen=True)
+class Selected:
+    """A benchmark, and the request as a full case's name has narrowed it."""
+
+    info: BenchmarkInfo
+    request: Request
+
+    def _bases(self) -> list[Config]:
+        return [freeze(config) for config in self.request.configs or self.info.configs]
+
+    def _sets(self) -> dict[int, Sequence[Any]]:
+        names, sets = self.info.parameters, self.request.sets
+        return {names.index(name): values for name, values in sets.items() if name in names}
+
+    def most_configs(self) -> int:
+        """How many configs there are, without making them."""
+        sets = self._sets()
+        rests = {tuple(v for i, v in enumerate(base) if i not in sets) for base in self._bases()}
+        return len(rests) * math.prod(len(values) for values in sets.values())
+
+    def configs(self) -> list[Config]:
+        info, sets = self.info, self._sets()
+        required = len(info.parameters) - len(info.defaults)
+        axis = self.request.baseline[0] if self.request.baseline else None
+        needed = [*sets, *([info.parameters.index(axis)] if axis in info.parameters else [])]
+        templates: dict[Config, None] = {}
+        for base in self._bases():
+            _require_length(info, base)
+            filled = (
+                *base,
+                *info.defaults[len(base) - required : max(needed, default=0) + 1 - required],
+            )
+            if not needed or max(needed) < len(base):
+                filled = base
+            templates[tuple(None if i in sets else value for i, value in enumerate(filled))] = None
+        found = []
+        for template, chosen in itertools.product(templates, itertools.product(*sets.values())):
+            changes = dict(zip(sets, map(freeze, chosen), strict=True))
+            found.append(_typed(info, tuple(changes.get(i, v) for i, v in enumerate(template))))
+        return list(dict.fromkeys(found))
+
+
+def _require_length(info: BenchmarkInfo, config: Config) -> None:
+    most = len(info.parameters)
+    least = most - len(info.defaults)
+    if info.variadic or least <= len(config) <= most:
+        return
+    count = str(most) if least == most else f"{least} to {most}"
+    raise UsageError(
+        f"{info.name} takes {count} config values ({', '.join(info.parameters) or 'none'}), "
+        f"but {','.join(map(spell, config)) or 'an empty config'} has {len(config)}"
+    )
+
+
+def _typed(info: BenchmarkInfo, config: Config) -> Config:
+    """Refuse a word for a number, and read `0` or `1` as a switch where the defaults are one."""
+    typed = list(config)
+    for index, (name, value) in enumerate(zip(info.parameters, config, strict=False)):
+        kinds = {type(default[index]) for default in info.configs if index < len(default)}
+        if kinds == {bool} and value in (0, 1):
+            typed[index] = bool(value)
+        elif kinds == {bool}:
+            raise UsageError(f"{info.name}'s {name} is true or false, not {spell(value)!r}")
+        elif kinds and kinds <= {int, float} and isinstance(value, str):
+            raise UsageError(f"{info.name}'s {name} is a number, not {value!r}")
+    return tuple(typed)
+
+
+def _full_case(catalogue: Catalogue, name: str, request: Request) -> Selected | None:
+    parts = _FULL_CASE.fullmatch(name)
+    if parts is None:
+        return None
+    if parts[1] not in catalogue.benchmarks:
+        raise unknown("benchmark", parts[1], catalogue.benchmarks)
+    info, text = catalogue.benchmarks[parts[1]], parts[4] or ""
+    # A value may hold an underscore itself.
+    known = {"_".join(map(spell, config)): config for config in info.configs}
+    config = known.get(text) or tuple(parse_value(item) for item in text.split("_") if item)
+    return Selected(info, replace(request, modes=[parts[2]], devices=[parts[3]], configs=[config]))
+
+
+def select(catalogue: Catalogue, request: Request) -> list[Selected]:
+    if not request.names and not request.exact:
+        if not catalogue.loaded:
+            catalogue.require_loadable()
+        names = catalogue.loaded or catalogue.benchmarks
+        chosen = [Selected(catalogue.benchmarks[name], request) for name in names]
+    else:
+        chosen = [Selected(catalogue.benchmarks[name], request) for name in request.exact]
+        for name in request.names:
+            if found := catalogue.matching(name):
+                chosen += [Selected(info, request) for info in found]
+            elif case := _full_case(catalogue, name, request):
+                chosen.append(case)
+            else:
+                catalogue.require_loadable()
+                raise unknown("benchmark", name, catalogue.names())
+    parameters = dict.fromkeys(name for item in chosen for name in item.info.parameters)
+    for name in request.sets:
+        if name not in parameters:
+            raise unknown("parameter", name, parameters)
+    return chosen

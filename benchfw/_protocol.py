@@ -1,0 +1,254 @@
+"""What the parent can ask a worker (`Requests`, at the end), and the data that they exchange."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
+
+from benchfw._core.arrays import Stored
+from benchfw._core.case import Case
+from benchfw._core.specs import TensorType
+from benchfw._results.records import Ceiling, Check, Status, Workload
+
+
+class SourceKind(StrEnum):
+    FILE = "file"  # `content` is Python source
+    PLUGIN = "plugin"  # `content` is an entry point's value
+    PICKLE = "pickle"  # `content` is a pickled function that registers things when called
+
+
+@dataclass(frozen=True)
+class Source:
+    """Code that registers benchmarks or engines. It carries its content, so it can travel."""
+
+    kind: SourceKind
+    #: A file's absolute path, or what to call it in messages.
+    name: str
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class BenchmarkInfo:
+    name: str
+    family: str
+    #: A line on what its family measures.
+    summary: str
+    parameters: tuple[str, ...]
+    #: The values of the trailing parameters that a config may leave out.
+    defaults: tuple[Any, ...]
+    #: Whether the constructor takes any number of further values.
+    variadic: bool
+    configs: tuple[tuple[Any, ...], ...]
+    default_dtype: str
+    #: The framework that its `forward` names; None if it is portable.
+    framework: str | None
+    #: A digest of its source code.
+    digest: str
+    source: Source | None = None
+    #: Functions with the same value here take the same inputs, and are compared by default.
+    rivals: str | None = None
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    name: str
+    framework: str
+    options: Mapping[str, tuple[str, ...]]
+    compiles: bool
+    source: Source | None = None
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What one source registered."""
+
+    benchmarks: tuple[BenchmarkInfo, ...] = ()
+    engines: tuple[EngineInfo, ...] = ()
+    #: The frameworks that it imports.
+    imports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """One case, with all that a fresh process needs to run it."""
+
+    case: Case
+    threads: int = 1
+    seed: int = 0
+    #: Loaded before the framework is set up.
+    engine_source: Source | None = None
+    #: Loaded after that, so that what it runs on import obeys the settings.
+    benchmark_source: Source | None = None
+    #: The bytes that the case may take; None is no limit.
+    memory: int | None = None
+    dynamic_shapes: bool = True
+    #: Known once the case has been examined, which saves each replicate a call.
+    output_types: tuple[tuple[TensorType, ...], ...] | None = None
+    #: A folder for the case's compiled code. It is empty when the case is examined, so the first
+    #: call owes nothing to earlier runs, and replicates load what that call compiled.
+    compile_cache: str | None = None
+    shuffle_heap: bool = False
+
+
+@dataclass(frozen=True)
+class Checked:
+    check: Check
+    against: str | None = None
+    config: tuple[Any, ...] | None = None
+    flags: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What the check and the guards found, before any timing."""
+
+    checked: Checked
+    workload: Workload
+    flags: tuple[str, ...]
+    notes: tuple[str, ...]
+    #: For each shape that the case cycles through.
+    output_types: tuple[tuple[TensorType, ...], ...]
+    first_call_us: float
+    #: A later call's time, good only for planning.
+    rough_us: float
+    least_calls: int
+    peak_memory: int
+    versions: Mapping[str, str]
+    #: The count in effect, which the benchmark's own code may have changed.
+    threads: int
+
+
+@dataclass(frozen=True)
+class Block:
+    """One timed run of calls."""
+
+    us_per_call: float
+    faults_per_call: float
+    user_seconds: float
+    system_seconds: float
+    calls: int = 1
+    #: The most bytes that the process has had resident so far.
+    peak_memory: int = 0
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a replicate took, read after its last block."""
+
+    peak_memory: int
+    recompiles: int | None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    graph: str | None = None
+    kernel: str | None = None
+    #: Each op's name and µs per call, and the trace. None without a profiler.
+    ops: tuple[tuple[str, float], ...] | None = None
+    trace: bytes | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """A case as source code that needs no benchfw."""
+
+    #: The body of a function that returns the benchmark as a function of its inputs.
+    body: str
+    #: That function's parameters, each with its value as source code.
+    constants: Mapping[str, str]
+    #: For each shape that the calls cycle through, a list of `(values, dtype, gradient)`, as code.
+    feeds: tuple[str, ...]
+    #: The arrays that `feeds` loads, by key.
+    arrays: Mapping[str, Stored]
+
+
+@dataclass(frozen=True)
+class Given:
+    """The caller's arrays, for `benchfw.evaluate`."""
+
+    #: By name or by position.
+    inputs: Mapping[str | int, Stored]
+    cotangents: Sequence[Stored] | None
+    #: The configs to choose from by the inputs' shapes; none keeps the job's.
+    configs: Sequence[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    config: tuple[Any, ...]
+    inputs: dict[str, Stored]
+    outputs: list[Stored]
+    gradients: dict[str, Stored]
+
+
+class Failure(Exception):
+    """A case ends without a time."""
+
+    def __init__(self, status: Status, reason: str, foreign: bool = False) -> None:
+        super().__init__(status, reason, foreign)
+        self.status, self.reason = status, reason
+        #: The error looks like one framework's tensor methods meeting another's tensors.
+        self.foreign = foreign
+
+
+class Mismatch(Exception):
+    """The result is wrong."""
+
+
+class Requests(Protocol):
+    """The parent writes `worker.ask(Requests.open, job)`, and the worker's `Server` answers.
+
+    The first three stand alone. The others follow `open`. Any may raise `Failure`.
+    """
+
+    def contents(self, source: Source) -> Contents:
+        """Load a source, and say what it registers."""
+
+    def versions(self, job: Job) -> dict[str, str]:
+        """The versions of the job's interpreter and framework."""
+
+    def ceiling(self, job: Job) -> Ceiling:
+        """Measure what the job's device delivers."""
+
+    def open(self, job: Job, probe: bool = False) -> None:
+        """Set the framework up and construct the benchmark or, with `probe`, a trivial one."""
+
+    def check(self) -> Checked:
+        """Hold the results against a reference."""
+
+    def examine(self) -> Examined:
+        """The check, and every guard that needs no timing."""
+
+    def save_values(self, path: str) -> None:
+        """Store the results, for another worker's `match_values`."""
+
+    def match_values(self, path: str) -> None:
+        """Fail with a mismatch unless the results are the stored ones."""
+
+    def start_timer(self) -> Block:
+        """Make the calls that the engine is known to need. Returns the latest call's time."""
+
+    def block(self, calls: int, lead_in: int, /) -> Block:
+        """Time that many calls, after `lead_in` untimed ones."""
+
+    def reuse_memory(self) -> None:
+        """Have malloc keep freed memory mapped from now on."""
+
+    def usage(self) -> Usage:
+        """What the calls so far have taken."""
+
+    def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
+        """The engine's graph, its generated code, and a profile."""
+
+    def evaluate(self, given: Given) -> Evaluated:
+        """One call on the caller's arrays."""
+
+    def reproduce(self, cells: Mapping[str, Sequence[str]]) -> Reproduction:
+        """The case as source code. `cells` has the text of a notebook's cells."""
+
+
+P = ParamSpec("P")
+Reply = TypeVar("Reply")
+#: A method of `Requests`.
+Question: TypeAlias = Callable[Concatenate[Requests, P], Reply]

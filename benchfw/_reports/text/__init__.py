@@ -1,0 +1,1 @@
+"""A run or a comparison of runs as a table, Markdown, CSV or lines."""

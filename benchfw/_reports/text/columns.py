@@ -1,0 +1,113 @@
+"""The columns of figures in a run's table."""
+
+from collections.abc import Callable, Sequence
+
+from benchfw._reports import numbers
+from benchfw._reports.comparisons import is_baseline, ratio_of
+from benchfw._reports.text.grid import Column
+from benchfw._results.records import Check, Record, Status
+
+#: A first call matters when it is this many times a later one, and long enough to be felt.
+_SLOW_START = 10
+_FELT_US = 100_000
+#: Peak memory matters from here on.
+_MUCH_MEMORY = 2**30
+
+
+class Columns:
+    """Each method gives columns with a cell for each of the records."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._records = records
+
+    def _column(self, header: str, cell: Callable[[Record], object], right: bool = True) -> Column:
+        return Column(header, [str(cell(record) or "") for record in self._records], right)
+
+    def times(self, header: str) -> list[Column]:
+        show = numbers.durations(r.time.value for r in self._records if r.time)
+
+        def time(record: Record) -> str:
+            if record.time:
+                return show(record.time.value)
+            return "-" if record.status is Status.OK else record.status
+
+        def verdict(record: Record) -> str | None:
+            if not (record.comparison and record.time):
+                return None
+            return "baseline" if is_baseline(record) else record.comparison.verdict
+
+        return [
+            self._column(header, time),
+            self._column("±", lambda r: r.time and numbers.margin(r.time)),
+            self._column("ratio", lambda r: (e := ratio_of(r)) and f"{numbers.factor(e.value)}x"),
+            self._column("interval", lambda r: (e := ratio_of(r)) and numbers.span(e)),
+            self._column("verdict", verdict, right=False),
+        ]
+
+    def rates(self, algorithmic: str = "algorithmic") -> list[Column]:
+        def rate(header: str, value: Callable[[Record], float | None]) -> Column:
+            return self._column(header, lambda r: (v := value(r)) and numbers.significant(v))
+
+        def share(record: Record) -> str:
+            if record.limit is None:
+                return ""
+            return numbers.percent(record.limit[1]) + ("F" if is_compute_bound(record) else "")
+
+        return [
+            rate("calls/s", lambda r: 1e6 / r.us if r.us and r.workload.sol is None else None),
+            rate("SOL\nGB/s", lambda r: r.sol),
+            rate(f"{algorithmic}\nGB/s", lambda r: r.algorithmic),
+            rate("GFLOP/s", lambda r: r.gflops),
+            self._column("of\nlimit", share),
+        ]
+
+    def start_up(self) -> list[Column]:
+        """Cells for the rows whose first call, or compiling, is worth knowing about."""
+
+        def first_call(record: Record) -> str:
+            first, us = record.first_call_us, record.us
+            if first and us and (first > max(_SLOW_START * us, _FELT_US) or break_even(record)):
+                return numbers.duration(first)
+            return ""
+
+        def recompiles(record: Record) -> str:
+            return "" if record.recompiles is None else f"{record.recompiles:,}"
+
+        return [
+            self._column("first\ncall", first_call),
+            self._column("pays off\nafter", break_even),
+            self._column("re-\ncompiles", recompiles),
+        ]
+
+    def memory(self) -> list[Column]:
+        if all((record.peak_memory_bytes or 0) < _MUCH_MEMORY for record in self._records):
+            return []
+        return [
+            self._column(
+                "peak\nmemory", lambda r: (b := r.peak_memory_bytes) and numbers.byte_size(b)
+            )
+        ]
+
+    def faults(self) -> list[Column]:
+        def share(record: Record) -> str:
+            share = record.page_fault_share
+            return numbers.percent(share) if share and "page-faults" in record.flags else ""
+
+        return [self._column("page\nfaults", share)]
+
+    def check(self) -> list[Column]:
+        def check(record: Record) -> Check | None:
+            return record.check if record.time or record.check is Check.FAILED else None
+
+        return [self._column("check", check, right=False)]
+
+
+def is_compute_bound(record: Record) -> bool:
+    return record.limit is not None and record.limit[0] == "compute"
+
+
+def break_even(record: Record) -> str:
+    calls = record.comparison.break_even_calls if record.comparison and record.time else None
+    if not calls:
+        return ""
+    return numbers.counted(int(float(f"{calls:.3g}")), "call")

@@ -1,0 +1,118 @@
+"""A run in each form of `--output`."""
+
+import csv
+import io
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+from benchfw._core.case import Case
+from benchfw._core.errors import unknown
+from benchfw._reports.axes import SETTINGS, axes_of
+from benchfw._reports.escape import csv_cell, plain
+from benchfw._reports.text.remarks import outcome
+from benchfw._results import codec
+from benchfw._results.flags import FLAGS
+from benchfw._results.records import Check, Record, Run, Status
+from benchfw._results.titles import ambiguous_axes, beyond_desc, title
+
+OUTPUTS = ("table", "markdown", "csv", "json", "stdout")
+#: The forms that can be printed a record at a time, by `line`.
+STREAMED = ("json", "stdout")
+
+_CSV_COLUMNS = (
+    *("desc", "benchmark", "family", "engine", "mode", "device", "dtype", "config", "threads"),
+    *("allocator", "cache", "status", "reason", "check", "us", "us_low", "us_high"),
+    *("sol_bytes", "algorithmic_bytes", "sol", "algorithmic", "ceiling", "gflops"),
+    *("limit", "limit_share", "flags", "page_fault_share", "notes"),
+    *("ratio", "ratio_low", "ratio_high", "verdict", "break_even_calls"),
+    *("first_call_us", "peak_memory_bytes", "recompiles", "host", "cpu"),
+    *("kernel_us", "kernel_us_low", "kernel_us_high", "kernel_sol", "kernel_algorithmic"),
+    *("kernel_gflops", "kernel_limit_share"),
+    *("kernel_ratio", "kernel_ratio_low", "kernel_ratio_high", "kernel_verdict"),
+)
+
+
+def render(run: Run, output: str) -> str:
+    """The whole run, with no newline at the end."""
+    if output in STREAMED:
+        axes = ambiguous_axes(record.case for record in run.records)
+        return "\n".join(line(record, output, axes) for record in run.records)
+    if output == "csv":
+        return as_csv(_CSV_COLUMNS, [_csv_row(record) for record in run.records])
+    if output not in OUTPUTS:
+        raise unknown("output", output, OUTPUTS)
+    from benchfw._reports.text.table import table
+
+    return table(run, markdown=output == "markdown")
+
+
+def line(record: Record, output: str, axes: Container[str] | None = None) -> str:
+    """`axes` limits which further axes tensorexpr's line names."""
+    if output == "json":
+        return codec.dumps(codec.encode(record))
+    if output != "stdout":
+        raise unknown("streamed output", output, STREAMED)
+    # Further axes go last, so that scripts that read tensorexpr's line from its start still work.
+    return plain(f"{record.case.desc}: {_result(record)}{beyond_desc(record.case, axes)}")
+
+
+def caveats(record: Record) -> list[str]:
+    """What tensorexpr's line has no place for; `--output=stdout` sends these to stderr."""
+    if record.status is not Status.OK:
+        return []
+    said = [f"{flag}: {FLAGS[flag]}" if flag in FLAGS else flag for flag in record.flags]
+    if record.kernel:
+        said.append(f"the kernel alone, without page faults: {record.kernel.time.value:.2f} us")
+    if record.check is Check.UNCHECKED:
+        said.append("unchecked: no reference confirmed this result")
+    return [plain(f"{title(record.case)}: {sentence}") for sentence in (*said, *record.notes)]
+
+
+def _result(record: Record) -> str:
+    if record.status is not Status.OK or record.us is None:
+        return outcome(record)
+    parts = [f"{record.us:.2f} us"]
+    if record.sol is not None:
+        parts.append(f"SOL {record.sol:.2f} GB/s")
+    if record.algorithmic is not None:
+        parts.append(f"algorithmic {record.algorithmic:.2f} GB/s")
+    if record.gflops is not None:
+        parts.append(f"compute {record.gflops:.2f} Gops/s")
+    if record.workload.sol is None:
+        parts.append(f"{1e6 / record.us:.0f} calls/s")
+    return ", ".join(parts)
+
+
+def case_cells(case: Case, taken: Iterable[str]) -> dict[str, str]:
+    """A CSV cell for each parameter, option and variable, under a name that is not `taken`."""
+    reserved = {*taken}
+    return {
+        f"axis.{name}" if name in reserved else name: value
+        for name, value in axes_of(case).items()
+        if name not in ("benchmark", *SETTINGS)
+    }
+
+
+def _csv_row(record: Record) -> dict[str, Any]:
+    keys = codec.encode(record)
+    for view in ("", "kernel_"):
+        for name, interval in (("us", "interval_us"), ("ratio", "ratio_interval")):
+            low, high = keys[view + interval] or (None, None)
+            keys |= {f"{view}{name}_low": low, f"{view}{name}_high": high}
+    keys["sol_bytes"], keys["algorithmic_bytes"] = keys["bytes"].values()
+    keys["config"] = codec.dumps(keys["config"])
+    keys["flags"], keys["notes"] = " ".join(record.flags), " ".join(record.notes)
+    keys["host"], keys["cpu"] = record.environment.get("host"), record.environment.get("cpu")
+    return {name: keys[name] for name in _CSV_COLUMNS} | case_cells(record.case, _CSV_COLUMNS)
+
+
+def as_csv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> str:
+    """`columns`, then any others that the rows have."""
+    names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(csv_cell, names))
+    for row in rows:
+        cells = (row.get(name) for name in names)
+        writer.writerow(csv_cell(str(c)) if isinstance(c, str) else c for c in cells)
+    return text.getvalue().removesuffix("\n")

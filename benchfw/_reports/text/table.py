@@ -1,0 +1,139 @@
+"""A run as a table, for a terminal or in Markdown."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+
+from benchfw._reports import captions
+from benchfw._reports.axes import by_host, describe, phrase, shown_axes, split_axes
+from benchfw._reports.comparisons import compared_axis, compared_value, geometric_means, groups
+from benchfw._reports.escape import plain
+from benchfw._reports.text.answers import Ranking, disagreement
+from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
+from benchfw._reports.text.grid import WIDTH, Grid, page
+from benchfw._reports.text.labels import label_columns
+from benchfw._reports.text.layout import Layout, fitting, kernel_layouts, plain_layouts
+from benchfw._reports.text.remarks import remarks
+from benchfw._results.records import Record, Run, Status
+
+_IN_A_LOOP = "In a loop, page faults included:"
+
+
+def table(run: Run, markdown: bool = False) -> str:
+    hosts = by_host(run.records)
+    about = captions.about_run(run)
+    if not hosts:
+        return page([about or ["No cases."]], markdown)
+    parts: list[Grid | Sequence[str]] = []
+    for records in hosts:
+        section = _Section(records, run.info.least_effect, markdown)
+        parts += section.parts([] if parts else about, name_host=len(hosts) > 1)
+    return page(parts, markdown)
+
+
+class _Section:
+    """The records of one machine."""
+
+    def __init__(self, records: Sequence[Record], least_effect: float, markdown: bool) -> None:
+        self._least_effect, self._markdown = least_effect, markdown
+        self.grouped = groups(map(_without_speed, records))
+        self.records = [record for group in self.grouped for record in group]
+        compared = {axis for r in records if (axis := compared_axis(r))}
+        self.shared, labels = label_columns(self.records, last=compared)
+        if all(record.case.family == "expr" for record in records):
+            labels = [replace(c, header="expr") if c.header == "benchmark" else c for c in labels]
+        numbers = [i for i, group in enumerate(self.grouped) for _ in group if compared]
+        self._frame = Grid(labels, (), numbers)
+        #: For each row, whether the kernel's grid has it too.
+        self._twice = [twice for g in self.grouped for twice in [_has_kernels(g)] * len(g)]
+        self.kernels = [record.as_kernel() for record in compress(self.records, self._twice)]
+
+    def parts(self, about: Sequence[str], name_host: bool) -> list[Grid | Sequence[str]]:
+        frame = replace(self._frame, title=_IN_A_LOOP if self.kernels else "")
+        main = fitting(plain_layouts(self.records, frame), self._markdown)
+        grids = [*main.grids, *self._kernel_grids(main), *self._start_up_grid(main)]
+        above = [
+            *about,
+            *captions.shared_line(self.records, self.shared),
+            *captions.machine_lines(self.records, name_host),
+            *captions.ceiling_lines(self.records),
+        ]
+        names = [f"{short} {name}" for name, short in main.names.items()]
+        below = [*self._legend(grids), *captions.check_lines(self.records)]
+        below += remarks(self.records)[1]
+        means = [
+            captions.means_line(each, main.names, subject)
+            for subject, records in (("Time", self.records), ("Kernel time", self.kernels))
+            for each in geometric_means(records)
+        ]
+        return [above, names, *grids, below, [*means, *self._answers(main.names)]]
+
+    def _kernel_grids(self, main: Layout) -> Sequence[Grid]:
+        if not self.kernels:
+            return []
+        # Short names must mean the same in every grid.
+        short = {column.header: column for column in main.grids[0].labels}
+        labels = [short.get(column.header, column) for column in self._frame.labels]
+        frame = replace(self._frame, labels=labels, title=captions.KERNEL_ALONE)
+        layouts = kernel_layouts(self.kernels, frame.only(self._twice))
+        return fitting((each for each in layouts if not each.names), self._markdown).grids
+
+    def _start_up_grid(self, main: Layout) -> list[Grid]:
+        """Compiling, for the rows that did any, where the main grid has no room for it."""
+        columns, first = Columns(self.records).start_up(), main.grids[0]
+        rows = [any(cells) for cells in zip(*(column.cells for column in columns), strict=True)]
+        if main.has_start_up or not any(rows):
+            return []
+        labels = [column for column in (*first.headings, *first.labels) if column.header]
+        grid = Grid(labels, columns).only(rows)
+        narrow = (g for g in (grid, *grid.narrowings()) if self._markdown or g.width <= WIDTH)
+        return [next(narrow, grid)]
+
+    def _legend(self, grids: Sequence[Grid]) -> list[str]:
+        lines = []
+        keys = {record.case.key for record in self.records}
+        if any(r.comparison and r.comparison.baseline not in keys for r in self.records):
+            lines.append("Some rows were compared with a baseline that is not among these results.")
+        if any(column.header == "alg.\nGB/s" for grid in grids for column in grid.columns):
+            lines.append("alg.: algorithmic, by the bytes that the usual algorithm moves.")
+        if any(map(is_compute_bound, self.records)):
+            lines.append("F: a share of the FLOP rate; the other shares are of the bandwidth.")
+        if any(map(break_even, self.records)):
+            lines.append("pays off after: when the time saved has made up for the slow first call.")
+        return lines
+
+    def _answers(self, names: Mapping[str, str]) -> Iterator[str]:
+        def name(record: Record) -> str:
+            value = plain(compared_value(record))
+            return phrase(compared_axis(record) or "", names.get(value, value))
+
+        count = sum(len(group) - 1 for group in self.grouped)
+        for group in self.grouped:
+            if sum(record.time is not None for record in group) < 2:
+                continue
+            common, _ = split_axes(shown_axes(group))
+            own = {k: v for k, v in common.items() if k == "benchmark" or k not in self.shared}
+            subject = describe(own)
+            kernels = [record.as_kernel() for record in group] if _has_kernels(group) else []
+            shared_among = count * (2 if kernels else 1)
+            loop = Ranking(group, self._least_effect, shared_among)
+            if sum(record.time is not None for record in kernels) < 2:
+                yield _about(subject, "") + loop.words(name)
+                continue
+            alone = Ranking(kernels, self._least_effect, shared_among)
+            yield _about(subject, "in a loop") + loop.words(name)
+            yield _about(subject, "kernel alone") + alone.words(name)
+            if sentence := disagreement(loop, alone, name):
+                yield _about(subject, "") + sentence
+
+
+def _about(*subjects: str) -> str:
+    return ", ".join(filter(None, subjects)) + ": " * any(subjects)
+
+
+def _has_kernels(group: Sequence[Record]) -> bool:
+    return any(record.kernel and record.time for record in group)
+
+
+def _without_speed(record: Record) -> Record:
+    return record if record.status is Status.OK else replace(record, time=None)

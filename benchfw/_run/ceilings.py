@@ -1,0 +1,78 @@
+"""What a time is held against: the device's ceiling, and the engine's cost for a trivial call."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from benchfw._core import machine
+from benchfw._core.case import Case
+from benchfw._plan.grouping import Task
+from benchfw._protocol import Failure, Job, Requests
+from benchfw._results.records import Ceiling
+from benchfw._run.host import Host, available_memory
+from benchfw._run.processes.interpreters import blas_environment, threads_of
+from benchfw._run.processes.launcher import Interpreter
+
+_CEILING_SECONDS = 300.0
+
+
+def measure_ceiling(host: Host, task: Task) -> Ceiling:
+    if task.case.device != "cpu":
+        with host.worker_for(task) as side:
+            return side.ask(Requests.ceiling, side.job)
+    threads = threads_of(task)
+    job = Job(task.case, threads, memory=available_memory())
+    # glibc turns to non-temporal stores by the size of the host's cache, of which a virtual
+    # machine has a part; below that size its copies reach two thirds of the memory's rate.
+    streaming = f"glibc.cpu.x86_non_temporal_threshold={machine.cache_bytes() // 2 // threads}"
+    env = blas_environment(threads) | {"GLIBC_TUNABLES": streaming}
+    interpreter = Interpreter(env=tuple(env.items()))
+    with host.launcher.start(interpreter) as worker:
+        return worker.request(Requests.ceiling, job)(_CEILING_SECONDS)
+
+
+class Ceilings:
+    """Measures each ceiling and overhead once in a run. None is stored, so none can go stale."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._ceilings: dict[tuple[Any, ...], Ceiling | None] = {}
+        self._doubted: set[tuple[Any, ...]] = set()
+        self._overheads: dict[Case, float | None] = {}
+
+    def ceiling(self, task: Task, threads: int, doubt: bool = False) -> Ceiling | None:
+        """With `doubt`, it is measured a second time, once, and the higher figures are kept."""
+        case = task.case
+        key = (threads,) if case.device == "cpu" else (case.device, case.dtype)
+        if key in self._ceilings and (not doubt or key in self._doubted):
+            return self._ceilings[key]
+        if doubt:
+            self._doubted.add(key)
+        try:
+            measured = measure_ceiling(
+                self._host, replace(task, case=replace(case, threads=threads))
+            )
+            self._ceilings[key] = _higher(measured, self._ceilings.get(key))
+        except Failure as failure:
+            self._host.notify(f"cannot measure the ceiling of {case.device}: {failure.reason}")
+        return self._ceilings.setdefault(key, None)
+
+    def overhead(self, task: Task) -> float | None:
+        """µs for a trivial call on the task's engine."""
+        case = replace(task.case, benchmark="probe", config=(1,), parameters=(), family="")
+        case = replace(case, cache="warm", dtype="float32")
+        if case not in self._overheads:
+            self._overheads[case] = None
+            with suppress(Failure), self._host.worker_for(replace(task, case=case)) as side:
+                side.ask(Requests.open, replace(side.job, benchmark_source=None), probe=True)
+                side.ask(Requests.start_timer)
+                self._overheads[case] = min(side.block(50).us_per_call for _ in range(8))
+        return self._overheads[case]
+
+
+def _higher(new: Ceiling, old: Ceiling | None) -> Ceiling:
+    if old is None or len(old.curve) != len(new.curve):
+        return new
+    curve = tuple((size, max(a, b)) for (size, a), (_, b) in zip(new.curve, old.curve, strict=True))
+    gflops = {dtype: max(rate, old.gflops.get(dtype, 0)) for dtype, rate in new.gflops.items()}
+    return replace(new, curve=curve, gflops=gflops)

@@ -1,0 +1,1 @@
+"""`--cluster`: the client, and what runs in a Dask worker."""

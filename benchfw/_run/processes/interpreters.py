@@ -1,0 +1,84 @@
+"""What a case's workers must start with: variables, an allocator and imports."""
+
+import os
+
+from benchfw._core import machine
+from benchfw._plan.grouping import Task
+from benchfw._protocol import Failure
+from benchfw._results.records import Status
+from benchfw._run.processes.launcher import Interpreter
+from benchfw.engines._engine import ENGINES, FRAMEWORKS
+
+_BLAS_THREADS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+#: The settings of glibc's malloc under which freed memory stays mapped and is used again.
+_REUSE = (
+    "mmap_max=0",
+    f"trim_threshold={2**62}",
+    # Other threads' arenas map every block of 64 MiB or more anew, whatever `mmap_max` says.
+    "arena_max=1",
+    # An aligned block leaves slivers at both ends. Cached, they keep it from being merged when it
+    # is freed, so it is too small for the next such request and the heap goes on growing.
+    "tcache_count=0",
+    "mxfast=0",
+)
+
+
+def blas_environment(threads: int) -> dict[str, str]:
+    return dict.fromkeys(_BLAS_THREADS, str(threads))
+
+
+def threads_of(task: Task) -> int:
+    # Setting every core over it would make `--env OMP_NUM_THREADS=1,2` compare nothing.
+    asked = dict(task.case.env).get("OMP_NUM_THREADS", "")
+    return task.case.threads or (int(asked) if asked.isdecimal() else 0) or machine.physical_cores()
+
+
+def _preload(task: Task) -> list[str]:
+    """The parent cannot ask a user's engine, so that gets what its framework's built-in ones do."""
+    engines = [
+        engine
+        for engine in ENGINES.built_in.values()
+        if (
+            engine.framework == task.engine.framework
+            if task.engine.source
+            else engine.name == task.case.engine
+        )
+    ]
+    options = {} if task.engine.source else dict(task.case.options)
+    return list(dict.fromkeys(name for engine in engines for name in engine(options)._preload()))
+
+
+def can_reuse_memory() -> bool:
+    return machine.has_glibc(2, 26)
+
+
+def _malloc_settings(allocator: str, reuse: bool) -> list[str]:
+    settings = []
+    if allocator == "hugepages":
+        if not machine.has_huge_pages():
+            reason = "huge pages need glibc 2.35 and Linux with transparent huge pages turned on"
+            raise Failure(Status.SKIPPED, reason)
+        settings.append("hugetlb=1")
+    if reuse or allocator == "reuse":
+        if not can_reuse_memory():
+            raise Failure(Status.SKIPPED, "reusing memory needs Linux with glibc 2.26 or later")
+        settings += _REUSE
+    return [f"glibc.malloc.{setting}" for setting in settings]
+
+
+def interpreter_of(task: Task, reuse: bool = False) -> Interpreter:
+    """With `reuse`, freed memory is used again whatever the case's allocator."""
+    case, framework = task.case, FRAMEWORKS[task.engine.framework]
+    env = blas_environment(threads_of(task)) if task.engine.framework == "numpy" else {}
+    env |= dict(case.env)
+    if settings := _malloc_settings(case.allocator, reuse):
+        others = env.get("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES"))
+        env["GLIBC_TUNABLES"] = ":".join(filter(None, [others, *settings]))
+    modules = [framework.adapter.partition(":")[0], *_preload(task)]
+    modules += [name for name in task.imports if name not in (task.engine.framework, "numpy")]
+    return Interpreter(case.python, tuple(sorted(env.items())), tuple(modules))

@@ -1,0 +1,307 @@
+"""Starts, asks, pauses and ends worker processes."""
+
+import contextlib
+import importlib.util
+import multiprocessing
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from benchfw._protocol import Failure, P, Question, Reply
+from benchfw._results.records import Status
+from benchfw._run.processes.termination import OutputLog, Watchdog, exit_cause, kill_tree
+
+_BOOTSTRAP = Path(__file__).resolve().parents[2] / "_worker" / "bootstrap.py"
+_IMPORT_SECONDS = 300.0
+_MOST_TEMPLATES = 10
+
+
+def can_fork() -> bool:
+    """Fork is absent on Windows and unsafe on macOS. BENCHFW_NO_FORK turns it off elsewhere."""
+    return sys.platform == "linux" and os.environ.get("BENCHFW_NO_FORK", "") in ("", "0")
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """All that must be settled before a framework is imported."""
+
+    python: str | None = None
+    env: tuple[tuple[str, str], ...] = ()
+    modules: tuple[str, ...] = ()
+
+
+class Cancelled(BaseException):
+    """Nobody wants the results any more."""
+
+
+@dataclass(frozen=True)
+class _LaunchContext:
+    """What a cluster's client changes about the workers that are started for it."""
+
+    cancelled: threading.Event
+    environment: Mapping[str, str]
+
+
+_LOCAL = _LaunchContext(threading.Event(), os.environ)
+_context = ContextVar("launch_context", default=_LOCAL)
+
+
+@contextlib.contextmanager
+def launch_context(cancelled: threading.Event, environment: Mapping[str, str]) -> Iterator[None]:
+    """This thread's workers get `environment`, and raise `Cancelled` once `cancelled` is set."""
+    token = _context.set(_LaunchContext(cancelled, environment))
+    try:
+        yield
+    finally:
+        _context.reset(token)
+
+
+@contextlib.contextmanager
+def stop_signals_interrupt() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP end a run as Ctrl-C does, unless they are ignored (nohup)."""
+    numbers = []
+    if threading.current_thread() is threading.main_thread():
+        stops = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+        numbers = [number for number in stops if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+class Worker:
+    """The parent's handle on one worker or template process."""
+
+    def __init__(
+        self, channel: Connection, pid: int, log: OutputLog, reap: Callable[[], int | None]
+    ) -> None:
+        self.channel, self._log, self._reap = channel, log, reap
+        self.process = psutil.Process(pid)
+        self._watchdog = Watchdog(pid)
+        self._code: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def request(
+        self, question: Question[P, Reply], *arguments: P.args, **keywords: P.kwargs
+    ) -> Callable[[float], Reply]:
+        """Set the worker going. Call the result, with a time-out in seconds, to wait for the reply.
+
+        That raises `Failure`, also if the worker dies or takes too long.
+        """
+        cancelled = _context.get().cancelled
+        if cancelled.is_set():
+            raise Cancelled
+        self.send((question.__name__, arguments, keywords))
+        return lambda timeout: self.receive(timeout, cancelled)
+
+    def await_imports(self) -> None:
+        """Starting and importing a framework are not a case's doing, and have their own limit."""
+        try:
+            self.receive(_IMPORT_SECONDS)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Failure) and error.status is Status.TIMEOUT:
+                reason = f"importing the framework took more than {_IMPORT_SECONDS:g} s"
+                raise Failure(Status.ERROR, reason) from None
+            raise
+
+    def send(self, message: object) -> None:
+        with contextlib.suppress(OSError):  # `receive` says why.
+            self.channel.send(message)
+
+    def receive(self, timeout: float, cancelled: threading.Event | None = None) -> Any:
+        deadline = time.monotonic() + timeout
+        try:
+            while not self.channel.poll(min(max(deadline - time.monotonic(), 0), 1.0)):
+                # What the worker forked may keep the channel open after its death.
+                if self.process.status() == psutil.STATUS_ZOMBIE and not self.channel.poll():
+                    raise EOFError
+                if cancelled and cancelled.is_set():
+                    raise Cancelled
+                if time.monotonic() >= deadline:
+                    self.close()
+                    raise Failure(Status.TIMEOUT, "no answer in time")
+            answer = self.channel.recv()
+        except (EOFError, OSError, psutil.Error):
+            # A process closes its files before it has ended; killing it now would hide why.
+            self._await_end()
+            self.close()
+            reason = exit_cause(self._code) + self._log.last_output()
+            raise Failure(Status.CRASHED, reason) from None
+        if isinstance(answer, Failure):
+            raise answer
+        return answer
+
+    def _await_end(self) -> None:
+        deadline = time.monotonic() + 1
+        with contextlib.suppress(psutil.Error):
+            while self.process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)
+
+    def pause(self) -> None:
+        """Idle thread pools spin, which would take cores from the case that is being timed."""
+        if sys.platform != "win32":
+            self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        if sys.platform != "win32":
+            self._signal(signal.SIGCONT)
+
+    def _signal(self, number: int) -> None:
+        if not self.channel.closed:
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, number)
+
+    def cpu_seconds(self) -> float:
+        try:
+            return float(sum(self.process.cpu_times()[:2]))
+        except psutil.Error:
+            return 0.0
+
+    def close(self) -> None:
+        """End the worker and all that it started."""
+        if self.channel.closed:
+            return
+        kill_tree(self.process)
+        self._watchdog.dismiss()
+        self.channel.close()
+        self._code = self._reap()
+
+
+def _spawn(interpreter: Interpreter, role: str, echo: bool) -> Worker:
+    """Returns at once; call `await_imports` next."""
+    ours, theirs = multiprocessing.Pipe()
+    log = OutputLog(echo)
+    pickler = importlib.util.find_spec("cloudpickle")
+    command = [interpreter.python or sys.executable, "-u", str(_BOOTSTRAP)]
+    command += [os.path.dirname(pickler.origin or "") if pickler else ""]
+    command += [role, str(theirs.fileno()), str(os.getpid()), *interpreter.modules]
+    detach: dict[str, Any]
+    if sys.platform == "win32":
+        os.set_handle_inheritable(theirs.fileno(), True)
+        inherit = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [theirs.fileno()]})
+        detach = {"startupinfo": inherit, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    else:
+        detach = {"pass_fds": [theirs.fileno()], "start_new_session": True}
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=log.writer,
+            stderr=log.writer,
+            env={**_context.get().environment, **dict(interpreter.env)},
+            **detach,
+        )
+    except OSError as error:
+        raise Failure(Status.ERROR, f"cannot start {command[0]}: {error.strerror}") from None
+    finally:
+        theirs.close()
+        os.close(log.writer)
+    worker = Worker(ours, process.pid, log, process.wait)
+    worker.send([] if interpreter.python else [os.path.abspath(folder) for folder in sys.path])
+    return worker
+
+
+class _Template:
+    """A process that has imported a framework, and forks workers."""
+
+    def __init__(self, worker: Worker, echo: bool) -> None:
+        self.worker, self._echo = worker, echo
+
+    def fork(self) -> Worker:
+        ours, theirs = multiprocessing.Pipe()
+        log = OutputLog(self._echo)
+        try:
+            self.worker.send(None)
+            with (
+                contextlib.suppress(OSError),
+                socket.socket(fileno=os.dup(self.worker.channel.fileno())) as carrier,
+            ):
+                socket.send_fds(carrier, [b"w"], [theirs.fileno(), log.writer])
+            pid = self.worker.receive(_IMPORT_SECONDS)
+        except BaseException:
+            self.worker.close()  # Half an exchange would answer the next request.
+            raise
+        finally:
+            theirs.close()
+            os.close(log.writer)
+        return Worker(ours, pid, log, lambda: self._reap(pid))
+
+    def _reap(self, pid: int) -> int | None:
+        try:
+            self.worker.send(pid)
+            return self.worker.receive(_IMPORT_SECONDS)
+        except Failure:
+            return None
+        except BaseException:
+            self.worker.close()
+            raise
+
+
+class Launcher:
+    """Gives fresh workers: forked from a template where that is safe, else new interpreters."""
+
+    def __init__(self, echo: bool = False) -> None:
+        """With `echo`, what workers print goes to stderr."""
+        self._echo = echo
+        self._templates: dict[Interpreter, _Template] = {}
+
+    def start(self, interpreter: Interpreter) -> Worker:
+        if not (can_fork() and interpreter.modules):
+            return self.spawn(interpreter)
+        if template := self._templates.pop(interpreter, None):
+            self._templates[interpreter] = template  # The most recently used is last.
+            with contextlib.suppress(Failure):  # Something killed it; start another.
+                return template.fork()
+        self._adopt(interpreter, _spawn(interpreter, "template", self._echo))
+        return self._templates[interpreter].fork()
+
+    def prepare(self, interpreters: Iterable[Interpreter]) -> None:
+        """Start the templates that these lack, side by side. `start` reports what goes wrong."""
+        lacking = [i for i in dict.fromkeys(interpreters) if i.modules and i not in self._templates]
+        starting: dict[Interpreter, Worker] = {}
+        try:
+            for interpreter in lacking[:_MOST_TEMPLATES] if can_fork() else ():
+                with contextlib.suppress(Failure):
+                    starting[interpreter] = _spawn(interpreter, "template", self._echo)
+            for interpreter in list(starting):
+                with contextlib.suppress(Failure):
+                    self._adopt(interpreter, starting.pop(interpreter))
+        finally:
+            for worker in starting.values():
+                worker.close()
+
+    def _adopt(self, interpreter: Interpreter, template: Worker) -> None:
+        template.await_imports()
+        self._templates[interpreter] = _Template(template, self._echo)
+
+    def spawn(self, interpreter: Interpreter) -> Worker:
+        """A worker that is needed once, for which a template would save nothing."""
+        worker = _spawn(interpreter, "worker", self._echo)
+        worker.await_imports()
+        return worker
+
+    def trim(self, keep: int = _MOST_TEMPLATES) -> None:
+        """End the templates that were used longest ago. Call it while no worker is alive."""
+        while len(self._templates) > keep:
+            self._templates.pop(next(iter(self._templates))).worker.close()

@@ -1,0 +1,109 @@
+"""Turns what was measured into records."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from benchfw._core import machine
+from benchfw._plan.grouping import Task
+from benchfw._results import guards, statistics
+from benchfw._results.records import Check, Comparison, Kernel, Record, Status, Verdict
+from benchfw._run.ceilings import Ceilings
+from benchfw._run.host import host_environment
+from benchfw._run.processes.interpreters import threads_of
+from benchfw._run.questions import Questions, kernel, plain
+from benchfw._run.side import Side
+
+_TWO_SPEEDS = (
+    "some processes keep taking page faults and others take none, by the luck of the heap's "
+    "layout; the time lies between them, and your own loop may get either"
+)
+
+
+def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
+    task, examined = side.task, side.examined
+    record = Record(
+        task.case,
+        Status.OK,
+        threads=side.job.threads,
+        environment=host_environment() | dict(examined.versions if examined else {}),
+        source=task.benchmark.digest,
+    )
+    if failure := side.failure:
+        check = Check.FAILED if failure.status is Status.MISMATCH else Check.UNCHECKED
+        return replace(record, status=failure.status, reason=failure.reason, check=check)
+    assert examined is not None
+    notes = [*examined.notes, *_thread_notes(side.job.threads, examined.threads)]
+    if side.fault_share >= guards.MANY_FAULTS and guards.has_two_speeds(side.replicates):
+        notes.append(_TWO_SPEEDS)
+    if kernel(side) is None:
+        notes.append(f"no time for the kernel alone: {_why_no_kernel(side)}")
+    twin = _shown_twin(side)
+    record = replace(
+        record,
+        check=examined.checked.check,
+        checked_against=examined.checked.against,
+        checked_config=examined.checked.config,
+        replicates=tuple(side.replicates),
+        time=questions.time(side),
+        kernel=Kernel(questions.time(twin), tuple(twin.replicates)) if twin else None,
+        threads=examined.threads,
+        workload=examined.workload,
+        first_call_us=examined.first_call_us,
+        peak_memory_bytes=side.usages[-1].peak_memory or None,
+        recompiles=side.usages[-1].recompiles,
+        flags=examined.flags,
+        notes=tuple(notes),
+    )
+    return _with_ceiling_and_flags(record, task, ceilings)
+
+
+def _with_ceiling_and_flags(record: Record, task: Task, ceilings: Ceilings) -> Record:
+    overhead = None
+    if record.workload.sol is not None:
+        threads = min(record.threads or 1, threads_of(task))
+        record = replace(record, device_ceiling=ceilings.ceiling(task, threads))
+        if guards.above_ceiling(record):  # A disturbed ceiling must not accuse anyone.
+            record = replace(record, device_ceiling=ceilings.ceiling(task, threads, doubt=True))
+        small = (record.us or 0) < guards.MOST_OVERHEAD_US
+        if small and (record.workload.sol or 0) >= guards.TRIVIAL_BYTES:
+            overhead = ceilings.overhead(task)
+    flags = (*record.flags, *guards.timing_flags(record, overhead))
+    return replace(record, flags=flags, page_fault_share=guards.page_fault_share(record.replicates))
+
+
+def comparison_of(side: Side, axis: str, questions: Questions, baseline: Record) -> Comparison:
+    comparison, base = Comparison(axis, baseline.case.key), questions.sides[0]
+    if side is base or (ratio := questions.ratio(plain, side, base)) is None:
+        return comparison
+    assert side.examined is not None and baseline.us is not None
+    verdict, calls = statistics.verdict(ratio, questions.rule.least_effect), None
+    if side.task.engine.compiles and axis == "engine" and verdict is Verdict.FASTER:
+        extra = side.examined.first_call_us - (baseline.first_call_us or 0)
+        calls = statistics.break_even_calls(extra, baseline.us, ratio.value)
+    comparison = replace(comparison, ratio=ratio, verdict=verdict, break_even_calls=calls)
+    if ratio := questions.ratio(kernel, side, base):
+        verdict = statistics.verdict(ratio, questions.rule.least_effect)
+        comparison = replace(comparison, kernel_ratio=ratio, kernel_verdict=verdict)
+    return comparison
+
+
+def _thread_notes(asked: int, in_effect: int) -> Iterator[str]:
+    if in_effect != asked:
+        yield f"its own code changed the thread count from {asked} to {in_effect}"
+    if in_effect > (cores := min(asked, machine.cores())):
+        yield f"{in_effect} threads share {cores} core{'s' * (cores > 1)}"
+
+
+def _shown_twin(side: Side) -> Side | None:
+    """With next to no faults the plain time is the kernel's, unless the twin knows it better."""
+    twin = side.twin
+    if twin is None or kernel(side) is not twin:
+        return None
+    better = len(twin.replicates) > len(side.replicates)
+    return twin if better or side.fault_share >= guards.FEW_FAULTS else None
+
+
+def _why_no_kernel(side: Side) -> str:
+    if side.twin and side.twin.failure:
+        return side.twin.failure.reason
+    return "it takes page faults even when malloc reuses memory, so it gets its memory elsewhere"

@@ -1,0 +1,1 @@
+"""From a user's file, expression or function to a benchmark class."""

@@ -1,0 +1,115 @@
+"""Registered classes as plain data, which the parent can plan with."""
+
+import hashlib
+import inspect
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from benchfw._core.case import freeze
+from benchfw._core.dtypes import dtype_name
+from benchfw._core.errors import UsageError
+from benchfw._protocol import BenchmarkInfo, Contents, EngineInfo, Source, SourceKind
+from benchfw._sources import frameworks, loading
+from benchfw.benchmark import _REGISTRY, Benchmark
+from benchfw.engines._engine import ENGINES, FRAMEWORKS, Engine
+
+
+def _signature(cls: type[Benchmark]) -> tuple[list[inspect.Parameter], bool]:
+    """The config's parameters. A constructor that takes just `*args` has its base's."""
+    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    passes_on = False
+    for base in cls.__mro__:
+        if base is Benchmark:
+            break
+        if "__init__" in vars(base) and issubclass(base, Benchmark):
+            parameters = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
+            named = [p for p in parameters if p.kind in positional]
+            variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+            if len(named) < 3 and not variadic:
+                raise UsageError(f"{cls.__name__} must take (mode, device, dtype, ...)")
+            # tensorexpr's bases take the kind of op first, which their subclasses fill in.
+            own = next((i + 1 for i, p in enumerate(named) if p.name == "dtype"), 3)
+            if len(named) > own or not variadic:
+                return named[own:], variadic
+            passes_on = True
+    return [], passes_on
+
+
+@cache
+def _module_digest(name: str) -> bytes:
+    try:
+        return Path(sys.modules[name].__file__ or "").read_bytes()
+    except (KeyError, AttributeError, OSError):
+        return name.encode()
+
+
+def _digest(cls: type[Benchmark], source: Source | None) -> str:
+    if source is None or source.kind is SourceKind.PLUGIN:
+        content = _module_digest(cls.forward.__module__)
+    elif source.kind is SourceKind.FILE:
+        content = loading.decode(source.content).encode()
+    else:
+        content = source.content
+    lines = [line.rstrip() for line in content.splitlines() if line.strip()]
+    return hashlib.sha256(b"\n".join(lines)).hexdigest()[:12]
+
+
+def _configs(cls: type[Benchmark]) -> tuple[tuple[Any, ...], ...]:
+    configs = list(cls.default_configs() or ())
+    if not configs or not all(isinstance(config, list | tuple) for config in configs):
+        raise UsageError(
+            f"{cls.__name__}.default_configs() must return a list of configs, each a list, "
+            f"such as [[1024], [4096]] or [[]]; it returned {configs!r}"
+        )
+    return tuple(freeze(config) for config in configs)
+
+
+def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> BenchmarkInfo:
+    parameters, variadic = _signature(cls)
+    names, configs = [p.name for p in parameters], _configs(cls)
+    if variadic:
+        names += [f"arg{index}" for index in range(len(names), max(map(len, configs)))]
+    # Classes that a table generates may claim another module than their family's.
+    home = sys.modules.get(cls.__module__ if source else cls.forward.__module__)
+    summary = (getattr(home, "__doc__", None) or cls.__doc__ or "").strip().partition("\n")[0]
+    origin = Path(source.name).stem if source and source.kind is SourceKind.FILE else None
+    return BenchmarkInfo(
+        name=name,
+        family=cls.family or origin or (source.name if source else name),
+        summary=summary,
+        parameters=tuple(names),
+        defaults=tuple(freeze(p.default) for p in parameters if p.default is not p.empty),
+        variadic=variadic,
+        configs=configs,
+        default_dtype=dtype_name(cls.default_dtype),
+        framework=frameworks.framework_needed(cls) if source else cls.framework,
+        digest=_digest(cls, source),
+        source=source,
+        rivals=getattr(cls, "_rivals", None),
+    )
+
+
+def engine_info(cls: type[Engine], source: Source | None) -> EngineInfo:
+    options = {key: tuple(map(str, values)) for key, values in cls.option_values.items()}
+    return EngineInfo(cls.name, cls.framework, options, cls._compiles(), source)
+
+
+def built_in() -> Contents:
+    import benchfw.benchmarks  # noqa: F401
+
+    return Contents(
+        tuple(benchmark_info(name, cls, None) for name, cls in _REGISTRY.built_in.items()),
+        tuple(engine_info(cls, None) for cls in ENGINES.built_in.values()),
+    )
+
+
+def contents(source: Source) -> Contents:
+    """Load a source into this fresh process and say what it registered."""
+    loading.load(source)
+    return Contents(
+        tuple(benchmark_info(name, cls, source) for name, cls in _REGISTRY.added.items()),
+        tuple(engine_info(cls, source) for cls in ENGINES.added.values()),
+        tuple(name for name in FRAMEWORKS if name in sys.modules),
+    )

@@ -1,0 +1,74 @@
+"""Pickles the caller's code for a worker, wherever it was defined."""
+
+import io
+import marshal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.machinery import PathFinder
+from types import CodeType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from benchfw._core.errors import UsageError, explain, is_users_file
+from benchfw._sources import functions
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # cloudpickle drops the file's name, which error messages and bug reports need.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value, 2),)  # Later formats are not repeatable.
+        return super().reducer_override(value)
+
+
+def _dumps(value: object) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer, protocol=5).dump(value)
+    return buffer.getvalue()
+
+
+def pickled(value: object, name: str) -> bytes:
+    """`name` is what a message calls it."""
+    own = [m for m in list(sys.modules.values()) if _is_users(m)]
+    lost = [module for module in own if not _is_importable(module)]
+    kinds = [v if isinstance(v, type) else type(v) for v in functions.reached(value)]
+    named = {getattr(value, "__module__", None), *(c.__module__ for k in kinds for c in k.__mro__)}
+    # By value, a worker needs neither the file nor to run it again. But a module's own state may
+    # not pickle, and then importing it is the way.
+    with suppress(Exception), _by_value({*lost, *(m for m in own if m.__name__ in named)}):
+        return _dumps(value)
+    try:
+        with _by_value(lost):
+            return _dumps(value)
+    except Exception as error:
+        raise UsageError(
+            f"cannot send {name} to a worker process ({explain(error)}); make what cannot be "
+            "pickled inside it, or put it in a file and use --load"
+        ) from None
+
+
+def _is_users(module: object) -> bool:
+    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    return isinstance(file, str) and file.endswith(".py") and is_users_file(file)
+
+
+def _is_importable(module: ModuleType) -> bool:
+    """A test runner loads modules from where a plain import would not find them."""
+    top = module.__name__.partition(".")[0]
+    finders: list[Any] = [PathFinder, *(f for f in sys.meta_path if "editable" in repr(f).lower())]
+    return any(finder.find_spec(top, None) for finder in finders)
+
+
+@contextmanager
+def _by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
+    before = cloudpickle.list_registry_pickle_by_value()
+    added = [m for m in modules if m.__name__ not in before and sys.modules.get(m.__name__) is m]
+    for module in added:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in added:
+            cloudpickle.unregister_pickle_by_value(module)

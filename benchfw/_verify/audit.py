@@ -1,0 +1,165 @@
+"""Guards that watch the timed call itself, at its full size."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
+
+from benchfw._binding.prepared import CHECKED, Feed, PreparedCase
+from benchfw._core.specs import Tensor, TensorSpec
+from benchfw._protocol import Mismatch
+from benchfw.engines._framework import Array, Framework
+
+Span = tuple[int, int]
+#: Above this share of the results' bytes, views spoil the bandwidth.
+_VIEW_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Audit:
+    flags: tuple[str, ...]
+    notes: tuple[str, ...]
+    finite_outputs: bool
+    call_us: float
+    #: Inputs that only receive an output, as with `out=`.
+    buffers: frozenset[TensorSpec]
+
+
+def _checksum(values: Array) -> int:
+    flat = values.ravel(order="K").view(np.uint8)
+    whole = flat.size // 8 * 8
+    # The sum alone would miss a change of order, or of an even number of signs.
+    sample = flat[:: flat.size // 4096 | 1].tobytes() + flat[whole:].tobytes()
+    return hash((int(flat[:whole].view(np.uint64).sum()), sample))
+
+
+def checksums(feed: Feed) -> list[int]:
+    """To be taken before the first call."""
+    framework = feed.framework
+    return [_checksum(framework.numpy(x)) if framework.mutable else 0 for x in feed.inputs]
+
+
+def _overlaps(span: Span | None, others: Sequence[Span | None]) -> bool:
+    return span is not None and any(
+        span[0] < other[0] + other[1] and other[0] < span[0] + span[1] for other in others if other
+    )
+
+
+def _is_finite(values: Array) -> bool:
+    if values.dtype.kind not in "fc":
+        return True
+    flat, chunk = values.ravel(order="K"), 1 << 16
+    return all(np.isfinite(flat[i : i + chunk]).all() for i in range(0, flat.size, chunk))
+
+
+def _unmoved_share(framework: Framework, results: Sequence[Tensor], sources: list[Span]) -> float:
+    """The share of the results' bytes that the call never wrote."""
+    unmoved = total = 0
+    written: set[Span] = set()
+    for result in results:
+        kind, span = framework.type_of(result), framework.span(result)
+        size = kind.nbytes if kind else 0
+        total += size
+        if span is None:
+            continue
+        if span in written or _overlaps(span, sources):
+            unmoved += size
+        else:
+            unmoved += max(size - span[1], 0)  # A broadcast view.
+            written.add(span)
+    return unmoved / max(total, 1)
+
+
+def _require_afresh(prepared: PreparedCase, first: Sequence[Tensor], sources: list[Span]) -> float:
+    """Call again while the first outputs are alive, and return how long that took."""
+    framework = prepared.framework
+    start = time.perf_counter()
+    result = prepared.finish(prepared.calls[0])
+    elapsed = (time.perf_counter() - start) * 1e6
+    for index, (old, new) in enumerate(zip(first, prepared.split(result)[0], strict=False)):
+        span = framework.span(new)
+        if _overlaps(span, sources) or not (old is new or _overlaps(span, [framework.span(old)])):
+            continue
+        # The same memory twice is honest if the call writes it again.
+        if framework.mutable:
+            framework.overwrite(new)
+            spoiled = _checksum(framework.numpy(new))
+            again = prepared.split(prepared.finish(prepared.calls[0]))[0][index]
+            if _checksum(framework.numpy(again)) != spoiled:
+                continue
+        raise Mismatch("the output is not computed afresh: each call returns a stored result")
+    return elapsed
+
+
+def _is_only_written(prepared: PreparedCase, index: int) -> bool:
+    """Whether the outputs are the same whatever that input holds."""
+    inputs = [prepared.program.values(spec, CHECKED) for spec in prepared.program.specs]
+
+    def results(held: Array) -> list[int]:
+        found = prepared.evaluate([*inputs[:index], held, *inputs[index + 1 :]])
+        return [_checksum(y) for y in found.outputs]
+
+    given = inputs[index]
+    try:
+        first = results(given)
+        return all(results(np.full_like(given, value)) == first for value in (0, 1))
+    except Exception:  # It refuses those values, so it reads them.
+        return False
+
+
+def _denormal_share(prepared: PreparedCase) -> float:
+    framework, feed = prepared.framework, prepared.feeds[0]
+    given = [
+        x
+        for x, spec in zip(feed.inputs, prepared.program.specs, strict=True)
+        if spec.data is not None or abs(spec.scale) < 1e-30
+    ]
+    shares = [0.0]
+    for tensor in [*given, *prepared.bound.held_weights]:
+        values = framework.numpy(tensor)
+        # CPUs widen float16 before they compute, so its denormals cost nothing.
+        if values.dtype in (np.float32, np.float64) and values.size:
+            small = np.abs(values) < np.finfo(values.dtype).smallest_normal
+            shares.append(np.count_nonzero(small & (values != 0)) / values.size)
+    return max(shares)
+
+
+def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
+    """Raises `Mismatch` if the call does not compute. `slow` spares calls that take seconds."""
+    framework, feed = prepared.framework, prepared.feeds[0]
+    flags, notes = [], []
+    # Changes can cancel, as two negations do, so one call is watched on its own as well.
+    lately = before if slow else checksums(feed)
+    start = time.perf_counter()
+    outputs, gradients = prepared.split(prepared.finish(prepared.calls[0]))
+    call_us = (time.perf_counter() - start) * 1e6
+    gradients = [g for g in gradients if g is not None]
+
+    changed = [len(set(sums)) > 1 for sums in zip(before, lately, checksums(feed), strict=True)]
+    spans = [framework.span(x) for x in [*feed.inputs, *feed.cotangents]]
+    returned = [framework.span(y) for y in outputs]
+    buffers = frozenset(
+        spec
+        for index, spec in enumerate(prepared.program.specs)
+        if changed[index] and spans[index] in returned and _is_only_written(prepared, index)
+    )
+    if sum(changed) > len(buffers):
+        flags.append("mutates-inputs")
+    sources = [span for span in spans if span]
+    # An output that is written into an input's memory is no view.
+    unwritten = [span for span, moved in zip_longest(spans, changed) if span and not moved]
+    if _unmoved_share(framework, [*outputs, *gradients], unwritten) > _VIEW_SHARE:
+        flags.append("view")
+
+    finite = all(_is_finite(framework.numpy(y)) for y in outputs)
+    if not (finite and all(_is_finite(framework.numpy(g)) for g in gradients)):
+        flags.append("non-finite")
+    if (share := _denormal_share(prepared)) > 1e-4:
+        flags.append("denormals")
+        notes.append(f"{share * 100:.2g}% of an input's values are denormal")
+    del gradients
+    if not slow:
+        call_us = min(call_us, _require_afresh(prepared, outputs, sources))
+    return Audit(tuple(flags), tuple(notes), finite, call_us, buffers)

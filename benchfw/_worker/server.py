@@ -1,0 +1,178 @@
+"""Answers the parent's requests, and turns whatever goes wrong into a `Failure`."""
+
+import importlib.util
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from benchfw._binding.open_case import OpenCase, open_framework, versions
+from benchfw._binding.probe import Probe
+from benchfw._core import machine
+from benchfw._core.errors import Unsupported, explain, is_our_file, is_users_file
+from benchfw._protocol import (
+    Block,
+    Checked,
+    Contents,
+    Diagnosis,
+    Evaluated,
+    Examined,
+    Failure,
+    Given,
+    Job,
+    Mismatch,
+    Reproduction,
+    Requests,
+    Source,
+    SourceKind,
+    Usage,
+)
+from benchfw._results.records import Ceiling, Status
+from benchfw._sources import describe
+from benchfw._verify import baseline_values, workload
+from benchfw._verify.examination import Examination
+from benchfw._worker import ceiling, diagnosis, evaluation, heap
+from benchfw._worker.timer import Timer, cpu_cache_flush
+
+
+def _pin(threads: int) -> None:
+    """Keep every thread on that many cores. JAX sizes its pool by this alone."""
+    cpus = machine.allowed_cpus()
+    if hasattr(os, "sched_setaffinity") and threads < len(cpus):
+        for task in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(task), cpus[:threads])
+
+
+def _prepare_for(source: Source | None) -> None:
+    if source and source.kind is SourceKind.FILE:
+        # The file may import the user's project. Last, so that nothing there hides a library.
+        with suppress(OSError):
+            sys.path.append(os.getcwd())
+    elif source and source.kind is SourceKind.PLUGIN:
+        package = re.split(r"[.: ]", source.content.decode().strip())[0]
+        if package not in sys.modules and importlib.util.find_spec(package) is None:
+            raise Unsupported(f"the plug-in's package {package} is not installed here")
+
+
+class Server:
+    """Implements `Requests`, which says what each method does."""
+
+    _opened: OpenCase
+    _timer: Timer
+
+    def contents(self, source: Source) -> Contents:
+        _prepare_for(source)
+        return describe.contents(source)
+
+    def versions(self, job: Job) -> dict[str, str]:
+        _prepare_for(job.engine_source)
+        return versions(open_framework(job))
+
+    def ceiling(self, job: Job) -> Ceiling:
+        _pin(job.threads)
+        if job.case.device == "cpu":
+            return ceiling.cpu_ceiling(job.threads, job.memory or sys.maxsize)
+        return ceiling.device_ceiling(open_framework(job))
+
+    def open(self, job: Job, probe: bool = False) -> None:
+        _pin(job.threads)
+        _prepare_for(job.engine_source)
+        _prepare_for(job.benchmark_source)
+        self._ballast = heap.shuffle() if job.shuffle_heap else []
+        self._opened = opened = OpenCase(job, Probe if probe else None)
+        needed = sum(map(workload.least_memory, opened.variants))
+        if job.memory is not None and needed > job.memory and not opened.framework.on_gpu:
+            raise Unsupported(
+                f"needs at least {machine.gibibytes(needed)} of memory, and "
+                f"{machine.gibibytes(job.memory)} is available"
+            )
+
+    def check(self) -> Checked:
+        return Examination(self._opened).check()
+
+    def examine(self) -> Examined:
+        return Examination(self._opened).examine()
+
+    def save_values(self, path: str) -> None:
+        baseline_values.save(self._opened.prepared, path)
+
+    def match_values(self, path: str) -> None:
+        baseline_values.match(self._opened.prepared, path)
+
+    def start_timer(self) -> Block:
+        job, prepared, flush = self._opened.job, self._opened.prepared, None
+        framework = prepared.framework
+        if job.case.cache == "cold":
+            flush = (
+                ceiling.gpu_cache_flush(framework)
+                if framework.on_gpu
+                else cpu_cache_flush(job.threads)
+            )
+        self._timer = Timer(prepared.calls, framework.wait, flush)
+        latest = self._timer.first_call(prepared.first_call_us)
+        # The first call has been made, on the first shape.
+        for _ in range(framework.engine._warm_up_calls - (len(prepared.calls) == 1)):
+            latest = self._timer.block()
+        return latest
+
+    @property
+    def block(self) -> Callable[[int, int], Block]:
+        """A property, so that no frame of this class stands under the timed loop."""
+        return self._timer.block
+
+    def reuse_memory(self) -> None:
+        heap.reuse()
+
+    def usage(self) -> Usage:
+        peak = self._opened.framework.device_memory_peak() or machine.peak_memory()
+        return Usage(peak, self._opened.prepared.recompiles)
+
+    def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
+        return diagnosis.diagnose(self._opened.prepared, graph, kernel, profiled_calls)
+
+    def evaluate(self, given: Given) -> Evaluated:
+        return evaluation.evaluate(self._opened, given)
+
+    def reproduce(self, cells: Mapping[str, Sequence[str]]) -> Reproduction:
+        from benchfw._bug_report.extraction import reproduce
+
+        return reproduce(self._opened, cells)
+
+    def failure(self, error: BaseException) -> Failure:
+        with suppress(Exception):  # The case may have closed stderr.
+            traceback.print_exception(error)
+        if hasattr(self, "_opened") and isinstance(error, Exception):
+            error = self._opened.framework.translate(error)
+        if isinstance(error, Unsupported):
+            return Failure(Status.SKIPPED, str(error))
+        if isinstance(error, Mismatch):
+            return Failure(Status.MISMATCH, str(error))
+        if isinstance(error, SystemExit):
+            return Failure(Status.CRASHED, f"it called exit ({explain(error)})")
+        files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+        # An error inside a portable op is benchfw's or the framework's, whatever its type.
+        last = next((f for f in reversed(files) if is_users_file(f) or is_our_file(f)), None)
+        foreign = isinstance(error, AttributeError | TypeError) and bool(
+            last and is_users_file(last)
+        )
+        return Failure(Status.ERROR, explain(error), foreign)
+
+
+def serve(channel: Connection) -> None:
+    server, worker = Server(), os.getpid()
+    requests: Requests = server  # Has mypy hold the server to the protocol.
+    while True:
+        try:
+            name, arguments, keywords = channel.recv()
+        except (EOFError, OSError):
+            return
+        try:
+            answer = getattr(requests, name)(*arguments, **keywords)
+        except BaseException as error:  # Users' code may also call sys.exit.
+            answer = server.failure(error)
+        if os.getpid() != worker:  # A case has forked, and its child must not answer too.
+            return
+        channel.send(answer)

@@ -1,0 +1,95 @@
+"""Timed blocks of calls.
+
+Eager TensorFlow records the Python stack for every op, and each frame adds up to 2% to a small
+one's time. So as few frames as can be stand between the worker's script and the timed loop.
+"""
+
+import gc
+import math
+import sys
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+from benchfw._binding import values
+from benchfw._core import machine
+from benchfw._protocol import Block
+from benchfw.engines._framework import Call
+
+
+def _usage() -> tuple[int, float, float]:
+    """Page faults, user seconds and system seconds so far."""
+    if sys.platform == "win32":
+        return 0, 0.0, 0.0
+    import resource
+
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    return used.ru_minflt + used.ru_majflt, used.ru_utime, used.ru_stime
+
+
+def _peak_memory() -> int:
+    """Unlike `machine.peak_memory`, this leaves the heap as it is."""
+    if sys.platform != "linux":
+        return machine.peak_memory()
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def cpu_cache_flush(threads: int) -> Call:
+    """Returns what pushes everything else out of every core's caches."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    size = max(2 * machine.cache_bytes(), 64 << 20) // 8 // threads
+    parts = [values.untracked(size, "int64") for _ in range(threads)]
+    for part in parts:
+        part.fill(1)
+    pool = ThreadPoolExecutor(threads)
+    # Reading leaves clean lines, which the timed call can drop without writing them back.
+    return lambda: list(pool.map(lambda part: part.sum(), parts))
+
+
+class Timer:
+    """Times blocks of calls, as many and as long as the parent asks for."""
+
+    def __init__(
+        self, calls: Sequence[Call], wait: Callable[[Any], None], flush: Call | None = None
+    ) -> None:
+        """`calls` are run in turn; `flush`, if given, before each of them and off the clock."""
+        self._calls, self._wait, self._flush = list(calls), wait, flush
+        gc.collect()
+        gc.freeze()
+
+    def first_call(self, us: float) -> Block:
+        """A block for a call that has been made already."""
+        return Block(us, 0, 0, 0, 1, _peak_memory())
+
+    def block(self, least_calls: int = 1, lead_in: int = 0) -> Block:
+        """Time that many calls after `lead_in` untimed ones, each rounded up to whole turns."""
+        calls, untimed = (
+            self._calls * math.ceil(count / len(self._calls)) for count in (least_calls, lead_in)
+        )
+        stretches = [[call] for call in calls] if self._flush else [calls]
+        seconds, used = 0.0, [0.0, 0.0, 0.0]
+        gc.collect()
+        gc.disable()
+        try:
+            if untimed and not self._flush:
+                for call in untimed[:-1]:
+                    call()
+                self._wait(untimed[-1]())
+            for *others, last in stretches:
+                if self._flush:
+                    self._flush()
+                before, start = _usage(), perf_counter()
+                # Each result is freed before the next call, as in a user's loop, and on the clock.
+                for call in others:
+                    call()
+                self._wait(last())
+                seconds += perf_counter() - start
+                used = [total + b - a for total, a, b in zip(used, before, _usage(), strict=True)]
+        finally:
+            gc.enable()
+        faults, user, system = used
+        count = len(calls)
+        return Block(seconds / count * 1e6, faults / count, user, system, count, _peak_memory())

@@ -1,0 +1,1 @@
+"""JAX. Importing this package or its `engines` does not import it."""

@@ -1,0 +1,1 @@
+"""NumPy, as an engine and as the float64 reference."""

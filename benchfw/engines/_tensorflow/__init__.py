@@ -1,0 +1,1 @@
+"""TensorFlow. Importing this package or its `engines` does not import it."""

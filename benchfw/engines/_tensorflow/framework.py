@@ -1,0 +1,196 @@
+"""TensorFlow's tensors, gradients and devices."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context
+
+from benchfw._core.errors import Unsupported
+from benchfw._core.specs import LayerSpec, Layout, Tensor, TensorSpec, TensorType
+from benchfw.engines._dlpack import address
+from benchfw.engines._engine import Engine
+from benchfw.engines._framework import PLAIN, Array, Bound, Call, Framework, Setup, Step, flatten
+from benchfw.engines._profilers import profile_tensorflow
+from benchfw.engines._tensorflow import layers
+from benchfw.engines._tensorflow.kernels import TARGET
+from benchfw.engines._tensorflow.ops import TensorFlowOps, tf_dtype
+
+#: How eager execution and graphs say that an op has no kernel for a dtype on a device.
+_NO_KERNEL = (
+    re.compile(r"Could not find device for node: .*? = (?P<op>\w+)\[.*?\bT=DT_(?P<dtype>\w+)"),
+    re.compile(r"No OpKernel was registered to support Op '(?P<op>\w+)'.*?\bT=DT_(?P<dtype>\w+)"),
+    re.compile(
+        r"attr 'T' of (?P<dtype>half|bfloat16|float|double) is not in the list of allowed values"
+        r".*?Op<name=(?P<op>\w+)",
+        re.DOTALL,
+    ),
+)
+
+
+class TensorFlow(Framework):
+    ops = TensorFlowOps
+
+    def __init__(self, setup: Setup, engine: Engine) -> None:
+        super().__init__(setup, engine)
+        visible = []
+        if self.on_gpu:
+            gpus = tf.config.list_physical_devices("GPU")
+            index = int(setup.device.partition(":")[2])
+            if index >= len(gpus):
+                raise Unsupported(f"no {setup.device}: TensorFlow sees {len(gpus)} CUDA devices")
+            visible = [gpus[index]]
+        # The one visible GPU is GPU:0, where ops go by default; a CPU case must see none.
+        tf.config.set_visible_devices(visible, "GPU")
+        for gpu in visible:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        # With every core, the pools stay as a user's process has them.
+        if setup.threads != os.cpu_count() or any(
+            name.startswith("TF_NUM_") for name in os.environ
+        ):
+            tf.config.threading.set_intra_op_parallelism_threads(setup.threads)
+            tf.config.threading.set_inter_op_parallelism_threads(setup.threads)
+        # No tf.random.set_seed: with it, an eager random op builds a new kernel on every call.
+        self.device = "/GPU:0" if self.on_gpu else "/CPU:0"
+        TARGET.on_gpu, TARGET.notes = self.on_gpu, self.notes
+        self._packages: dict[str, str] = {}
+
+    def versions(self) -> Mapping[str, str]:
+        versions = {"tensorflow": tf.__version__} | self._packages
+        if self.on_gpu:
+            details = tf.config.experimental.get_device_details(
+                tf.config.get_visible_devices("GPU")[0]
+            )
+            cuda = str(tf.sysconfig.get_build_info().get("cuda_version"))
+            versions |= {"gpu": details.get("device_name", "GPU"), "cuda": cuda, "tf32": "off"}
+        return versions
+
+    def threads(self) -> int:
+        return tf.config.threading.get_intra_op_parallelism_threads() or self.setup.threads
+
+    def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
+        if spec.layout is not Layout.CONTIGUOUS:
+            raise Unsupported(f"TensorFlow has no {spec.layout} tensors: all are row-major")
+        host = np.asarray(values, tf_dtype(spec.dtype).as_numpy_dtype)
+        with tf.device(self.device):
+            # tf.constant may share the array's memory, and leaves it on the host.
+            tensor = tf.constant(host)
+            tensor = tf.identity(tensor) if self.on_gpu else tf.raw_ops.DeepCopy(x=tensor)
+        self.wait(tensor)
+        return tensor
+
+    def numpy(self, tensor: Tensor) -> Array:
+        values = np.asarray(tf.convert_to_tensor(tensor).numpy())
+        return values.astype(np.float32) if tensor.dtype == tf.bfloat16 else values
+
+    def type_of(self, tensor: Tensor) -> TensorType | None:
+        if not isinstance(tensor, tf.Tensor | tf.Variable):
+            return None
+        return TensorType(tuple(tensor.shape), tensor.dtype.name)
+
+    def span(self, tensor: Tensor) -> tuple[int, int] | None:
+        tensor = tf.convert_to_tensor(tensor)
+        size = tensor.shape.num_elements() * tensor.dtype.size
+        return (address(tf.experimental.dlpack.to_dlpack(tensor)), size) if size else None
+
+    def wait(self, result: Any) -> None:
+        if self.on_gpu:
+            tf.test.experimental.sync_devices()
+        elif context.is_async():
+            context.async_wait()  # What sync_devices ends with, without an op of its own.
+
+    def device_memory_peak(self) -> int | None:
+        return tf.config.experimental.get_memory_info("GPU:0")["peak"] if self.on_gpu else None
+
+    def translate(self, error: Exception) -> Exception:
+        if isinstance(error, tf.errors.OpError):
+            for pattern in _NO_KERNEL:
+                if found := pattern.search(error.message):
+                    dtype = tf.as_dtype(found["dtype"].lower()).name
+                    where = "GPU" if self.on_gpu else "CPU"
+                    return Unsupported(f"TensorFlow has no {dtype} {found['op']} on the {where}")
+        return error
+
+    def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
+        layer: Callable[..., Tensor]
+        if spec.kind == "addons_instance_norm":
+            layer = layers.AddonsInstanceNorm(self.setup.dtype, **spec.arguments)
+            self._record("tensorflow_addons", "tf_keras")
+            return layer
+        keras = layers.import_keras(self.engine.options.get("keras", "3"))
+        self._record(keras.__name__)
+        return layers.build(keras, spec, weights, self.setup.dtype)
+
+    def _record(self, *packages: str) -> None:
+        self._packages |= {name: sys.modules[name].__version__ for name in packages}
+
+    def adopt(self, value: object, backward: bool) -> Sequence[Tensor] | None:
+        package = layers.package_of(value)
+        if package is None:
+            return None
+        self._record(package)
+        layer: Any = value
+        if layer.compute_dtype != self.setup.dtype:
+            note = f"{type(layer).__name__} computes in {layer.compute_dtype}, by its dtype policy"
+            if note not in self.notes:
+                self.notes.append(note)
+        # A Keras 3 variable wraps the tf.Variable that a tape watches.
+        frozen = {id(weight) for weight in layer.non_trainable_weights}
+        return [
+            weight if isinstance(weight, tf.Variable) else weight.value
+            for weight in layer.weights
+            if id(weight) not in frozen
+        ]
+
+    def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
+        if self.engine._compiles() and not bound.layers:
+            # An eager call can take more memory than the compiled one. It is still what settles
+            # shapes that depend on values, and it words any error better.
+            with suppress(Exception):
+                traced = tf.function(bound.function, autograph=False).get_concrete_function(*inputs)
+                if all(y.shape.is_fully_defined() for y in traced.structured_outputs):
+                    return [t for y in traced.structured_outputs if (t := self.type_of(y))]
+        return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]
+
+    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
+        def eager(forward: Call, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
+            if not bound.backward:
+                return forward
+            sources = [x for x, spec in zip(inputs, bound.specs, strict=True) if spec.requires_grad]
+            return partial(_with_gradients, forward, [*sources, *bound.weights], list(cotangents))
+
+        if not self.engine._compiles():
+            return Step(lambda inputs, cotangents: eager(bound.eager(inputs), inputs, cotangents))
+
+        def step(*arguments: Tensor) -> Any:
+            inputs, cotangents = arguments[: len(bound.specs)], arguments[len(bound.specs) :]
+            return eager(partial(bound.function, *inputs), inputs, cotangents)()
+
+        arguments = [*inputs, *cotangents]
+        compiled = self.engine.compile(step, arguments)
+        return Step(lambda xs, cotangents: partial(compiled, *xs, *cotangents), compiled, arguments)
+
+    def profile(self, run: Call, trace: Path) -> Sequence[tuple[str, float]]:
+        return profile_tensorflow(run, trace)
+
+
+def _with_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Any:
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        result = forward()
+    floats = [y for y in flatten(result) if type(y) not in PLAIN and y.dtype.is_floating]
+    if not floats:
+        return result, [None] * len(sources)
+    gradients = tape.gradient(floats, sources, cotangents)
+    # A gather's gradient is left as indices and rows; every other engine pays to add them up.
+    return result, [
+        tf.convert_to_tensor(g) if isinstance(g, tf.IndexedSlices) else g for g in gradients
+    ]

@@ -1,0 +1,1 @@
+"""PyTorch. Importing this package or its `engines` does not import it."""

@@ -1,0 +1,78 @@
+"""The PyTorch engines."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from benchfw._core.specs import Tensor
+from benchfw.engines._engine import Engine, register_engine
+
+
+@register_engine
+class TorchEager(Engine):
+    name = "pt"
+    framework = "torch"
+
+    def _preload(self) -> Sequence[str]:
+        # autograd.grad imports this on its first call, which takes longer than most cases.
+        return ["torch.fx.experimental.symbolic_shapes"]
+
+
+@register_engine
+class TorchScript(TorchEager):
+    name = "pt-script"
+
+    # The executor profiles a graph and then optimises it, and the backward graph after that.
+    _warm_up_calls = 5
+
+    def _configure(self) -> None:
+        from benchfw.engines._torch.fuser import apply_switches
+
+        self._notes += apply_switches(self.options)
+
+    def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
+        import torch
+
+        if not torch.jit._state._enabled:
+            raise RuntimeError("PYTORCH_JIT=0 is set, so nothing would be traced; unset it")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=r".*torch\.jit\.trace.* deprecated")
+            # The worker checks the trace itself, on other values than it was made from.
+            return torch.jit.trace(function, tuple(inputs), check_trace=False)
+
+    def _graph(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
+        return str(compiled.inlined_graph)
+
+    def _kernel(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
+        """The graph as it runs, with any fusion groups. Python cannot reach their code."""
+        import torch
+
+        for _ in range(self._warm_up_calls):
+            compiled(*arguments)
+        return str(torch.jit.last_executed_optimized_graph())
+
+
+@register_engine
+class TorchCompile(TorchEager):
+    name = "pt-compile"
+    option_values: ClassVar[Mapping[str, Sequence[str]]] = {"dynamic": ("auto", "on", "off")}
+
+    def _preload(self) -> Sequence[str]:
+        return [*super()._preload(), "benchfw.engines._torch.inductor_start"]
+
+    def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
+        from benchfw.engines._torch.inductor import Inductor
+
+        self._inductor = Inductor()
+        dynamic = {"auto": None, "on": True, "off": False}[self.options["dynamic"]]
+        return self._inductor.compile(function, dynamic)
+
+    def _compilations(self, compiled: Any) -> int | None:
+        return len(self._inductor.graphs)
+
+    def _graph(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
+        graphs = self._inductor.graphs
+        return "\n".join(graph.print_readable(print_output=False) for graph in graphs) or None
+
+    def _kernel(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
+        return "\n".join(self._inductor.code) or None

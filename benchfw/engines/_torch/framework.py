@@ -1,0 +1,168 @@
+"""PyTorch's tensors, gradients and devices."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchfw._core.errors import Unsupported
+from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
+from benchfw.engines._engine import Engine
+from benchfw.engines._framework import Array, Bound, Call, Framework, Setup, Step, flatten
+from benchfw.engines._profilers import profile_torch
+from benchfw.engines._torch import layers
+from benchfw.engines._torch.ops import TorchOps, torch_dtype
+
+_NO_KERNEL = re.compile(r""""(\w+)" not implemented for '(\w+)'""")
+
+
+class Torch(Framework):
+    ops = TorchOps
+    mutable = True
+
+    def __init__(self, setup: Setup, engine: Engine) -> None:
+        super().__init__(setup, engine)
+        self.device = torch.device(setup.device)
+        if self.on_gpu:
+            count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+            if self.device.index >= count:
+                raise Unsupported(f"no {setup.device}: PyTorch sees {count} CUDA devices")
+            torch.cuda.set_device(self.device)
+            torch.backends.cuda.matmul.allow_tf32 = False
+            torch.backends.cudnn.allow_tf32 = False
+            # TensorFlow and XLA pick their convolutions by trying them, too.
+            torch.backends.cudnn.benchmark = True
+        # Setting it also stops MKL from choosing fewer threads, which slows small ops by a fifth.
+        if torch.get_num_threads() != setup.threads:
+            torch.set_num_threads(setup.threads)
+        torch.manual_seed(setup.seed)
+
+    def versions(self) -> Mapping[str, str]:
+        versions = {"torch": str(torch.__version__)}
+        if self.on_gpu:
+            name = torch.cuda.get_device_name(self.device)
+            versions |= {"gpu": name, "cuda": str(torch.version.cuda), "tf32": "off"}
+        return versions
+
+    def threads(self) -> int:
+        return torch.get_num_threads()
+
+    def cache_compiled_code(self, folder: str, filled: bool) -> None:
+        # Here and not in an engine, because a benchmark may call torch.compile itself.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
+        os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")
+        if codecache := sys.modules.get("torch._inductor.codecache"):
+            codecache.CppPythonBindingsCodeCache.cache_clear()
+            codecache.PyCodeCache.cache_clear()
+            if filled:  # It runs the C++ preprocessor for 0.4 s even when nothing is to be built.
+                vars(codecache)["_precompile_header"] = lambda *_, **__: None
+
+    def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
+        tensor = torch.from_numpy(values).to(self.device, torch_dtype(spec.dtype), copy=True)
+        if spec.strides is not None:
+            view = tensor.new_empty_strided(spec.shape, spec.strides)
+            # A broadcast dimension can be written only once.
+            stored = tuple(slice(None if step else 1) for step in spec.strides)
+            view[stored] = tensor[stored]
+            tensor = view
+        return tensor.requires_grad_(spec.requires_grad)
+
+    def numpy(self, tensor: Tensor) -> Array:
+        tensor = tensor.detach().to_dense()
+        return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+
+    def type_of(self, tensor: Tensor) -> TensorType | None:
+        if not isinstance(tensor, torch.Tensor):
+            return None
+        return TensorType(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
+
+    def span(self, tensor: Tensor) -> tuple[int, int] | None:
+        if tensor.layout is not torch.strided or not tensor.numel():
+            return None
+        reach = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+        return tensor.data_ptr(), (reach + 1) * tensor.element_size()
+
+    def overwrite(self, tensor: Tensor) -> None:
+        tensor.data.fill_(not bool((tensor == 1).all()))
+
+    def wait(self, result: Any) -> None:
+        if self.on_gpu:
+            torch.cuda.synchronize(self.device)
+
+    def device_memory_peak(self) -> int | None:
+        return torch.cuda.max_memory_allocated(self.device) if self.on_gpu else None
+
+    def adopt(self, value: object, backward: bool) -> Sequence[Tensor] | None:
+        if not isinstance(value, torch.nn.Module):
+            return None
+        value.to(self.device, torch_dtype(self.setup.dtype))
+        if not backward:
+            value.requires_grad_(False)
+        return list(value.parameters())
+
+    def trainable(self, weight: Tensor) -> bool:
+        return weight.requires_grad
+
+    def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
+        return layers.build(spec, weights, self.device, torch_dtype(self.setup.dtype))
+
+    def translate(self, error: Exception) -> Exception:
+        if type(error).__name__ == "FailOnRecompileLimitHit":
+            return RuntimeError(
+                f"torch.compile reached its recompile limit ({torch._dynamo.config.recompile_limit}"
+                "), after which it would run eagerly; for changing shapes, try --opt dynamic=on"
+            )
+        if isinstance(error, NotImplementedError) and (found := _NO_KERNEL.match(str(error))):
+            return Unsupported(f"PyTorch has no {found[1]} kernel for {found[2]}")
+        return error
+
+    def profile(self, run: Call, trace: Path) -> Sequence[tuple[str, float]]:
+        return profile_torch(run, trace, self.on_gpu)
+
+    def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
+        return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]
+
+    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
+        compiled = None
+        if self.engine._compiles():
+            function = _Holder(bound) if bound.layers else bound.function
+            compiled = self.engine.compile(function, inputs)
+
+        def bind(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
+            forward = bound.eager(inputs) if compiled is None else partial(compiled, *inputs)
+            if not bound.backward:
+                return forward
+            sources = [x for x in inputs if x.requires_grad] + list(bound.weights)
+            return partial(_with_gradients, forward, sources, list(cotangents))
+
+        return Step(bind, compiled, inputs)
+
+
+class _Holder(torch.nn.Module):
+    """Tracing accepts weights that need gradients only as the traced module's own."""
+
+    def __init__(self, bound: Bound) -> None:
+        super().__init__()
+        self.layers = torch.nn.ModuleList(x for x in bound.layers if isinstance(x, torch.nn.Module))
+        self.function = bound.function
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return self.function(*inputs)
+
+
+def _with_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Any:
+    # Not backward(), which would also time adding into .grad.
+    result = forward()
+    if type(result) is torch.Tensor and result.requires_grad:
+        return result, torch.autograd.grad(result, sources, cotangents, allow_unused=True)
+    floats = [y for y in flatten(result) if isinstance(y, torch.Tensor) and y.is_floating_point()]
+    live = [pair for pair in zip(floats, cotangents, strict=True) if pair[0].requires_grad]
+    if not live:
+        return result, [None] * len(sources)
+    outputs, seeds = zip(*live, strict=True)
+    return result, torch.autograd.grad(outputs, sources, seeds, allow_unused=True)

@@ -1,0 +1,14 @@
+"""What Inductor does once in each process before it compiles anything, a second or more.
+
+Importing this does it in the template, for all of its workers. None of it runs an op.
+"""
+
+import torch._inductor.codecache
+import torch._inductor.cpu_vec_isa
+import torch.export._trace
+
+import benchfw.engines._torch.inductor  # noqa: F401
+
+# A digest of PyTorch's source, and a trial of each vector instruction set.
+torch._inductor.codecache.torch_key()
+torch._inductor.cpu_vec_isa.valid_vec_isa_list()
