@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
 from benchfw._core.arrays import Stored
 from benchfw._core.case import Case
 from benchfw._core.specs import TensorType
+from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Check, Status, Workload
 
 
@@ -109,7 +110,8 @@ class Examined:
     notes: tuple[str, ...]
     #: For each shape that the case cycles through.
     output_types: tuple[tuple[TensorType, ...], ...]
-    first_call_us: float
+    #: They go into the record.
+    figures: Figures
     #: A later call's time, good only for planning.
     rough_us: float
     least_calls: int
@@ -130,14 +132,6 @@ class Block:
     calls: int = 1
     #: The most bytes that the process has had resident so far.
     peak_memory: int = 0
-
-
-@dataclass(frozen=True)
-class Usage:
-    """What a replicate took, read after its last block."""
-
-    peak_memory: int
-    recompiles: int | None
 
 
 @dataclass(frozen=True)
@@ -235,8 +229,8 @@ class Requests(Protocol):
     def reuse_memory(self) -> None:
         """Have malloc keep freed memory mapped from now on."""
 
-    def usage(self) -> Usage:
-        """What the calls so far have taken."""
+    def usage(self) -> Figures:
+        """What the calls so far have taken. A record gets its last replicate's."""
 
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
         """The engine's graph, its generated code, and a profile."""

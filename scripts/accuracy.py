@@ -122,7 +122,8 @@ def compare(engine: str, targets_us: list[float], pairs: int) -> None:
         for target in targets_us:
             config = [hand.size_for(target)]
             (group,) = plan(
-                catalogue, Request(["sine"], engines=[engine], modes=["fwd"], configs=[config])
+                catalogue,
+                Request(["sine"], {"engine": [engine], "mode": ["fwd"]}, configs=[config]),
             )
             side = Side(group.tasks[0], Settings(), launcher, available_memory())
             side.examine()

@@ -13,7 +13,7 @@ import psutil
 from _measuring import verdict
 
 from benchfw._plan.grouping import Group, plan
-from benchfw._plan.request import Request, Settings
+from benchfw._plan.request import Options, Request, Settings
 from benchfw._reports.charts.scene import Scene
 from benchfw._reports.html.page import render_page
 from benchfw._reports.text import formats
@@ -32,8 +32,8 @@ from benchfw._results.records import (
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
 from benchfw._run.discovery import open_catalogue
-from benchfw._run.driver import Destination, Runner
 from benchfw._run.host import host_environment
+from benchfw._run.runner import Runner
 
 SMALL, LARGE, MOST_RATIO = 1_000, 10_000, 12
 REAL_CASES, SETTLED, MOST_GROWTH = 300, 30, 1.05
@@ -43,7 +43,7 @@ CATALOGUE = open_catalogue([], print)
 
 def sweep(configs: int, *engines: str) -> list[Group]:
     shapes = [(1 + n % 50, 2 + n // 50, 4, 4) for n in range(configs)]
-    request = Request(names=["layernorm"], engines=engines, modes=["fwd"], configs=shapes)
+    request = Request(["layernorm"], {"engine": engines, "mode": ["fwd"]}, configs=shapes)
     return plan(CATALOGUE, request)
 
 
@@ -60,8 +60,8 @@ def footprint() -> dict[str, float]:
 
 
 def long_run(folder: Path) -> bool:
-    groups, destination = sweep(REAL_CASES, "numpy"), Destination(folder / "real.jsonl")
-    runner = Runner(CATALOGUE, groups, Settings(budget=0), print, destination=destination)
+    groups, options = sweep(REAL_CASES, "numpy"), Options(save=str(folder / "real.jsonl"))
+    runner = Runner(CATALOGUE, groups, Settings(budget=0), options, print)
     samples = []
     for done, (record,) in enumerate(runner, 1):
         assert record.status is Status.OK, record.reason

@@ -119,7 +119,9 @@ def compare(engine: str, sizes: list[int]) -> list[float]:
 
         for mebibytes, mode in product(sizes, ("fwd", "both")):
             rows = 256 * mebibytes
-            request = Request(["gated"], engines=[engine], modes=[mode], sets={"rows": [rows]})
+            request = Request(
+                ["gated"], {"engine": [engine], "mode": [mode]}, sets={"rows": [rows]}
+            )
             (group,) = plan(catalogue, request)
             side = Side(group.tasks[0], Settings(), launcher, available_memory())
             questions = _BesideLoops(side, partial(loop, rows, mode))

@@ -39,7 +39,8 @@ def identical(count: int) -> None:
         for rows in islice(cycle(_SINGLE), count):
             sets = {"rows": [rows], "twin": [0, 1]}
             (group,) = plan(
-                catalogue, Request(["repeated"], modes=["fwd"], sets=sets, baseline=("twin", "0"))
+                catalogue,
+                Request(["repeated"], {"mode": ["fwd"]}, sets=sets, baseline=("twin", "0")),
             )
             _, twin = measurer.measure(group)
             result = twin.comparison
@@ -82,7 +83,7 @@ def more_work(count: int) -> None:
 
 def _compare_norms(measurer: Measurer, rows: int) -> Comparison:
     sets = {"rows": [rows], "twin": [0, 1]}
-    request = Request(["norm"], modes=["both"], sets=sets, baseline=("twin", "0"))
+    request = Request(["norm"], {"mode": ["both"]}, sets=sets, baseline=("twin", "0"))
     (group,) = plan(open_catalogue([read_source(WORKLOADS)], print), request)
     _, twin = measurer.measure(group)
     assert twin.comparison and twin.comparison.ratio, twin.reason

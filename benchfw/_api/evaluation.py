@@ -6,12 +6,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from benchfw._api.targets import engine_names, notify, prepare
-from benchfw._api.values import mapping, sets_of, words
+from benchfw._api.targets import driver_for
 from benchfw._core.arrays import Stored, store
+from benchfw._core.console import notice
 from benchfw._core.errors import UsageError
 from benchfw._plan.grouping import plan
-from benchfw._plan.request import DEFAULT_TIMEOUT, Request, Settings
+from benchfw._plan.request import DEFAULT_TIMEOUT
+from benchfw._plan.values import sets_of
 from benchfw._protocol import Failure, Given, Requests
 from benchfw._results.records import Status
 from benchfw._run.host import Host
@@ -60,30 +61,24 @@ def evaluate(
     precisions = {array.dtype for array in given.values() if array.is_float}
     if dtype is None and len(precisions) == 1:
         dtype = precisions.pop()
-    request = Request(
-        engines=engine_names(engine),
-        modes=[mode],
-        dtypes=[] if dtype is None else [dtype],
-        devices=[device],
-        configs=[] if config is None else [config],
-        sets=sets_of(set),
-        options={key: words(values) for key, values in mapping(opt, "opt").items()},
-    )
-    settings = Settings(timeout=timeout)
+    flags = {"engine": engine, "mode": mode, "dtype": dtype, "device": device, "timeout": timeout}
+    flags |= {"config": None if config is None else [tuple(config)], "set": set, "opt": opt}
     own = None
     if not isinstance(target, str | type):
         own = {f"x{k}" if isinstance(k, int) else k: v.array() for k, v in given.items()} or None
-    catalogue, request = prepare([target], own, request, settings)
-    tasks = [task for group in plan(catalogue, request) for task in group.tasks]
+    driver = driver_for([target], own, flags)
+    tasks = [task for group in plan(driver.catalogue, driver.request) for task in group.tasks]
     if len(names := dict.fromkeys(task.case.benchmark for task in tasks)) > 1:
         raise UsageError(f"evaluate takes one benchmark, and {target!r} is {', '.join(names)}")
-    if len({(task.case.engine, task.case.options) for task in tasks}) > 1 or any(
+    if len({replace(task.case, config=(), parameters=()) for task in tasks}) > 1 or any(
         len(values) > 1 for values in sets_of(set).values()
     ):
-        raise UsageError("evaluate takes one engine, and one value of each parameter and option")
+        raise UsageError(
+            "evaluate takes one engine, and one value of each axis, parameter and option"
+        )
     configs = [task.case.config for task in tasks if config is None]
     try:
-        with Host(settings, notify) as host, host.worker_for(tasks[0]) as side:
+        with Host(driver.settings, notice) as host, host.worker_for(tasks[0]) as side:
             # The config that it opens at may be far larger than the one that the arrays fit.
             side.ask(Requests.open, replace(side.job, memory=None, dynamic_shapes=False))
             found = side.ask(Requests.evaluate, Given(given, seeds, configs))

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from benchfw._api.values import patterns_of, sets_of
 from benchfw._core.errors import UsageError
+from benchfw._plan.values import patterns_of, sets_of
 from benchfw._sources import definitions, functions
 from benchfw.benchmark import register_benchmark_class
 

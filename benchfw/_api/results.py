@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from benchfw._core.errors import install_hint
 from benchfw._results import codec
+from benchfw._results.figures import Figures
 from benchfw._results.records import Record, Run
 
 if TYPE_CHECKING:
@@ -16,9 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
-    """One case. The attributes are keys of `--output=json`, and None where they do not apply."""
-
+class _Keys:
     desc: str
     benchmark: str
     engine: str
@@ -46,7 +45,6 @@ class Result:
     #: Time over the baseline's time.
     ratio: float | None
     verdict: Literal["faster", "slower", "same", "unclear"] | None
-    first_call_us: float | None
     break_even_calls: int | None
     ratio_interval: list[float] | None = None
     #: The same figures without page faults.
@@ -59,6 +57,11 @@ class Result:
     kernel_ratio: float | None = None
     kernel_ratio_interval: list[float] | None = None
     kernel_verdict: Literal["faster", "slower", "same", "unclear"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Figures, _Keys):
+    """One case. The attributes are keys of `--output=json`, and None where they do not apply."""
 
 
 def _result(record: Record) -> Result:
@@ -108,19 +111,19 @@ class Results(Sequence[Result]):
             import pandas
         except ImportError:
             raise ImportError(f"to_pandas needs pandas; {install_hint('pandas')}") from None
-        from benchfw._reports.text.formats import _CSV_COLUMNS, _csv_row
+        from benchfw._reports.text.formats import CSV_COLUMNS, csv_row
 
         rows = []
         for record, result in zip(self._run.records, self._rows, strict=True):
-            row = {k: str(v) if isinstance(v, str) else v for k, v in _csv_row(record).items()}
+            row = {k: str(v) if isinstance(v, str) else v for k, v in csv_row(record).items()}
             row["config"] = record.case.config
             # Parameters as numbers, so that they sort and plot as such.
             for name, value in zip(record.case.parameters, result.config, strict=False):
                 for column in (name, f"axis.{name}", f"config.{name}"):
-                    if column in row and column not in _CSV_COLUMNS:
+                    if column in row and column not in CSV_COLUMNS:
                         row[column] = tuple(value) if isinstance(value, list) else value
             rows.append(row)
-        frame = pandas.DataFrame(rows, columns=None if rows else _CSV_COLUMNS)
+        frame = pandas.DataFrame(rows, columns=None if rows else CSV_COLUMNS)
         figures = ["us", "us_low", "us_high", "sol", "algorithmic", "ceiling", "gflops", "ratio"]
         figures += ["ratio_low", "ratio_high"]
         figures += [f"kernel_{name}" for name in figures if name != "ceiling"]

@@ -1,23 +1,13 @@
 """`benchfw.run`."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from benchfw._api.results import Results
-from benchfw._api.targets import engine_names, notify, prepare
-from benchfw._api.values import mapping, numbers, sets_of, several, words
-from benchfw._core import parsing
-from benchfw._core.case import spell
-from benchfw._core.errors import UsageError
-from benchfw._plan.grouping import plan
-from benchfw._plan.request import DEFAULT_TIMEOUT, Request, Settings
-from benchfw._run import bug_report as _bug_report
-from benchfw._run.driver import Destination, Runner
-from benchfw._run.progress import with_progress
+from benchfw._api.targets import driver_for
+from benchfw._core.console import notice
+from benchfw._plan.request import DEFAULT_TIMEOUT
 from benchfw.engines._engine import Engine
 
 Target: TypeAlias = str | Callable[..., Any]
@@ -49,6 +39,26 @@ def run(
     bug_report: StrPath | None = None,
     cluster: str | None = None,
     verbose: bool = False,
+    load: StrPath | Iterable[StrPath] | None = None,
+    least_effect: str | float = "3%",
+    fail_above: str | float | None = None,
+    dry_run: bool = False,
+    output: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    label: str | None = None,
+    print_ir: bool = False,
+    print_kernel: bool = False,
+    profile: StrPath | None = None,
+    input_iter: str | None = None,
+    jit_mode: str = "none",
+    no_dynamic_shape: bool = False,
+    cpu_fusion: bool = False,
+    cat_wo_conditionals: bool = False,
+    cuda_fuser: str | None = None,
+    cuda_pointwise_loop_levels: int | None = None,
+    cuda_pointwise_block_count: int | None = None,
+    cuda_pointwise_block_size: int | None = None,
 ) -> Results:
     """Check and time benchmarks, each case in fresh processes.
 
@@ -57,60 +67,19 @@ def run(
     `--input` takes it, or to an array. The other arguments are the flags of the same names, and an
     axis takes one value or a list.
 
-    A case that fails is a row, not an exception. After Ctrl-C, the `KeyboardInterrupt` has what
-    was finished as its `results`.
+    A case that fails is a row, not an exception. A tripped `fail_above` raises `AssertionError`.
+    That, and the `KeyboardInterrupt` after Ctrl-C, have what was finished as their `results`.
     """
-    request = Request(
-        engines=engine_names(engine),
-        modes=words(mode),
-        dtypes=words(dtype) if isinstance(dtype, str) else several(dtype),
-        devices=words(device),
-        threads=numbers(threads),
-        configs=_configs(config),
-        sets=sets_of(set),
-        allocators=words(allocator),
-        caches=words(cache),
-        options={key: words(values) for key, values in mapping(opt, "opt").items()},
-        env={key: list(map(str, several(v))) for key, v in mapping(env, "env").items()},
-        pythons=words(python),
-        baseline=_baseline(baseline),
-        same_values=not different_values,
-    )
-    settings = Settings(seed=seed, budget=budget, timeout=timeout, verbose=verbose)
-    catalogue, request = prepare(targets, inputs, request, settings)
-    groups = plan(catalogue, request)
-    if bug_report is not None:
-        _bug_report.check_path(bug_report, [save] if save else [])
-    destination = None if save is None else Destination(Path(save).expanduser())
-    if destination and destination.path.is_file():
-        raise UsageError(f"{save} already exists; remove it or name another file")
-    runner = Runner(catalogue, groups, settings, notify, destination=destination, cluster=cluster)
+    driver = driver_for(targets, inputs, dict(locals()))
     try:
-        with closing(with_progress(runner, notify)) as finished:
-            deque(finished, maxlen=0)
-        if bug_report is not None:
-            _bug_report.write(bug_report, groups, runner.run, settings, notify)
+        if regressions := driver.drive():
+            error = AssertionError("\n".join([*regressions, "", repr(Results(driver.run))]))
+            vars(error)["results"] = Results(driver.run)
+            raise error
     except KeyboardInterrupt as interrupt:
         # Returning instead would keep a script's loop going.
-        vars(interrupt)["results"] = results = Results(runner.run)
-        if results:
-            notify(f"interrupted; the exception's `results` holds these rows\n{results}")
+        vars(interrupt)["results"] = results = Results(driver.run)
+        if results and not output:
+            notice(f"interrupted; the exception's `results` holds these rows\n{results}")
         raise
-    return Results(runner.run)
-
-
-def _configs(given: Any) -> list[Sequence[Any]]:
-    """One config, or a list of them."""
-    if given is None or isinstance(given, str):
-        return [] if given is None else [parsing.parse_config(given)]
-    values = several(given)
-    return values if values and all(isinstance(v, list | tuple) for v in values) else [values]
-
-
-def _baseline(given: object) -> tuple[str, str] | None:
-    if isinstance(given, str):
-        given = parsing.parse_assignments([given], "baseline")
-    pairs = [(axis, spell(value)) for axis, value in mapping(given, "baseline").items()]
-    if len(pairs) > 1:
-        raise UsageError('baseline names one axis, as in {"engine": "pt"}')
-    return pairs[0] if pairs else None
+    return Results(driver.run)

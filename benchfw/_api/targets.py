@@ -1,29 +1,23 @@
-"""From what the caller hands to `run` or `evaluate` to a catalogue and a request."""
+"""From what the caller hands to `run` or `evaluate` to a driver that can run it."""
 
 import contextlib
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from benchfw._api.values import patterns_of, several, words
 from benchfw._core.errors import UsageError
 from benchfw._plan import handover
 from benchfw._plan.catalogue import Catalogue
-from benchfw._plan.request import Request, Settings
+from benchfw._plan.flags import Flags
+from benchfw._plan.values import patterns_of, several
 from benchfw._protocol import Source, SourceKind
-from benchfw._run.discovery import open_catalogue
+from benchfw._run.driver import Driver
 from benchfw._sources import describe
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, Engine, register_engine
 
 
-def notify(message: str) -> None:
-    with contextlib.suppress(OSError):
-        print(f"benchfw: {message}", file=sys.stderr, flush=True)
-
-
-def engine_names(given: Any) -> list[str]:
+def _engine_names(given: Any) -> list[str]:
     """An `Engine` subclass is registered on the way."""
     names = []
     for item in several(given):
@@ -31,21 +25,20 @@ def engine_names(given: Any) -> list[str]:
             known = ENGINES.all().get(getattr(item, "name", ""))
             names.append((item if known is item else register_engine(item)).name)
         else:
-            names += words(item)
+            names.append(item)
     return names
 
 
-def prepare(
-    targets: Sequence[Any], inputs: Mapping[str, Any] | None, request: Request, settings: Settings
-) -> tuple[Catalogue, Request]:
+def driver_for(targets: Sequence[Any], inputs: Mapping[str, Any] | None, flags: Flags) -> Driver:
     """With `inputs`, text is an expression; without, it selects benchmarks."""
+    driver = Driver({**flags, "engine": _engine_names(flags["engine"])})
+    catalogue, request = driver.catalogue, driver.request
     named: list[tuple[str | None, Any]] = []
     for target in targets:
         if isinstance(target, Mapping):
             named += [(str(name), value) for name, value in target.items()]
         else:
             named += [(None, t) for t in (target if type(target) in (list, tuple) else [target])]
-    catalogue = open_catalogue([], notify, settings.timeout, settings.verbose)
     for engine in ENGINES.added.values():
         if engine.name in request.engines or "all" in request.engines:
             handover.add_engine(catalogue, engine)
@@ -67,7 +60,7 @@ def prepare(
         raise UsageError(f"two of the benchmarks are named {max(exact, key=exact.count)!r}")
     if inputs is not None and not rivals:
         raise UsageError("inputs are for functions and expressions; a benchmark makes its own")
-    if not named and not _REGISTRY.added:
+    if not (named or _REGISTRY.added or driver.options.load):
         raise UsageError('give something to run, as in benchfw.run("normalization")')
     for cls in _registered(catalogue, names) if named else _REGISTRY.added.values():
         if cls.module() not in exact:
@@ -75,9 +68,10 @@ def prepare(
     request = replace(request, names=names, exact=exact)
     if rivals:
         request = handover.add_rivals(catalogue, request, rivals, patterns_of(inputs))
-    if len(rivals) == len(named) > 0 and not request.modes:
-        request = replace(request, modes=["fwd"])
-    return catalogue, request
+    if len(rivals) == len(named) > 0 and not request.axes["mode"]:
+        request = request.along(mode=["fwd"])
+    driver.request = request
+    return driver
 
 
 def _class_of(target: object, registered: bool) -> type[Benchmark] | None:

@@ -8,7 +8,8 @@ Exit status: 0 passed; 1 a case fails or is gone; 2 wrong usage; 3 the gate trip
 import argparse
 from collections.abc import Sequence
 
-from benchfw._cli.console import Exit, emit, notice
+from benchfw._cli.exit_status import Exit
+from benchfw._core.console import emit, notice
 from benchfw._core.parsing import parse_percent
 from benchfw._reports.escape import plain
 from benchfw._reports.text import changes

@@ -3,9 +3,10 @@
 import argparse
 import gzip
 
-from benchfw._cli.console import Exit, emit, notice
-from benchfw._cli.destination import check_destination, write_destination
+from benchfw._cli.exit_status import Exit
+from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError, unknown
+from benchfw._core.files import check_output, write_output
 from benchfw._reports.exports import FORMATS, export, left_out
 from benchfw._results.store import read_run
 
@@ -20,7 +21,7 @@ def main(args: argparse.Namespace) -> int:
     if args.format not in FORMATS:
         raise unknown("format", args.format, FORMATS)
     if args.to is not None:
-        check_destination(args.to, [args.run])
+        check_output(args.to, [args.run])
     elif FORMATS[args.format].binary:
         raise UsageError(f"the {args.format} format is binary; name a file with --to")
     run = read_run(args.run)
@@ -30,7 +31,7 @@ def main(args: argparse.Namespace) -> int:
     else:
         # pyperf takes a file of this name to be compressed.
         packed = args.to.endswith(".gz")
-        write_destination(args.to, gzip.compress(content, mtime=0) if packed else content)
+        write_output(args.to, gzip.compress(content, mtime=0) if packed else content)
         notice(f"wrote {args.to}")
     if missing := left_out(run):
         notice(f"left out the cases that have no time: {missing}")

@@ -10,13 +10,10 @@ np and math. It is code, and runs with your rights.
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from benchfw._cli import arguments
-from benchfw._cli.console import notice
 from benchfw._core import arrays
 from benchfw._core.errors import UsageError
-from benchfw._run.discovery import open_catalogue
 from benchfw._sources.inputs import Pattern, pattern
 
 
@@ -50,6 +47,7 @@ def _patterns(texts: Sequence[str]) -> Iterator[Pattern]:
 def main(args: argparse.Namespace) -> int:
     from benchfw._cli.execute import execute
     from benchfw._plan.handover import add_rivals
+    from benchfw._run.driver import Driver
 
     if not args.expressions:
         raise UsageError("give an expression, as in: benchfw expr 'x * 2' --input x=1024,1024")
@@ -57,7 +55,7 @@ def main(args: argparse.Namespace) -> int:
     names = [each.name for each in patterns]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"the input {twice[0]} is given twice; to sweep it, use a name and --set")
-    request, settings = arguments.request_from(args, []), arguments.settings_from(args)
-    catalogue = open_catalogue([], notice, settings.timeout, settings.verbose)
-    request = add_rivals(catalogue, request, [(None, text) for text in args.expressions], patterns)
-    return execute(catalogue, replace(request, modes=request.modes or ["fwd"]), settings, args)
+    driver = Driver(arguments.flags_of(args) | {"mode": args.mode or "fwd"})
+    targets = [(None, text) for text in args.expressions]
+    driver.request = add_rivals(driver.catalogue, driver.request, targets, patterns)
+    return execute(driver)

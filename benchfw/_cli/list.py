@@ -5,8 +5,9 @@ import json
 import textwrap
 from collections.abc import Sequence
 
-from benchfw._cli.console import Exit, emit, notice
+from benchfw._cli.exit_status import Exit
 from benchfw._core.case import spell
+from benchfw._core.console import emit, notice
 from benchfw._core.errors import unknown
 from benchfw._protocol import BenchmarkInfo
 from benchfw._run.discovery import open_catalogue, read_source

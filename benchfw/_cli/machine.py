@@ -8,9 +8,11 @@ from importlib import metadata
 
 from tabulate import tabulate
 
-from benchfw._cli.console import Exit, emit, notice
+from benchfw._cli.exit_status import Exit
+from benchfw._core.console import emit, notice
+from benchfw._plan.flags import request_of
 from benchfw._plan.grouping import plan
-from benchfw._plan.request import Request, Settings
+from benchfw._plan.request import Settings
 from benchfw._protocol import Failure
 from benchfw._run.ceilings import measure_ceiling
 from benchfw._run.discovery import open_catalogue
@@ -31,8 +33,7 @@ def _size(count: int) -> str:
 
 
 def main(args: argparse.Namespace) -> int:
-    threads = [] if args.threads is None else [args.threads]
-    request = Request(names=["copy"], engines=[args.engine], devices=[args.device], threads=threads)
+    request = request_of(vars(args) | {"names": ["copy"]})
     task = plan(open_catalogue([], notice), request)[0].tasks[0]
     environment = host_environment() | {"python": platform.python_version()}
     for package in FRAMEWORKS:

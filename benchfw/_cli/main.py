@@ -7,7 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from benchfw._cli.console import Exit, notice
+from benchfw._cli.exit_status import Exit
+from benchfw._core.console import notice
 from benchfw._core.errors import UsageError, unknown
 
 #: Each verb's module has `configure(parser)` and `main(args)`, and is imported only when used.

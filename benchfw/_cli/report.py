@@ -11,9 +11,10 @@ import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchfw._cli.console import Exit, emit, notice
-from benchfw._cli.destination import check_destination, write_destination
+from benchfw._cli.exit_status import Exit
+from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError, install_hint
+from benchfw._core.files import check_output, write_output
 from benchfw._reports import escape
 from benchfw._reports.text import formats
 from benchfw._results.records import Run
@@ -72,7 +73,7 @@ def _write(paths: Sequence[str], to: str) -> None:
     from benchfw._reports.charts.scene import Scene
     from benchfw._reports.html.page import render_page
 
-    check_destination(to, paths)
+    check_output(to, paths)
     kind = Path(to).suffix.lower().removeprefix(".")
     if kind not in _PACKAGES:
         raise UsageError(f"cannot tell what to write to {to}: end its name in .html, .png or .svg")
@@ -82,7 +83,7 @@ def _write(paths: Sequence[str], to: str) -> None:
         )
     # The file's name alone: its folder may hold the user's.
     scene = Scene([(Path(path).name, read_run(path)) for path in paths])
-    write_destination(
+    write_output(
         to, render_page(scene) if kind == "html" else render_image(main_chart(scene), kind)
     )
     notice(f"wrote {to}")

@@ -8,10 +8,7 @@ benchfw --load my_bench.py
 import argparse
 
 from benchfw._cli import arguments
-from benchfw._cli.console import notice
 from benchfw._core.version import VERSION
-from benchfw._plan.request import find_python
-from benchfw._run.discovery import open_catalogue, read_source
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +27,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from benchfw._cli.execute import execute
+    from benchfw._run.driver import Driver
 
-    request = arguments.with_tensorexpr(arguments.request_from(args, args.names), args)
-    settings = arguments.settings_from(args)
-    sources = [read_source(path) for path in args.load]
-    # A file is read where its imports exist.
-    python = find_python(request.pythons[0]) if request.pythons else None
-    catalogue = open_catalogue(sources, notice, settings.timeout, settings.verbose, python)
-    if request.fuser and not {"pt-script", "all"} & set(request.engines):
-        flags = ", ".join(f"--{flag}" for flag in request.fuser)
-        notice(f"{flags}: no effect without TorchScript; add --jit-mode=trace")
-    return execute(catalogue, request, settings, args)
+    return execute(Driver(arguments.flags_of(args)))

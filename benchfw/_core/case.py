@@ -2,13 +2,22 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
-MODES = ("fwd", "both")
-ALLOCATORS = ("system", "hugepages", "reuse")
-CACHES = ("warm", "cold")
+from benchfw._core.axes import Axis, find_python, float_dtype, one_of, thread_count
+from benchfw._core.dtypes import FLOATS
+from benchfw._core.parsing import parse_values
+
+_T = TypeVar("_T")
+_MODES = ("fwd", "both")
+#: The axes that every `Case.key` lists. A later one is in it only where it is not the default.
+_ALWAYS_IN_KEY = ("engine", "mode", "dtype", "device", "threads", "allocator", "cache")
+
+
+def _axis(default: _T, metavar: str, help: str, **traits: Any) -> _T:
+    return field(default=default, metadata={"axis": Axis(metavar, help, **traits)})
 
 
 def freeze(value: Any) -> Any:
@@ -29,24 +38,62 @@ def spell(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Case:
+    """A benchmark at one config, with one value on every axis.
+
+    A field that is declared with `_axis` gets its flag, its place in the run's product, its saved
+    key and its labels from that. A new one holds text or None.
+    """
+
     benchmark: str
     config: tuple[Any, ...] = ()
     #: The constructor's names for the values in `config`.
     parameters: tuple[str, ...] = ()
     family: str = ""
-    engine: str = "pt"
-    mode: str = "fwd"
-    dtype: str = "float32"
+    engine: str = _axis(
+        "pt",
+        "NAMES",
+        "pt (default), pt-script, pt-compile, tf, tf-async, tf-graph, tf-xla, jax, numpy, or all; "
+        "the first is the baseline",
+        always_shown=True,
+        compared=True,
+    )
+    mode: str = _axis(
+        "fwd",
+        "MODES",
+        "fwd, both (forward and gradients)",
+        read=one_of("mode", _MODES),
+        defaults=_MODES,
+        always_shown=True,
+    )
+    dtype: str = _axis("float32", "DTYPES", ", ".join(FLOATS), read=float_dtype, always_shown=True)
     #: "cpu" or "cuda:N".
-    device: str = "cpu"
+    device: str = _axis(
+        "cpu", "DEVICES", "cpu (default), cpuN for N threads, cuda, cuda:N, gpu", always_shown=True
+    )
     #: None is every physical core that the process may use; the record says how many that was.
-    threads: int | None = None
-    allocator: str = "system"
-    cache: str = "warm"
+    threads: int | None = _axis(
+        None,
+        "COUNTS",
+        "default: the physical cores",
+        read=thread_count,
+        split=parse_values,
+        always_shown=True,
+    )
+    allocator: str = _axis(
+        "system",
+        "KINDS",
+        "system (default), hugepages, reuse (no page faults)",
+        read=one_of("allocator", ["system", "hugepages", "reuse"]),
+    )
+    cache: str = _axis(
+        "warm", "STATES", "warm (default), cold", read=one_of("cache state", ["warm", "cold"])
+    )
     options: tuple[tuple[str, str], ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     #: Another interpreter's path; None is the one that runs benchfw.
-    python: str | None = None
+    python: str | None = _axis(
+        None, "PATHS", "other interpreters; they need no benchfw", read=find_python, compared=True
+    )
 
     @property
     def name(self) -> str:
@@ -62,30 +109,38 @@ class Case:
 
     def axes(self) -> dict[str, str]:
         """Each axis's name and value, in the order that tables show them."""
-        fixed = {
-            "engine": self.engine,
-            "mode": self.mode,
-            "dtype": self.dtype,
-            "device": self.device,
-            "threads": "all" if self.threads is None else str(self.threads),
-            "allocator": self.allocator,
-            "cache": self.cache,
-        }
+        values = {name: getattr(self, name) for name in AXES} | {"threads": self.threads or "all"}
+        fixed = {name: str(values.pop(name)) for name in SETTINGS}
         axes = {"benchmark": self.benchmark}
         for name, value in zip(self.parameters, self.config, strict=False):
             # A constructor is free to call a parameter "cache" or "threads".
             axes[f"config.{name}" if name in fixed or name in axes else name] = spell(value)
-        axes |= fixed | dict(self.options) | dict(self.env)
-        if self.python is not None:
-            axes["python"] = self.python
-        return axes
+        optional = {name: str(value) for name, value in values.items() if value is not None}
+        return axes | fixed | dict(self.options) | dict(self.env) | optional
+
+    def unusual(self) -> dict[str, Any]:
+        """The axes on which it does not have the default."""
+        return {name: own for name in AXES if (own := getattr(self, name)) != getattr(Case, name)}
 
     @cached_property
     def key(self) -> str:
-        """Unique to the case and the same in every run."""
-        place = [self.engine, self.mode, self.dtype, self.device, self.threads]
-        extras = [self.allocator, self.cache, sorted(self.options), sorted(self.env), self.python]
-        return json.dumps([self.benchmark, self.config, *place, *extras], separators=(",", ":"))
+        """Unique to the case, and the same in every run and every release."""
+        parts = [self.benchmark, self.config, *(getattr(self, name) for name in _ALWAYS_IN_KEY)]
+        parts += [sorted(self.options), sorted(self.env), self.python]
+        parts += sorted(
+            p for p in self.unusual().items() if p[0] not in (*_ALWAYS_IN_KEY, "python")
+        )
+        return json.dumps(parts, separators=(",", ":"))
+
+
+AXES: dict[str, Axis] = {f.name: f.metadata["axis"] for f in fields(Case) if f.metadata}
+#: The axes on which every case has a value. The others are absent unless they are asked for.
+SETTINGS = [n for n, axis in AXES.items() if axis.always_shown or getattr(Case, n) is not None]
+
+
+def goes_without_saying(name: str, value: str) -> bool:
+    """Whether a table can leave this value out where all of its cases have it."""
+    return name in AXES and not AXES[name].always_shown and value == getattr(Case, name)
 
 
 def without_home(text: str) -> str:

@@ -5,24 +5,25 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from benchfw._core.case import ALLOCATORS, CACHES, MODES, Case, spell
-from benchfw._core.dtypes import FLOATS, dtype_name
+from benchfw._core.axes import one_of, parse_device
+from benchfw._core.case import AXES, SETTINGS, Case, spell
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
-from benchfw._plan.request import Request, find_python, parse_device
+from benchfw._plan.request import Request
 from benchfw._plan.selection import Selected, select
 from benchfw._protocol import BenchmarkInfo, EngineInfo
 from benchfw.engines._engine import FRAMEWORKS
 
-_MOST_THREADS = 4096
-
 
 @dataclass(frozen=True)
 class Task:
+    """A case, and where its benchmark and its engine come from."""
+
     case: Case
     benchmark: BenchmarkInfo
     engine: EngineInfo
@@ -43,41 +44,16 @@ def count_comparisons(groups: Sequence[Group]) -> int:
     return max(1, sum(len(group.tasks) - 1 for group in groups))
 
 
-def _among(kind: str, given: Sequence[str], known: Sequence[str]) -> list[str]:
-    for value in given:
-        if value not in known:
-            raise unknown(kind, value, known)
-    return list(dict.fromkeys(given))
-
-
-def _dtypes(given: Sequence[str]) -> list[str]:
-    names = [dtype_name(dtype) for dtype in given]
-    if others := [name for name in names if name not in FLOATS]:
-        raise UsageError(f"a case's dtype is one of {', '.join(FLOATS)}, not {others[0]}")
-    return list(dict.fromkeys(names))
-
-
 def _engines(catalogue: Catalogue, request: Request) -> list[str]:
     names: list[str] = []
-    for name in _among("engine", request.engines, [*catalogue.engines, "all"]):
+    for name in map(one_of("engine", [*catalogue.engines, "all"]), request.engines):
         installed = (
             engine.name
             for engine in catalogue.engines.values()
-            if request.pythons or importlib.util.find_spec(engine.framework)
+            if request.axes.get("python") or importlib.util.find_spec(engine.framework)
         )
         names += installed if name == "all" else [name]
     return list(dict.fromkeys(names))
-
-
-def _places(request: Request) -> list[tuple[str, int | None]]:
-    for count in request.threads:
-        if type(count) is not int or not 1 <= count <= _MOST_THREADS:
-            raise UsageError(f"a thread count is from 1 to {_MOST_THREADS}, not {count!r}")
-    places: list[tuple[str, int | None]] = []
-    for device, own in map(parse_device, request.devices or ["cpu"]):
-        counts: Sequence[int | None] = [own] if own else request.threads or [None]
-        places += [(device, count) for count in counts]
-    return list(dict.fromkeys(places))
 
 
 def _validate_options(
@@ -91,8 +67,8 @@ def _validate_options(
         if not takers:
             keys = (key for engine in catalogue.engines.values() for key in engine.options)
             raise unknown("engine option", key, keys)
-        for engine in takers:
-            _among(f"value of {key}", values, engine.options[key])
+        for engine, value in itertools.product(takers, values):
+            one_of(f"value of {key}", engine.options[key])(value)
     for key, values in request.env.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) or any("\0" in v for v in values):
             raise UsageError(f"{key!r} is not the name of an environment variable")
@@ -101,6 +77,14 @@ def _validate_options(
 def _assignments(axes: dict[str, Sequence[str]]) -> list[tuple[tuple[str, str], ...]]:
     choices = [[(key, value) for value in dict.fromkeys(values)] for key, values in axes.items()]
     return list(itertools.product(*choices))
+
+
+def _settings(chosen: Selected) -> dict[str, Sequence[Any]]:
+    """The values to run on each axis but the engine."""
+    defaults = {name: axis.defaults or [getattr(Case, name)] for name, axis in AXES.items()}
+    defaults["dtype"] = [chosen.info.default_dtype]
+    del defaults["engine"]
+    return {name: chosen.request.values(name) or usual for name, usual in defaults.items()}
 
 
 def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]) -> Iterator[Task]:
@@ -112,23 +96,25 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
             {k: v for k, v in request.options.items() if k in engine.options}
         )
     ]
-    axes: list[Sequence[Any]] = [
-        chosen.configs(),
-        _among("mode", request.modes, MODES) or MODES,
-        _dtypes(request.dtypes) or [info.default_dtype],
-        _places(request),
-        _among("allocator", request.allocators, ALLOCATORS) or ALLOCATORS[:1],
-        _among("cache state", request.caches, CACHES) or CACHES[:1],
-        _assignments(dict(request.env)),
-        [find_python(python) for python in request.pythons] or [None],
-        ways,
-    ]
-    for config, mode, dtype, place, allocator, cache, env, python, way in itertools.product(*axes):
-        engine, options = way
+    # In the order of `Case.axes`, so that the table's last columns change fastest.
+    values = _settings(chosen)
+    columns = {name: values.pop(name) for name in SETTINGS if name in values}
+    columns |= {"env": _assignments(dict(request.env)), **values}
+    for config, *chosen_values, (engine, options) in itertools.product(
+        chosen.configs(), *columns.values(), ways
+    ):
+        own: dict[str, Any] = dict(zip(columns, chosen_values, strict=True))
+        own["device"], threads = parse_device(own["device"])
+        own["threads"] = threads or own["threads"]
         names = (*info.parameters, *(f"arg{i}" for i in range(len(info.parameters), len(config))))
         case = Case(
-            *(info.name, config, names[: len(config)], info.family, engine.name, mode, dtype),
-            *(*place, allocator, cache, options, env, python),
+            info.name,
+            config,
+            names[: len(config)],
+            info.family,
+            engine.name,
+            options=options,
+            **own,
         )
         sources = [source for source in (info.source, engine.source) if source]
         imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
@@ -137,10 +123,8 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
 
 def _most_cases(chosen: Selected, engines: int) -> int:
     request = chosen.request
-    lists = [request.dtypes, request.devices, request.threads, request.allocators, request.caches]
-    lists += [request.pythons, *request.options.values(), *request.env.values()]
-    others = math.prod(len(values) or 1 for values in lists)
-    return chosen.most_configs() * (len(request.modes) or len(MODES)) * engines * others
+    lists = [*_settings(chosen).values(), *request.options.values(), *request.env.values()]
+    return chosen.most_configs() * engines * math.prod(len(values) or 1 for values in lists)
 
 
 def _rivals(chosen: Sequence[Selected]) -> list[list[Selected]]:
@@ -155,16 +139,18 @@ def _rivals(chosen: Sequence[Selected]) -> list[list[Selected]]:
 def _baseline(request: Request, engines: Sequence[str]) -> tuple[str, str] | None:
     """The axis to compare along and the baseline's value, as `Case.axes` spells them."""
     if request.baseline is None:
-        pythons = [find_python(python) for python in request.pythons]
-        implied = {"engine": engines, "python": pythons, **request.env, **request.options}
-        return next(((axis, v[0]) for axis, v in implied.items() if len(set(v)) > 1), None)
+        implied = {name: request.values(name) for name, axis in AXES.items() if axis.compared}
+        implied |= {"engine": list(engines)}
+        lists = {**implied, **request.env, **request.options}
+        return next(((axis, v[0]) for axis, v in lists.items() if len(set(v)) > 1), None)
     axis, value = request.baseline
     if axis in ("expr", "benchmark"):
         return "benchmark", value.strip()
     if axis == "device":
         return axis, parse_device(value)[0]
-    if axis in ("dtype", "python"):
-        return axis, dtype_name(value) if axis == "dtype" else find_python(value)
+    if axis in AXES:
+        with suppress(UsageError):  # The error that follows lists the run's own values.
+            return axis, spell(AXES[axis].read(value))
     verbatim = axis in request.env or axis in request.options
     return axis, value if verbatim else spell(parse_value(value))
 

@@ -1,37 +1,29 @@
-"""What the user asks for: the axes to run along, and how to measure."""
+"""What the user asks for: which cases, how to measure them, and what to do with the results."""
 
 import math
-import os
-import re
-import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-from benchfw._core.errors import UsageError, unknown
+from benchfw._core.case import AXES
+from benchfw._core.errors import UsageError
 
 DEFAULT_TIMEOUT = 600.0
 
 
 @dataclass(frozen=True)
 class Request:
-    """An empty axis takes its default."""
+    """Which cases to run, and which to compare."""
 
     names: Sequence[str] = ()
+    #: The values on each of `AXES`, as they were given. One that is absent takes its default.
+    axes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     #: Benchmarks that are selected by their whole name, whatever else that would match.
     exact: Sequence[str] = ()
-    engines: Sequence[str] = ()
-    modes: Sequence[str] = ()
-    dtypes: Sequence[str] = ()
-    devices: Sequence[str] = ()
-    threads: Sequence[int] = ()
     configs: Sequence[Sequence[Any]] = ()
     sets: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    allocators: Sequence[str] = ()
-    caches: Sequence[str] = ()
     options: Mapping[str, Sequence[str]] = field(default_factory=dict)
     env: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    pythons: Sequence[str] = ()
     #: An axis and the value on it that the others are compared with.
     baseline: tuple[str, str] | None = None
     #: Along the benchmark axis, the sides are meant to compute the same values.
@@ -39,9 +31,22 @@ class Request:
     #: tensorexpr's fuser flags, which go to `pt-script` as options.
     fuser: Mapping[str, str] = field(default_factory=dict)
 
+    def values(self, axis: str) -> list[Any]:
+        """The distinct values that were asked for, as a case holds them."""
+        return list(dict.fromkeys(map(AXES[axis].read, self.axes.get(axis, ()))))
+
+    @property
+    def engines(self) -> list[str]:
+        return self.values("engine")
+
+    def along(self, **axes: Sequence[Any]) -> Self:
+        return replace(self, axes={**self.axes, **axes})
+
 
 @dataclass(frozen=True)
 class Settings:
+    """How each case is measured."""
+
     seed: int = 0
     #: Seconds of replicates for each case. None adapts to the case; 0 is a single replicate.
     budget: float | None = None
@@ -62,23 +67,28 @@ class Settings:
             raise UsageError(f"the timeout must be more than 0 seconds, not {self.timeout}")
 
 
-def parse_device(text: str) -> tuple[str, int | None]:
-    """The device, and the thread count that tensorexpr's `cpuN` carries."""
-    if cpu := re.fullmatch(r"cpu([1-9][0-9]*)?", text.lower()):
-        return "cpu", int(cpu[1]) if cpu[1] else None
-    if gpu := re.fullmatch(r"(?:cuda|gpu)(?::([0-9]+))?", text.lower()):
-        return f"cuda:{int(gpu[1] or 0)}", None
-    raise unknown("device", text, ["cpu", "cpu1", "cuda", "cuda:0", "gpu"])
+@dataclass(frozen=True)
+class Options:
+    """The flags that bear on the run as a whole, under their own names. Paths are text."""
 
+    load: Sequence[str] = ()
+    cluster: str | None = None
+    dry_run: bool = False
+    #: The form to print the results in; None prints none.
+    output: str | None = None
+    save: str | None = None
+    resume: bool = False
+    overwrite: bool = False
+    label: str | None = None
+    #: As a fraction.
+    fail_above: float | None = None
+    bug_report: str | None = None
+    print_ir: bool = False
+    print_kernel: bool = False
+    profile: str | None = None
 
-def find_python(text: str) -> str:
-    """An interpreter's path, given that, its name or its virtualenv's folder."""
-    path = os.path.expanduser(text)
-    inside = [
-        os.path.join(path, *parts) for parts in (("bin", "python"), ("Scripts", "python.exe"))
-    ]
-    for candidate in [path, *inside]:
-        if found := shutil.which(candidate):
-            # Not resolved: a virtualenv's python is a link, and must stay one.
-            return os.path.abspath(found)
-    raise UsageError(f"no Python interpreter at {text!r}")
+    def __post_init__(self) -> None:
+        if (self.resume or self.overwrite) and not self.save:
+            raise UsageError("--resume and --overwrite need --save FILE")
+        if self.resume and self.overwrite:
+            raise UsageError("give --resume or --overwrite, not both")

@@ -97,7 +97,9 @@ def _full_case(catalogue: Catalogue, name: str, request: Request) -> Selected | 
     # A value may hold an underscore itself.
     known = {"_".join(map(spell, config)): config for config in info.configs}
     config = known.get(text) or tuple(parse_value(item) for item in text.split("_") if item)
-    return Selected(info, replace(request, modes=[parts[2]], devices=[parts[3]], configs=[config]))
+    return Selected(
+        info, replace(request.along(mode=[parts[2]], device=[parts[3]]), configs=[config])
+    )
 
 
 def select(catalogue: Catalogue, request: Request) -> list[Selected]:

@@ -5,9 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from benchfw._core.case import Case, spell, without_home
 from benchfw._results.records import Record
 
-#: The axes that every case has, besides `benchmark`.
-SETTINGS = ("engine", "mode", "dtype", "device", "threads", "allocator", "cache")
-
 
 def axes_of(case: Case) -> dict[str, str]:
     """`Case.axes()` for showing: a config without names is still there, and no home path is."""

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from benchfw._core.case import spell
+from benchfw._core.case import goes_without_saying, spell
 from benchfw._reports.axes import describe, parameters_of, phrase
 from benchfw._reports.comparisons import GeometricMeans
 from benchfw._reports.numbers import counted, factor, significant
 from benchfw._results.records import Ceiling, Check, Record, Run, Status
 
-_USUAL = {"allocator": "system", "cache": "warm"}
 _HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
 _MOST_LISTED = 4
 KERNEL_ALONE = "The kernel alone, with memory reused so that no call takes page faults:"
@@ -30,7 +29,7 @@ def short_commit(commit: str) -> str:
 
 def shared_line(records: Sequence[Record], shared: Mapping[str, str]) -> list[str]:
     """The axes on which all rows agree."""
-    axes = {name: value for name, value in shared.items() if _USUAL.get(name) != value}
+    axes = {name: value for name, value in shared.items() if not goes_without_saying(name, value)}
     families = {record.case.family for record in records} - {"expr"}
     title = axes.pop("benchmark", families.pop() if len(families) == 1 else "")
     names = [name for name in parameters_of(records[0].case) if name in axes]

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
+from benchfw._results.figures import Unit
 from benchfw._results.records import Estimate
 
 _TIME_UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1.0), ("ns", 1e-3))
@@ -75,3 +77,11 @@ def span(ratio: Estimate) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def in_unit(value: Any, unit: Unit) -> str:
+    if unit is Unit.SHARE_OF_TIME:
+        return f"{percent(value)} of the time"
+    if unit is Unit.MICROSECONDS:
+        return duration(value)
+    return byte_size(value) if unit is Unit.BYTES else f"{value:,}"

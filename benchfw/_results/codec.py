@@ -1,7 +1,8 @@
 """Records as JSON, for `--output=json` and for saved runs.
 
-Saved runs must open for good. So keys are spelled out here rather than taken from the dataclasses,
-a new key must be optional, and a change to a key's meaning needs a new `VERSION`.
+Saved runs must open for good. So a key never changes its name, a new key must be optional, and a
+change to a key's meaning needs a new `VERSION`. `Case` declares the axes' keys and `Figures` those
+of single numbers; the rest are spelled out here.
 """
 
 import json
@@ -9,9 +10,11 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from benchfw._core.case import Case
-from benchfw._results.fields import (
+from benchfw._core.case import AXES, Case
+from benchfw._results.figures import FIGURES, Unit
+from benchfw._results.json_values import (
     Fields,
+    Kind,
     Malformed,
     amount,
     boolean,
@@ -42,7 +45,18 @@ from benchfw._results.records import (
 FORMAT = "benchfw-run"
 VERSION = 1
 
+_REQUIRED_AXES = ("engine", "mode", "device", "dtype")
+#: Each is saved under its name. A file that lacks one was run at its default.
+OPTIONAL_AXES = [name for name in AXES if name not in (*_REQUIRED_AXES, "threads")]
 _DEEPEST_CONFIG = 40
+
+
+_READERS: dict[Unit, Kind[Any]] = {
+    Unit.MICROSECONDS: amount,
+    Unit.BYTES: count,
+    Unit.COUNT: count,
+    Unit.SHARE_OF_TIME: number,
+}
 
 
 def dumps(value: Any) -> str:
@@ -130,10 +144,7 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
     encoded = {
         "desc": case.desc,
         "benchmark": case.benchmark,
-        "engine": case.engine,
-        "mode": case.mode,
-        "device": case.device,
-        "dtype": case.dtype,
+        **{name: getattr(case, name) for name in _REQUIRED_AXES},
         "config": _encode_config(case.config),
         "threads": record.threads,
         "status": record.status,
@@ -145,20 +156,15 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         "ceiling": record.ceiling,
         "flags": list(record.flags),
         "notes": list(record.notes),
-        "first_call_us": record.first_call_us,
-        "peak_memory_bytes": record.peak_memory_bytes,
-        "recompiles": record.recompiles,
-        "page_fault_share": record.page_fault_share,
+        **{name: getattr(record, name) for name in FIGURES},
         "checked_against": record.checked_against,
         "checked_config": _encode_config(record.checked_config),
         "family": case.family,
         "parameters": list(case.parameters),
         "threads_requested": case.threads,
-        "allocator": case.allocator,
-        "cache": case.cache,
+        **{name: getattr(case, name) for name in OPTIONAL_AXES},
         "options": dict(case.options),
         "env": dict(case.env),
-        "python": case.python,
         "key": case.key,
         "comparison": comparison and {"axis": comparison.axis, "baseline": comparison.baseline},
         "machine": machine and _encode_ceiling(machine),
@@ -230,35 +236,28 @@ def decode(value: Any) -> Record:
         time=time,
         kernel=_kernel(fields, time),
         workload=Workload(sol, algorithmic, fields.get("flops", amount)),
-        first_call_us=fields.get("first_call_us", amount),
-        peak_memory_bytes=fields.get("peak_memory_bytes", count),
-        recompiles=fields.get("recompiles", count),
-        page_fault_share=fields.get("page_fault_share", number),
         flags=fields.get("flags", list_of(text)) or (),
         notes=fields.get("notes", list_of(text)) or (),
         device_ceiling=fields.get("machine", _ceiling),
         comparison=_comparison(fields, timed=time is not None),
         environment=fields.get("environment", map_of(text)) or {},
         source=fields.get("source", text),
+        **{name: fields.get(name, _READERS[figure.unit]) for name, figure in FIGURES.items()},
     )
 
 
 def _case(fields: Fields) -> Case:
+    axes: dict[str, Any] = {name: fields.need(name, text) for name in _REQUIRED_AXES}
+    axes |= {name: value for name in OPTIONAL_AXES if (value := fields.get(name, text))}
     return Case(
         benchmark=fields.need("benchmark", text),
         config=fields.need("config", list_of(_config_value)),
         parameters=fields.get("parameters", list_of(text)) or (),
         family=fields.get("family", text) or "",
-        engine=fields.need("engine", text),
-        mode=fields.need("mode", text),
-        dtype=fields.need("dtype", text),
-        device=fields.need("device", text),
         threads=fields.get("threads_requested", count),
-        allocator=fields.get("allocator", text) or "system",
-        cache=fields.get("cache", text) or "warm",
         options=tuple((fields.get("options", map_of(text)) or {}).items()),
         env=tuple((fields.get("env", map_of(text)) or {}).items()),
-        python=fields.get("python", text),
+        **axes,
     )
 
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from statistics import fmean, median
 
 from benchfw._core.case import Case
+from benchfw._results.figures import Figures
 
 
 class Status(StrEnum):
@@ -128,7 +129,9 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Record:
+class Record(Figures):
+    """One case's outcome: a row of the table, and a line of a saved run."""
+
     case: Case
     status: Status
     reason: str | None = None
@@ -146,12 +149,6 @@ class Record:
     #: None unless page faults made a second measurement necessary; see `kernel_time`.
     kernel: Kernel | None = None
     workload: Workload = Workload()
-    #: The first call, with tracing and compiling.
-    first_call_us: float | None = None
-    peak_memory_bytes: int | None = None
-    #: Compilations beyond the first, for a benchmark whose shapes change.
-    recompiles: int | None = None
-    page_fault_share: float | None = None
     #: Keys of `flags.FLAGS`.
     flags: tuple[str, ...] = ()
     #: Sentences about this case alone.

@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any, Self, TextIO, TypeAlias
 
 from benchfw._core.errors import UsageError
+from benchfw._core.files import check_output
 from benchfw._core.parsing import MAX_CASES
 from benchfw._results import codec
-from benchfw._results.fields import Malformed
+from benchfw._results.json_values import Malformed
 from benchfw._results.records import Record, Run, RunInfo
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -158,17 +159,15 @@ class RunWriter:
         self, path: StrPath, info: RunInfo, records: Sequence[Record], overwrite: bool, hint: str
     ) -> None:
         self._name = os.fspath(path)
-        if not os.path.basename(self._name):
-            raise UsageError(f"cannot save to {self._name!r}: it names no file")
+        check_output(self._name, verb="save to")
+        # A link stays a link: the file that it points to is replaced.
+        target = Path(os.path.realpath(os.path.expanduser(self._name)))
+        if os.path.exists(target) and not target.is_file():
+            raise UsageError(f"cannot save to {self._name}: it is not a regular file")
         try:
-            self._check_kind(os.path.expanduser(self._name))
-            # A link stays a link: the file that it points to is replaced.
-            target = Path(os.path.realpath(os.path.expanduser(self._name)))
             self._file = self._start(target, info, records, overwrite)
         except FileExistsError:
             raise UsageError(f"{self._name} already exists; {hint}") from None
-        except FileNotFoundError:
-            raise UsageError(f"cannot save to {self._name}: its folder does not exist") from None
         except OSError as error:
             raise UsageError(f"cannot save to {self._name}: {_cause(error)}") from None
 
@@ -181,11 +180,6 @@ class RunWriter:
     def resume(cls, path: StrPath, info: RunInfo, keep: Sequence[Record]) -> Self:
         """Go on with a run, of which only `keep` stays in the file."""
         return cls(path, info, keep, True, "another run has just made it")
-
-    def _check_kind(self, path: str) -> None:
-        if os.path.exists(path) and not os.path.isfile(path):
-            kind = "a folder" if os.path.isdir(path) else "not a regular file"
-            raise UsageError(f"cannot save to {self._name}: it is {kind}")
 
     def _start(
         self, target: Path, info: RunInfo, records: Sequence[Record], overwrite: bool

@@ -11,9 +11,8 @@ def title(case: Case) -> str:
 
 def beyond_desc(case: Case, only: Container[str] | None = None) -> str:
     """The axes that `desc` leaves out, as ` [dtype=float16]`, unless they have their defaults."""
-    usual = Case(case.benchmark)
-    names = ["dtype", "allocator", "cache", "python"] + ["threads"] * (case.device != "cpu")
-    extra = [(n, getattr(case, n)) for n in names if getattr(case, n) != getattr(usual, n)]
+    in_desc = ["engine", "mode", "device"] + ["threads"] * (case.device == "cpu")
+    extra = [pair for pair in case.unusual().items() if pair[0] not in in_desc]
     pairs = [pair for pair in (*extra, *case.options, *case.env) if only is None or pair[0] in only]
     listed = " ".join(f"{name}={value}" for name, value in pairs)
     return without_home(f" [{listed}]") if listed else ""

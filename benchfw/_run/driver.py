@@ -1,119 +1,128 @@
-"""A whole run: its groups in turn, saved as they finish."""
+"""A run from its request to its last output. The command line and `benchfw.run` both use this."""
 
-import subprocess
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from functools import partial
-from itertools import chain
-from pathlib import Path
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import closing
 
-from benchfw._core.case import Case
-from benchfw._core.errors import Notify
+from tqdm import tqdm
+
+from benchfw._core.axes import one_of
+from benchfw._core.console import emit, notice
+from benchfw._core.errors import UsageError
+from benchfw._core.files import check_output
 from benchfw._plan.catalogue import Catalogue
-from benchfw._plan.grouping import Group, count_comparisons
-from benchfw._plan.request import Settings
-from benchfw._results.records import Record, Run, RunInfo
-from benchfw._results.store import RunWriter
-from benchfw._run import resume
-from benchfw._run.host import Host, host_environment
-from benchfw._run.measuring import Measurer
-
-Measured = Generator[list[Record], None, None]
-
-
-@dataclass(frozen=True)
-class Destination:
-    """Where a run is saved, and what to do about a file that is there."""
-
-    path: Path
-    resume: bool = False
-    overwrite: bool = False
+from benchfw._plan.flags import Flags, options_of, request_of, settings_of
+from benchfw._plan.grouping import Group, plan
+from benchfw._reports.escape import plain
+from benchfw._reports.text import formats
+from benchfw._results import gate
+from benchfw._results.records import Run, RunInfo
+from benchfw._results.titles import ambiguous_axes, title
+from benchfw._run import bug_report, diagnosis
+from benchfw._run.discovery import open_catalogue, read_source
+from benchfw._run.progress import with_progress
+from benchfw._run.runner import Runner
 
 
-def git_commit() -> str | None:
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
-    try:
-        found = subprocess.run(command, capture_output=True, text=True, timeout=5)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return found.stdout.strip() if found.returncode == 0 else None
+class Driver:
+    """Reads the flags, plans, measures, and prints and writes what they ask for.
 
+    Before `drive`, a caller may add its own code to `catalogue` and narrow `request`.
+    """
 
-def run_here(groups: Sequence[Group], settings: Settings, notify: Notify) -> Measured:
-    """Yields each group's records as it finishes."""
-    with Host(settings, notify) as host:
-        yield from map(Measurer(host).measure, groups)
+    def __init__(self, flags: Flags) -> None:
+        self.request = request_of(flags)
+        self.settings, self.options = settings_of(flags), options_of(flags)
+        if self.options.output is not None:
+            one_of("output", formats.OUTPUTS)(self.options.output)
+        sources = [read_source(path) for path in self.options.load]
+        # A file is read where its imports exist.
+        python = next(iter(self.request.values("python")), None)
+        timeout, verbose = self.settings.timeout, self.settings.verbose
+        self.catalogue: Catalogue = open_catalogue(sources, notice, timeout, verbose, python)
+        #: Whatever ends `drive`, this has all that had finished.
+        self.run = Run(RunInfo(), ())
 
+    def drive(self) -> list[str]:
+        """Returns a sentence for each case that trips `--fail-above`."""
+        options, groups = self.options, self._plan()
+        if options.dry_run:
+            self.catalogue.require_loadable()
+            _print_plan(groups, options.output)
+            return []
+        diagnosis.prepare(options)
+        if options.save:
+            check_output(options.save, options.load, "save to")
+        if options.bug_report is not None:
+            others = filter(None, [options.save, *options.load])
+            check_output(options.bug_report, others, "write the bug report to")
+        self._measure(groups)
+        if options.bug_report is not None:
+            bug_report.write(options.bug_report, groups, self.run, self.settings, notice)
+        diagnosis.show(groups, self.run, self.settings, options)
+        if options.fail_above is None:
+            return []
+        for doubt in gate.doubts(self.run.records, options.fail_above):
+            notice(plain(doubt))
+        return list(map(plain, gate.regressions(self.run.records, options.fail_above)))
 
-class Runner:
-    """Iterate over it to run. Whatever ends that, `run` holds all that had finished."""
-
-    def __init__(
-        self,
-        catalogue: Catalogue,
-        groups: Sequence[Group],
-        settings: Settings,
-        notify: Notify,
-        label: str | None = None,
-        destination: Destination | None = None,
-        cluster: str | None = None,
-    ) -> None:
-        self.settings = replace(settings, comparisons=count_comparisons(groups))
-        self._groups, self._notify = groups, notify
-        self._destination, self._cluster = destination, cluster
-        self._unloadable = [
-            Record(
-                Case(Path(source.name).name, family=Path(source.name).stem),
-                failure.status,
-                f"cannot load it: {failure.reason}",
-                environment=host_environment(),
+    def _plan(self) -> list[Group]:
+        request = self.request
+        if request.fuser and not {"pt-script", "all"} & set(request.engines):
+            flags = ", ".join(f"--{flag}" for flag in request.fuser)
+            notice(f"{flags}: no effect without TorchScript; add --jit-mode=trace")
+        groups = plan(self.catalogue, request)
+        if self.options.fail_above is not None and not any(group.axis for group in groups):
+            raise UsageError(
+                "--fail-above needs a comparison: add --baseline AXIS=VALUE or an engine"
             )
-            for source, failure in catalogue.broken
-        ]
-        planned = sum(len(group.tasks) for group in groups) + len(self._unloadable)
-        started = datetime.now(UTC).isoformat(timespec="seconds")
-        self.info = RunInfo(
-            started, label, git_commit(), settings.seed, settings.least_effect, planned
-        )
-        self._records: list[Record] = []
+        return groups
 
-    @property
-    def run(self) -> Run:
-        """The records so far, in the plan's order."""
-        keys = (task.case.key for group in self._groups for task in group.tasks)
-        order = {key: index for index, key in enumerate(keys)}
-        records = sorted(self._records, key=lambda record: order.get(record.case.key, -1))
-        return Run(self.info, tuple(records))
+    def _measure(self, groups: Sequence[Group]) -> None:
+        output, save = self.options.output, self.options.save
+        runner = Runner(self.catalogue, groups, self.settings, self.options, _notify)
+        if not self.request.names and not self.catalogue.loaded:
+            notice(
+                f"no names given, so running all {runner.info.planned:,} cases of "
+                f"{len(self.catalogue.benchmarks)} benchmarks; `benchfw list` shows them"
+            )
+        try:
+            _stream(runner, output, groups)
+        except KeyboardInterrupt:
+            if save:
+                notice(f"what has finished is in {save}; the same command with --resume goes on")
+            raise
+        finally:
+            # Also after Ctrl-C or a full disk: what has finished is not lost.
+            self.run = runner.run
+            if self.run.records and output and output not in formats.STREAMED:
+                emit(formats.render(self.run, output))
 
-    def __iter__(self) -> Iterator[Sequence[Record]]:
-        """Yields what a resumed file held, then each group's records."""
-        groups, destination, writer = self._groups, self._destination, None
-        with ExitStack() as stack:
-            # Connect first: a wrong address must not cost the file that --overwrite replaces.
-            measure = self._measurer(stack)
-            if destination and destination.resume and destination.path.exists():
-                local = self._cluster is None
-                self.info, kept, groups = resume.remaining(
-                    destination.path, self.info, groups, self.settings, self._notify, local
-                )
-                writer = stack.enter_context(RunWriter.resume(destination.path, self.info, kept))
-                self._records += kept
-                yield kept
-            elif destination:
-                created = RunWriter.create(destination.path, self.info, destination.overwrite)
-                writer = stack.enter_context(created)
-            measured = stack.enter_context(closing(measure(groups)))
-            for records in chain([self._unloadable] if self._unloadable else [], measured):
-                self._records += records
-                if writer:
-                    writer.append(records)
-                yield records
 
-    def _measurer(self, stack: ExitStack) -> Callable[[Sequence[Group]], Measured]:
-        if self._cluster is None:
-            return partial(run_here, settings=self.settings, notify=self._notify)
-        from benchfw._run.cluster.client import Cluster
+def _print_plan(groups: Sequence[Group], output: str | None) -> None:
+    cases = [task.case for group in groups for task in group.tasks]
+    for case in cases:
+        if output == "json":
+            keys = ("desc", "benchmark", "engine", "mode", "device", "dtype", "config", "threads")
+            emit(json.dumps({key: getattr(case, key) for key in keys} | {"axes": case.axes()}))
+        else:
+            emit(plain(title(case)))
+    notice(f"{len(cases):,} case{'s' * (len(cases) != 1)}")
 
-        return stack.enter_context(Cluster(self._cluster, self.settings, self._notify)).run
+
+def _notify(message: str) -> None:
+    with tqdm.external_write_mode(file=sys.stderr):
+        notice(message)
+
+
+def _stream(runner: Runner, output: str | None, groups: Sequence[Group]) -> None:
+    axes = ambiguous_axes(task.case for group in groups for task in group.tasks)
+    with closing(with_progress(runner, _notify)) as finished:
+        for records in finished:
+            if output in formats.STREAMED:
+                with tqdm.external_write_mode():
+                    for record in records:
+                        emit(formats.line(record, output, axes))
+                        for caveat in formats.caveats(record) if output == "stdout" else ():
+                            notice(caveat)

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from benchfw._core.errors import Notify
 from benchfw._results.records import Record
-from benchfw._run.driver import Runner
+from benchfw._run.runner import Runner
 
 #: Seconds until the first line, and between lines at most.
 _FIRST_SECONDS, _MOST_SECONDS = 30.0, 300.0

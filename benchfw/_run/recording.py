@@ -6,6 +6,7 @@ from dataclasses import replace
 from benchfw._core import machine
 from benchfw._plan.grouping import Task
 from benchfw._results import guards, statistics
+from benchfw._results.figures import known
 from benchfw._results.records import Check, Comparison, Kernel, Record, Status, Verdict
 from benchfw._run.ceilings import Ceilings
 from benchfw._run.host import host_environment
@@ -48,11 +49,9 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
         kernel=Kernel(questions.time(twin), tuple(twin.replicates)) if twin else None,
         threads=examined.threads,
         workload=examined.workload,
-        first_call_us=examined.first_call_us,
-        peak_memory_bytes=side.usages[-1].peak_memory or None,
-        recompiles=side.usages[-1].recompiles,
         flags=examined.flags,
         notes=tuple(notes),
+        **known(examined.figures) | known(side.usages[-1]),
     )
     return _with_ceiling_and_flags(record, task, ceilings)
 
@@ -78,7 +77,7 @@ def comparison_of(side: Side, axis: str, questions: Questions, baseline: Record)
     assert side.examined is not None and baseline.us is not None
     verdict, calls = statistics.verdict(ratio, questions.rule.least_effect), None
     if side.task.engine.compiles and axis == "engine" and verdict is Verdict.FASTER:
-        extra = side.examined.first_call_us - (baseline.first_call_us or 0)
+        extra = (side.examined.figures.first_call_us or 0) - (baseline.first_call_us or 0)
         calls = statistics.break_even_calls(extra, baseline.us, ratio.value)
     comparison = replace(comparison, ratio=ratio, verdict=verdict, break_even_calls=calls)
     if ratio := questions.ratio(kernel, side, base):

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
-from benchfw._protocol import Block, Examined, Failure, Job, P, Question, Reply, Requests, Usage
+from benchfw._protocol import Block, Examined, Failure, Job, P, Question, Reply, Requests
 from benchfw._results import guards
+from benchfw._results.figures import Figures
 from benchfw._results.records import Replicate, Status
 from benchfw._results.statistics import has_slow_blocks, skew
 from benchfw._run.processes.interpreters import can_reuse_memory, interpreter_of, threads_of
@@ -43,7 +44,7 @@ class Side:
         self.examined: Examined | None = None
         self.failure: Failure | None = None
         self.replicates: list[Replicate] = []
-        self.usages: list[Usage] = []
+        self.usages: list[Figures] = []
         self.twin: Twin | None = None
         #: The worker's latest call before its warm-up.
         self.latest: Block | None = None
@@ -122,7 +123,10 @@ class Side:
     def peak_memory(self) -> int:
         """A replicate's; until there is one, the checking process's, which is higher."""
         assert self.examined is not None
-        return max((usage.peak_memory for usage in self.usages), default=self.examined.peak_memory)
+        return max(
+            (usage.peak_memory_bytes or 0 for usage in self.usages),
+            default=self.examined.peak_memory,
+        )
 
     @property
     def has_time_for_a_round(self) -> bool:

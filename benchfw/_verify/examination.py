@@ -13,6 +13,7 @@ from benchfw._binding.program import Binding, Program
 from benchfw._core import machine
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import Checked, Examined, Mismatch
+from benchfw._results.figures import Figures
 from benchfw._results.records import Check
 from benchfw._verify import audit, sizing, workload
 from benchfw._verify.check import check
@@ -113,7 +114,7 @@ class Examination:
             flags=tuple(flags),
             notes=tuple(dict.fromkeys(filter(None, [*notes, *self.framework.engine._notes]))),
             output_types=tuple(tuple(feed.types) for feed in prepared.feeds),
-            first_call_us=prepared.first_call_us,
+            figures=Figures(first_call_us=prepared.first_call_us),
             rough_us=found.call_us,
             least_calls=self.program.cls._least_calls,
             peak_memory=machine.peak_memory(),

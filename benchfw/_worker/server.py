@@ -28,8 +28,8 @@ from benchfw._protocol import (
     Requests,
     Source,
     SourceKind,
-    Usage,
 )
+from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
 from benchfw._sources import describe
 from benchfw._verify import baseline_values, workload
@@ -126,9 +126,9 @@ class Server:
     def reuse_memory(self) -> None:
         heap.reuse()
 
-    def usage(self) -> Usage:
+    def usage(self) -> Figures:
         peak = self._opened.framework.device_memory_peak() or machine.peak_memory()
-        return Usage(peak, self._opened.prepared.recompiles)
+        return Figures(peak_memory_bytes=peak or None, recompiles=self._opened.prepared.recompiles)
 
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
         return diagnosis.diagnose(self._opened.prepared, graph, kernel, profiled_calls)

@@ -6,7 +6,7 @@ import pytest
 from factories import compared, failed, faulting, record
 
 from benchfw._results import codec
-from benchfw._results.fields import Malformed
+from benchfw._results.json_values import Malformed
 from benchfw._results.records import Estimate, Replicate, Status, Workload
 
 

@@ -224,10 +224,10 @@ def test_unwritable_paths_fail_at_once(tmp_path):
     (tmp_path / "file").touch()
     for name, cause in [
         (tmp_path, "it is a folder"),
-        (tmp_path / "no" / "run", "its folder does not exist"),
-        (tmp_path / "file" / "run", "Not a directory"),
+        (tmp_path / "no" / "run", "there is no folder"),
+        (tmp_path / "file" / "run", "there is no folder"),
         (tmp_path / "pipe", "not a regular file"),
-        ("", "names no file"),
+        ("", "needs a file name"),
     ]:
         with pytest.raises(UsageError, match=cause):
             RunWriter.create(name, INFO, overwrite=True)

@@ -155,5 +155,5 @@ def test_the_default_thread_count_is_the_physical_cores(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "_CPUS", tmp_path)
     monkeypatch.setattr(machine, "_PROC", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
-    (group,) = plan(open_catalogue([], print), Request(["layernorm"], modes=["fwd"]))
+    (group,) = plan(open_catalogue([], print), Request(["layernorm"], {"mode": ["fwd"]}))
     assert (machine.cores(), threads_of(group.tasks[0])) == (8, 4)

@@ -1,16 +1,16 @@
 import pytest
 
 from benchfw import UsageError
+from benchfw._plan.flags import request_of
 from benchfw._plan.grouping import plan
 from benchfw._plan.handover import add_rivals
-from benchfw._plan.request import Request
 from benchfw._run.discovery import open_catalogue
 from benchfw._sources.inputs import pattern
 
 
-def planned(*targets, shape="8", **axes):
+def planned(*targets, shape="8", **flags):
     catalogue = open_catalogue([], print)
-    request = Request(**{"modes": ["fwd"], "same_values": True} | axes)
+    request = request_of({"mode": "fwd"} | flags)
     if targets:
         request = add_rivals(
             catalogue, request, [(None, t) for t in targets], [pattern("x", shape)]
@@ -23,7 +23,7 @@ def sides(groups):
 
 
 def test_expressions_are_compared_on_each_engine():
-    groups = planned("x*2", "x+x", engines=["pt", "jax"])
+    groups = planned("x*2", "x+x", engine=["pt", "jax"])
     assert sides(groups) == [
         ("benchmark", ["pt x*2", "pt x+x"]),
         ("benchmark", ["jax x*2", "jax x+x"]),
@@ -32,7 +32,7 @@ def test_expressions_are_compared_on_each_engine():
 
 
 def test_one_expression_is_compared_along_its_engines():
-    assert sides(planned("x*2", engines=["jax", "pt"])) == [("engine", ["jax x*2", "pt x*2"])]
+    assert sides(planned("x*2", engine=["jax", "pt"])) == [("engine", ["jax x*2", "pt x*2"])]
 
 
 def test_a_named_framework_is_the_default_and_takes_portable_rivals_along():
@@ -40,7 +40,7 @@ def test_a_named_framework_is_the_default_and_takes_portable_rivals_along():
 
 
 def test_rivals_in_different_frameworks_meet_across_engines():
-    groups = planned("F.relu(x)", "jax.nn.relu(x)", engines=["pt-script", "jax"])
+    groups = planned("F.relu(x)", "jax.nn.relu(x)", engine=["pt-script", "jax"])
     assert sides(groups) == [("benchmark", ["pt-script F.relu(x)", "jax jax.nn.relu(x)"])]
 
 
@@ -57,13 +57,13 @@ def test_the_same_code_twice_is_two_sides():
 
 
 def test_a_baseline_picks_another_expression_or_axis():
-    assert sides(planned("x*2", "x+x", baseline=("expr", "x+x")))[0][1] == ["pt x+x", "pt x*2"]
-    groups = planned("x*2", "x+x", dtypes=["half", "float"], baseline=("dtype", "fp32"))
+    assert sides(planned("x*2", "x+x", baseline={"expr": "x+x"}))[0][1] == ["pt x+x", "pt x*2"]
+    groups = planned("x*2", "x+x", dtype=["half", "float"], baseline={"dtype": "fp32"})
     assert [[t.case.dtype for t in g.tasks] for g in groups] == [["float32", "float16"]] * 2
 
 
 def test_configs_give_the_dimensions_together():
-    groups = planned("x*k", shape="N,W", configs=[(1, 2), (3, 4)], sets={"k": [5]})
+    groups = planned("x*k", shape="N,W", config=[(1, 2), (3, 4)], set={"k": [5]})
     assert [group.tasks[0].case.config for group in groups] == [(1, 2, 5, "NxW"), (3, 4, 5, "NxW")]
 
 
@@ -80,11 +80,11 @@ def test_an_input_s_own_dtype_labels_the_case():
     ("arguments", "cause"),
     [
         ({"shape": "8,N"}, "the dimension N has no value"),
-        ({"sets": {"N": [1, 2]}}, "nothing uses the parameter N"),
-        ({"sets": {"x": [1]}}, "both an input and a parameter"),
-        ({"shape": "N", "sets": {"N": [4, 0]}}, "N=0"),
-        ({"engines": ["tf_xla"]}, "did you mean 'tf-xla'"),
-        ({"options": {"grappler": ["off"]}}, "needs one of these engines: tf-graph"),
+        ({"set": {"N": [1, 2]}}, "nothing uses the parameter N"),
+        ({"set": {"x": [1]}}, "both an input and a parameter"),
+        ({"shape": "N", "set": {"N": [4, 0]}}, "N=0"),
+        ({"engine": ["tf_xla"]}, "did you mean 'tf-xla'"),
+        ({"opt": {"grappler": ["off"]}}, "needs one of these engines: tf-graph"),
     ],
 )
 def test_bad_requests_are_refused_before_anything_runs(arguments, cause):

@@ -9,8 +9,9 @@ import pytest
 from benchfw._core.specs import TensorType
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import Request, Settings
-from benchfw._protocol import Block, Checked, Examined, Failure, Requests, Usage
+from benchfw._protocol import Block, Checked, Examined, Failure, Requests
 from benchfw._results import guards
+from benchfw._results.figures import Figures
 from benchfw._results.records import Check, Status, Workload
 from benchfw._results.statistics import verdict
 from benchfw._results.stopping import StoppingRule
@@ -85,7 +86,16 @@ class Worker:
     def examine(self):
         self.examined, us = True, sum(self.call())
         types = ((TensorType((self.launcher.output,), "uint8"),),)
-        found = (Checked(Check.PASSED), Workload(), (), (), types, us, us, self.launcher.least)
+        found = (
+            Checked(Check.PASSED),
+            Workload(),
+            (),
+            (),
+            types,
+            Figures(),
+            us,
+            self.launcher.least,
+        )
         return Examined(*found, self.launcher.peak, {}, 1)
 
     def start_timer(self):
@@ -104,7 +114,7 @@ class Worker:
         return Block((user + system) / calls, system / 2 / calls, user, system, calls)
 
     def usage(self):
-        return Usage(self.launcher.peak, None)
+        return Figures(peak_memory_bytes=self.launcher.peak)
 
     def pause(self):
         self.launcher.running.discard(self)
@@ -124,7 +134,7 @@ def ask(launcher, budget=None, memory=8 * GIB):
     count = len(launcher.us)
     request = Request(
         ["layernorm"],
-        modes=["fwd"],
+        {"mode": ["fwd"]},
         sets={"N": range(1, count + 1)},
         baseline=("N", "1") if count > 1 else None,
     )

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 
-from benchfw._reports.axes import SETTINGS, parameters_of, split_axes
+from benchfw._core.case import SETTINGS
+from benchfw._reports.axes import parameters_of, split_axes
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Axis, Point, PointChart, Series
 from benchfw._reports.charts.scene import Item, Scene, grouped, others, words

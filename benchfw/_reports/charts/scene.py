@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from benchfw._reports.axes import SETTINGS, by_host, phrase, shown_axes, split_axes
+from benchfw._core.case import SETTINGS, goes_without_saying
+from benchfw._reports.axes import by_host, phrase, shown_axes, split_axes
 from benchfw._reports.charts.scales import multiple
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted
 from benchfw._results.records import Estimate, Record, Run, Status, Verdict
 
 T = TypeVar("T")
-_USUAL = {"allocator": "system", "cache": "warm"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,7 @@ class Scene:
     ) -> str:
         """What the cases of one chart share, and the hardware of `records` or else their own."""
         shared, _ = split_axes([item.axes for item in items])
-        needless = [name for name in _USUAL if shared.get(name) == _USUAL[name]]
+        needless = [name for name, value in shared.items() if goes_without_saying(name, value)]
         needless += ["benchmark"] * (shared.get("benchmark", "") in title)
         return dotted(
             words(shared, needless), _hardware(records or [item.record for item in items])

@@ -70,10 +70,10 @@ def stable_name(case: Case) -> str:
     parts = [_text(case.benchmark)]
     if case.config:
         parts.append(",".join(map(_value, case.config)))
-    parts += map(_text, (case.engine, case.mode, case.dtype, case.device))
-    default = Case(case.benchmark)
-    for axis in ("threads", "allocator", "cache", "python"):
-        if (value := getattr(case, axis)) != getattr(default, axis):
+    leading = ("engine", "mode", "dtype", "device")
+    parts += (_text(getattr(case, axis)) for axis in leading)
+    for axis, value in case.unusual().items():
+        if axis not in leading:
             parts.append(f"{axis}={_text(without_home(str(value)))}")
     for kind, pairs in (("opt", case.options), ("env", case.env)):
         parts += (f"{kind}:{_text(key)}={_text(value)}" for key, value in sorted(pairs))

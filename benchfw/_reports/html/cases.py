@@ -12,6 +12,7 @@ from benchfw._reports.charts.scene import Item, Scene, ratio_text, words
 from benchfw._reports.charts.sides import caveats, meaning
 from benchfw._reports.comparisons import is_baseline, ratio_of
 from benchfw._reports.escape import plain
+from benchfw._results.figures import FIGURES, Unit
 from benchfw._results.records import Record
 
 #: What a cell reads, and the number that it sorts by.
@@ -144,18 +145,13 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
         against = f" against {record.checked_against}" * bool(record.checked_against)
         config = ",".join(map(spell, record.checked_config or ()))
         yield "check", f"{record.check}{against}" + f", at config {config}" * bool(config)
-        if record.first_call_us:
-            yield "first call", numbers.duration(record.first_call_us)
         if comparison and comparison.break_even_calls:
             yield "pays off after", numbers.counted(comparison.break_even_calls, "call")
-        if record.page_fault_share:
-            yield "page faults", f"{numbers.percent(record.page_fault_share)} of the time"
         if not record.replicates:
             yield "samples", "none: --save keeps them, --output=json does not"
-    if record.peak_memory_bytes:
-        yield "peak memory", numbers.byte_size(record.peak_memory_bytes)
-    if record.recompiles is not None:
-        yield "recompiles", str(record.recompiles)
+    for name, figure in FIGURES.items():
+        if (amount := getattr(record, name)) or (amount == 0 and figure.unit is Unit.COUNT):
+            yield figure.label, numbers.in_unit(amount, figure.unit)
     yield from ((plain(flag), meaning(flag)) for flag in record.flags)
     yield from (("note", note) for note in record.notes)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import geometric_mean
 from typing import Any
 
+from benchfw._core.case import SETTINGS
 from benchfw._reports import captions, numbers
 from benchfw._reports.axes import by_host
 from benchfw._reports.text.formats import as_csv, case_cells
@@ -19,7 +20,7 @@ from benchfw._results.records import Check, Record, Run, Status, Verdict
 OUTPUTS = ("table", "markdown", "csv", "json")
 
 _CASE_KEYS = ("desc", "benchmark", "engine", "mode", "device", "dtype", "config", "threads")
-_MORE_CASE_KEYS = ("allocator", "cache", "options", "env", "python", "key")
+_MORE_CASE_KEYS = (*codec.OPTIONAL_AXES, "options", "env", "key")
 #: Two measurements of one machine's ceiling agree to within this.
 _CEILING_NOISE = 0.15
 _MOST_LISTED = 5
@@ -120,7 +121,7 @@ def _csv_row(change: Change) -> dict[str, Any]:
         if name.endswith("_interval"):
             ratio = name.removesuffix("_interval")
             row[f"{ratio}_low"], row[f"{ratio}_high"] = value or (None, None)
-        elif name not in ("options", "env", "python", "key"):
+        elif name not in _MORE_CASE_KEYS or name in SETTINGS:
             row[name] = value
     row["config"], row["flags"] = codec.dumps(row["config"]), " ".join(row["flags"])
     return row | case_cells(change.case, row)

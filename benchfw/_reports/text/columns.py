@@ -1,10 +1,12 @@
 """The columns of figures in a run's table."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from benchfw._reports import numbers
 from benchfw._reports.comparisons import is_baseline, ratio_of
 from benchfw._reports.text.grid import Column
+from benchfw._results.figures import FIGURES
 from benchfw._results.records import Check, Record, Status
 
 #: A first call matters when it is this many times a later one, and long enough to be felt.
@@ -62,7 +64,7 @@ class Columns:
         ]
 
     def start_up(self) -> list[Column]:
-        """Cells for the rows whose first call, or compiling, is worth knowing about."""
+        """What only some rows have: a slow first call, and the figures that declare a column."""
 
         def first_call(record: Record) -> str:
             first, us = record.first_call_us, record.us
@@ -70,13 +72,14 @@ class Columns:
                 return numbers.duration(first)
             return ""
 
-        def recompiles(record: Record) -> str:
-            return "" if record.recompiles is None else f"{record.recompiles:,}"
+        def cell(name: str, record: Record) -> str:
+            value = getattr(record, name)
+            return "" if value is None else numbers.in_unit(value, FIGURES[name].unit)
 
         return [
             self._column("first\ncall", first_call),
             self._column("pays off\nafter", break_even),
-            self._column("re-\ncompiles", recompiles),
+            *(self._column(f.column, partial(cell, n)) for n, f in FIGURES.items() if f.column),
         ]
 
     def memory(self) -> list[Column]:

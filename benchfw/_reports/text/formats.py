@@ -5,12 +5,13 @@ import io
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
-from benchfw._core.case import Case
+from benchfw._core.case import SETTINGS, Case
 from benchfw._core.errors import unknown
-from benchfw._reports.axes import SETTINGS, axes_of
+from benchfw._reports.axes import axes_of
 from benchfw._reports.escape import csv_cell, plain
 from benchfw._reports.text.remarks import outcome
 from benchfw._results import codec
+from benchfw._results.figures import FIGURES
 from benchfw._results.flags import FLAGS
 from benchfw._results.records import Check, Record, Run, Status
 from benchfw._results.titles import ambiguous_axes, beyond_desc, title
@@ -19,7 +20,8 @@ OUTPUTS = ("table", "markdown", "csv", "json", "stdout")
 #: The forms that can be printed a record at a time, by `line`.
 STREAMED = ("json", "stdout")
 
-_CSV_COLUMNS = (
+#: In the order that programs may rely on. Later axes and figures follow.
+_FIRST_COLUMNS = (
     *("desc", "benchmark", "family", "engine", "mode", "device", "dtype", "config", "threads"),
     *("allocator", "cache", "status", "reason", "check", "us", "us_low", "us_high"),
     *("sol_bytes", "algorithmic_bytes", "sol", "algorithmic", "ceiling", "gflops"),
@@ -30,6 +32,7 @@ _CSV_COLUMNS = (
     *("kernel_gflops", "kernel_limit_share"),
     *("kernel_ratio", "kernel_ratio_low", "kernel_ratio_high", "kernel_verdict"),
 )
+CSV_COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES]))
 
 
 def render(run: Run, output: str) -> str:
@@ -38,7 +41,7 @@ def render(run: Run, output: str) -> str:
         axes = ambiguous_axes(record.case for record in run.records)
         return "\n".join(line(record, output, axes) for record in run.records)
     if output == "csv":
-        return as_csv(_CSV_COLUMNS, [_csv_row(record) for record in run.records])
+        return as_csv(CSV_COLUMNS, [csv_row(record) for record in run.records])
     if output not in OUTPUTS:
         raise unknown("output", output, OUTPUTS)
     from benchfw._reports.text.table import table
@@ -93,7 +96,7 @@ def case_cells(case: Case, taken: Iterable[str]) -> dict[str, str]:
     }
 
 
-def _csv_row(record: Record) -> dict[str, Any]:
+def csv_row(record: Record) -> dict[str, Any]:
     keys = codec.encode(record)
     for view in ("", "kernel_"):
         for name, interval in (("us", "interval_us"), ("ratio", "ratio_interval")):
@@ -103,7 +106,7 @@ def _csv_row(record: Record) -> dict[str, Any]:
     keys["config"] = codec.dumps(keys["config"])
     keys["flags"], keys["notes"] = " ".join(record.flags), " ".join(record.notes)
     keys["host"], keys["cpu"] = record.environment.get("host"), record.environment.get("cpu")
-    return {name: keys[name] for name in _CSV_COLUMNS} | case_cells(record.case, _CSV_COLUMNS)
+    return {name: keys[name] for name in CSV_COLUMNS} | case_cells(record.case, CSV_COLUMNS)
 
 
 def as_csv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> str:

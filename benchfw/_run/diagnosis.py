@@ -1,20 +1,19 @@
 """`--print-ir`, `--print-kernel` and `--profile`, each in a worker of its own after the timing."""
 
-import argparse
 import hashlib
 import re
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from tabulate import tabulate
 
-from benchfw._cli.console import emit, notice
 from benchfw._core.case import Case
+from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
+from benchfw._core.files import check_output, write_output
 from benchfw._plan.grouping import Group
-from benchfw._plan.request import Settings
+from benchfw._plan.request import Options, Settings
 from benchfw._protocol import Diagnosis, Failure, Requests
 from benchfw._results.records import Record, Run, Status
 from benchfw._run.host import Host
@@ -23,15 +22,15 @@ _TOP_OPS = 8
 _MOST_CALLS, _PROFILE_US = 20, 200e3
 
 
-def prepare(args: argparse.Namespace) -> None:
+def prepare(options: Options) -> None:
     """Fail before the run, not after it."""
-    if args.profile:
-        folder = Path(args.profile).expanduser()
+    if options.profile:
+        folder = Path(options.profile).expanduser()
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
             raise UsageError(f"cannot write profiles to {folder}: {error.strerror}") from None
+        check_output(str(folder / "trace.json"))
 
 
 def trace_name(case: Case) -> str:
@@ -40,22 +39,19 @@ def trace_name(case: Case) -> str:
     return f"{readable}_{hashlib.sha256(case.key.encode()).hexdigest()[:8]}.json"
 
 
-def _sections(record: Record, found: Diagnosis, args: argparse.Namespace) -> list[str]:
+def _sections(record: Record, found: Diagnosis, options: Options) -> list[str]:
     case, sections = record.case, []
     for wanted, what, content in [
-        (args.print_ir, "graph", found.graph),
-        (args.print_kernel, "generated code", found.kernel),
+        (options.print_ir, "graph", found.graph),
+        (options.print_kernel, "generated code", found.kernel),
     ]:
         if wanted and content:
             sections.append(f"{what} of {case.desc}\n\n{content.rstrip()}")
         elif wanted:
             notice(f"{case.desc}: the {case.engine} engine has no {what} to show")
     if found.trace is not None:
-        path = Path(args.profile).expanduser() / trace_name(case)
-        try:
-            path.write_bytes(found.trace)
-        except OSError as error:
-            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        path = Path(options.profile or "").expanduser() / trace_name(case)
+        write_output(str(path), found.trace)
         ops = sorted(found.ops or (), key=lambda op: -op[1])
         total = sum(us for _, us in ops) or 1.0
         rows = [(name[:70], f"{us:,.1f}", f"{us / total:.0%}") for name, us in ops[:_TOP_OPS]]
@@ -64,13 +60,13 @@ def _sections(record: Record, found: Diagnosis, args: argparse.Namespace) -> lis
             colalign=("left", "right", "right") if rows else None,
         )  # fmt: skip
         sections.append(f"profile of {case.desc}, in {path}\n\n{table}")
-    elif args.profile and record.status is Status.OK:
+    elif options.profile and record.status is Status.OK:
         notice(f"{case.desc}: the {case.engine} engine has no profiler")
     return sections
 
 
-def show(groups: Sequence[Group], run: Run, settings: Settings, args: argparse.Namespace) -> None:
-    if not (args.print_ir or args.print_kernel or args.profile):
+def show(groups: Sequence[Group], run: Run, settings: Settings, options: Options) -> None:
+    if not (options.print_ir or options.print_kernel or options.profile):
         return
     tasks = {task.case.key: task for group in groups for task in group.tasks}
     with Host(settings, notice) as host:
@@ -79,17 +75,19 @@ def show(groups: Sequence[Group], run: Run, settings: Settings, args: argparse.N
             if record.status not in (Status.OK, Status.MISMATCH):
                 continue
             calls = 0
-            if args.profile and record.us:
+            if options.profile and record.us:
                 calls = max(1, min(_MOST_CALLS, int(_PROFILE_US / record.us)))
             try:
                 with host.worker_for(tasks[record.case.key]) as side:
                     side.ask(Requests.open, side.job)
-                    found = side.ask(Requests.diagnose, args.print_ir, args.print_kernel, calls)
+                    found = side.ask(
+                        Requests.diagnose, options.print_ir, options.print_kernel, calls
+                    )
             except Failure as failure:
                 notice(f"cannot diagnose {record.case.desc}: {failure.reason}")
                 continue
-            for section in _sections(record, found, args):
-                if args.output in ("table", "stdout"):
+            for section in _sections(record, found, options):
+                if options.output in (None, "table", "stdout"):
                     emit(f"\n{section}")
                 else:  # Programs read these.
                     print(f"\n{section}", file=sys.stderr)

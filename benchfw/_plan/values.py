@@ -1,7 +1,7 @@
 """Python's forms of what the command line takes as text."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from benchfw._core import parsing
@@ -19,12 +19,10 @@ def several(given: Any) -> list[Any]:
     return [given] if is_one else list(given)
 
 
-def words(given: Any) -> list[str]:
-    """Text may be comma-separated; a path is taken whole."""
+def listed(given: Any, split: Callable[[str], Sequence[Any]] = parsing.split) -> list[Any]:
+    """Text may hold several values; anything else, such as a path, is taken whole."""
     return [
-        word
-        for item in several(given)
-        for word in (parsing.split(item) if isinstance(item, str) else [str(item)])
+        v for item in several(given) for v in (split(item) if isinstance(item, str) else [item])
     ]
 
 

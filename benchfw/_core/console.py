@@ -3,17 +3,8 @@
 import contextlib
 import os
 import sys
-from enum import IntEnum
 
 from benchfw._core.errors import UsageError
-
-
-class Exit(IntEnum):
-    OK = 0
-    FAILED = 1
-    USAGE = 2
-    REGRESSION = 3
-    INTERRUPTED = 130
 
 
 class OutputLost(UsageError):

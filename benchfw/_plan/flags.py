@@ -1,0 +1,104 @@
+"""From the flags, which are also the arguments of `benchfw.run`, to what a run is given."""
+
+import itertools
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from benchfw._core import parsing
+from benchfw._core.axes import one_of
+from benchfw._core.case import AXES, spell
+from benchfw._core.errors import UsageError
+from benchfw._plan.request import Options, Request, Settings
+from benchfw._plan.values import listed, mapping, sets_of, several
+
+#: By each flag's name, with underscores. One that is absent or None has its default.
+Flags = Mapping[str, Any]
+
+JIT_MODES = ("trace", "none")
+FUSER_SWITCHES = ("cpu-fusion", "cat-wo-conditionals")
+FUSER_VALUES = (
+    "cuda-fuser",
+    "cuda-pointwise-loop-levels",
+    "cuda-pointwise-block-count",
+    "cuda-pointwise-block-size",
+)
+
+
+def request_of(flags: Flags) -> Request:
+    options, env = (mapping(flags.get(name), name) for name in ("opt", "env"))
+    request = Request(
+        names=flags.get("names", ()),
+        axes={name: listed(flags.get(name), axis.split) for name, axis in AXES.items()},
+        configs=_configs(flags.get("config")),
+        sets=sets_of(flags.get("set")),
+        options={key: list(map(str, listed(values))) for key, values in options.items()},
+        env={key: list(map(str, several(values))) for key, values in env.items()},
+        baseline=_baseline(flags.get("baseline")),
+        same_values=not flags.get("different_values"),
+    )
+    return _with_tensorexpr(request, flags)
+
+
+def settings_of(flags: Flags) -> Settings:
+    given = {
+        n: flags[n] for n in ("seed", "budget", "timeout", "verbose") if flags.get(n) is not None
+    }
+    least_effect, gate = _percent(flags, "least_effect"), _percent(flags, "fail_above")
+    least_effect = Settings.least_effect if least_effect is None else least_effect
+    return Settings(
+        # A gate below the least effect could never trip.
+        least_effect=least_effect if gate is None else min(least_effect, gate),
+        dynamic_shapes=not flags.get("no_dynamic_shape"),
+        **given,
+    )
+
+
+def options_of(flags: Flags) -> Options:
+    given = {f.name: flags[f.name] for f in fields(Options) if flags.get(f.name) is not None}
+    given = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in given.items()}
+    given["load"] = [os.fspath(path) for path in several(flags.get("load"))]
+    given["fail_above"] = _percent(flags, "fail_above")
+    return Options(**given)
+
+
+def _percent(flags: Flags, name: str) -> float | None:
+    value = flags.get(name)
+    return (
+        None if value is None else parsing.parse_percent(str(value), f"--{name}".replace("_", "-"))
+    )
+
+
+def _configs(given: Any) -> list[Sequence[Any]]:
+    """One config, or a list of them."""
+    if given is None or isinstance(given, str):
+        return [] if given is None else [parsing.parse_config(given)]
+    values = several(given)
+    is_list = values and all(isinstance(v, list | tuple) for v in values)
+    return list(map(tuple, values if is_list else [values]))
+
+
+def _baseline(given: object) -> tuple[str, str] | None:
+    if isinstance(given, str):
+        given = parsing.parse_assignments([given], "--baseline")
+    pairs = [(axis, spell(value)) for axis, value in mapping(given, "baseline").items()]
+    if len(pairs) > 1:
+        raise UsageError('baseline names one axis, as in {"engine": "pt"}')
+    return pairs[0] if pairs else None
+
+
+def _with_tensorexpr(request: Request, flags: Flags) -> Request:
+    configs = list(request.configs)
+    if text := flags.get("input_iter"):
+        ranges = [parsing.parse_values(item) for item in listed(text)]
+        parsing.check_count(math.prod(map(len, ranges)), "--input-iter")
+        configs += itertools.product(*ranges)
+    if one_of("--jit-mode", JIT_MODES)(flags.get("jit_mode") or "none") == "trace":
+        engines = request.engines or ["pt"]
+        request = request.along(engine=["pt-script" if name == "pt" else name for name in engines])
+    given = {flag: flags.get(flag.replace("-", "_")) for flag in FUSER_SWITCHES + FUSER_VALUES}
+    fuser = {flag: "on" for flag in FUSER_SWITCHES if given[flag]}
+    fuser |= {flag: str(given[flag]) for flag in FUSER_VALUES if given[flag] is not None}
+    return replace(request, configs=configs, fuser=fuser)

@@ -1,0 +1,49 @@
+"""The single numbers that a record holds beside its time. Each is declared here alone."""
+
+from dataclasses import dataclass, field, fields
+from enum import Enum, auto
+from typing import Any
+
+
+class Unit(Enum):
+    """Decides which saved values are valid, and how one is shown."""
+
+    MICROSECONDS = auto()
+    BYTES = auto()
+    COUNT = auto()
+    SHARE_OF_TIME = auto()
+
+
+@dataclass(frozen=True)
+class Figure:
+    unit: Unit
+    #: What the HTML page calls it.
+    label: str
+    #: Its header in the table, if every row that has it should show it there.
+    column: str | None = None
+
+
+def _figure(unit: Unit, label: str, column: str | None = None) -> Any:
+    return field(default=None, metadata={"figure": Figure(unit, label, column)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """A base of `Record` and of `benchfw.Result`, and what a worker reports figures in.
+
+    A field's name is also its saved key and its CSV column, so it cannot change.
+    """
+
+    #: With tracing and compiling.
+    first_call_us: float | None = _figure(Unit.MICROSECONDS, "first call")
+    page_fault_share: float | None = _figure(Unit.SHARE_OF_TIME, "page faults")
+    peak_memory_bytes: int | None = _figure(Unit.BYTES, "peak memory")
+    #: Compilations beyond the first, for a benchmark whose shapes change.
+    recompiles: int | None = _figure(Unit.COUNT, "recompiles", column="re-\ncompiles")
+
+
+FIGURES: dict[str, Figure] = {each.name: each.metadata["figure"] for each in fields(Figures)}
+
+
+def known(figures: Figures) -> dict[str, Any]:
+    return {name: value for name in FIGURES if (value := getattr(figures, name)) is not None}

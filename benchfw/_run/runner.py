@@ -1,0 +1,111 @@
+"""A whole run: its groups in turn, saved as they finish."""
+
+import subprocess
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from benchfw._core.case import Case
+from benchfw._core.errors import Notify
+from benchfw._plan.catalogue import Catalogue
+from benchfw._plan.grouping import Group, count_comparisons
+from benchfw._plan.request import Options, Settings
+from benchfw._results.records import Record, Run, RunInfo
+from benchfw._results.store import RunWriter
+from benchfw._run import resume
+from benchfw._run.host import Host, host_environment
+from benchfw._run.measuring import Measurer
+
+Measured = Generator[list[Record], None, None]
+
+
+def git_commit() -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        found = subprocess.run(command, capture_output=True, text=True, timeout=5)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return found.stdout.strip() if found.returncode == 0 else None
+
+
+def run_here(groups: Sequence[Group], settings: Settings, notify: Notify) -> Measured:
+    """Yields each group's records as it finishes."""
+    with Host(settings, notify) as host:
+        yield from map(Measurer(host).measure, groups)
+
+
+class Runner:
+    """Measures groups, here or on a cluster, and saves their records as they come.
+
+    Iterate over it to run. Whatever ends that, `run` holds all that had finished.
+    """
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        groups: Sequence[Group],
+        settings: Settings,
+        options: Options,
+        notify: Notify,
+    ) -> None:
+        self.settings = replace(settings, comparisons=count_comparisons(groups))
+        self._groups, self._options, self._notify = groups, options, notify
+        self._unloadable = [
+            Record(
+                Case(Path(source.name).name, family=Path(source.name).stem),
+                failure.status,
+                f"cannot load it: {failure.reason}",
+                environment=host_environment(),
+            )
+            for source, failure in catalogue.broken
+        ]
+        planned = sum(len(group.tasks) for group in groups) + len(self._unloadable)
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        self.info = RunInfo(
+            started, options.label, git_commit(), settings.seed, settings.least_effect, planned
+        )
+        self._records: list[Record] = []
+
+    @property
+    def run(self) -> Run:
+        """The records so far, in the plan's order."""
+        keys = (task.case.key for group in self._groups for task in group.tasks)
+        order = {key: index for index, key in enumerate(keys)}
+        records = sorted(self._records, key=lambda record: order.get(record.case.key, -1))
+        return Run(self.info, tuple(records))
+
+    def __iter__(self) -> Iterator[Sequence[Record]]:
+        """Yields what a resumed file held, then each group's records."""
+        groups, options, writer = self._groups, self._options, None
+        path = Path(options.save).expanduser() if options.save else None
+        with ExitStack() as stack:
+            # Connect first: a wrong address must not cost the file that --overwrite replaces.
+            measure = self._measurer(stack)
+            if path and options.resume and path.exists():
+                local = options.cluster is None
+                self.info, kept, groups = resume.remaining(
+                    path, self.info, groups, self.settings, self._notify, local
+                )
+                writer = stack.enter_context(RunWriter.resume(path, self.info, kept))
+                self._records += kept
+                yield kept
+            elif path:
+                created = RunWriter.create(path, self.info, options.overwrite)
+                writer = stack.enter_context(created)
+            measured = stack.enter_context(closing(measure(groups)))
+            for records in chain([self._unloadable] if self._unloadable else [], measured):
+                self._records += records
+                if writer:
+                    writer.append(records)
+                yield records
+
+    def _measurer(self, stack: ExitStack) -> Callable[[Sequence[Group]], Measured]:
+        if (address := self._options.cluster) is None:
+            return partial(run_here, settings=self.settings, notify=self._notify)
+        from benchfw._run.cluster.client import Cluster
+
+        return stack.enter_context(Cluster(address, self.settings, self._notify)).run
