@@ -30,6 +30,8 @@ class Source:
 
 @dataclass(frozen=True)
 class BenchmarkInfo:
+    """What the parent knows of a benchmark class, which it may be unable to import."""
+
     name: str
     family: str
     #: A line on what its family measures.
@@ -93,6 +95,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Checked:
+    """The outcome of the check, the reference that it used, and the config if that was smaller."""
+
     check: Check
     against: str | None = None
     config: tuple[Any, ...] | None = None
@@ -245,4 +249,4 @@ class Requests(Protocol):
 P = ParamSpec("P")
 Reply = TypeVar("Reply")
 #: A method of `Requests`.
-Question: TypeAlias = Callable[Concatenate[Requests, P], Reply]
+Method: TypeAlias = Callable[Concatenate[Requests, P], Reply]

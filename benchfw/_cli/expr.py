@@ -28,8 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="SHAPE[:DTYPE][:DISTRIBUTION][:LAYOUT], such as x=8,N:float16:rand, or an .npy or "
         ".npz file; a bare FILE.npz gives all of its arrays; repeatable",
     )
-    arguments.add_axes(parser)
-    arguments.add_measuring(parser)
+    arguments.add_flags(parser, tensorexpr=False)
 
 
 def _patterns(texts: Sequence[str]) -> Iterator[Pattern]:

@@ -16,7 +16,7 @@ from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError, install_hint
 from benchfw._core.files import check_output, write_output
 from benchfw._reports import escape
-from benchfw._reports.text import formats
+from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results.records import Run
 from benchfw._results.store import read_run
 
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--to", metavar="FILE", help="FILE.html for a page; .png or .svg for the main chart"
     )
     parser.add_argument(
-        "--output", choices=formats.OUTPUTS, help="the form to print, without --to (default: table)"
+        "--output", choices=OUTPUTS, help="the form to print, without --to (default: table)"
     )
 
 

@@ -20,9 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--load", action="append", default=[], metavar="FILE", help="add a file's benchmarks"
     )
     parser.add_argument("--version", action="version", version=f"benchfw {VERSION}")
-    arguments.add_axes(parser)
-    arguments.add_measuring(parser)
-    arguments.add_tensorexpr(parser)
+    arguments.add_flags(parser, tensorexpr=True)
 
 
 def main(args: argparse.Namespace) -> int:

@@ -20,7 +20,7 @@ _DAMAGED = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZ
 
 @dataclass(frozen=True)
 class Stored(TensorType):
-    """Row-major and little-endian. Its dtype is one that NumPy has."""
+    """An array's values, row-major and little-endian. Its dtype is one that NumPy has."""
 
     content: bytes = field(repr=False)
 

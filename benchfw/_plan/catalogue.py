@@ -21,6 +21,8 @@ _Info = TypeVar("_Info", BenchmarkInfo, EngineInfo)
 
 @dataclass
 class Catalogue:
+    """The benchmarks and engines that a request can name."""
+
     benchmarks: dict[str, BenchmarkInfo] = field(default_factory=dict)
     engines: dict[str, EngineInfo] = field(default_factory=dict)
     #: The frameworks that each source imports.

@@ -7,6 +7,7 @@ of single numbers; the rest are spelled out here.
 
 import json
 import math
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -51,12 +52,34 @@ OPTIONAL_AXES = [name for name in AXES if name not in (*_REQUIRED_AXES, "threads
 _DEEPEST_CONFIG = 40
 
 
-_READERS: dict[Unit, Kind[Any]] = {
-    Unit.MICROSECONDS: amount,
-    Unit.BYTES: count,
-    Unit.COUNT: count,
-    Unit.SHARE_OF_TIME: number,
+def _config_value(value: Any, depth: int = 0) -> Any:
+    if type(value) is list and depth < _DEEPEST_CONFIG:
+        return tuple(_config_value(item, depth + 1) for item in value)
+    if type(value) is dict and value.get("float") in ("inf", "-inf", "nan"):
+        return float(value["float"])
+    if type(value) in (list, dict):
+        raise expected("numbers, words and short lists of them", value)
+    return value
+
+
+# Keys that are saved as the attributes of the same names are, each with what reads its value.
+_Keys = dict[str, Kind[Any]]
+_HEADER: _Keys = {"started": text, "label": text, "commit": text, "seed": integer}
+_HEADER |= {"least_effect": amount, "planned": count}
+_CASE: _Keys = {"benchmark": text, "config": list_of(_config_value), "family": text}
+_CASE |= {"parameters": list_of(text), **dict.fromkeys([*_REQUIRED_AXES, *OPTIONAL_AXES], text)}
+_UNITS: dict[Unit, Kind[Any]] = {Unit.MICROSECONDS: amount, Unit.SHARE_OF_TIME: number}
+_RECORD: _Keys = {
+    "threads": count,
+    "status": member(Status),
+    "reason": text,
+    "check": member(Check),
 }
+_RECORD |= {"flags": list_of(text), "notes": list_of(text), "checked_against": text, "source": text}
+_RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.items()}
+_REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
+_REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}
+_REPLICATE_UNLESS_DEFAULT: _Keys = {"uneven": boolean, "warm_up_calls": count, "settled": boolean}
 
 
 def dumps(value: Any) -> str:
@@ -72,17 +95,12 @@ def _from_numpy(scalar: Any) -> Any:
     return scalar.item() if hasattr(scalar, "item") else str(scalar)
 
 
+def _saved(value: object, keys: Mapping[str, Kind[Any]]) -> dict[str, Any]:
+    return {key: list(v) if type(v := getattr(value, key)) is tuple else v for key in keys}
+
+
 def encode_header(info: RunInfo) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "started": info.started,
-        "label": info.label,
-        "commit": info.commit,
-        "seed": info.seed,
-        "least_effect": info.least_effect,
-        "planned": info.planned,
-    }
+    return {"format": FORMAT, "version": VERSION, **_saved(info, _HEADER)}
 
 
 def is_header(value: Any) -> bool:
@@ -99,15 +117,7 @@ def decode_header(value: Any) -> RunInfo:
         )
     if version < 1:
         raise Malformed("'version' must be at least 1")
-    least_effect = fields.get("least_effect", amount)
-    return RunInfo(
-        started=fields.get("started", text) or "",
-        label=fields.get("label", text),
-        commit=fields.get("commit", text),
-        seed=fields.get("seed", integer) or 0,
-        least_effect=RunInfo.least_effect if least_effect is None else least_effect,
-        planned=fields.get("planned", count),
-    )
+    return RunInfo(**fields.present(_HEADER))
 
 
 def encode(record: Record, samples: bool = False) -> dict[str, Any]:
@@ -143,33 +153,21 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
     }
     encoded = {
         "desc": case.desc,
-        "benchmark": case.benchmark,
-        **{name: getattr(case, name) for name in _REQUIRED_AXES},
+        **_saved(case, _CASE),
         "config": _encode_config(case.config),
-        "threads": record.threads,
-        "status": record.status,
-        "reason": record.reason,
-        "check": record.check,
+        **_saved(record, _RECORD),
         **(timed if record.status is Status.OK else dict.fromkeys(timed)),
         "bytes": {"sol": record.workload.sol, "algorithmic": record.workload.algorithmic},
         "flops": record.workload.flops,
         "ceiling": record.ceiling,
-        "flags": list(record.flags),
-        "notes": list(record.notes),
-        **{name: getattr(record, name) for name in FIGURES},
-        "checked_against": record.checked_against,
         "checked_config": _encode_config(record.checked_config),
-        "family": case.family,
-        "parameters": list(case.parameters),
         "threads_requested": case.threads,
-        **{name: getattr(case, name) for name in OPTIONAL_AXES},
         "options": dict(case.options),
         "env": dict(case.env),
         "key": case.key,
         "comparison": comparison and {"axis": comparison.axis, "baseline": comparison.baseline},
         "machine": machine and _encode_ceiling(machine),
         "environment": {name: str(value) for name, value in record.environment.items()},
-        "source": record.source,
     }
     if samples:
         encoded["replicates"] = [_encode_replicate(each) for each in record.replicates]
@@ -198,77 +196,41 @@ def _encode_ceiling(ceiling: Ceiling) -> dict[str, Any]:
 
 
 def _encode_replicate(replicate: Replicate) -> dict[str, Any]:
-    keys = {
-        "round": replicate.round,
-        "calls_per_block": replicate.calls_per_block,
-        "samples_us": list(replicate.samples_us),
-        "faults_per_call": replicate.faults_per_call,
-        "system_share": replicate.system_share,
-        "busy_share": replicate.busy_share,
-    }
-    later = {
-        "uneven": replicate.uneven,
-        "warm_up_calls": replicate.warm_up_calls,
-        "settled": replicate.settled,
-    }
-    return keys | {key: value for key, value in later.items() if value != getattr(Replicate, key)}
+    rare = _saved(replicate, _REPLICATE_UNLESS_DEFAULT).items()
+    return _saved(replicate, _REPLICATE) | {k: v for k, v in rare if v != getattr(Replicate, k)}
 
 
 def decode(value: Any) -> Record:
     """The record that `encode` wrote. Raises `Malformed`."""
     fields = Fields(value)
     case = _case(fields)
-    status = fields.need("status", member(Status))
-    check = fields.get("check", member(Check)) or Check.UNCHECKED
-    time = _estimate(fields, "us", "interval_us") if status is Status.OK else None
-    if status is Status.OK and (time is None or check is Check.FAILED):
+    plain = fields.present(_RECORD, required=["status"])
+    ok = plain["status"] is Status.OK
+    time = _estimate(fields, "us", "interval_us") if ok else None
+    if ok and (time is None or plain.get("check") is Check.FAILED):
         raise Malformed("an ok case must have a time in 'us' and no failed 'check'")
     sol, algorithmic = fields.get("bytes", _traffic) or (None, None)
     return Record(
         case=case,
-        status=status,
-        reason=fields.get("reason", text),
-        check=check,
-        checked_against=fields.get("checked_against", text),
         checked_config=fields.get("checked_config", list_of(_config_value)),
-        threads=fields.get("threads", count),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
         time=time,
         kernel=_kernel(fields, time),
         workload=Workload(sol, algorithmic, fields.get("flops", amount)),
-        flags=fields.get("flags", list_of(text)) or (),
-        notes=fields.get("notes", list_of(text)) or (),
         device_ceiling=fields.get("machine", _ceiling),
         comparison=_comparison(fields, timed=time is not None),
         environment=fields.get("environment", map_of(text)) or {},
-        source=fields.get("source", text),
-        **{name: fields.get(name, _READERS[figure.unit]) for name, figure in FIGURES.items()},
+        **plain,
     )
 
 
 def _case(fields: Fields) -> Case:
-    axes: dict[str, Any] = {name: fields.need(name, text) for name in _REQUIRED_AXES}
-    axes |= {name: value for name in OPTIONAL_AXES if (value := fields.get(name, text))}
     return Case(
-        benchmark=fields.need("benchmark", text),
-        config=fields.need("config", list_of(_config_value)),
-        parameters=fields.get("parameters", list_of(text)) or (),
-        family=fields.get("family", text) or "",
+        **fields.present(_CASE, required=("benchmark", "config", *_REQUIRED_AXES)),
         threads=fields.get("threads_requested", count),
         options=tuple((fields.get("options", map_of(text)) or {}).items()),
         env=tuple((fields.get("env", map_of(text)) or {}).items()),
-        **axes,
     )
-
-
-def _config_value(value: Any, depth: int = 0) -> Any:
-    if type(value) is list and depth < _DEEPEST_CONFIG:
-        return tuple(_config_value(item, depth + 1) for item in value)
-    if type(value) is dict and value.get("float") in ("inf", "-inf", "nan"):
-        return float(value["float"])
-    if type(value) in (list, dict):
-        raise expected("numbers, words and short lists of them", value)
-    return value
 
 
 def _traffic(value: Any) -> tuple[int | None, int | None]:
@@ -316,21 +278,11 @@ def _comparison(fields: Fields, timed: bool) -> Comparison | None:
 
 
 def _replicate(value: Any) -> Replicate:
-    fields = Fields(value)
-    samples = fields.need("samples_us", list_of(positive))
-    if not samples:
+    required = ("samples_us", "round", "calls_per_block")
+    found = Replicate(**Fields(value).present(_REPLICATE | _REPLICATE_UNLESS_DEFAULT, required))
+    if not found.samples_us:
         raise Malformed("'samples_us' is empty")
-    return Replicate(
-        round=fields.need("round", count),
-        calls_per_block=fields.need("calls_per_block", count),
-        samples_us=samples,
-        faults_per_call=fields.get("faults_per_call", number) or 0.0,
-        system_share=fields.get("system_share", number) or 0.0,
-        busy_share=fields.get("busy_share", number) or 0.0,
-        uneven=fields.get("uneven", boolean) or False,
-        warm_up_calls=fields.get("warm_up_calls", count),
-        settled=fields.get("settled", boolean) is not False,
-    )
+    return found
 
 
 def _point(value: Any) -> tuple[int, float]:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from enum import StrEnum
 from typing import Any, TypeAlias, TypeVar
 
@@ -36,22 +36,18 @@ def boolean(value: Any) -> bool:
     return value
 
 
-def number(value: Any) -> float:
-    if type(value) not in (int, float) or not -LARGEST <= value <= LARGEST:
-        raise expected("a finite number", value)
-    return float(value)
+def _between(low: float, what: str) -> Kind[float]:
+    def convert(value: Any) -> float:
+        if type(value) not in (int, float) or not low <= value <= LARGEST:
+            raise expected(what, value)
+        return float(value)
+
+    return convert
 
 
-def amount(value: Any) -> float:
-    if type(value) not in (int, float) or not 0 <= value <= LARGEST:
-        raise expected("a number from 0 to 1e30", value)
-    return float(value)
-
-
-def positive(value: Any) -> float:
-    if type(value) not in (int, float) or not 1 / LARGEST <= value <= LARGEST:
-        raise expected("a number from 1e-30 to 1e30", value)
-    return float(value)
+number = _between(-LARGEST, "a finite number")
+amount = _between(0, "a number from 0 to 1e30")
+positive = _between(1 / LARGEST, "a number from 1e-30 to 1e30")
 
 
 def integer(value: Any) -> int:
@@ -114,3 +110,10 @@ class Fields:
         if value is None:
             raise Malformed(f"{key!r} is missing")
         return value
+
+    def present(
+        self, kinds: Mapping[str, Kind[Any]], required: Container[str] = ()
+    ) -> dict[str, Any]:
+        """The values of those keys that it has."""
+        found = {k: (self.need if k in required else self.get)(k, kinds[k]) for k in kinds}
+        return {key: value for key, value in found.items() if value is not None}

@@ -42,6 +42,8 @@ def calls_for(call_us: float, uneven: bool) -> int:
 
 @dataclass(frozen=True)
 class StoppingRule:
+    """Decides when a time or a ratio needs no more replicates."""
+
     budget: float | None
     least_effect: float
     comparisons: int = 1

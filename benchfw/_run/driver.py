@@ -15,7 +15,7 @@ from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.flags import Flags, options_of, request_of, settings_of
 from benchfw._plan.grouping import Group, plan
 from benchfw._reports.escape import plain
-from benchfw._reports.text import formats
+from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results import gate
 from benchfw._results.records import Run, RunInfo
 from benchfw._results.titles import ambiguous_axes, title
@@ -35,7 +35,7 @@ class Driver:
         self.request = request_of(flags)
         self.settings, self.options = settings_of(flags), options_of(flags)
         if self.options.output is not None:
-            one_of("output", formats.OUTPUTS)(self.options.output)
+            one_of("output", OUTPUTS)(self.options.output)
         sources = [read_source(path) for path in self.options.load]
         # A file is read where its imports exist.
         python = next(iter(self.request.values("python")), None)

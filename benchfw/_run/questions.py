@@ -26,12 +26,12 @@ def kernel(side: Side) -> Side | None:
 
 
 class Questions:
-    """The first side is the baseline."""
+    """Estimates a group's times and ratios, and says which need more rounds."""
 
     def __init__(
         self, sides: Sequence[Side], rule: StoppingRule, earlier: Sequence[Sequence[Replicate]] = ()
     ) -> None:
-        """`earlier` are the replicates of the cases that this machine measured last."""
+        """The first side is the baseline. `earlier` are the latest other cases' replicates."""
         self.sides, self.rule, self._earlier = sides, rule, earlier
 
     @property

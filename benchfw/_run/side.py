@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
-from benchfw._protocol import Block, Examined, Failure, Job, P, Question, Reply, Requests
+from benchfw._protocol import Block, Examined, Failure, Job, Method, P, Reply, Requests
 from benchfw._results import guards
 from benchfw._results.figures import Figures
 from benchfw._results.records import Replicate, Status
@@ -68,16 +68,16 @@ class Side:
         self._round_began = self.spent
         self.worker = self.launcher.start(self.interpreter())
 
-    def ask(self, question: Question[P, Reply], *arguments: P.args, **keywords: P.kwargs) -> Reply:
-        return self.request(question, *arguments, **keywords)()
+    def ask(self, method: Method[P, Reply], *arguments: P.args, **keywords: P.kwargs) -> Reply:
+        return self.request(method, *arguments, **keywords)()
 
     def request(
-        self, question: Question[P, Reply], *arguments: P.args, **keywords: P.kwargs
+        self, method: Method[P, Reply], *arguments: P.args, **keywords: P.kwargs
     ) -> Callable[[], Reply]:
         """Set the worker going. Call the result to wait for its reply."""
         assert self.worker is not None
         start, timeout = time.monotonic(), self.settings.timeout
-        receive = self.worker.request(question, *arguments, **keywords)
+        receive = self.worker.request(method, *arguments, **keywords)
 
         def wait() -> Reply:
             try:

@@ -34,6 +34,8 @@ _SLOW = 1.15
 
 @dataclass(frozen=True)
 class WarmUp:
+    """The blocks that one process ran before it was timed."""
+
     blocks: Sequence[Block]
     #: How many of them came before the steady state.
     slow: int

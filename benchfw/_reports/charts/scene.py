@@ -32,6 +32,8 @@ class Item:
 
 
 class Scene:
+    """The runs that a page or a chart shows, with the latest result of each case."""
+
     def __init__(self, named_runs: Sequence[tuple[str, Run]]) -> None:
         """`named_runs` has each run with the name of its file."""
         if all(_started(run) for _, run in named_runs):

@@ -10,7 +10,7 @@ from benchfw._core.case import SETTINGS
 from benchfw._reports import captions, numbers
 from benchfw._reports.axes import by_host
 from benchfw._reports.text.formats import as_csv, case_cells
-from benchfw._reports.text.grid import WIDTH, Column, Grid, page
+from benchfw._reports.text.grid import Column, Grid, fitted, page
 from benchfw._reports.text.labels import label_columns
 from benchfw._reports.text.remarks import remarks
 from benchfw._results import codec
@@ -161,19 +161,14 @@ def _table(comparison: RunComparison, markdown: bool) -> str:
     figures = _figures(changes)
     flags, lines = remarks(records)
     roomy, crowded = Grid(labels, [*figures, flags]), Grid(labels, figures, trailer=flags)
-    grids = [_fitting([roomy, *list(roomy.narrowings())[:-1], crowded], markdown)]
+    grids = [fitted([roomy, *list(roomy.narrowings())[:-1], crowded], markdown)]
     if kernels := comparison.kernels:
         frame = Grid(labels, (), title=captions.KERNEL_ALONE).only(
             [bool(c.kernel) for c in changes]
         )
-        grids.append(_fitting([replace(frame, figures=_figures(kernels))], markdown))
+        grids.append(fitted([replace(frame, figures=_figures(kernels))], markdown))
     below = [*_summary(comparison), *differences(comparison), *lines]
     return page([above, *grids, below], markdown)
-
-
-def _fitting(grids: Sequence[Grid], markdown: bool) -> Grid:
-    grids = [*grids, *grids[-1].narrowings()]
-    return next((grid for grid in grids if markdown or grid.width <= WIDTH), grids[-1])
 
 
 def _about(side: str, run: Run) -> str:

@@ -9,6 +9,7 @@ from benchfw._core.case import SETTINGS, Case
 from benchfw._core.errors import unknown
 from benchfw._reports.axes import axes_of
 from benchfw._reports.escape import csv_cell, plain
+from benchfw._reports.text import OUTPUTS
 from benchfw._reports.text.remarks import outcome
 from benchfw._results import codec
 from benchfw._results.figures import FIGURES
@@ -16,7 +17,6 @@ from benchfw._results.flags import FLAGS
 from benchfw._results.records import Check, Record, Run, Status
 from benchfw._results.titles import ambiguous_axes, beyond_desc, title
 
-OUTPUTS = ("table", "markdown", "csv", "json", "stdout")
 #: The forms that can be printed a record at a time, by `line`.
 STREAMED = ("json", "stdout")
 

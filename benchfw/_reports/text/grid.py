@@ -162,6 +162,12 @@ def _cut(line: str) -> list[str]:
     return [line] if escape.width(line) <= WIDTH else wrap(line)
 
 
+def fitted(grids: Sequence[Grid], markdown: bool) -> Grid:
+    """The first that is narrow enough; failing that, the last with labels as headings."""
+    grids = [*grids, *grids[-1].narrowings()]
+    return next((grid for grid in grids if markdown or grid.width <= WIDTH), grids[-1])
+
+
 def page(parts: Sequence[Grid | Sequence[str]], markdown: bool) -> str:
     """Grids and lists of sentences, with a blank line between them."""
     blocks = []

@@ -10,7 +10,7 @@ from benchfw._reports.comparisons import compared_axis, compared_value, geometri
 from benchfw._reports.escape import plain
 from benchfw._reports.text.answers import Ranking, disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
-from benchfw._reports.text.grid import WIDTH, Grid, page
+from benchfw._reports.text.grid import Grid, fitted, page
 from benchfw._reports.text.labels import label_columns
 from benchfw._reports.text.layout import Layout, fitting, kernel_layouts, plain_layouts
 from benchfw._reports.text.remarks import remarks
@@ -85,9 +85,7 @@ class _Section:
         if main.has_start_up or not any(rows):
             return []
         labels = [column for column in (*first.headings, *first.labels) if column.header]
-        grid = Grid(labels, columns).only(rows)
-        narrow = (g for g in (grid, *grid.narrowings()) if self._markdown or g.width <= WIDTH)
-        return [next(narrow, grid)]
+        return [fitted([Grid(labels, columns).only(rows)], self._markdown)]
 
     def _legend(self, grids: Sequence[Grid]) -> list[str]:
         lines = []

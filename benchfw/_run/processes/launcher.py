@@ -19,7 +19,7 @@ from typing import Any, Self
 
 import psutil
 
-from benchfw._protocol import Failure, P, Question, Reply
+from benchfw._protocol import Failure, Method, P, Reply
 from benchfw._results.records import Status
 from benchfw._run.processes.termination import OutputLog, Watchdog, exit_cause, kill_tree
 
@@ -35,7 +35,7 @@ def can_fork() -> bool:
 
 @dataclass(frozen=True)
 class Interpreter:
-    """All that must be settled before a framework is imported."""
+    """How to start a worker: all that must be settled before a framework is imported."""
 
     python: str | None = None
     env: tuple[tuple[str, str], ...] = ()
@@ -102,7 +102,7 @@ class Worker:
         self.close()
 
     def request(
-        self, question: Question[P, Reply], *arguments: P.args, **keywords: P.kwargs
+        self, method: Method[P, Reply], *arguments: P.args, **keywords: P.kwargs
     ) -> Callable[[float], Reply]:
         """Set the worker going. Call the result, with a time-out in seconds, to wait for the reply.
 
@@ -111,7 +111,7 @@ class Worker:
         cancelled = _context.get().cancelled
         if cancelled.is_set():
             raise Cancelled
-        self.send((question.__name__, arguments, keywords))
+        self.send((method.__name__, arguments, keywords))
         return lambda timeout: self.receive(timeout, cancelled)
 
     def await_imports(self) -> None:
