@@ -8,7 +8,7 @@ import pytest
 
 from benchfw._results.records import Estimate, Replicate
 from benchfw._results.statistics import estimate_ratio, estimate_time, verdict
-from benchfw._results.stopping import StoppingRule
+from benchfw._results.stopping import StoppingRule, blocks_for
 
 #: Each process's bias, the machine's drift from block to block, and the share of wild values.
 MACHINES = {
@@ -32,7 +32,7 @@ def rounds(seed, machine, times):
     for round in range(10_000):
         biases = [draw.gauss(0, bias) + outlier() / 2 for _ in times]
         blocks = []
-        for _ in range(6):
+        for _ in range(blocks_for(times[0])):
             level += draw.gauss(0, drift)
             noise = [b + level + draw.gauss(0, 0.01) + outlier() for b in biases]
             blocks.append([t * math.exp(n) for t, n in zip(times, noise, strict=True)])
@@ -50,16 +50,23 @@ def compare(seed, machine, ratio, comparisons=1):
             return found
 
 
-@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("machine", [name for name in MACHINES if name != "hopeless"])
 def test_stopping_early_keeps_coverage_and_false_alarms(machine):
     found = [compare(seed, machine, 1.0) for seed in range(400)]
     verdicts = [verdict(ratio, 0.03) for ratio in found]
     assert sum(ratio.low <= 1 <= ratio.high for ratio in found) >= 380
-    assert sum(v in ("faster", "slower") for v in verdicts) <= (12 if machine == "hopeless" else 4)
-    if machine == "hopeless":
-        assert verdicts.count("unclear") >= 380
-    elif machine in ("quiet", "biased", "drifting"):
+    assert sum(v in ("faster", "slower") for v in verdicts) <= 4
+    if machine in ("quiet", "biased", "drifting"):
         assert verdicts.count("same") >= 280
+
+
+def test_a_hopeless_machine_gets_few_verdicts():
+    # Its rate of false alarms is near the limit of 3%, so a few hundred trials could not tell.
+    found = [compare(seed, "hopeless", 1.0) for seed in range(3000)]
+    verdicts = [verdict(ratio, 0.03) for ratio in found]
+    assert sum(ratio.low <= 1 <= ratio.high for ratio in found) >= 0.95 * len(found)
+    assert sum(v in ("faster", "slower") for v in verdicts) <= 0.03 * len(found)
+    assert verdicts.count("unclear") >= 0.95 * len(found)
 
 
 @pytest.mark.parametrize("machine", [name for name in MACHINES if name != "hopeless"])

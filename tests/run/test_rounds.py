@@ -68,11 +68,11 @@ class Worker:
         self.launcher, self.examined, self.calls = launcher, False, 0
         self.tuned, self.switched, self.warmed_up = tuned, False, False
 
-    def request(self, question, *arguments):
+    def request(self, method, *arguments):
         assert self in self.launcher.running
-        if question in (Requests.examine, Requests.block):
+        if method in (Requests.examine, Requests.block):
             assert self.launcher.running == {self}
-        reply = getattr(self, question.__name__)(*arguments)
+        reply = getattr(self, method.__name__)(*arguments)
         return lambda timeout: reply
 
     def open(self, job):
