@@ -5,17 +5,12 @@ import benchfw
 
 @benchfw.register_benchmark_class
 class Mish(benchfw.Benchmark):
+    name = "mish"
+    configs = [[1000], [10_000_000]]
+
     def __init__(self, mode, device, dtype, N):
         super().__init__(mode, device, dtype)
         self.x = self.randn([N], requires_grad=True)
-
-    @staticmethod
-    def module():
-        return "mish"
-
-    @staticmethod
-    def default_configs():
-        return [[1000], [10_000_000]]
 
     def forward(self):
         return self.x * self.tanh(self.softplus(self.x))

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 from benchfw._core.errors import UsageError, unknown
 
 T = TypeVar("T", bound=type)
+_BUILT_IN = ("benchfw.benchmarks.", "benchfw.engines.", "benchfw._conformance_ops")
 
 
 class Registry(Generic[T]):
@@ -16,7 +17,7 @@ class Registry(Generic[T]):
         self.added: dict[str, T] = {}
 
     def add(self, name: str, cls: T) -> None:
-        ours = cls.__module__.startswith(("benchfw.benchmarks.", "benchfw.engines."))
+        ours = cls.__module__.startswith(_BUILT_IN)
         table = self.built_in if ours else self.added
         other = table.get(name)
         if other is not None and not _redefines(cls, other):

@@ -95,7 +95,9 @@ class TensorSpec(TensorType):
         return self.shape if dim is None else self.shape[dim]
 
     def reading(self, share: float) -> Self:
-        """This input, of which a call reads only `share`."""
+        """This input, of which a call reads only `share`. The SOL counts that much of it."""
+        if not share >= 0:
+            raise UsageError(f"reading takes a share such as 0.25, not {share!r}")
         return replace(self, read_share=share)
 
     def _affine(self, scale: object, shift: object) -> Self:
@@ -151,10 +153,11 @@ class Composite:
 
 @dataclass(frozen=True, eq=False)
 class LayerSpec:
-    """A framework's own layer object, which binding builds with `Framework.layer`.
+    """A Keras or `torch.nn` layer, which is built for the engine and can be called in `forward`.
 
-    Its weights are drawn like inputs, so every engine and the reference hold the same ones, but
-    they live inside the layer and get no gradient.
+    `benchmarks/_layers.py` and `_volumetric.py` show each `kind` with its arguments. The weights
+    are drawn like inputs, so every engine and the reference hold the same ones, but they live
+    inside the layer and get no gradient.
     """
 
     kind: str

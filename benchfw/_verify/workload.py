@@ -1,7 +1,7 @@
 """Bytes and FLOPs per call: what the benchmark declares, held against what its tensors imply."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from statistics import fmean
@@ -9,38 +9,47 @@ from statistics import fmean
 from benchfw._binding.prepared import Feed, PreparedCase
 from benchfw._binding.program import Program
 from benchfw._core.errors import UsageError, explain
+from benchfw._core.specs import TensorSpec
 from benchfw._results.records import Workload
 
 #: A declared SOL within the first factor of the derived one stands. Beyond that the derived one is
 #: used, and beyond the second the row is flagged.
 _EQUAL, _NEAR = 1.03, 1.2
+#: The keys that `memory_workload` may give together.
+_KEYS = ({"sol", "algorithmic", "outputs"}, {"sol", "extra", "outputs"})
 
 
 def declared(program: Program) -> Mapping[str, float | None]:
     counts = program.benchmark.memory_workload()
     if counts is None:
         return {}
-    valid = isinstance(counts, Mapping) and set(counts) <= {"sol", "algorithmic"}
+    valid = isinstance(counts, Mapping) and any(set(counts) <= keys for keys in _KEYS)
     if not valid or not all(x is None or 0 <= x < math.inf for x in counts.values()):
         raise UsageError(
-            f'memory_workload must return {{"sol": bytes, "algorithmic": bytes}}, not {counts!r}'
+            'memory_workload must return {"sol": bytes, "algorithmic": bytes} or '
+            f'{{"extra": bytes}}, not {counts!r}'
         )
     return counts
 
 
-def derived_sol(prepared: PreparedCase, feed: Feed | None = None) -> float:
+def _sol(inputs: Sequence[TensorSpec], outputs: float, cotangents: float, backward: bool) -> float:
     """Inputs read and outputs written once; in `both`, also cotangents and gradients."""
+    total = sum(spec.nbytes * spec.read_share for spec in inputs) + outputs
+    if backward:
+        total += cotangents + sum(spec.nbytes for spec in inputs if spec.requires_grad)
+    return total
+
+
+def derived_sol(prepared: PreparedCase, feed: Feed | None = None) -> float:
+    """The SOL bytes that the tensors of a call imply."""
     feed = feed or prepared.feeds[0]
     pairs = zip(feed.program.specs, prepared.program.specs, strict=True)
     inputs = [spec for spec, first in pairs if first in prepared.used]
+    outputs = sum(output.nbytes for output in feed.types)
+    cotangents = sum(output.nbytes for output in feed.types if output.is_float)
     type_of, bound = prepared.framework.type_of, prepared.bound
-    total = sum(spec.nbytes * spec.read_share for spec in inputs)
-    total += sum(output.nbytes for output in feed.types)
-    total += sum(kind.nbytes for w in [*bound.held_weights, *bound.weights] if (kind := type_of(w)))
-    if prepared.program.backward:
-        total += sum(output.nbytes for output in feed.types if output.is_float)
-        total += sum(spec.nbytes for spec in inputs if spec.requires_grad)
-    return total
+    weights = sum(t.nbytes for w in [*bound.held_weights, *bound.weights] if (t := type_of(w)))
+    return _sol(inputs, outputs, cotangents, prepared.program.backward) + weights
 
 
 def _likely_cause(ratio: float, itemsize: int) -> str:
@@ -69,7 +78,7 @@ def _one(prepared: PreparedCase, feed: Feed) -> tuple[float, float, str | None] 
     sol = counts.get("sol", derived)
     if sol is None:
         return None
-    algorithmic = counts.get("algorithmic") or sol
+    algorithmic = counts.get("algorithmic") or sol + (counts.get("extra") or 0)
     ratio = sol / derived
     indexes = any(spec.dtype.startswith("int") for spec in feed.program.specs)
     # A gather reads only part of its table, and only its author knows how much.
@@ -123,9 +132,11 @@ def least_memory(program: Program) -> int:
     gradients = sum(spec.nbytes for spec in program.specs if spec.requires_grad)
     least = sum(sizes) + max(max(sizes, default=0), gradients)
     try:
-        sol = round(declared(program).get("sol") or 0)
+        counts = declared(program)
     except Exception:  # Reported when the bytes are counted.
         return least
-    # Only the declaration tells of large outputs. A user's may be off by an element's size.
-    trusted = program.cls.forward.__module__.startswith("benchfw.") or sol > 10 * least
-    return max(least, sol) if trusted else least
+    # Only the declaration tells of large outputs.
+    if outputs := counts.get("outputs"):
+        return max(least, round(_sol(program.specs, outputs, outputs, program.backward)))
+    sol = round(counts.get("sol") or 0)
+    return sol if sol > 10 * least else least  # It may be off by an element's size.

@@ -3,47 +3,55 @@
 import math
 from typing import Any
 
-from benchfw._core.specs import Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn, Fusable, with_impls
+from benchfw.benchmark import Benchmark, Tensor, one_of, register_benchmark_class
+from benchfw.tensor_engine import require_fused
 
 _SQRT_HALF = math.sqrt(0.5)
 
 
 @register_benchmark_class
-class Gelu(Fusable):
-    name = kernel = "gelu"
+class Gelu(Benchmark):
+    name = "gelu"
     family = "activation"
-    configs = with_impls([4096, 3072])  # GPT-2 small.
+    configs = ([4096, 3072, "fused"], [4096, 3072, "composed"])  # GPT-2 small.
 
     def __init__(
         self, mode: str, device: str, dtype: str, tokens: int, width: int, impl: str = "fused"
     ) -> None:
-        super().__init__(mode, device, dtype, impl)
-        self.inputs = [self._normal(tokens, width)]
+        super().__init__(mode, device, dtype)
+        self.impl = one_of("impl", impl, ("fused", "composed"))
+        self.inputs = [self.randn([tokens, width], requires_grad=True)]
 
     def forward(self, x: Tensor) -> Tensor:
         if self.impl == "fused":
             return self.gelu(x)
         return x * 0.5 * (1 + self.erf(x * _SQRT_HALF))
 
+    def is_supported(self) -> bool:
+        if self.impl == "fused":
+            require_fused(self.gelu)
+        return True
+
     def small_config(self) -> list[Any]:
         return [48, 128, self.impl]
 
     def memory_workload(self) -> dict[str, float]:
-        n = self.inputs[0].numel()
-        return self._traffic(n, both=n)  # The backward pass reads the input again.
+        size = self.inputs[0].nbytes  # The backward pass reads the input again.
+        return {"outputs": size, "extra": size if self.requires_grad else 0}
 
 
 @register_benchmark_class
-class SwiGlu(BuiltIn):
+class SwiGlu(Benchmark):
     name = "swiglu"
     family = "activation"
     configs = ([1024, 14336],)  # Llama-3 8B.
 
     def __init__(self, mode: str, device: str, dtype: str, tokens: int, width: int) -> None:
         super().__init__(mode, device, dtype)
-        self.inputs = [self._normal(tokens, width), self._normal(tokens, width)]
+        self.inputs = [
+            self.randn([tokens, width], requires_grad=True),
+            self.randn([tokens, width], requires_grad=True),
+        ]
 
     def forward(self, gate: Tensor, up: Tensor) -> Tensor:
         return self.silu(gate) * up
@@ -52,5 +60,5 @@ class SwiGlu(BuiltIn):
         return [48, 128]
 
     def memory_workload(self) -> dict[str, float]:
-        n = self.inputs[0].numel()
-        return self._traffic(n, both=2 * n)  # The backward pass reads both inputs again.
+        size = self.inputs[0].nbytes  # The backward pass reads both inputs again.
+        return {"outputs": size, "extra": 2 * size if self.requires_grad else 0}

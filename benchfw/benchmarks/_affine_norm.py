@@ -1,34 +1,70 @@
 """RMS, layer and group norm with learned weights, fused and composed."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-from benchfw._core.errors import UsageError
-from benchfw._core.specs import Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import Fusable, require_counts, with_impls
+from benchfw.benchmark import (
+    Benchmark,
+    Tensor,
+    UsageError,
+    one_of,
+    register_benchmark_class,
+    require_counts,
+)
+from benchfw.tensor_engine import require_fused
 
 _EPSILON = 1e-5
+_IMPLS = ("fused", "composed")
 
 
-class _Norm(Fusable):
+class _Norm(Benchmark):
     family = "affine_norm"
+    #: The op that `impl=fused` calls.
+    kernel: ClassVar[str]
+    inputs: list[Tensor]
+
+    def __init__(self, mode: str, device: str, dtype: str, impl: str) -> None:
+        super().__init__(mode, device, dtype)
+        self.impl = one_of("impl", impl, _IMPLS)
+        self.half = self.dtype_to_bytes() == 2
+
+    def is_supported(self) -> bool:
+        if self.impl == "fused":
+            require_fused(getattr(self, self.kernel))
+        return True
+
+    # Fused kernels keep their statistics in float32. A composition that did not would be wrong.
+    def widen(self, x: Tensor) -> Tensor:
+        return self.cast(x, "float32") if self.half else x
+
+    def narrow(self, x: Tensor) -> Tensor:
+        return self.cast(x, self.dtype) if self.half else x
+
+    def standardise(self, x: Tensor, dim: int) -> Tensor:
+        x = self.widen(x)
+        centred = x - self.mean(x, [dim], keepdim=True)
+        return centred * self.rsqrt(self.mean(centred * centred, [dim], keepdim=True) + _EPSILON)
+
+    def scale_and_shift(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return self.narrow(x * self.widen(weight) + self.widen(bias))
 
     def memory_workload(self) -> dict[str, float]:
-        n = self.inputs[0].numel()
-        return self._traffic(n, fwd=n, both=3 * n)
+        size = self.inputs[0].nbytes
+        return {"outputs": size, "extra": size * (3 if self.requires_grad else 1)}
 
 
 class _TokenNorm(_Norm):
-    configs = with_impls([8192, 768], [2048, 4096])  # GPT-2 small; Llama-3 8B.
+    # GPT-2 small; Llama-3 8B.
+    configs = tuple([*shape, impl] for shape in ([8192, 768], [2048, 4096]) for impl in _IMPLS)
 
     def __init__(
         self, mode: str, device: str, dtype: str, tokens: int, width: int, impl: str = "fused"
     ) -> None:
         super().__init__(mode, device, dtype, impl)
         self.width = width
-        self.inputs = [self._normal(tokens, width) * 2 + 1, self._uniform(width) + 0.5]
+        x = self.randn([tokens, width], requires_grad=True) * 2 + 1
+        self.inputs = [x, self.rand([width], requires_grad=True) + 0.5]
         if self.kernel == "layer_norm":
-            self.inputs.append(self._normal(width))
+            self.inputs.append(self.randn([width], requires_grad=True))
 
     def small_config(self) -> list[Any]:
         return [48, 128, self.impl]
@@ -42,9 +78,9 @@ class RmsNorm(_TokenNorm):
     def forward(self, x: Tensor, weight: Tensor) -> Tensor:
         if self.impl == "fused":
             return self.rms_norm(x, weight, _EPSILON)
-        x = self._widen(x)
+        x = self.widen(x)
         y = x * self.rsqrt(self.mean(x * x, -1, keepdim=True) + _EPSILON)
-        return self._narrow(y * self._widen(weight))
+        return self.narrow(y * self.widen(weight))
 
 
 @register_benchmark_class
@@ -55,14 +91,15 @@ class AffineLayerNorm(_TokenNorm):
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         if self.impl == "fused":
             return self.layer_norm(x, [self.width], weight, bias, _EPSILON)
-        return self._scale_and_shift(self._standardise(x, [1], _EPSILON), weight, bias)
+        return self.scale_and_shift(self.standardise(x, 1), weight, bias)
 
 
 @register_benchmark_class
 class GroupNorm(_Norm):
     name = "groupnorm"
     kernel = "group_norm"
-    configs = with_impls([4, 320, 64, 64, 32])  # The first block of Stable Diffusion's U-Net.
+    # The first block of Stable Diffusion's U-Net.
+    configs = tuple([4, 320, 64, 64, 32, impl] for impl in _IMPLS)
 
     def __init__(
         self,
@@ -81,14 +118,16 @@ class GroupNorm(_Norm):
         if C % groups:
             raise UsageError(f"{C} channels do not make {groups} equal groups")
         self.extents, self.groups = (N, C, H, W), groups
-        self.inputs = [self._normal(N, C, H, W) * 2 + 1, self._uniform(C) + 0.5, self._normal(C)]
+        x = self.randn([N, C, H, W], requires_grad=True) * 2 + 1
+        weight, bias = self.rand([C], requires_grad=True) + 0.5, self.randn([C], requires_grad=True)
+        self.inputs = [x, weight, bias]
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         if self.impl == "fused":
             return self.group_norm(x, self.groups, weight, bias, _EPSILON)
         grouped = self.reshape(x, [self.extents[0], self.groups, -1])
-        y = self.reshape(self._standardise(grouped, [2], _EPSILON), self.extents)
-        return self._scale_and_shift(y, weight[:, None, None], bias[:, None, None])
+        y = self.reshape(self.standardise(grouped, 2), self.extents)
+        return self.scale_and_shift(y, weight[:, None, None], bias[:, None, None])
 
     def small_config(self) -> list[Any]:
         return [2, 24, 10, 12, 4, self.impl]

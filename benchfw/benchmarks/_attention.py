@@ -1,12 +1,10 @@
 """Bahdanau's additive attention score, whose intermediate is far larger than its inputs."""
 
-from benchfw._core.specs import Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn
+from benchfw.benchmark import Benchmark, Tensor, register_benchmark_class
 
 
 @register_benchmark_class
-class Bahdanau(BuiltIn):
+class Bahdanau(Benchmark):
     name = family = "attention"
     configs = ([1280, 1, 66, 1024], [128, 10, 128, 1024])
 
@@ -15,9 +13,10 @@ class Bahdanau(BuiltIn):
     ) -> None:
         super().__init__(mode, device, dtype)
         # Scaled so that tanh does not saturate, which would leave no gradient to check.
-        terms = [self._normal(*shape) * 0.5 for shape in ([b, t_q, n], [b, t_k, n], [n])]
-        self.inputs = [*terms, self._normal(n) * n**-0.5]
-        self.written, self.n = b * t_q * t_k, n
+        shapes = ([b, t_q, n], [b, t_k, n], [n])
+        terms = [self.randn(shape, requires_grad=True) * 0.5 for shape in shapes]
+        self.inputs = [*terms, self.randn([n], requires_grad=True) * n**-0.5]
+        self.scores, self.n = b * t_q * t_k, n
 
     def forward(self, query: Tensor, keys: Tensor, bias: Tensor, v: Tensor) -> Tensor:
         return self.matmul(self.tanh(query[:, :, None] + keys[:, None] + bias), v)
@@ -27,5 +26,5 @@ class Bahdanau(BuiltIn):
 
     def memory_workload(self) -> dict[str, float]:
         # Unless the product is fused, tanh's result is written and read, and so is its gradient.
-        intermediate = self.written * self.n
-        return self._traffic(self.written, fwd=2 * intermediate, both=4 * intermediate)
+        size = self.scores * self.dtype_to_bytes()
+        return {"outputs": size, "extra": size * self.n * (4 if self.requires_grad else 2)}

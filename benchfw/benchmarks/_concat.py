@@ -3,10 +3,14 @@
 import random
 from typing import Any
 
-from benchfw._core.errors import UsageError
-from benchfw._core.specs import Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn, one_of, require_counts
+from benchfw.benchmark import (
+    Benchmark,
+    Tensor,
+    UsageError,
+    one_of,
+    register_benchmark_class,
+    require_counts,
+)
 
 _MANY_SHAPES = (
     (2000, 8),
@@ -32,7 +36,7 @@ _ROWS_AND_WIDTHS = (
 
 
 @register_benchmark_class
-class ConcatMany(BuiltIn):
+class ConcatMany(Benchmark):
     name = "concat_many"
     family = "concat"
     configs = tuple(
@@ -61,7 +65,8 @@ class ConcatMany(BuiltIn):
         self.variable = variable
         draw, n = random.Random(0), (rows, columns)[axis]
         extents = [draw.randint(max(1, n - 5), n + 5) if variable else n for _ in range(num_inputs)]
-        self.inputs = [self._normal(*((rows, e) if axis else (e, columns))) for e in extents]
+        shapes = ([rows, extent] if axis else [extent, columns] for extent in extents)
+        self.inputs = [self.randn(shape, requires_grad=True) for shape in shapes]
 
     def forward(self, *xs: Tensor) -> Tensor:
         return self.cat(xs, self.axis)
@@ -70,11 +75,11 @@ class ConcatMany(BuiltIn):
         return [24, 18, self.axis, self.variable, min(len(self.inputs), 12)]
 
     def memory_workload(self) -> dict[str, float]:
-        return self._traffic(sum(x.numel() for x in self.inputs))
+        return {"outputs": sum(x.nbytes for x in self.inputs)}
 
 
 @register_benchmark_class
-class ConcatTwo(BuiltIn):
+class ConcatTwo(Benchmark):
     name = "concat2d2input"
     family = "concat"
     configs = tuple([rows, w1, rows, w2, 1] for rows, w1, w2 in _ROWS_AND_WIDTHS)
@@ -84,7 +89,9 @@ class ConcatTwo(BuiltIn):
     ) -> None:
         super().__init__(mode, device, dtype)
         self.dim = one_of("dim", dim, (0, 1))
-        a, b = self.inputs = [self._normal(rows1, w1), self._normal(rows2, w2)]
+        a = self.randn([rows1, w1], requires_grad=True)
+        b = self.randn([rows2, w2], requires_grad=True)
+        self.inputs = [a, b]
         if a.shape[1 - dim] != b.shape[1 - dim]:
             raise UsageError(f"{list(a.shape)} and {list(b.shape)} cannot be joined on dim {dim}")
 
@@ -95,8 +102,8 @@ class ConcatTwo(BuiltIn):
         return [48, 100, 48, 28, 1] if self.dim else [100, 48, 28, 48, 0]
 
     def memory_workload(self) -> dict[str, float]:
-        n = sum(x.numel() for x in self.inputs)
-        return self._traffic(n, fwd=2 * n, both=4 * n)
+        size = sum(x.nbytes for x in self.inputs)
+        return {"outputs": size, "extra": size * (4 if self.requires_grad else 2)}
 
 
 @register_benchmark_class

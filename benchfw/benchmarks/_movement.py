@@ -1,23 +1,21 @@
 """Copying and transposing a matrix: memory traffic without arithmetic."""
 
-from benchfw._core.specs import Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn
+from benchfw.benchmark import Benchmark, Tensor, register_benchmark_class
 
 
-class _Movement(BuiltIn):
+class _Movement(Benchmark):
     family = "movement"
     configs = ([768, 3072], [4096, 14336])  # An MLP weight of GPT-2 small; of Llama-3 8B.
 
     def __init__(self, mode: str, device: str, dtype: str, M: int, N: int) -> None:
         super().__init__(mode, device, dtype)
-        self.inputs = [self._normal(M, N)]
+        self.inputs = [self.randn([M, N], requires_grad=True)]
 
     def small_config(self) -> list[int]:
         return [48, 128]
 
     def memory_workload(self) -> dict[str, float]:
-        return self._traffic(self.inputs[0].numel())
+        return {"outputs": self.inputs[0].nbytes}
 
 
 @register_benchmark_class

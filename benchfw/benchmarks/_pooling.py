@@ -2,12 +2,17 @@
 
 from typing import Any
 
-from benchfw._core.specs import Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn, image_shape, window_positions
+from benchfw.benchmark import (
+    Benchmark,
+    Tensor,
+    UsageError,
+    one_of,
+    register_benchmark_class,
+    require_counts,
+)
 
 
-class _Pooling(BuiltIn):
+class _Pooling(Benchmark):
     family = "pooling"
     configs = ([3, 16, 32, 256, 256],)
 
@@ -24,15 +29,19 @@ class _Pooling(BuiltIn):
         layout: str = "NCHW",
     ) -> None:
         super().__init__(mode, device, dtype)
-        self.k, self.layout = k, layout
-        self.inputs = [self._normal(*image_shape(layout, N, C, H, W))]
-        self.written = N * C * window_positions(k, H, W)
+        self.k, self.layout = k, one_of("layout", layout, ("NCHW", "NHWC"))
+        shape = [N, C, H, W] if layout == "NCHW" else [N, H, W, C]
+        self.inputs = [self.randn(shape, requires_grad=True)]
+        require_counts(k=k)
+        if k > min(H, W):
+            raise UsageError(f"a {k}x{k} window does not fit in a {H}x{W} image")
+        self.written = N * C * (H - k + 1) * (W - k + 1)
 
     def small_config(self) -> list[Any]:
         return [self.k, 2, 8, self.k + 13, self.k + 17, self.layout]
 
     def memory_workload(self) -> dict[str, float]:
-        return self._traffic(self.written)
+        return {"outputs": self.written * self.dtype_to_bytes()}
 
 
 @register_benchmark_class
@@ -44,7 +53,8 @@ class MaxPool(_Pooling):
 
     def memory_workload(self) -> dict[str, float]:
         # The backward pass reads the image again to find where each maximum was.
-        return self._traffic(self.written, both=self.inputs[0].numel())
+        again = self.inputs[0].nbytes if self.requires_grad else 0
+        return super().memory_workload() | {"extra": again}
 
 
 @register_benchmark_class

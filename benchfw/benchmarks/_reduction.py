@@ -4,18 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from benchfw._core.specs import Tensor
-from benchfw.benchmarks._base import BuiltIn, changing_shapes, one_of, register
+from benchfw.benchmark import Benchmark, Tensor, changing_shapes, one_of, register_benchmark_class
 
 
-class _Sum(BuiltIn):
+class _Sum(Benchmark):
     family = "reduction"
     dims: ClassVar[tuple[int, ...]]
 
     def __init__(self, mode: str, device: str, dtype: str, shape: Sequence[int], skip: str) -> None:
         super().__init__(mode, device, dtype)
         self.skip = one_of("skip", skip, ("s0", "s1"))
-        x = self._uniform(*shape)
+        x = self.rand(shape, requires_grad=True)
         terms = math.prod(shape[dim] for dim in self.dims)
         # Positive, or a sum could cancel to rounding error; scaled, or it could overflow float16.
         self.inputs = [(x + 0.5) * min(1, 2**14 / terms)]
@@ -25,7 +24,7 @@ class _Sum(BuiltIn):
         return self.sum(x + 0.001 if self.skip == "s0" else x, self.dims)
 
     def memory_workload(self) -> dict[str, float]:
-        return self._traffic(self.written)
+        return {"outputs": self.written * self.dtype_to_bytes()}
 
 
 class _Sum3D(_Sum):
@@ -65,11 +64,17 @@ class _DynamicSum2D(_Sum2D):
         return changing_shapes(self.inputs[0].shape)
 
 
-register(_Sum3D, "reduce_row", dims=(1, 2))
-register(_Sum3D, "reduce_mid", dims=(0, 2))
-register(_Sum3D, "reduce_col", dims=(0, 1))
-register(_Sum1D, "reduce_full", dims=(0,))
-register(_Sum2D, "reduce2d_inner", dims=(1,))
-register(_Sum2D, "reduce2d_outer", dims=(0,))
-register(_DynamicSum2D, "reduce2d_dynamic_inner", dims=(1,))
-register(_DynamicSum2D, "reduce2d_dynamic_outer", dims=(0,))
+def _add(base: Any, title: str, *over: int) -> None:
+    @register_benchmark_class
+    class Sum(base):
+        name, dims = title, over
+
+
+_add(_Sum3D, "reduce_row", 1, 2)
+_add(_Sum3D, "reduce_mid", 0, 2)
+_add(_Sum3D, "reduce_col", 0, 1)
+_add(_Sum1D, "reduce_full", 0)
+_add(_Sum2D, "reduce2d_inner", 1)
+_add(_Sum2D, "reduce2d_outer", 0)
+_add(_DynamicSum2D, "reduce2d_dynamic_inner", 1)
+_add(_DynamicSum2D, "reduce2d_dynamic_outer", 0)

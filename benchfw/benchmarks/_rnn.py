@@ -1,20 +1,18 @@
 """The pointwise tail of an LSTM cell, at a fixed shape and at changing ones."""
 
-from benchfw._core.specs import Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn, changing_shapes
+from benchfw.benchmark import Benchmark, Tensor, changing_shapes, register_benchmark_class
 
 
 @register_benchmark_class
-class LstmTail(BuiltIn):
+class LstmTail(Benchmark):
     name = "rnn_eltwise"
     family = "rnn"
     configs = ([64, 512],)
 
     def __init__(self, mode: str, device: str, dtype: str, b: int, hs: int) -> None:
         super().__init__(mode, device, dtype)
-        cx = self._normal(b, hs)
-        x, hx, b_ih, b_hh = (self._normal(b, 4 * hs) * 0.5 for _ in range(4))
+        cx = self.randn([b, hs], requires_grad=True)
+        x, hx, b_ih, b_hh = (self.randn([b, 4 * hs], requires_grad=True) * 0.5 for _ in range(4))
         self.inputs = [x, hx, cx, b_ih, b_hh]
         self.b, self.hs = b, hs
 
@@ -29,7 +27,7 @@ class LstmTail(BuiltIn):
         return [18, 48]
 
     def memory_workload(self) -> dict[str, float]:
-        return self._traffic(2 * self.b * self.hs)
+        return {"outputs": 2 * self.b * self.hs * self.dtype_to_bytes()}
 
 
 @register_benchmark_class

@@ -1,18 +1,17 @@
 """Hard swish, composed from a clamp and three arithmetic ops."""
 
-from benchfw._core.specs import Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn
+from benchfw.benchmark import Benchmark, Tensor, register_benchmark_class
 
 
 @register_benchmark_class
-class Swish(BuiltIn):
+class Swish(Benchmark):
     name = family = "swish"
     configs = ([128, 2**16],)
 
     def __init__(self, mode: str, device: str, dtype: str, M: int, N: int) -> None:
         super().__init__(mode, device, dtype)
-        self.inputs = [self._normal(M, N) * 3]  # Both ends of the clamp are reached.
+        # Scaled so that both ends of the clamp are reached.
+        self.inputs = [self.randn([M, N], requires_grad=True) * 3]
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.clamp(x + 3, 0, 6) / 6
@@ -21,5 +20,5 @@ class Swish(BuiltIn):
         return [96, 80]
 
     def memory_workload(self) -> dict[str, float]:
-        n = self.inputs[0].numel()
-        return self._traffic(n, fwd=2 * n, both=4 * n)
+        size = self.inputs[0].nbytes
+        return {"outputs": size, "extra": size * (4 if self.requires_grad else 2)}

@@ -2,14 +2,24 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
-from benchfw._core.errors import UsageError
-from benchfw._core.specs import Distribution, Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn, Fusable, require_counts, with_impls
+from benchfw.benchmark import (
+    Benchmark,
+    Tensor,
+    UsageError,
+    one_of,
+    register_benchmark_class,
+    require_counts,
+)
+from benchfw.tensor_engine import require_fused
 
 _ROPE_BASE = 500_000  # Llama 3's.
+_IMPLS = ("fused", "composed")
+
+
+def _with_impls(*shapes: list[int]) -> list[list[Any]]:
+    return [[*shape, impl] for shape in shapes for impl in _IMPLS]
 
 
 def _rotations(function: str, length: int, width: int) -> Any:
@@ -25,8 +35,25 @@ def _lower_triangle(length: int) -> Any:
     return np.tri(length, dtype=bool)
 
 
+class _FusedOrComposed(Benchmark):
+    """Runs an op as the framework's kernel, or built from primitives."""
+
+    family = "transformer"
+    #: The op that `impl=fused` calls.
+    kernel: ClassVar[str]
+
+    def __init__(self, mode: str, device: str, dtype: str, impl: str) -> None:
+        super().__init__(mode, device, dtype)
+        self.impl = one_of("impl", impl, _IMPLS)
+
+    def is_supported(self) -> bool:
+        if self.impl == "fused":
+            require_fused(getattr(self, self.kernel))
+        return True
+
+
 @register_benchmark_class
-class Embedding(BuiltIn):
+class Embedding(Benchmark):
     name = "embedding"
     family = "transformer"
     configs = ([8192, 50257, 768],)  # GPT-2 small.
@@ -38,7 +65,7 @@ class Embedding(BuiltIn):
         require_counts(tokens=tokens, vocabulary=vocabulary, width=width)
         # The expected share of the rows that at least one token names.
         share = 1 - (1 - 1 / vocabulary) ** tokens
-        table = self._normal(vocabulary, width).reading(share)
+        table = self.randn([vocabulary, width], requires_grad=True).reading(share)
         self.inputs = [self.randint(0, vocabulary, [tokens]), table]
         self.written = tokens * width
 
@@ -49,11 +76,11 @@ class Embedding(BuiltIn):
         return [96, 200, 48]
 
     def memory_workload(self) -> dict[str, float]:
-        return self._traffic(self.written)
+        return {"outputs": self.written * self.dtype_to_bytes()}
 
 
 @register_benchmark_class
-class Rope(BuiltIn):
+class Rope(Benchmark):
     name = "rope"
     family = "transformer"
     configs = ([1, 32, 2048, 128],)  # Llama-3 8B.
@@ -62,14 +89,12 @@ class Rope(BuiltIn):
         self, mode: str, device: str, dtype: str, batch: int, heads: int, length: int, width: int
     ) -> None:
         super().__init__(mode, device, dtype)
-        self.inputs = [self._normal(batch, heads, length, width)]
+        self.inputs = [self.randn([batch, heads, length, width], requires_grad=True)]
         if width % 2:
             raise UsageError(f"rope rotates pairs of features, so width must be even, not {width}")
         for function in ("cos", "sin"):
-            data = partial(_rotations, function, length, width)
-            self.inputs.append(
-                self._input(Distribution.GIVEN, [length, width // 2], None, data=data)
-            )
+            table = partial(_rotations, function, length, width)
+            self.inputs.append(self.from_numpy(table, shape=[length, width // 2]))
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         first, second = self.split(x, 2, 3)
@@ -79,14 +104,13 @@ class Rope(BuiltIn):
         return [2, 3, 40, 32]
 
     def memory_workload(self) -> dict[str, float]:
-        return self._traffic(self.inputs[0].numel())
+        return {"outputs": self.inputs[0].nbytes}
 
 
 @register_benchmark_class
-class CausalAttention(Fusable):
+class CausalAttention(_FusedOrComposed):
     name = kernel = "scaled_dot_product_attention"
-    family = "transformer"
-    configs = with_impls([1, 12, 1024, 64], [1, 32, 512, 128])  # GPT-2 small; Llama-3 8B.
+    configs = _with_impls([1, 12, 1024, 64], [1, 32, 512, 128])  # GPT-2 small; Llama-3 8B.
 
     def __init__(
         self,
@@ -100,12 +124,12 @@ class CausalAttention(Fusable):
         impl: str = "fused",
     ) -> None:
         super().__init__(mode, device, dtype, impl)
-        self.inputs = [self._normal(batch, heads, length, width) for _ in range(3)]
+        shape = [batch, heads, length, width]
+        self.inputs = [self.randn(shape, requires_grad=True) for _ in range(3)]
         self.queries, self.length, self.width = batch * heads * length, length, width
         self.factor = width**-0.5
         if impl == "composed":
-            data = partial(_lower_triangle, length)
-            mask = self._input(Distribution.GIVEN, [length, length], "bool", data=data)
+            mask = self.from_numpy(partial(_lower_triangle, length), shape=[length] * 2, dtype=bool)
             # The op needs no mask in memory, so both impls are held to the same bytes.
             self.inputs.append(mask.reading(0))
 
@@ -120,19 +144,20 @@ class CausalAttention(Fusable):
 
     def memory_workload(self) -> dict[str, float]:
         # Without tiling, the scores and then the weights are written and read.
-        scores = self.queries * self.length
-        return self._traffic(self.queries * self.width, fwd=4 * scores, both=8 * scores)
+        scores = self.queries * self.length * self.dtype_to_bytes()
+        extra = scores * (8 if self.requires_grad else 4)
+        return {"outputs": self.inputs[0].nbytes, "extra": extra}
 
     def compute_workload(self) -> int:
         # Two products over the keys that are not masked, which average (length + 1) / 2.
-        return self._flops(2 * self.queries * (self.length + 1) * self.width)
+        # The backward pass is twice that again.
+        return 2 * self.queries * (self.length + 1) * self.width * (3 if self.requires_grad else 1)
 
 
 @register_benchmark_class
-class Linear(Fusable):
+class Linear(_FusedOrComposed):
     name = kernel = "linear"
-    family = "transformer"
-    configs = with_impls([1024, 768, 3072], [64, 4096, 14336])  # GPT-2 small; Llama-3 8B.
+    configs = _with_impls([1024, 768, 3072], [64, 4096, 14336])  # GPT-2 small; Llama-3 8B.
 
     def __init__(
         self,
@@ -145,8 +170,9 @@ class Linear(Fusable):
         impl: str = "fused",
     ) -> None:
         super().__init__(mode, device, dtype, impl)
-        weight = self._normal(features, width) * width**-0.5
-        self.inputs = [self._normal(tokens, width), weight, self._normal(features)]
+        weight = self.randn([features, width], requires_grad=True) * width**-0.5
+        x = self.randn([tokens, width], requires_grad=True)
+        self.inputs = [x, weight, self.randn([features], requires_grad=True)]
         self.written, self.width = tokens * features, width
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -159,37 +185,41 @@ class Linear(Fusable):
 
     def memory_workload(self) -> dict[str, float]:
         # The backward pass reads both operands again, and the cotangent twice.
-        again = sum(x.numel() for x in self.inputs[:2])
-        return self._traffic(self.written, both=self.written + again)
+        size = self.written * self.dtype_to_bytes()
+        again = size + sum(x.nbytes for x in self.inputs[:2])
+        return {"outputs": size, "extra": again if self.requires_grad else 0}
 
     def compute_workload(self) -> int:
-        return self._flops(2 * self.written * self.width)
+        # The backward pass is two more products of the same size.
+        return 2 * self.written * self.width * (3 if self.requires_grad else 1)
 
 
 @register_benchmark_class
-class CrossEntropy(Fusable):
+class CrossEntropy(_FusedOrComposed):
     name = kernel = "cross_entropy"
-    family = "transformer"
-    configs = with_impls([256, 50257])  # GPT-2 small.
+    configs = _with_impls([256, 50257])  # GPT-2 small.
 
     def __init__(
         self, mode: str, device: str, dtype: str, tokens: int, vocabulary: int, impl: str = "fused"
     ) -> None:
         super().__init__(mode, device, dtype, impl)
-        self.inputs = [self._normal(tokens, vocabulary) * 2, self.randint(0, vocabulary, [tokens])]
+        logits = self.randn([tokens, vocabulary], requires_grad=True) * 2
+        self.inputs = [logits, self.randint(0, vocabulary, [tokens])]
+        self.half = self.dtype_to_bytes() == 2
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         if self.impl == "fused":
             return self.cross_entropy(logits, target)
-        logits = self._widen(logits)
+        if self.half:  # Fused kernels keep their sums in float32, too.
+            logits = self.cast(logits, "float32")
         shifted = logits - self.amax(logits, 1, keepdim=True)
         losses = self.log(self.sum(self.exp(shifted), 1)) - self.gather(shifted, target)
-        return self._narrow(self.mean(losses))
+        return self.cast(self.mean(losses), self.dtype) if self.half else self.mean(losses)
 
     def small_config(self) -> list[Any]:
         return [32, 200, self.impl]
 
     def memory_workload(self) -> dict[str, float]:
         # One pass finds the maxima and one the sums; the backward pass is a third.
-        n = self.inputs[0].numel()
-        return self._traffic(1, fwd=n, both=2 * n)
+        extra = self.inputs[0].nbytes * (2 if self.requires_grad else 1)
+        return {"outputs": self.dtype_to_bytes(), "extra": extra}

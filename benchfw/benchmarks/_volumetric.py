@@ -1,13 +1,15 @@
 """Instance norm of 3-D volumes in float16, with gamma and beta."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from benchfw._core.dtypes import dtype_name
-from benchfw._core.errors import UsageError
-from benchfw._core.specs import LayerSpec, Tensor
-from benchfw.benchmark import register_benchmark_class
-from benchfw.benchmarks._base import BuiltIn, one_of
+from benchfw.benchmark import (
+    Benchmark,
+    LayerSpec,
+    Tensor,
+    UsageError,
+    one_of,
+    register_benchmark_class,
+)
 
 #: Batch, channels and the side of the cube.
 _VOLUMES = (
@@ -23,8 +25,16 @@ _VOLUMES = (
 )
 
 
+def _precision(impl: str, stored: str) -> str:
+    inner = "float64" if stored == "float64" else "float32"
+    if impl == "addons":
+        casts = "" if inner == stored else f"; the time includes casts from {stored} and back"
+        return f"tensorflow-addons computed in {inner}{casts}"
+    return "" if inner == stored else f"stored in {stored}, computed in {inner}"
+
+
 @register_benchmark_class
-class InstanceNorm3d(BuiltIn):
+class InstanceNorm3d(Benchmark):
     """Each channel of each volume normalised over its `L` voxels."""
 
     name = "instance_norm_3d"
@@ -43,19 +53,19 @@ class InstanceNorm3d(BuiltIn):
         impl: str = "native",
         epsilon: float = 1e-3,
     ) -> None:
-        super().__init__(mode, device, dtype)
+        super().__init__(mode, device, dtype, note=_precision(impl, dtype))
         self.impl = one_of("impl", impl, ("native", "addons"))
         if type(epsilon) not in (int, float) or not epsilon >= 0:
             raise UsageError(f"epsilon must be a number of at least 0, not {epsilon!r}")
         self.epsilon = float(epsilon)
-        self.x = self._normal(N, C, L) + 0.5
+        self.x = self.randn([N, C, L], requires_grad=True) + 0.5
         if L == 1:
             raise UsageError("instance statistics need more than one voxel")
-        self.gamma = self._uniform(C) + 0.5
-        self.beta = self._normal(C)
+        self.gamma = self.rand([C], requires_grad=True) + 0.5
+        self.beta = self.randn([C], requires_grad=True)
         if impl == "addons":
             arguments = {"channels": C, "epsilon": self.epsilon}
-            self.addons: Any = LayerSpec("addons_instance_norm", arguments)
+            self.addons = LayerSpec("addons_instance_norm", arguments)
 
     def forward(self) -> Tensor:
         if self.impl == "addons":
@@ -66,15 +76,5 @@ class InstanceNorm3d(BuiltIn):
         return [2, 4, 16**3, self.impl, self.epsilon]
 
     def memory_workload(self) -> dict[str, float]:
-        sol, algorithmic = (2, 3) if self.mode == "fwd" else (4, 7)
-        affine = (self.gamma.nbytes + self.beta.nbytes) * sol // 2
-        volume = self.x.nbytes
-        return {"sol": sol * volume + affine, "algorithmic": algorithmic * volume + affine}
-
-    def _notes(self) -> Sequence[str]:
-        stored = dtype_name(self.dtype)
-        if self.impl == "addons":
-            inner = self.addons.compute_dtype
-            casts = "" if inner == stored else f"; the time includes casts from {stored} and back"
-            return [f"tensorflow-addons computed in {inner}{casts}"]
-        return [f"stored in {stored}, computed in float32"] if self.dtype_to_bytes() == 2 else []
+        size = self.x.nbytes
+        return {"outputs": size, "extra": size * (3 if self.requires_grad else 1)}

@@ -10,6 +10,7 @@ import benchfw.benchmarks  # noqa: F401
 from benchfw import UsageError
 from benchfw._binding.program import Program
 from benchfw._core.case import Case
+from benchfw._verify.workload import least_memory
 from benchfw.benchmark import _REGISTRY
 
 BENCHMARKS = _REGISTRY.built_in
@@ -81,7 +82,7 @@ def test_variable_extents_are_seeded_and_counted():
     assert shapes == [x.shape for x in second.inputs]
     assert len(shapes) == 256
     assert set(shapes) == {(100, n) for n in range(1, 9)}
-    assert first.memory_workload()["sol"] == 2 * 4 * sum(map(math.prod, shapes))
+    assert first.memory_workload()["outputs"] == 4 * sum(map(math.prod, shapes))
 
 
 def test_batchnorm_train_has_every_shape_in_both_impls_and_layouts():
@@ -98,31 +99,16 @@ def test_batchnorm_train_has_every_shape_in_both_impls_and_layouts():
 
 
 @pytest.mark.parametrize(
-    ("name", "buffer", "counts"),
+    ("name", "config", "fwd", "both"),
     [
-        ("layernorm", 2**26, (2, 3, 4, 7)),
-        ("batchnorm", 2**26, (2, 3, 4, 7)),
-        ("element_split_mul", 2**25, (5, 5, 10, 17)),
-        ("element_split_exp", 2**25, (5, 5, 10, 17)),
-        ("element_shared_mul", 2**25, (2, 2, 4, 5)),
-        ("element_split_rand_like", 2**25, (1, 1, 1, 1)),
-        ("simple_element", 2**25, (2, 2, 4, 4)),
-        ("broadcast_row", 2**22, (1, 1, 2, 3)),
-        ("broadcast_3args", 2**22, (1, 1, 2, 4)),
-        ("reduce_mid", 2**24, (1, 1, 2, 2)),
-        ("reduce_full", 2**24, (1, 1, 2, 2)),
-        ("softmax", 9600, (2, 4, 4, 8)),
-        ("concatGraphOpt", 174, (2, 4, 4, 8)),
-        ("swish", 2**23, (2, 4, 4, 8)),
-        ("concat_many", 256 * 16000, (2, 2, 4, 4)),
+        ("broadcast_row", (2**14,) * 3, 2**44 + 2**31, 2**45 + 2**32),
+        ("concat_many", (2**20, 2**10, 0), 2**41, 2**42),
+        ("rope", (1, 1, 2**30, 2**10), 3 * 2**42, 5 * 2**42),
     ],
 )
-@pytest.mark.parametrize(("dtype", "size"), [("float32", 4), ("bfloat16", 2)])
-def test_bytes_are_the_known_multiples_of_the_main_buffer(name, buffer, counts, dtype, size):
-    workloads = [make(name, None, mode, dtype).memory_workload() for mode in ("fwd", "both")]
-    found = [w[key] / (buffer * size) for w in workloads for key in ("sol", "algorithmic")]
-    # The small operands and outputs are counted too; the largest are broadcast_row's, at 1.2%.
-    assert found == pytest.approx(counts, rel=0.012)
+def test_large_outputs_count_towards_the_memory_that_a_case_needs(name, config, fwd, both):
+    programs = (Program(BENCHMARKS[name], Case(name, config, mode=m)) for m in ("fwd", "both"))
+    assert list(map(least_memory, programs)) == [fwd, both]
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import benchfw.benchmarks  # noqa: F401
 from benchfw._core.ops import Ops
 from benchfw._core.specs import Distribution
 from benchfw.benchmark import _REGISTRY
-from benchfw.benchmarks._base import Fusable
 from benchfw.engines._numpy.ops import ReferenceOps
 
 BENCHMARKS = _REGISTRY.built_in
+FUSABLE = [n for n, cls in BENCHMARKS.items() if any("fused" in c for c in cls.default_configs())]
 PAIRS = {
     "mul": np.multiply,
     "add": np.add,
@@ -152,7 +152,7 @@ def test_broadcast_operands(name, config, shapes):
     assert_allclose(result, sum(inputs))
 
 
-@pytest.mark.parametrize("name", [n for n, cls in BENCHMARKS.items() if issubclass(cls, Fusable)])
+@pytest.mark.parametrize("name", FUSABLE)
 def test_a_composition_computes_what_the_fused_op_does(name):
     cls = BENCHMARKS[name]
     for config in cls.default_configs():

@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, special, stats
 
-from benchfw._core.ops import Ops
 from benchfw.engines._numpy.ops import NumPyOps, ReferenceOps
 
 OPS = NumPyOps()
@@ -15,10 +14,6 @@ OPS = NumPyOps()
 
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape)
-
-
-def test_every_op_is_implemented():
-    assert {name for name in vars(Ops) if name[0] != "_"} <= set(vars(NumPyOps))
 
 
 @pytest.mark.parametrize(

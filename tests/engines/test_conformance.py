@@ -6,7 +6,7 @@ from in_process import LocalWorker
 
 import benchfw.benchmarks  # noqa: F401
 from benchfw import Engine
-from benchfw._core.case import MODES, Case, freeze
+from benchfw._core.case import Case, freeze
 from benchfw._protocol import Job, Mismatch
 from benchfw._results.records import Check
 from benchfw.benchmark import _REGISTRY
@@ -97,7 +97,7 @@ def computes_in_bfloat16(function, examples):
 @pytest.mark.parametrize("name", FAMILY)
 def test_a_right_engine_passes(examine, name):
     for config in FAMILY[name].default_configs():
-        for mode in MODES:
+        for mode in ("fwd", "both"):
             assert examine(right, name, mode, config).checked.check is Check.PASSED
 
 

@@ -4,16 +4,19 @@ import pytest
 from isolated import isolated, outcome, session
 
 from benchfw._core.dtypes import FLOATS
-from benchfw._core.ops import Ops
-from benchfw.benchmarks._conformance import _OPS
+from benchfw._core.ops import GROUPS, Ops
 
 ENGINES = ["pt", "tf", "jax"]
 
 
 def examine_ops(engine):
+    if engine == "jax":  # Optimising the machine code is half of the time, and changes no spelling.
+        import jax
+
+        jax.config.update("jax_disable_most_optimizations", True)
     ops = session(engine, "softmax", [4, 4]).framework.ops
-    missing = [op for op in vars(Ops) if not op.startswith("_") and op not in vars(ops)]
-    cases = [("conformance_ops", (group,)) for group in _OPS] + [("conformance_random", (64, 96))]
+    missing = [op for op in vars(Ops) if op[0] != "_" and getattr(ops, op) is getattr(Ops, op)]
+    cases = [("conformance_ops", (group,)) for group in GROUPS] + [("conformance_random", (64, 96))]
     # test_every_benchmark has these in float32.
     found = {
         (*case, dtype): outcome(engine, *case, mode="both", dtype=dtype)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from benchfw._core.dtypes import dtype_name
-from benchfw._core.ops import Dims, Ops
+from benchfw._core.ops import Dims, SharedOps
 from benchfw._core.specs import Tensor
 
 
@@ -73,7 +73,7 @@ def _pool(x: Tensor, start: float, combine: Any, size: int, stride: int, layout:
     return lax.reduce_window(x, start, combine, window, strides, "VALID")
 
 
-class JaxOps(Ops):
+class JaxOps(SharedOps):
     _title = "JAX"
     # XLA makes one loop of an element-wise op such as gelu, but several of each of these.
     _composed = frozenset(
@@ -89,21 +89,6 @@ class JaxOps(Ops):
             "softmax",
         }
     )
-
-    def add(self, x: Tensor, y: Tensor) -> Tensor:
-        return x + y
-
-    def sub(self, x: Tensor, y: Tensor) -> Tensor:
-        return x - y
-
-    def mul(self, x: Tensor, y: Tensor) -> Tensor:
-        return x * y
-
-    def div(self, x: Tensor, y: Tensor) -> Tensor:
-        return x / y
-
-    def pow(self, x: Tensor, y: Tensor) -> Tensor:
-        return x**y
 
     def maximum(self, x: Tensor, y: Tensor) -> Tensor:
         return jnp.maximum(x, y)

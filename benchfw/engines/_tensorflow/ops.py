@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import Unsupported
-from benchfw._core.ops import Dims, Ops
+from benchfw._core.ops import Dims, SharedOps
 from benchfw._core.specs import Tensor
 from benchfw.engines._tensorflow import kernels as kernels
 from benchfw.engines._tensorflow.kernels import accumulating, like, wide
@@ -21,7 +21,7 @@ def tf_dtype(dtype: object) -> tf.DType:
     return tf.as_dtype(dtype_name(dtype))
 
 
-class TensorFlowOps(Ops):
+class TensorFlowOps(SharedOps):
     _title = "TensorFlow"
     _composed = frozenset(
         {
@@ -40,21 +40,6 @@ class TensorFlowOps(Ops):
         super()._require_fused(op)
         if op == "batch_norm" and dtype_name(getattr(self, "dtype", "float32")) == "float64":
             raise Unsupported("TensorFlow has no fused batch_norm kernel for float64")
-
-    def add(self, x: Tensor, y: Tensor) -> Tensor:
-        return x + y
-
-    def sub(self, x: Tensor, y: Tensor) -> Tensor:
-        return x - y
-
-    def mul(self, x: Tensor, y: Tensor) -> Tensor:
-        return x * y
-
-    def div(self, x: Tensor, y: Tensor) -> Tensor:
-        return x / y
-
-    def pow(self, x: Tensor, y: Tensor) -> Tensor:
-        return x**y
 
     def maximum(self, x: Tensor, y: Tensor) -> Tensor:
         return tf.maximum(x, y)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from benchfw._core.dtypes import dtype_name
-from benchfw._core.ops import Dims, Ops
+from benchfw._core.ops import Dims, SharedOps
 from benchfw._core.specs import Tensor
 
 
@@ -27,23 +27,8 @@ def _as_layout(x: Tensor, layout: str) -> Tensor:
     return x.movedim(1, -1) if layout == "NHWC" else x
 
 
-class TorchOps(Ops):
+class TorchOps(SharedOps):
     _title = "PyTorch"
-
-    def add(self, x: Tensor, y: Tensor) -> Tensor:
-        return x + y
-
-    def sub(self, x: Tensor, y: Tensor) -> Tensor:
-        return x - y
-
-    def mul(self, x: Tensor, y: Tensor) -> Tensor:
-        return x * y
-
-    def div(self, x: Tensor, y: Tensor) -> Tensor:
-        return x / y
-
-    def pow(self, x: Tensor, y: Tensor) -> Tensor:
-        return x**y
 
     def maximum(self, x: Tensor, y: Tensor) -> Tensor:
         return torch.maximum(x, y)

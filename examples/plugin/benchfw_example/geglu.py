@@ -5,20 +5,14 @@ import benchfw
 
 @benchfw.register_benchmark_class
 class GeGlu(benchfw.Benchmark):
+    name = "geglu"
     family = "example"
+    configs = [[1024, 3072]]
 
     def __init__(self, mode, device, dtype, tokens, width):
         super().__init__(mode, device, dtype)
         self.gate = self.randn([tokens, width], requires_grad=True)
         self.up = self.randn([tokens, width], requires_grad=True)
-
-    @staticmethod
-    def module():
-        return "geglu"
-
-    @staticmethod
-    def default_configs():
-        return [[1024, 3072]]
 
     def small_config(self):
         return [32, 96]

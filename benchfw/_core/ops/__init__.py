@@ -1,0 +1,92 @@
+"""The portable ops: what `forward` may call on `self` and still run on every engine.
+
+An op is declared once, as a method of one of the groups in this package. Its docstring is its
+meaning, its body is the NumPy engine's op and in float64 the reference, and `@case` is its
+conformance case. Each other framework has a method for it in `engines/*/ops.py`, unless it is
+`@shared`.
+
+Binding puts a framework's subclass of `Ops` after the benchmark's own classes, so a call goes
+straight to that method. Ops never call one another through `self`, because a benchmark may use any
+of these names for an attribute.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+from benchfw._core.errors import Unsupported, UsageError
+from benchfw._core.ops import numerics
+from benchfw._core.ops.arithmetic import Arithmetic
+from benchfw._core.ops.declaring import SHARED
+from benchfw._core.ops.images import Images
+from benchfw._core.ops.norms import Norms
+from benchfw._core.ops.pointwise import Pointwise
+from benchfw._core.ops.products import Products
+from benchfw._core.ops.reductions import Dims as Dims
+from benchfw._core.ops.reductions import Reductions
+from benchfw._core.ops.shapes import Shapes
+
+
+class _Declared(Arithmetic, Pointwise, Reductions, Shapes, Products, Images, Norms):
+    """Every group of ops, in the order of their conformance cases."""
+
+
+#: Each group's declarations, by name.
+GROUPS = {
+    group.__name__.lower(): {name: op for name, op in vars(group).items() if name[0] != "_"}
+    for group in _Declared.__bases__
+}
+_DECLARATIONS = {name: op for group in GROUPS.values() for name, op in group.items()}
+
+if not TYPE_CHECKING:  # Editors and mypy read the signatures there. `Ops` must not get the bodies.
+    _Declared = object
+
+
+class Ops(_Declared):
+    """Every op, as a method that raises until a framework's subclass overrides it.
+
+    Images are NCHW unless an op is given `layout="NHWC"`. Results keep their input's dtype.
+    """
+
+    #: The framework's name in messages; None until an engine binds the benchmark.
+    _title: ClassVar[str | None] = None
+    #: The ops that this framework has no single kernel for, and that it builds from others.
+    _composed: ClassVar[frozenset[str]] = frozenset()
+
+    def _require_fused(self, op: str) -> None:
+        if op in self._composed:
+            raise Unsupported(f"{self._title} has no fused {op} kernel")
+
+
+class SharedOps(Ops):
+    """The base of a framework's ops. It has those that are `@shared`."""
+
+
+def _placeholder(name: str) -> Callable[..., NoReturn]:
+    @functools.wraps(_DECLARATIONS[name])
+    def op(self: Ops, *_: object, **__: object) -> NoReturn:
+        if self._title is None:
+            raise UsageError(f"{name} needs tensors, which exist only in forward and reference")
+        raise Unsupported(f"{self._title} has no {name}")
+
+    op.__module__, op.__qualname__ = __name__, f"Ops.{name}"  # Where pickle looks for it.
+    return op
+
+
+for _name, _op in _DECLARATIONS.items():
+    setattr(Ops, _name, _placeholder(_name))
+    if _name in SHARED:
+        setattr(SharedOps, _name, _op)
+
+
+def numpy_bodies() -> dict[str, Callable[..., Any]]:
+    """The declarations, ready to be called.
+
+    Their modules get `np` only now, because importing NumPy takes longer than importing benchfw.
+    """
+    import numpy
+
+    for module in {numerics, *(sys.modules[op.__module__] for op in _DECLARATIONS.values())}:
+        vars(module)["np"] = numpy
+    return _DECLARATIONS

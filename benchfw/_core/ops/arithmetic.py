@@ -1,0 +1,66 @@
+"""Arithmetic, comparisons and selection, element by element."""
+
+from typing import TYPE_CHECKING
+
+from benchfw._core.ops.declaring import MATRIX, case, shared
+from benchfw._core.specs import Tensor
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Arithmetic:
+    @shared
+    @case(MATRIX, MATRIX[1:])
+    def add(self, x: Tensor, y: Tensor) -> Tensor:
+        """`x + y`, with broadcasting."""
+        return x + y
+
+    @shared
+    @case(MATRIX, MATRIX)
+    def sub(self, x: Tensor, y: Tensor) -> Tensor:
+        """`x - y`, with broadcasting."""
+        return x - y
+
+    @shared
+    @case(MATRIX, MATRIX)
+    def mul(self, x: Tensor, y: Tensor) -> Tensor:
+        """`x * y`, with broadcasting."""
+        return x * y
+
+    @shared
+    @case(MATRIX, MATRIX, call=lambda o, x, y: o.div(x, y + 6))
+    def div(self, x: Tensor, y: Tensor) -> Tensor:
+        """`x / y`, with broadcasting."""
+        return x / y
+
+    @shared
+    @case(MATRIX, MATRIX, call=lambda o, x, y: o.pow(x * x + 1, y * 0.25))
+    def pow(self, x: Tensor, y: Tensor) -> Tensor:
+        """`x ** y`, with broadcasting."""
+        return x**y
+
+    @case(MATRIX, MATRIX)
+    def maximum(self, x: Tensor, y: Tensor) -> Tensor:
+        """The larger of two tensors, element by element."""
+        return np.maximum(x, y)
+
+    @case(MATRIX, MATRIX)
+    def minimum(self, x: Tensor, y: Tensor) -> Tensor:
+        """The smaller of two tensors, element by element."""
+        return np.minimum(x, y)
+
+    @case(MATRIX, MATRIX, call=lambda o, x, y: o.where(x > 0, x * y, 0.0))
+    def where(self, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """`x` where `condition` holds, else `y`. One of the two may be a number."""
+        return np.where(condition, x, y)
+
+    @case(MATRIX, call=lambda o, x: o.clamp(x, -0.5, 1.0))
+    def clamp(self, x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
+        """`x` limited to `[min, max]`."""
+        return np.clip(x, min, max)
+
+    @case(MATRIX)
+    def abs(self, x: Tensor) -> Tensor:
+        """The absolute value."""
+        return np.abs(x)
