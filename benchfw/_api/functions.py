@@ -1,11 +1,13 @@
 """`benchfw.register_function`. Loaded files call it in workers, so it needs what they have."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from benchfw._core.errors import UsageError
 from benchfw._plan.values import patterns_of, sets_of
-from benchfw._sources import definitions, functions
+from benchfw._sources.definitions import define
+from benchfw._sources.inputs import input_set
 from benchfw.benchmark import register_benchmark_class
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -20,14 +22,14 @@ def register_function(
     """
     if not isinstance(inputs, Mapping):
         raise UsageError('say what the function takes: @register_function({"x": "8,32"})')
-    space = definitions.workspace(patterns_of(inputs), sets_of(set))
+    shared = input_set(patterns_of(inputs), sets_of(set))
 
     def register(function: _F) -> _F:
         if not callable(function) or isinstance(function, type):
             raise UsageError(f"register_function takes a function or a layer, not {function!r}")
-        own = name or functions.name_of(function)
-        definition = definitions.of_function(function, own, space, "torch", "")
-        register_benchmark_class(definitions.benchmark_class(definition))
+        # Without a family of its own, it is in its file's.
+        definition = replace(define(function, name, shared), family="")
+        register_benchmark_class(definition.benchmark_class())
         return function
 
     return register

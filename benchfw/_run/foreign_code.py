@@ -8,19 +8,23 @@ from benchfw._protocol import Failure, Requests
 from benchfw._results.records import Status
 from benchfw._run.host import Host
 from benchfw._sources import describe
-from benchfw.engines._engine import ENGINES
+from benchfw.engines._engine import ENGINES, FRAMEWORKS
 
 
 def classified(failure: Failure, task: Task, host: Host) -> Failure:
-    """Code that fails on this framework's tensors and works on PyTorch's is PyTorch code."""
-    portable = task.benchmark.source is not None and task.benchmark.framework is None
-    if not (failure.foreign and portable and task.engine.framework != "torch"):
+    """Portable code that fails here and works on another framework's tensors is skipped."""
+    # On its default engine's framework, an error is the code's own.
+    own, usual = task.engine.framework, task.benchmark.framework
+    if failure.status is not Status.ERROR or not task.benchmark.source or own == (usual or "torch"):
         return failure
-    case = replace(task.case, engine="pt", options=())
-    on_torch = Task(case, task.benchmark, describe.engine_info(ENGINES.built_in["pt"], None))
-    with suppress(Failure), host.worker_for(on_torch) as side:
-        side.ask(Requests.open, side.job)
-        side.ask(Requests.check)
-        reason = f"it uses PyTorch's tensor methods, which this engine lacks ({failure.reason})"
-        return Failure(Status.SKIPPED, reason)
+    # Not TensorFlow, which is slow to start and whose tensors have next to no methods.
+    others = [usual, *(["torch", "numpy", "jax"] if failure.foreign else [])]
+    for other in (FRAMEWORKS[name] for name in dict.fromkeys(others) if name and name != own):
+        engine = describe.engine_info(ENGINES.built_in[other.default_engine], None)
+        trial = Task(replace(task.case, engine=engine.name, options=()), task.benchmark, engine)
+        with suppress(Failure), host.worker_for(trial) as side:
+            side.ask(Requests.open, side.job)
+            side.ask(Requests.check)
+            lacking = f"{other.title}'s tensor methods or constants, which this engine lacks"
+            return Failure(Status.SKIPPED, f"it uses {lacking} ({failure.reason})")
     return failure

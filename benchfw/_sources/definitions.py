@@ -1,22 +1,20 @@
 """Expressions and plain functions as benchmarks."""
 
 import ast
-import hashlib
 import importlib
 import inspect
-import itertools
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any, ClassVar
 
 from benchfw._core.arrays import Stored
-from benchfw._core.dtypes import FLOATS, dtype_name
-from benchfw._core.errors import UsageError
-from benchfw._core.parsing import check_count
+from benchfw._core.dtypes import dtype_name
 from benchfw._core.specs import Distribution, Layout, TensorSpec
-from benchfw._sources import expressions, functions, inputs
-from benchfw._sources.inputs import Input, Pattern
+from benchfw._sources import expressions, frameworks, functions
+from benchfw._sources.inputs import Input, InputSet
 from benchfw.benchmark import Benchmark
 
 _DISTRIBUTIONS = {
@@ -26,104 +24,85 @@ _DISTRIBUTIONS = {
     "mask": Distribution.MASK,
 }
 _TAKEN = {*dir(Benchmark), "mode", "device", "dtype", "requires_grad", "inputs"}
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """The inputs and parameters that rival expressions or functions share."""
-
-    patterns: tuple[Pattern, ...]
-    #: Each parameter's values.
-    sets: Mapping[str, Sequence[Any]]
-    #: What was read for each input and file, so that it travels along.
-    files: dict[tuple[str, str], Stored] = field(default_factory=dict)
-    dtype: str = "float32"
-
-    @property
-    def names(self) -> list[str]:
-        return [pattern.name for pattern in self.patterns]
-
-    def configs(self) -> list[tuple[Any, ...]]:
-        """The parameters' values, then the inputs, so that another shape is another case."""
-        texts = [pattern.text for pattern in self.patterns]
-        return [(*values, *texts) for values in itertools.product(*self.sets.values())]
-
-    def resolve(self, config: Sequence[Any]) -> dict[str, Input]:
-        values = dict(zip(self.sets, config, strict=False))
-        given = dict(zip(self.names, config[len(self.sets) :], strict=False))
-        found = {}
-        for pattern in self.patterns:
-            if (text := given.get(pattern.name, pattern.text)) != pattern.text:
-                pattern = inputs.pattern(pattern.name, text)
-            found[pattern.name] = pattern.resolve(values, self.files)
-        return found
-
-    def digest(self) -> str:
-        """The same for workspaces that give the same inputs."""
-        found = hashlib.sha256(repr((self.patterns, self.sets)).encode())
-        for stored in [*(pattern.source for pattern in self.patterns), *self.files.values()]:
-            found.update(stored.content if isinstance(stored, Stored) else b"")
-        return found.hexdigest()[:12]
-
-
-def workspace(patterns: Sequence[Pattern], sets: Mapping[str, Sequence[Any]]) -> Workspace:
-    """Reads the files, and raises `UsageError` if any config gives an impossible input."""
-    for name, values in sets.items():
-        inputs.require_name(name, "a parameter")
-        if any(pattern.name == name for pattern in patterns):
-            raise UsageError(f"{name} names both an input and a parameter")
-        if not values:
-            raise UsageError(f"the parameter {name} has no values")
-    dimensions = inputs.dimensions_of(patterns)
-    if unset := [name for name in dimensions if name not in sets]:
-        raise UsageError(
-            f"the dimension {unset[0]} has no value; add --set {unset[0]}=VALUES "
-            f'(in Python, set={{"{unset[0]}": [...]}})'
-        )
-    check_count(math.prod(map(len, sets.values())), "this request")
-    space = Workspace(tuple(patterns), {name: sets[name] for name in [*dimensions, *sets]})
-    fixed: set[str] = set()
-    given: set[str] = set()
-    follows = False
-    for config in space.configs():
-        for found in space.resolve(config).values():
-            fixed |= {found.dtype} if found.dtype in FLOATS else set()
-            follows |= found.dtype is None
-            if found.dtype is None and isinstance(found.source, Stored):
-                given.add(found.source.dtype)
-    # Arrays keep their precision, and a case is labelled with the one that it really runs in.
-    usual = given if follows else fixed
-    return replace(space, dtype=usual.pop()) if len(usual) == 1 else space
+#: What means the same on every framework's tensors, where it exists at all.
+_COMMON = {"T", "mT", "all", "any", "argmax", "argmin", "clip", "conj", "cumprod", "cumsum"}
+_COMMON |= {"diagonal", "dot", "dtype", "imag", "mean", "ndim", "prod", "ravel", "real", "reshape"}
+_COMMON |= {"shape", "squeeze", "sum", "swapaxes", "trace"}
 
 
 @dataclass(frozen=True)
 class Definition:
-    """A benchmark as data. An expression's is plain data, so any interpreter can read it."""
+    """An expression or a function with its inputs. An expression's can go to any interpreter."""
 
     name: str
     family: str
-    workspace: Workspace
+    workspace: InputSet
     #: What `forward` returns. For a function, this is the call of `_function`.
     code: str
     #: The inputs, parameters and modules that `code` reads.
     names: frozenset[str]
-    framework: str | None
     function: Callable[..., Any] | None = None
+    #: What its class declares as `framework`.
+    framework: str | None = None
+    #: Whose engine it gets when none is asked for, if it is portable.
+    default_framework: str | None = None
+
+    def benchmark_class(self) -> type[Benchmark]:
+        def construct(self: Defined, mode: str, device: str, dtype: str, *config: Any) -> None:
+            self._set_up(mode, device, dtype, config)
+
+        inputs, kind = self.workspace, inspect.Parameter.POSITIONAL_ONLY
+        names = ["_self", "_mode", "_device", "_dtype", *inputs.sets]
+        signature = [inspect.Parameter(name, kind) for name in names]
+        signature += [inspect.Parameter(p.name, kind, default=p.text) for p in inputs.patterns]
+        vars(construct)["__signature__"] = inspect.Signature(signature)
+        namespace = {
+            "__init__": construct,
+            "__module__": getattr(self.function, "__module__", None) or __name__,
+            "_definition": self,
+            "default_dtype": inputs.dtype,
+            "family": self.family,
+            "forward": _forward(self),
+            "framework": self.framework,
+        }
+        return type(self.name, (Defined,), namespace)
 
 
-def of_expression(expression: expressions.Expression, space: Workspace, home: str) -> Definition:
-    """`home` is the framework whose tensor methods it is taken to use."""
-    framework = expression.framework or (home if expression.has_own_methods else None)
-    name = " ".join(line.strip() for line in expression.text.splitlines())
-    return Definition(name, "expr", space, expression.text, expression.names, framework)
-
-
-def of_function(function: Any, name: str, space: Workspace, home: str, family: str) -> Definition:
-    positional, keywords = functions.arguments(function, name, space.names, space.sets)
+def define(code: Any, name: str | None, inputs: InputSet, with_torch: bool = True) -> Definition:
+    """`code` is an expression or a function. `with_torch` says that PyTorch may be used."""
+    if isinstance(code, str):
+        name = name or " ".join(line.strip() for line in code.strip().splitlines())
+        names = expressions.names_in(code, inputs.names, inputs.sets)
+        return _with_frameworks(Definition(name, "expr", inputs, code.strip(), names), with_torch)
+    name = name or functions.name_of(code)
+    positional, keywords = functions.arguments(code, name, inputs.names, inputs.sets)
+    call = f"_function({', '.join([*positional, *(f'{k}={k}' for k in keywords)])})"
     names = frozenset([*positional, *keywords])
-    code = f"_function({', '.join([*positional, *(f'{k}={k}' for k in keywords)])})"
-    framework = functions.framework_of(function, "ops" in names, home)
-    return Definition(name, family, space, code, names, framework, function)
+    return _with_frameworks(Definition(name, "functions", inputs, call, names, code), with_torch)
+
+
+def _with_frameworks(definition: Definition, with_torch: bool) -> Definition:
+    """Declares NumPy where a class would have to, or else picks portable code's default engine."""
+    cls, inputs, names = definition.benchmark_class(), definition.workspace, definition.names
+    if frameworks.framework_needed(cls):
+        return definition
+    methods = frameworks.tensor_methods(cls.forward)
+    if definition.function is None:
+        numpy = "np" in names.difference(inputs.names, inputs.sets)
+        keywords = re.search(r"\b(keep)?dim\s*=", definition.code)
+        torch = bool(methods - _COMMON or (methods and keywords))
+    else:
+        if held := frameworks.framework_of_constants(definition.function):
+            return replace(definition, default_framework=held)
+        numpy = "ops" not in names and frameworks.uses_numpy(definition.function)
+        torch = bool(methods & frameworks.TWO_MEANINGS)
+    # `x * np.sqrt(2)` only borrows a number.
+    passes = frameworks.passes_to_numpy(cls.forward, {"_self", *inputs.sets})
+    if numpy and (passes or names.isdisjoint(inputs.names)):
+        return replace(definition, framework="numpy")
+    if numpy and definition.function is not None:
+        return replace(definition, default_framework="numpy")
+    return replace(definition, default_framework="torch" if torch and with_torch else None)
 
 
 def _attribute(name: str) -> str:
@@ -131,11 +110,9 @@ def _attribute(name: str) -> str:
 
 
 class Defined(Benchmark):
-    """The base of the classes that `benchmark_class` makes."""
+    """The base of the benchmark classes that are made of definitions."""
 
     _definition: ClassVar[Definition]
-    #: Benchmarks with the same value here are compared by default.
-    _rivals: ClassVar[str]
 
     def _set_up(self, mode: str, device: str, dtype: str, config: Sequence[Any]) -> None:
         Benchmark.__init__(self, mode, device, dtype)
@@ -145,7 +122,7 @@ class Defined(Benchmark):
         for name, found in definition.workspace.resolve(config).items():
             setattr(self, _attribute(name), self._spec(found))
         # Binding readies the layers that it finds here: device, dtype and gradients.
-        self._layers = [v for v in functions.reached(definition.function) if functions.is_layer(v)]
+        self._layers = list(filter(frameworks.is_layer, frameworks.reached(definition.function)))
 
     def _spec(self, found: Input) -> TensorSpec:
         source, layout = found.source, found.layout or Layout.CONTIGUOUS
@@ -169,7 +146,7 @@ class Defined(Benchmark):
             for name in definition.workspace.names
             if (spec := getattr(self, _attribute(name))).is_float and spec.dtype != dtype
         ]
-        if any(map(functions.is_tensor, functions.reached(definition.function))):
+        if any(map(frameworks.is_tensor, frameworks.reached(definition.function))):
             notes.append(
                 "it holds a tensor that is not an input, which keeps its own dtype, gets no "
                 "gradient and is left out of the bytes"
@@ -185,44 +162,22 @@ class Defined(Benchmark):
         return cls._definition.workspace.configs()
 
 
-def _forward(definition: Definition, imports: bool) -> Callable[..., Any]:
+def _forward(definition: Definition) -> Callable[..., Any]:
     """Compiled, so that a call costs what a hand-written `forward` does and compilers trace it."""
-    space = definition.workspace
-    given = [name for name in [*space.names, *space.sets] if name in definition.names]
+    inputs = definition.workspace
+    given = [name for name in [*inputs.names, *inputs.sets] if name in definition.names]
     lines = [f"{name} = _self.{_attribute(name)}" for name in given]
     lines += ["ops = _self"] * ("ops" in definition.names)
     tree: Any = ast.parse(f"def forward(_self): {'; '.join([*lines, 'return 0'])}")
     tree.body[0].body[-1].value = ast.parse(definition.code, mode="eval").body
     namespace: dict[str, Any] = {"__name__": __name__, "_function": definition.function}
-    for name in definition.names.difference(given) & set(expressions.MODULES) if imports else ():
-        namespace[name] = importlib.import_module(expressions.MODULES[name])
+    for name in definition.names.difference(given) & set(expressions.MODULES):
+        # A worker has imported its framework. Any other is only named, and may not be installed.
+        module = expressions.MODULES[name]
+        usable = name == "math" or module.partition(".")[0] in sys.modules
+        namespace[name] = importlib.import_module(module) if usable else ModuleType(module)
     # An error names the innermost file of the user's, which for a function is its own.
     exec(compile(tree, "<call>" if definition.function else "expression", "exec"), namespace)
     del namespace["__name__"]  # Or torch.compile would look for these globals in this module.
     forward: Any = namespace["forward"]
     return forward
-
-
-def benchmark_class(definition: Definition, imports: bool = True) -> type[Benchmark]:
-    """Without `imports`, the class can be described but not run."""
-
-    def construct(self: Defined, mode: str, device: str, dtype: str, *config: Any) -> None:
-        self._set_up(mode, device, dtype, config)
-
-    space = definition.workspace
-    names = ["_self", "_mode", "_device", "_dtype", *space.sets]
-    kind = inspect.Parameter.POSITIONAL_ONLY
-    signature = [inspect.Parameter(name, kind) for name in names]
-    signature += [inspect.Parameter(p.name, kind, default=p.text) for p in space.patterns]
-    vars(construct)["__signature__"] = inspect.Signature(signature)
-    namespace = {
-        "__init__": construct,
-        "__module__": getattr(definition.function, "__module__", None) or __name__,
-        "_definition": definition,
-        "_rivals": space.digest(),
-        "default_dtype": space.dtype,
-        "family": definition.family,
-        "forward": _forward(definition, imports),
-        "framework": definition.framework,
-    }
-    return type(definition.name, (Defined,), namespace)

@@ -72,9 +72,11 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
     if variadic:
         names += [f"arg{index}" for index in range(len(names), max(map(len, configs)))]
     # Classes that a table generates may claim another module than their family's.
-    home = sys.modules.get(cls.__module__ if source else cls.forward.__module__)
-    summary = (getattr(home, "__doc__", None) or cls.__doc__ or "").strip().partition("\n")[0]
+    module = sys.modules.get(cls.__module__ if source else cls.forward.__module__)
+    summary = (getattr(module, "__doc__", None) or cls.__doc__ or "").strip().partition("\n")[0]
     origin = Path(source.name).stem if source and source.kind is SourceKind.FILE else None
+    definition = getattr(cls, "_definition", None)
+    needed = frameworks.framework_needed(cls) if source else cls.framework
     return BenchmarkInfo(
         name=name,
         family=cls.family or origin or (source.name if source else name),
@@ -84,10 +86,10 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
         variadic=variadic,
         configs=configs,
         default_dtype=dtype_name(cls.default_dtype),
-        framework=frameworks.framework_needed(cls) if source else cls.framework,
+        framework=needed or (definition.default_framework if definition else None),
         digest=_digest(cls, source),
         source=source,
-        rivals=getattr(cls, "_rivals", None),
+        rivals=definition.workspace.digest() if definition else None,
     )
 
 

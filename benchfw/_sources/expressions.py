@@ -1,10 +1,9 @@
-"""What can be told about an expression without running it."""
+"""Reads an expression without running it, and points at its mistakes."""
 
 import ast
 import builtins
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.ops import Ops
@@ -21,27 +20,9 @@ MODULES = {
 }
 OPS = tuple(name for name in vars(Ops) if not name.startswith("_"))
 
-#: What means the same on every framework's tensors, where it exists at all.
-_SHARED = {"T", "mT", "all", "any", "argmax", "argmin", "clip", "conj", "cumprod", "cumsum"}
-_SHARED |= {"diagonal", "dot", "dtype", "imag", "mean", "ndim", "prod", "ravel", "real", "reshape"}
-_SHARED |= {"shape", "squeeze", "sum", "swapaxes", "trace"}
-#: PyTorch's `x.max(0)` also returns indices.
-_SHARED_WITHOUT_ARGUMENTS = {"flatten", "max", "min"}
 
-
-@dataclass(frozen=True)
-class Expression:
-    text: str
-    #: The names that it reads and does not bind itself.
-    names: frozenset[str]
-    #: The framework that it names.
-    framework: str | None
-    #: Whether it uses tensor methods that frameworks do not share, or disagree on (`x.std()`).
-    has_own_methods: bool
-
-
-def parse(text: str, inputs: Collection[str], parameters: Collection[str]) -> Expression:
-    """Raises `UsageError`, which points at a syntax error or an unknown name."""
+def names_in(text: str, inputs: Collection[str], parameters: Collection[str]) -> frozenset[str]:
+    """The names that it reads and does not bind itself. Raises `UsageError` for a mistake."""
     text = text.strip()
     tree = _tree(text)
     nodes = list(ast.walk(tree))
@@ -54,17 +35,15 @@ def parse(text: str, inputs: Collection[str], parameters: Collection[str]) -> Ex
         if node.id not in known and node.id not in bound and not hasattr(builtins, node.id):
             raise _pointing(_unknown_name(node.id, known), text, node)
     for attribute in (n for n in nodes if isinstance(n, ast.Attribute)):
-        if _is_name(attribute.value, {"ops"}) and attribute.attr not in OPS:
+        if getattr(attribute.value, "id", None) == "ops" and attribute.attr not in OPS:
             raise _pointing(str(unknown("op", attribute.attr, OPS)), text, attribute)
     names = {n.id for n in read if n.id in given or n.id not in bound}
-    modules = {name for name in names - given if name in MODULES}
-    tensors = {*inputs, *bound}
-    return Expression(
-        text,
-        frozenset(names),
-        _framework(text, nodes, modules, tensors if names & set(inputs) else None),
-        _has_own_methods(nodes, {"ops", *modules}),
-    )
+    packages = {MODULES[name].partition(".")[0] for name in names - given if name in MODULES}
+    if len(named := sorted(packages - {"numpy", "math"})) > 1:
+        raise UsageError(
+            f"{text} uses both {named[0]} and {named[1]}; write one expression for each"
+        )
+    return frozenset(names)
 
 
 def _tree(text: str) -> ast.Expression:
@@ -110,42 +89,3 @@ def _marked(message: str, line: str, start: int, end: int) -> UsageError:
     line = line.replace("\t", " ")
     indent = sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in line[:start])
     return UsageError(f"{message}\n  {line}\n  {' ' * indent}{'^' * max(end - start, 1)}")
-
-
-def _is_name(node: ast.AST, names: Collection[str]) -> bool:
-    return isinstance(node, ast.Name) and node.id in names
-
-
-def _starts_at(node: ast.AST, names: Collection[str]) -> bool:
-    while isinstance(node, ast.Attribute):
-        node = node.value
-    return _is_name(node, names)
-
-
-def _framework(
-    text: str, nodes: list[ast.AST], modules: set[str], tensors: set[str] | None
-) -> str | None:
-    named = sorted({MODULES[name].partition(".")[0] for name in modules} - {"numpy", "math"})
-    if len(named) > 1:
-        raise UsageError(
-            f"{text} uses both {named[0]} and {named[1]}; write one expression for each"
-        )
-    if named or "np" not in modules:
-        return next(iter(named), None)
-    # `x * np.sqrt(2)` only borrows a number.
-    calls = [n for n in nodes if isinstance(n, ast.Call) and _starts_at(n.func, {"np"})]
-    computes = tensors is None or any(_is_name(n, tensors) for c in calls for n in ast.walk(c))
-    return "numpy" if computes else None
-
-
-def _has_own_methods(nodes: list[ast.AST], modules: set[str]) -> bool:
-    calls = {n.func: n for n in nodes if isinstance(n, ast.Call)}
-    for node in nodes:
-        if isinstance(node, ast.Attribute) and not _starts_at(node, modules):
-            call = calls.get(node)
-            arguments = len(call.args) + len(call.keywords) if call else 0
-            if call and any(keyword.arg in ("dim", "keepdim") for keyword in call.keywords):
-                return True
-            if node.attr not in _SHARED | (set() if arguments else _SHARED_WITHOUT_ARGUMENTS):
-                return True
-    return False

@@ -1,14 +1,21 @@
-"""Which framework a benchmark is written in, if any, told without importing one."""
+"""The rule for which framework code belongs to, applied without importing one or running the code.
+
+Code belongs to a framework if it declares it, or refers to its modules, functions or layers. All
+other code is portable. An expression or a function is judged as the `forward` that is made of it.
+"""
 
 import dis
 import functools
 import inspect
 import itertools
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from benchfw._core.errors import is_users_file
 from benchfw.benchmark import Benchmark
 
 _PACKAGES = {
@@ -22,117 +29,205 @@ _PACKAGES = {
     "jax": "jax",
     "jaxlib": "jax",
 }
-#: Methods that PyTorch's tensors and NumPy's and JAX's arrays all have, with different meanings.
-_TWO_MEANINGS = frozenset(
-    {"max", "min", "nonzero", "repeat", "resize", "sort", "std", "transpose", "var", "view"}
-)
+_NUMPY = ("numpy", "scipy")
+#: Attributes that are no sign of computing with NumPy.
+_NUMBERS = {"e", "finfo", "inf", "nan", "newaxis", "pi", "shape"}
+#: What PyTorch's tensors and NumPy's and JAX's arrays all have, with different meanings.
+TWO_MEANINGS = {"argsort", "flatten", "max", "min", "nonzero", "repeat", "resize", "size"}
+TWO_MEANINGS |= {"sort", "std", "take", "transpose", "var", "view"}
+#: Only `x.max(0)` differs, where PyTorch also returns indices.
+_SAME_WITHOUT_ARGUMENTS = {"flatten", "max", "min"}
+_MOST_VALUES = 10_000
 
 
-def _of_module(name: object) -> str | None:
-    return _PACKAGES.get(name.partition(".")[0]) if isinstance(name, str) else None
+def _package(value: object) -> str:
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return str(name or type(value).__module__).partition(".")[0]
 
 
 def framework_of(value: object) -> str | None:
     """The framework that a module, function, class or object comes from or derives from."""
-    if isinstance(value, ModuleType):
-        return _of_module(value.__name__)
-    classes = (value if isinstance(value, type) else type(value)).__mro__
-    modules = [cls.__module__ for cls in classes]
+    origins: list[object] = [*(value if isinstance(value, type) else type(value)).__mro__]
+    if isinstance(value, ModuleType) or inspect.isroutine(value):
+        origins.append(value)
     if inspect.isroutine(value):
-        modules.append(getattr(value, "__module__", ""))
-        modules.append(getattr(getattr(value, "__objclass__", None), "__module__", ""))
-    return next(filter(None, map(_of_module, modules)), None)
+        origins.append(getattr(value, "__objclass__", None))
+    return next(filter(None, (_PACKAGES.get(_package(origin)) for origin in origins)), None)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
+def is_layer(value: object) -> bool:
+    """Whether this is a `torch.nn.Module` or a Keras layer."""
+    return any(c.__name__ in ("Module", "Layer") and framework_of(c) for c in type(value).__mro__)
+
+
+def is_tensor(value: object) -> bool:
+    return hasattr(type(value), "__array__") and len(getattr(value, "shape", ())) > 0
+
+
+def _is_users(value: object, installed: bool) -> bool:
+    """With `installed`, a function or class of any unknown package counts, such as a plug-in's."""
+    if isinstance(value, FunctionType):
+        file = value.__code__.co_filename
+        if is_users_file(file) if os.path.isabs(file) else not file.startswith("<frozen"):
+            return True
+    # A portable benchmark's class may be named in `super(Name, self)`.
+    elif not isinstance(value, type) or issubclass(value, Benchmark):
+        return False
+    return installed and not _is_library(value) and _package(value) not in _PACKAGES
+
+
+def _is_library(value: object) -> bool:
+    package = _package(value) if getattr(value, "__module__", None) else ""
+    return package in ("benchfw", *_NUMPY) or package in sys.stdlib_module_names
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from _instructions(constant)
+
+
+def _held(function: FunctionType) -> dict[str, object]:
+    """What a function closes over, and its default arguments."""
+    code, held = function.__code__, {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # Not assigned yet.
+            held[name] = cell.cell_contents
+    held.pop("__class__", None)
+    defaults = function.__defaults__ or ()
+    names = code.co_varnames[code.co_argcount - len(defaults) :]
+    for name, value in zip(names, defaults, strict=False):
+        # `act=torch.relu` may well be overridden in every call.
+        if not (callable(value) and framework_of(value)) or is_layer(value):
+            held[name] = value
+    return held
+
+
+def _steps(function: FunctionType) -> Iterator[tuple[dis.Instruction, object]]:
+    """Each instruction, with the value that it loads by name where that is known."""
+    held = _held(function)
+    for step in _instructions(function.__code__):
+        if step.opname == "LOAD_GLOBAL":
+            yield step, function.__globals__.get(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            yield step, ModuleType(step.argval)
+        else:
+            yield step, held.get(step.argval) if _is_variable(step) else None
+
+
+def _is_variable(step: dis.Instruction) -> bool:
+    return step.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
+
+
+def _is_attribute(step: dis.Instruction) -> bool:
+    return step.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 
 
 def _mentions(function: FunctionType, owner: object) -> Iterator[object]:
-    """What a function refers to: globals, closed-over values, and attributes of `owner`."""
-    for cell, name in zip(function.__closure__ or (), function.__code__.co_freevars, strict=True):
-        try:
-            if name != "__class__":
-                yield cell.cell_contents
-        except ValueError:  # Not assigned yet.
-            continue
-    for code in _codes(function.__code__):
-        for instruction in dis.get_instructions(code):
-            name = instruction.argval
-            if instruction.opname == "LOAD_GLOBAL":
-                yield function.__globals__.get(name)
-            elif instruction.opname == "IMPORT_NAME":
-                yield ModuleType(name)
-            elif "ATTR" in instruction.opname or instruction.opname == "LOAD_METHOD":
-                yield inspect.getattr_static(owner, name, None)
-                classes = (owner if isinstance(owner, type) else type(owner)).__mro__
-                if "super" in code.co_names:
-                    yield from (vars(cls).get(name) for cls in classes)
-
-
-def _reachable(start: object, owner: object) -> Iterator[object]:
-    """What `start` refers to, through the user's own code. Attributes are looked up on `owner`."""
-    seen: dict[int, object] = {}
-    pending = [start]
-    while pending and len(seen) < 10_000:
-        value = pending.pop()
-        if id(value) in seen:
-            continue
-        seen[id(value)] = value
+    yield from _held(function).values()
+    steps = list(_steps(function))
+    bases = (owner if isinstance(owner, type) else type(owner)).__mro__
+    calls_super = any(step.argval == "super" for step, _ in steps)
+    for step, value in steps:
         yield value
+        if _is_attribute(step) and owner is not None:
+            yield inspect.getattr_static(owner, step.argval, None)
+            yield from (vars(base).get(step.argval) for base in bases if calls_super)
+
+
+def reached(start: object, benchmark: object = None) -> list[Any]:
+    """`start` and what it refers to through the user's own functions, the nearest first.
+
+    With a `benchmark`, also through its attributes, through classes and through installed code.
+    """
+    found: list[Any] = [start]
+    seen = {id(start), id(benchmark), id(None)}
+    for value in found:
+        inner: Iterable[object] = ()
         if isinstance(value, staticmethod | classmethod) or inspect.ismethod(value):
-            pending.append(value.__func__)
+            inner = [getattr(value, "__self__", None), value.__func__]
         elif isinstance(value, functools.partial):
-            pending += [value.func, *value.args, *value.keywords.values()]
+            inner = [value.func, *value.args, *value.keywords.values()]
         elif isinstance(value, list | tuple | dict):
-            pending += list(value.values() if isinstance(value, dict) else value)[:100]
-        elif isinstance(value, type):
-            # A portable benchmark's class may be named in `super(Name, self)`.
-            if not issubclass(value, Benchmark) and _is_users(value):
-                pending += vars(value).values()
-        elif isinstance(value, FunctionType) and _is_users(value):
-            pending += _mentions(value, owner)
+            inner = list(value.values() if isinstance(value, dict) else value)[:1000]
+        elif _is_users(value, installed=benchmark is not None):
+            inner = (
+                _mentions(value, benchmark) if inspect.isfunction(value) else vars(value).values()
+            )
+        for item in inner if len(found) < _MOST_VALUES else ():
+            if id(item) not in seen and type(item) not in (int, float, str):
+                seen.add(id(item))
+                found.append(item)
+    return found
 
 
-def framework_used(start: object, owner: object = None) -> str | None:
-    """The framework whose code `start` calls. Dtypes and constant tensors tie code to none."""
-    code = (x for x in _reachable(start, owner) if callable(x) or isinstance(x, ModuleType))
-    return next(filter(None, map(framework_of, code)), None)
-
-
-def ambiguous_methods(benchmark: Benchmark) -> list[str]:
-    """The tensor methods that `forward` calls and on whose meaning the frameworks disagree."""
-    steps = (
-        pair
-        for value in _reachable(benchmark.forward, benchmark)
-        if isinstance(value, FunctionType) and _is_users(value)
-        for code in _codes(value.__code__)
-        for pair in itertools.pairwise(dis.get_instructions(code))
-    )
-    names = {
-        step.argval
-        for receiver, step in steps
-        if step.opname in ("LOAD_ATTR", "LOAD_METHOD")
-        and receiver.opname != "LOAD_GLOBAL"
-        and receiver.argval != "self"
-    }
-    return sorted(names & _TWO_MEANINGS)
-
-
-def _is_users(value: Any) -> bool:
-    root = (value.__module__ or "").partition(".")[0]
-    if root in ("benchfw", "numpy", "scipy"):
-        return False
-    # A loaded file may be called `select.py`; it is still the user's.
-    return root not in sys.stdlib_module_names
+def _functions(start: object, benchmark: object = None) -> list[FunctionType]:
+    values = (value for value in reached(start, benchmark) if isinstance(value, FunctionType))
+    return [value for value in values if _is_users(value, installed=benchmark is not None)]
 
 
 def framework_needed(benchmark: Benchmark | type[Benchmark]) -> str | None:
     """The only framework that this benchmark can run on, or None if it is portable."""
-    return benchmark.framework or framework_used(benchmark.forward, benchmark)
+    if benchmark.framework:
+        return benchmark.framework
+    # Dtypes and constant tensors tie code to none: other frameworks can often take them.
+    values = reversed(reached(benchmark.forward, benchmark))
+    code = (value for value in values if callable(value) or isinstance(value, ModuleType))
+    return next(filter(None, map(framework_of, code)), None)
+
+
+def framework_of_constants(start: object) -> str | None:
+    """The framework of the tensors that code holds besides its inputs."""
+    return next(filter(None, map(framework_of, filter(is_tensor, reached(start)))), None)
+
+
+def tensor_methods(start: object, benchmark: object = None) -> set[str]:
+    """The attributes that code reads from what may be tensors, which modules and `ops` are not."""
+    names = set()
+    for function in _functions(start, benchmark):
+        on_tensor = on_self = False
+        for (step, value), (after, _) in itertools.pairwise(_steps(function)):
+            if not _is_attribute(step):
+                on_tensor = step.opname != "LOAD_GLOBAL" and not isinstance(value, ModuleType)
+                on_self = step.argval in ("self", "_self", "ops")
+                continue
+            bare = after.opname in ("PRECALL", "CALL") and after.arg == 0
+            if on_tensor and not on_self and not (bare and step.argval in _SAME_WITHOUT_ARGUMENTS):
+                names.add(step.argval)
+            on_self = False
+    return names
+
+
+def _is_numpy(value: object) -> bool:
+    while isinstance(value, functools.partial):
+        value = value.func
+    return (callable(value) or isinstance(value, ModuleType)) and _package(value) in _NUMPY
+
+
+def uses_numpy(start: object) -> bool:
+    """Whether code refers to more of NumPy or SciPy than numbers such as `np.pi`."""
+    steps = (step for function in _functions(start) for step in _instructions(function.__code__))
+    names = {step.argval for step in steps if _is_attribute(step)} - _NUMBERS
+    found = filter(_is_numpy, reached(start))
+    return any(callable(value) or not names.isdisjoint(vars(value)) for value in found)
+
+
+def passes_to_numpy(start: object, numbers: Collection[str]) -> bool:
+    """Whether a call of NumPy or SciPy has a variable in it, other than those in `numbers`."""
+    for function in _functions(start):
+        steps = [
+            (step, value, (at.lineno, at.col_offset), (at.end_lineno, at.end_col_offset))
+            for step, value in _steps(function)
+            if (at := step.positions) and None not in at
+        ]
+        callees = {first for _, value, first, _ in steps if _is_numpy(value)}
+        calls = [(a, b) for step, _, a, b in steps if "CALL" in step.opname and a in callees]
+        for step, value, place, _ in steps:
+            unknown = _is_variable(step) and step.argval not in numbers and not _is_numpy(value)
+            if unknown and any(first < place < last for first, last in calls):
+                return True
+    return False
 
 
 def imported_frameworks(cls: type) -> set[str]:
@@ -141,7 +236,7 @@ def imported_frameworks(cls: type) -> set[str]:
         member.__globals__
         for base in cls.__mro__
         for member in vars(base).values()
-        if isinstance(member, FunctionType) and _is_users(member)
+        if isinstance(member, FunctionType) and not _is_library(member)
     ]
     modules = [v for names in namespaces for v in names.values() if isinstance(v, ModuleType)]
     return set(filter(None, map(framework_of, modules)))

@@ -1,10 +1,13 @@
 """The inputs of an expression or a function: `8,N:float16:rand:channels_last`, or a file."""
 
+import hashlib
+import itertools
 import keyword
+import math
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchfw._core import arrays, parsing
@@ -102,12 +105,80 @@ class Pattern:
         return shape
 
 
+@dataclass(frozen=True)
+class InputSet:
+    """The inputs and parameters that compared expressions or functions share."""
+
+    patterns: tuple[Pattern, ...]
+    #: Each parameter's values.
+    sets: Mapping[str, Sequence[Any]]
+    #: What was read for each input and file, so that it travels along.
+    files: dict[tuple[str, str], Stored] = field(default_factory=dict)
+    dtype: str = "float32"
+
+    @property
+    def names(self) -> list[str]:
+        return [pattern.name for pattern in self.patterns]
+
+    def configs(self) -> list[tuple[Any, ...]]:
+        """The parameters' values, then the inputs, so that another shape is another case."""
+        texts = [pattern.text for pattern in self.patterns]
+        return [(*values, *texts) for values in itertools.product(*self.sets.values())]
+
+    def resolve(self, config: Sequence[Any]) -> dict[str, Input]:
+        values = dict(zip(self.sets, config, strict=False))
+        given = dict(zip(self.names, config[len(self.sets) :], strict=False))
+        found = {}
+        for own in self.patterns:
+            text = given.get(own.name, own.text)
+            used = own if text == own.text else pattern(own.name, text)
+            found[own.name] = used.resolve(values, self.files)
+        return found
+
+    def digest(self) -> str:
+        """The same for sets that give the same inputs."""
+        found = hashlib.sha256(repr((self.patterns, self.sets)).encode())
+        for stored in [*(pattern.source for pattern in self.patterns), *self.files.values()]:
+            found.update(stored.content if isinstance(stored, Stored) else b"")
+        return found.hexdigest()[:12]
+
+
+def input_set(patterns: Sequence[Pattern], sets: Mapping[str, Sequence[Any]]) -> InputSet:
+    """Reads the files, and raises `UsageError` if any config gives an impossible input."""
+    for name, values in sets.items():
+        _require_name(name, "a parameter")
+        if any(pattern.name == name for pattern in patterns):
+            raise UsageError(f"{name} names both an input and a parameter")
+        if not values:
+            raise UsageError(f"the parameter {name} has no values")
+    dimensions = dimensions_of(patterns)
+    if unset := [name for name in dimensions if name not in sets]:
+        raise UsageError(
+            f"the dimension {unset[0]} has no value; add --set {unset[0]}=VALUES "
+            f'(in Python, set={{"{unset[0]}": [...]}})'
+        )
+    parsing.check_count(math.prod(map(len, sets.values())), "this request")
+    inputs = InputSet(tuple(patterns), {name: sets[name] for name in [*dimensions, *sets]})
+    fixed: set[str] = set()
+    given: set[str] = set()
+    follows = False
+    for config in inputs.configs():
+        for found in inputs.resolve(config).values():
+            fixed |= {found.dtype} if found.dtype in FLOATS else set()
+            follows |= found.dtype is None
+            if found.dtype is None and isinstance(found.source, Stored):
+                given.add(found.source.dtype)
+    # Arrays keep their precision, and a case is labelled with the one that it really runs in.
+    usual = given if follows else fixed
+    return replace(inputs, dtype=usual.pop()) if len(usual) == 1 else inputs
+
+
 def dimensions_of(patterns: Iterable[Pattern]) -> list[str]:
     """The named dimensions, in the order in which they first appear."""
     return list(dict.fromkeys(name for pattern in patterns for name in pattern.dimensions))
 
 
-def require_name(name: object, kind: str) -> None:
+def _require_name(name: object, kind: str) -> None:
     if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
         raise UsageError(f"{name!r} cannot name {kind}; use a Python name such as x")
     if name == "ops" or name.startswith("_"):
@@ -116,7 +187,7 @@ def require_name(name: object, kind: str) -> None:
 
 def pattern(name: str, given: object) -> Pattern:
     """From text, a path, a shape, an array or a tensor."""
-    require_name(name, "an input")
+    _require_name(name, "an input")
     if isinstance(given, os.PathLike):
         return Pattern(name, os.fspath(given))
     if isinstance(given, int | tuple | list):

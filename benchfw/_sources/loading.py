@@ -7,11 +7,15 @@ import pickle
 import re
 import sys
 import tokenize
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from benchfw import benchmark, tensor_engine
+from benchfw._core.errors import Unsupported
 from benchfw._protocol import Source, SourceKind
+from benchfw.engines._engine import ENGINES, Engine
 
 #: The package that loaded files belong to, so that `from . import benchmark` works in them.
 _PACKAGE = "_benchfw_loaded"
@@ -28,6 +32,22 @@ def load(source: Source | None) -> None:
         importlib.import_module(source.content.decode().partition(":")[0].strip())
     else:
         pickle.loads(source.content)()
+
+
+def register_pickled(python: tuple[int, int], code: bytes | None, definition: Any) -> None:
+    """`code` is a pickled benchmark class or engine class, or the function of `definition`."""
+    if code and sys.version_info[:2] != python:
+        raise Unsupported(
+            f"code from Python {python[0]}.{python[1]} cannot be sent to Python "
+            f"{sys.version_info[0]}.{sys.version_info[1]}; put it in a file and use --load"
+        )
+    value = pickle.loads(code) if code else None
+    cls: Any = replace(definition, function=value).benchmark_class() if definition else value
+    # Not `Registry.add`: unpickling may have imported a module that registers the same name.
+    if issubclass(cls, Engine):
+        ENGINES.added[cls.name] = cls
+    else:
+        benchmark._REGISTRY.added[cls.module()] = cls
 
 
 def decode(content: bytes) -> str:

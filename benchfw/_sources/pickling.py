@@ -5,6 +5,7 @@ import marshal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.machinery import PathFinder
 from types import CodeType, ModuleType
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 import cloudpickle
 
 from benchfw._core.errors import UsageError, explain, is_users_file
-from benchfw._sources import functions
+from benchfw._protocol import Source, SourceKind
+from benchfw._sources import frameworks, loading
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -29,11 +31,17 @@ def _dumps(value: object) -> bytes:
     return buffer.getvalue()
 
 
-def pickled(value: object, name: str) -> bytes:
-    """`name` is what a message calls it."""
-    own = [m for m in list(sys.modules.values()) if _is_users(m)]
+def source_of(name: str, code: object, definition: object = None) -> Source:
+    """What has a worker register `code`: a class, or the function, if any, of `definition`."""
+    pickled = None if code is None else _pickled(code, name)
+    loader = partial(loading.register_pickled, sys.version_info[:2], pickled, definition)
+    return Source(SourceKind.PICKLE, name, _pickled(loader, name))
+
+
+def _pickled(value: object, name: str) -> bytes:
+    own = [m for m in list(sys.modules.values()) if _is_users_module(m)]
     lost = [module for module in own if not _is_importable(module)]
-    kinds = [v if isinstance(v, type) else type(v) for v in functions.reached(value)]
+    kinds = [v if isinstance(v, type) else type(v) for v in frameworks.reached(value)]
     named = {getattr(value, "__module__", None), *(c.__module__ for k in kinds for c in k.__mro__)}
     # By value, a worker needs neither the file nor to run it again. But a module's own state may
     # not pickle, and then importing it is the way.
@@ -49,7 +57,7 @@ def pickled(value: object, name: str) -> bytes:
         ) from None
 
 
-def _is_users(module: object) -> bool:
+def _is_users_module(module: object) -> bool:
     file = vars(module).get("__file__") if type(module) is ModuleType else None
     return isinstance(file, str) and file.endswith(".py") and is_users_file(file)
 

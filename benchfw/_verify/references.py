@@ -17,6 +17,9 @@ from benchfw.engines._framework import Array, Framework, Setup, flatten
 from benchfw.engines._numpy.framework import Reference
 from benchfw.engines._numpy.ops import reseed
 
+#: These show a tensor's precision, or turn a rounding error into a step.
+_BY_PRECISION = {"argsort", "astype", "itemsize", "nbytes", "round", "strides", "view"}
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -56,15 +59,28 @@ def candidates(program: Program, framework: Framework) -> Iterator[Candidate]:
     if program.cls.reference is not Benchmark.reference:
         yield Candidate("the reference hook", partial(on_numpy, True))
     if frameworks.framework_needed(program.benchmark) is None:
-        doubt = ambiguity(program) if framework.engine.framework == "torch" else None
-        yield Candidate("NumPy in float64", partial(on_numpy, False), doubt)
+        yield Candidate("NumPy in float64", partial(on_numpy, False), _doubt(program, framework))
+
+
+def _methods(program: Program, among: set[str]) -> str:
+    found = frameworks.tensor_methods(program.benchmark.forward, program.benchmark)
+    return ", ".join(f".{name}()" for name in sorted(found & among))
+
+
+def _doubt(program: Program, framework: Framework) -> str | None:
+    if framework.engine.framework == "torch" and (warning := ambiguity(program)):
+        return warning
+    if frameworks.framework_of_constants(program.cls.forward):
+        return "it holds a tensor that is no input, and a call may change that"
+    names = _methods(program, _BY_PRECISION)
+    return f"{names} can give another result in float64" if names else None
 
 
 def ambiguity(program: Program) -> str | None:
     """A warning, for portable code that may compute another thing on another framework."""
     if frameworks.framework_needed(program.benchmark) is not None:
         return None
-    names = ", ".join(f".{name}()" for name in frameworks.ambiguous_methods(program.benchmark))
+    names = _methods(program, frameworks.TWO_MEANINGS)
     return f"{names} can mean one thing in PyTorch and another in NumPy and JAX" if names else None
 
 

@@ -26,6 +26,17 @@ def test_checks_never_blame_a_difference_between_frameworks(cli):
     assert "non-finite" in done.rows[3]["flags"]
 
 
+def test_an_engine_that_lacks_a_method_skips_it_and_another_meaning_is_noted(cli):
+    texts = ["x.max()", "x.std()", "x.unsqueeze(0) * 2", "x.transpose(0, 1) * 2", "x.nowhere()"]
+    done = cli("expr", *texts, "--input=x=2,3,4", "--engine=pt,numpy", "--different-values")
+    same, other, lacking, unlike, typo = (row for row in done.rows if row["engine"] == "numpy")
+    assert (same["check"], same["notes"]) == ("passed", [])
+    assert other["status"] == "ok" and ".std() can mean one thing" in other["notes"][0]
+    for row in (lacking, unlike):
+        assert row["status"] == "skipped" and "PyTorch's tensor methods" in row["reason"]
+    assert typo["status"] == "error"
+
+
 def test_inputs_may_have_the_names_of_ops_and_come_from_an_archive(cli):
     np.savez("all.npz", sum=np.ones((4, 3), ">f8"), mode=np.arange(3), unused=np.ones(99))
     done = cli(

@@ -5,7 +5,7 @@ from benchfw._sources import expressions
 
 
 def parse(text):
-    return expressions.parse(text, ["x", "größe"], ["N"])
+    return expressions.names_in(text, ["x", "größe"], ["N"])
 
 
 @pytest.mark.parametrize(
@@ -36,20 +36,5 @@ def test_what_is_no_expression_is_refused(text):
         parse(text)
 
 
-@pytest.mark.parametrize(
-    ("text", "framework", "own_methods"),
-    [
-        ("x[:, 0] + x.sum(-1) + x.max()", None, False),
-        ("sum(ops.relu(t) for t in [x] * N)", None, False),
-        ("x * np.sqrt(2) * math.pi", None, False),
-        ("np.sqrt(x)", "numpy", False),
-        ("F.relu(x) * np.pi", "torch", False),
-        ("jax.nn.relu(jnp.abs(x))", "jax", False),
-        ("x.std()", None, True),
-        ("x.max(0)", None, True),
-        ("x.sum(dim=0)", None, True),
-    ],
-)
-def test_the_framework_is_read_from_the_text(text, framework, own_methods):
-    found = parse(text)
-    assert (found.framework, found.has_own_methods) == (framework, own_methods)
+def test_the_names_that_it_binds_are_not_read():
+    assert parse("sum(ops.relu(t) for t in [x] * N)") == {"sum", "ops", "x", "N"}
