@@ -24,7 +24,7 @@ _DISTRIBUTIONS = {
     "mask": Distribution.MASK,
 }
 _TAKEN = {*dir(Benchmark), "mode", "device", "dtype", "requires_grad", "inputs"}
-#: What means the same on every framework's tensors, where it exists at all.
+#: An expression with only these methods has no reason to prefer PyTorch's engine.
 _COMMON = {"T", "mT", "all", "any", "argmax", "argmin", "clip", "conj", "cumprod", "cumsum"}
 _COMMON |= {"diagonal", "dot", "dtype", "imag", "mean", "ndim", "prod", "ravel", "real", "reshape"}
 _COMMON |= {"shape", "squeeze", "sum", "swapaxes", "trace"}
@@ -69,7 +69,7 @@ class Definition:
 
 
 def define(code: Any, name: str | None, inputs: InputSet, with_torch: bool = True) -> Definition:
-    """`code` is an expression or a function. `with_torch` says that PyTorch may be used."""
+    """`code` is an expression or a function. `with_torch` is false if PyTorch is not asked for."""
     if isinstance(code, str):
         name = name or " ".join(line.strip() for line in code.strip().splitlines())
         names = expressions.names_in(code, inputs.names, inputs.sets)
@@ -91,9 +91,9 @@ def _with_frameworks(definition: Definition, with_torch: bool) -> Definition:
         numpy = "np" in names.difference(inputs.names, inputs.sets)
         keywords = re.search(r"\b(keep)?dim\s*=", definition.code)
         torch = bool(methods - _COMMON or (methods and keywords))
+    elif held := frameworks.framework_of_constants(definition.function):
+        return replace(definition, default_framework=held)
     else:
-        if held := frameworks.framework_of_constants(definition.function):
-            return replace(definition, default_framework=held)
         numpy = "ops" not in names and frameworks.uses_numpy(definition.function)
         torch = bool(methods & frameworks.TWO_MEANINGS)
     # `x * np.sqrt(2)` only borrows a number.
@@ -174,7 +174,7 @@ def _forward(definition: Definition) -> Callable[..., Any]:
     for name in definition.names.difference(given) & set(expressions.MODULES):
         # A worker has imported its framework. Any other is only named, and may not be installed.
         module = expressions.MODULES[name]
-        usable = name == "math" or module.partition(".")[0] in sys.modules
+        usable = name == "math" or sys.modules.get(module.partition(".")[0])
         namespace[name] = importlib.import_module(module) if usable else ModuleType(module)
     # An error names the innermost file of the user's, which for a function is its own.
     exec(compile(tree, "<call>" if definition.function else "expression", "exec"), namespace)

@@ -152,9 +152,7 @@ def reached(start: object, benchmark: object = None) -> list[Any]:
         elif isinstance(value, list | tuple | dict):
             inner = list(value.values() if isinstance(value, dict) else value)[:1000]
         elif _is_users(value, installed=benchmark is not None):
-            inner = (
-                _mentions(value, benchmark) if inspect.isfunction(value) else vars(value).values()
-            )
+            inner = vars(value).values() if isinstance(value, type) else _mentions(value, benchmark)
         for item in inner if len(found) < _MOST_VALUES else ():
             if id(item) not in seen and type(item) not in (int, float, str):
                 seen.add(id(item))

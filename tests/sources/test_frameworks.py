@@ -57,7 +57,7 @@ def default_framework(cls):
 @pytest.mark.parametrize(
     ("text", "on_torch", "on_numpy"),
     [
-        ("x[:, 0] + x.sum(axis=0)", "passed", "passed"),
+        ("x[0] + x.sum(axis=0)", "passed", "passed"),
         ("ops.softmax(x) * np.pi", "passed", "passed"),
         ("x * np.sqrt(N)", "passed", "passed"),
         ("x - x.max()", "passed", "passed"),
