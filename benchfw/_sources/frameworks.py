@@ -82,7 +82,11 @@ def _is_library(value: object) -> bool:
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+    for step in dis.get_instructions(code):
+        if "FAST" in step.opname and isinstance(step.argval, tuple):  # Python 3.13 joins pairs.
+            yield from (step._replace(opname="LOAD_FAST", argval=name) for name in step.argval)
+        else:
+            yield step
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _instructions(constant)
