@@ -1,7 +1,7 @@
 """A case's graph, generated code and profile."""
 
 import tempfile
-from dataclasses import replace
+from collections import defaultdict
 from pathlib import Path
 
 from benchfw._binding.prepared import PreparedCase
@@ -9,24 +9,24 @@ from benchfw._protocol import Diagnosis
 
 
 def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
-    engine = prepared.framework.engine
-    for _ in range(engine._warm_up_calls):
-        prepared.finish(prepared.calls[0])
-    found = Diagnosis()
-    if profiled_calls:
-        with tempfile.TemporaryDirectory() as folder:
-            trace = Path(folder, "trace.json")
+    def run(calls: int = profiled_calls) -> None:
+        for _ in range(calls):
+            prepared.finish(prepared.calls[0])
 
-            def run() -> None:
-                for _ in range(profiled_calls):
-                    prepared.finish(prepared.calls[0])
-
-            if (ops := prepared.framework.profile(run, trace)) is not None:
-                each = tuple((str(op), float(us) / profiled_calls) for op, us in ops)
-                found = Diagnosis(ops=each, trace=trace.read_bytes())
-    step = prepared.step
-    return replace(
-        found,
-        graph=engine._graph(step.compiled, step.arguments) if graph else None,
-        kernel=engine._kernel(step.compiled, step.arguments) if kernel else None,
+    framework, step = prepared.framework, prepared.step
+    run(framework.engine._warm_up_calls)
+    ops = trace = None
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "trace.json")
+        if profiled_calls and (times := framework.profile(run, file)) is not None:
+            totals: defaultdict[str, float] = defaultdict(float)
+            for op, us in times:
+                totals[str(op)] += us
+            each = [(op, us / profiled_calls) for op, us in totals.items() if us > 0]
+            ops, trace = tuple(sorted(each, key=lambda item: -item[1])), file.read_bytes()
+    return Diagnosis(
+        framework.engine._graph(step.compiled, step.arguments) if graph else None,
+        framework.engine._kernel(step.compiled, step.arguments) if kernel else None,
+        ops,
+        trace,
     )

@@ -1,7 +1,7 @@
 """What the worker needs from a framework besides its ops. Only workers import the subclasses."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -154,8 +154,8 @@ class Framework(ABC):
         """The most bytes that tensors have taken on the GPU."""
         return None
 
-    def profile(self, run: Call, trace: Path) -> Sequence[tuple[str, float]] | None:
-        """Profile `run()`, write a Chrome trace, and return each op's name and total µs.
+    def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]] | None:
+        """Profile `run()`, write a Chrome trace, and return ops' names with µs to add up.
 
         None means that the framework has no profiler.
         """

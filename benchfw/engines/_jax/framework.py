@@ -1,7 +1,10 @@
 """JAX's arrays, gradients and devices."""
 
+import gzip
+import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +17,10 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Layout, Tensor, TensorSpec, TensorType
+from benchfw.engines._chrome_trace import own_times
 from benchfw.engines._engine import Engine
 from benchfw.engines._framework import Array, Bound, Call, Framework, Setup, Step
 from benchfw.engines._jax.ops import KEYS, JaxOps, Needs64Bits, is_narrowed
-from benchfw.engines._profilers import profile_jax
 
 Function = Callable[..., Any]
 
@@ -124,8 +127,16 @@ class Jax(Framework):
 
         return Step(bind, compiled, arguments)
 
-    def profile(self, run: Call, trace: Path) -> Sequence[tuple[str, float]]:
-        return profile_jax(run, trace)
+    def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level = 0
+        with tempfile.TemporaryDirectory() as folder:
+            with jax.profiler.trace(folder, profiler_options=options):
+                run()
+            text = gzip.decompress(next(Path(folder).rglob("*.trace.json.gz")).read_bytes())
+        trace.write_bytes(text)
+        events = json.loads(text)["traceEvents"]
+        return own_times(e for e in events if "dur" in e and "hlo_op" in e.get("args", {}))
 
 
 def _gpu(device: str) -> Any:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,10 @@ from tensorflow.python.eager import context
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Layout, Tensor, TensorSpec, TensorType
-from benchfw.engines._dlpack import address
 from benchfw.engines._engine import Engine
 from benchfw.engines._framework import PLAIN, Array, Bound, Call, Framework, Setup, Step, flatten
-from benchfw.engines._profilers import profile_tensorflow
 from benchfw.engines._tensorflow import layers
+from benchfw.engines._tensorflow.dlpack import address
 from benchfw.engines._tensorflow.kernels import TARGET
 from benchfw.engines._tensorflow.ops import TensorFlowOps, tf_dtype
 
@@ -178,8 +177,10 @@ class TensorFlow(Framework):
         compiled = self.engine.compile(step, arguments)
         return Step(lambda xs, cotangents: partial(compiled, *xs, *cotangents), compiled, arguments)
 
-    def profile(self, run: Call, trace: Path) -> Sequence[tuple[str, float]]:
-        return profile_tensorflow(run, trace)
+    def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
+        from benchfw.engines._tensorflow.profiler import profile
+
+        return profile(run, trace)
 
 
 def _with_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Any:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine
 from benchfw.engines._framework import Array, Bound, Call, Framework, Setup, Step, flatten
-from benchfw.engines._profilers import profile_torch
 from benchfw.engines._torch import layers
 from benchfw.engines._torch.ops import TorchOps, torch_dtype
 
@@ -121,8 +120,16 @@ class Torch(Framework):
             return Unsupported(f"PyTorch has no {found[1]} kernel for {found[2]}")
         return error
 
-    def profile(self, run: Call, trace: Path) -> Sequence[tuple[str, float]]:
-        return profile_torch(run, trace, self.on_gpu)
+    def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
+        kinds = torch.profiler.ProfilerActivity
+        with torch.profiler.profile(activities=[kinds.CPU, *[kinds.CUDA] * self.on_gpu]) as profile:
+            run()
+        profile.export_chrome_trace(str(trace))
+        ops = profile.key_averages()
+        if self.on_gpu:  # The op that launches a kernel is credited with its time, too.
+            kernels = [op for op in ops if op.device_type.name == "CUDA"]
+            return [(kernel.key, kernel.self_device_time_total) for kernel in kernels]
+        return [(op.key, op.self_cpu_time_total) for op in ops]
 
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
         return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]

@@ -4,6 +4,8 @@ import ctypes
 
 
 class _DLTensor(ctypes.Structure):
+    """DLPack's C struct of that name."""
+
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("device", ctypes.c_int32 * 2),
