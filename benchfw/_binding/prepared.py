@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from benchfw._binding import values
-from benchfw._binding.program import Binding, Program
+from benchfw._binding.binding import Binding
+from benchfw._binding.program import Program
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.specs import Tensor, TensorSpec, TensorType
 from benchfw.engines._framework import Array, Call, Framework, flatten

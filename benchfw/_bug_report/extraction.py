@@ -11,9 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
+from benchfw._binding.binding import Binding
 from benchfw._binding.open_case import OpenCase
 from benchfw._binding.prepared import CHECKED, Feed
-from benchfw._binding.program import Binding, Program
+from benchfw._binding.program import Program
 from benchfw._bug_report.privacy import anonymous
 from benchfw._bug_report.source_code import Excerpt, NotStandalone, definition_of, literal
 from benchfw._core.arrays import Stored, store

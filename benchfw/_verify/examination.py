@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from benchfw._binding.binding import Binding
 from benchfw._binding.open_case import OpenCase, versions
 from benchfw._binding.prepared import Feed, PreparedCase
 from benchfw._binding.probe import Probe
-from benchfw._binding.program import Binding, Program
+from benchfw._binding.program import Program
 from benchfw._core import machine
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import Checked, Examined, Mismatch

@@ -1,0 +1,158 @@
+"""Makes a program a function of a flat list of one framework's tensors."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from benchfw._binding import values
+from benchfw._binding.program import Program, children_of
+from benchfw._core.errors import Unsupported
+from benchfw._core.ops import Ops
+from benchfw._core.specs import Composite, LayerSpec, Tensor, TensorSpec
+from benchfw.engines._framework import PLAIN, Call, Framework, flatten
+
+#: Rebuilds one attribute's value around a flat list of tensors.
+Builder = Callable[[Sequence[Tensor]], Any]
+
+
+def _with_ops(cls: type, ops: type[Ops]) -> Any:
+    """`cls` with a framework's ops behind it, so that `self.softmax` goes straight there."""
+    return type(cls)(cls.__name__, (cls, ops), {"__module__": cls.__module__})
+
+
+class Binding:
+    """Copies a benchmark with one framework's tensors, layers and ops. It implements `Bound`."""
+
+    def __init__(self, program: Program, framework: Framework) -> None:
+        self.program, self.framework = program, framework
+        self.specs: Sequence[TensorSpec] = program.specs
+        self.backward = program.backward
+        self.layers: Sequence[Any] = []
+        self.weights: Sequence[Tensor] = []
+        #: The weights of the user's own layers, trainable or not.
+        self.held_weights: Sequence[Tensor] = []
+        self._slots = {identity: index for index, identity in enumerate(program.held)}
+        self._layers: dict[int, Any] = {}
+        self._adopted: list[Any] = []
+        attributes = vars(program.benchmark)
+        builders = {name: self._builder(value) for name, value in attributes.items()}
+        self._builders = [(name, build) for name, build in builders.items() if build]
+        self._constants = [(n, value) for n, value in attributes.items() if not builders[n]]
+        #: Attributes such as `self.op = self.relu`, each with the name of its method.
+        self._methods = [
+            (name, value.__name__)
+            for name, value in attributes.items()
+            if inspect.ismethod(value)
+            and value.__name__ not in attributes
+            and value == getattr(program.benchmark, value.__name__, None)
+        ]
+        self.layers = list(self._layers.values())
+        self.collect_weights()
+        self._class = _with_ops(program.cls, framework.ops)
+        self._instance: Any = None
+        takes = inspect.signature(program.benchmark.forward).parameters
+        self._spread = bool(takes) and hasattr(program.benchmark, "inputs")
+
+    def _builder(self, value: Any) -> Builder | None:
+        """None where `value` holds nothing to swap."""
+        if id(value) in self._slots:
+            slot = self._slots[id(value)]
+            return lambda tensors: tensors[slot]
+        if isinstance(value, LayerSpec):
+            layer = self._layers.setdefault(id(value), self._layer(value))
+            return lambda tensors: layer
+        children = children_of(value)
+        if not children and id(value) not in self._layers:
+            if self.framework.adopt(value, self.backward) is not None:
+                self._layers[id(value)] = value
+                self._adopted.append(value)
+            return None
+        found = [self._builder(child) for child in children]
+        if not any(found):
+            return None
+        parts = [build or _constant(child) for build, child in zip(found, children, strict=True)]
+        if isinstance(value, Composite):
+            cls, fields = _with_ops(type(value), self.framework.ops), list(vars(value))
+            attributes = list(zip(fields, parts, strict=True))
+            return lambda tensors: _fill(cls.__new__(cls), attributes, tensors)
+        if isinstance(value, dict):
+            entries = list(zip(value, parts, strict=True))
+            return lambda tensors: {key: part(tensors) for key, part in entries}
+        if hasattr(value, "_fields"):
+            record = type(value)
+            return lambda tensors: record(*[part(tensors) for part in parts])
+        sequence = list if isinstance(value, list) else tuple
+        return lambda tensors: sequence([part(tensors) for part in parts])
+
+    def _layer(self, spec: LayerSpec) -> Any:
+        weights = {
+            name: values.draw(weight, (self.program.seed, 1000 + len(self._layers), index))
+            for index, (name, weight) in enumerate(spec.weights.items())
+        }
+        return self.framework.layer(spec, weights)
+
+    def collect_weights(self) -> None:
+        found = [self.framework.adopt(layer, self.backward) or () for layer in self._adopted]
+        self.held_weights = list({id(w): w for weights in found for w in weights}.values())
+        trainable = self.framework.trainable
+        self.weights = [w for w in self.held_weights if self.backward and trainable(w)]
+
+    def bind(self, inputs: Sequence[Tensor]) -> Any:
+        """A new copy of the benchmark that holds `inputs` and the framework's ops."""
+        instance = object.__new__(self._class)
+        for name, value in self._constants:
+            setattr(instance, name, value)
+        return self._holding(instance, inputs)
+
+    def _holding(self, instance: Any, inputs: Sequence[Tensor]) -> Any:
+        for name, method in self._methods:
+            setattr(instance, name, getattr(instance, method))
+        return _fill(instance, self._builders, inputs)
+
+    def function(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        instance = self.bind(inputs)
+        result = instance.forward(*instance.inputs) if self._spread else instance.forward()
+        return tuple([y for y in flatten(result) if type(y) not in PLAIN])
+
+    def eager(self, inputs: Sequence[Tensor]) -> Call:
+        # A copy of the last instance keeps whatever its calls stored, so a cached result shows.
+        if self._instance is None:
+            instance = self.bind(inputs)
+        else:
+            instance = self._holding(copy.copy(self._instance), inputs)
+        self._instance = instance
+        return partial(instance.forward, *instance.inputs) if self._spread else instance.forward
+
+    def require_support(self) -> None:
+        if not self.bind(self.specs).is_supported():
+            raise Unsupported(f"{self.program.cls.__name__}.is_supported() returned False")
+
+    @contextmanager
+    def watching(self) -> Iterator[set[str]]:
+        """Collect the names of the attributes that calls read meanwhile."""
+        names: set[str] = set()
+
+        def watch(instance: object, name: str) -> Any:
+            names.add(name)
+            return object.__getattribute__(instance, name)
+
+        plain = self._class
+        self._class = type(plain)(plain.__name__, (plain,), {"__getattribute__": watch})
+        self._instance = None
+        try:
+            yield names
+        finally:
+            self._class, self._instance = plain, None
+
+
+def _constant(value: Any) -> Builder:
+    return lambda tensors: value
+
+
+def _fill(instance: Any, builders: Sequence[tuple[str, Builder]], tensors: Sequence[Tensor]) -> Any:
+    for name, build in builders:
+        setattr(instance, name, build(tensors))
+    return instance
