@@ -29,7 +29,8 @@ def open_framework(job: Job) -> Framework:
             raise
         how = f"run: {case.python} -m pip install {error.name}" if case.python else info.install
         raise Unsupported(f"{info.title} is not installed; {how}") from None
-    framework = adapter(Setup(case.device, job.threads, case.dtype, job.seed), engine)
+    setup = Setup(case.device, job.threads, case.dtype, job.seed, tuple(dict(case.env)))
+    framework = adapter(setup, engine)
     engine._configure()
     return framework
 

@@ -35,7 +35,7 @@ class Feed:
 
     def __init__(self, program: Program, framework: Framework) -> None:
         self.program, self.framework = program, framework
-        if framework.engine.framework != "torch" and any(s.strides for s in program.specs):
+        if not framework.strided and any(s.strides for s in program.specs):
             raise Unsupported("an input is a strided PyTorch view, which only PyTorch can hold")
         self.inputs = [framework.tensor(program.values(s, TIMED), s) for s in program.specs]
         self.cotangents: list[Tensor] = []

@@ -1,8 +1,6 @@
 """A benchmark constructed for one case, and the inputs that it holds."""
 
-import math
 import random
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from types import ModuleType
@@ -14,9 +12,10 @@ from benchfw._binding import values
 from benchfw._core.case import Case, freeze
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError
-from benchfw._core.specs import Composite, Distribution, Layout, TensorSpec
+from benchfw._core.specs import Composite, Distribution, TensorSpec
 from benchfw._sources import frameworks
 from benchfw.benchmark import Benchmark, DynamicShape
+from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
 
 
@@ -53,9 +52,8 @@ class Program:
         self._shapes = shapes
         self.backward = case.mode == "both" and cls._has_gradient
         dtype: Any = case.dtype
-        if "torch" in frameworks.imported_frameworks(cls):
-            # Such a file passes `self.dtype` to torch's own functions.
-            dtype = getattr(sys.modules["torch"], dtype)
+        for name in frameworks.imported_frameworks(cls):
+            dtype = FRAMEWORKS[name].dtype(dtype)
         arguments = _thaw(case.config, cls.default_configs())
         if not cls.__init__.__module__.startswith("benchfw.benchmarks."):
             _seed_generators(seed)
@@ -68,7 +66,7 @@ class Program:
         #: Each input, by the identity of the spec or tensor that stands for it.
         self.held: dict[int, TensorSpec] = {}
         for leaf in _leaves(vars(self.benchmark)):
-            spec = leaf if isinstance(leaf, TensorSpec) else as_spec(leaf, self.backward)
+            spec = leaf if isinstance(leaf, TensorSpec) else _as_spec(leaf, self.backward)
             if spec is not None:
                 self.held.setdefault(id(leaf), spec)
         self.specs = list(self.held.values())
@@ -114,8 +112,8 @@ def _seed_generators(seed: int) -> None:
     """What a constructor draws, such as a layer's weights, must be the same in the reference."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed % 2**64)
+    for framework in FRAMEWORKS.values():
+        framework.seed(seed)
 
 
 def _thaw(config: Sequence[Any], defaults: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
@@ -131,7 +129,7 @@ def _thaw(config: Sequence[Any], defaults: Sequence[Sequence[Any]]) -> tuple[Any
     return tuple(original(index, value) for index, value in enumerate(config))
 
 
-def as_spec(value: Any, backward: bool) -> TensorSpec | None:
+def _as_spec(value: Any, backward: bool) -> TensorSpec | None:
     """A tensor that a constructor made itself, as an input with those values. Else None."""
     framework = frameworks.framework_of(value)
     if framework is None or callable(value) or not hasattr(value, "__array__"):
@@ -139,28 +137,8 @@ def as_spec(value: Any, backward: bool) -> TensorSpec | None:
     if isinstance(value, type | ModuleType) or hasattr(value, "assign"):  # A variable is state.
         return None
     shape, dtype = tuple(map(int, value.shape)), dtype_name(value.dtype)
-    layout, gradient, strides, share = Layout.CONTIGUOUS, False, None, 1.0
-    if framework == "torch":
-        if str(value.layout) != "torch.strided":
-            raise UsageError(f"an input must be a dense tensor, not {value.layout}")
-        gradient = backward and value.requires_grad
-        if not value.is_contiguous():
-            fitting = [Layout.TRANSPOSED, Layout.CHANNELS_LAST][: value.ndim - 1]
-            dense = (x for x in fitting if value.permute(x.order(value.ndim)).is_contiguous())
-            layout = next(dense, layout)
-            if layout is Layout.CONTIGUOUS:
-                strides = tuple(value.stride())
-                share /= math.prod(n for n, step in zip(shape, strides, strict=True) if not step)
-
-    def data() -> Any:
-        if framework != "torch":
-            return value
-        return (value.float() if dtype == "bfloat16" else value).numpy(force=True)
-
-    given = Distribution.GIVEN
-    return TensorSpec(
-        shape, dtype, given, gradient, layout, data=data, read_share=share, strides=strides
-    )
+    spec = TensorSpec(shape, dtype, Distribution.GIVEN, data=lambda: value)
+    return FRAMEWORKS[framework].input_spec(value, spec, backward)
 
 
 if TYPE_CHECKING:  # For `references` and `evaluation`, which import `Binding` from here.

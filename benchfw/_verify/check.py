@@ -61,8 +61,9 @@ class Checker:
         constant = drawn and closeness.identical(before, got.outputs)
         del before
         against = self._against_references(got) or self._against_own_framework(got)
-        on_torch = self.prepared.framework.engine.framework == "torch"
-        if not on_torch and (warning := references.ambiguity(self.program)):
+        if not self.prepared.framework.own_methods and (
+            warning := references.ambiguity(self.program)
+        ):
             self.notes.append(warning)
         outcome = Check.PASSED if against else Check.UNCHECKED
         # A comparison or an argmax may well give the same answer twice.

@@ -5,9 +5,7 @@ Importing this package registers the built-in engines and imports no framework.
 
 import importlib as _importlib
 
-from benchfw.engines._engine import FRAMEWORKS as _FRAMEWORKS
-
-for _name in _FRAMEWORKS:
+for _name in ("torch", "tensorflow", "jax", "numpy"):
     _importlib.import_module(f"{__name__}._{_name}.engines")
 
 __all__: list[str] = []

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from benchfw._core.errors import UsageError, install_hint, unknown
+from benchfw._core.errors import UsageError, unknown
 from benchfw._core.registry import Registry
-from benchfw._core.specs import Tensor
+from benchfw._core.specs import Tensor, TensorSpec
 
 
 @dataclass(frozen=True)
@@ -19,24 +19,28 @@ class FrameworkInfo:
     #: The engine that runs its code unless another is asked for.
     default_engine: str
     install: str
+    #: The variables that it reads its thread count from, on import.
+    thread_variables: tuple[str, ...] = ()
+
+    def environment(self, threads: int) -> dict[str, str]:
+        """What a worker's process must start with."""
+        return dict.fromkeys(self.thread_variables, str(threads))
+
+    # A constructor may use this framework whatever the engine, so these three are here.
+    def dtype(self, name: str) -> Any:
+        """What `self.dtype` is in a benchmark whose file imports this framework."""
+        return name
+
+    def seed(self, seed: int) -> None:
+        """Seed what a constructor may draw from, if this framework has been imported."""
+
+    def input_spec(self, tensor: Tensor, spec: TensorSpec, backward: bool) -> TensorSpec:
+        """Add to `spec`, which has the type and values of a tensor that a constructor made."""
+        return spec
 
 
-#: By the name that each is imported under.
-FRAMEWORKS = {
-    "torch": FrameworkInfo(
-        "PyTorch", "benchfw.engines._torch.framework:Torch", "pt", "run: pip install torch"
-    ),
-    "tensorflow": FrameworkInfo(
-        "TensorFlow",
-        "benchfw.engines._tensorflow.framework:TensorFlow",
-        "tf",
-        install_hint("tensorflow"),
-    ),
-    "jax": FrameworkInfo("JAX", "benchfw.engines._jax.framework:Jax", "jax", install_hint("jax")),
-    "numpy": FrameworkInfo(
-        "NumPy", "benchfw.engines._numpy.framework:NumPy", "numpy", "run: pip install numpy"
-    ),
-}
+#: By the name that each is imported under. Each subpackage's `engines` adds its own.
+FRAMEWORKS: dict[str, FrameworkInfo] = {}
 
 
 class Engine:

@@ -1,7 +1,7 @@
 """What the worker needs from a framework besides its ops. Only workers import the subclasses."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -27,6 +27,8 @@ class Setup:
     threads: int
     dtype: str
     seed: int
+    #: The variables that the case's `--env` sets, as opposed to those that it inherits.
+    own_variables: Collection[str] = ()
 
 
 class Bound(Protocol):
@@ -74,6 +76,10 @@ class Framework(ABC):
     ops: ClassVar[type[Ops]]
     #: Whether a tensor can be written to.
     mutable: ClassVar[bool] = False
+    #: Whether a tensor can have any `TensorSpec.strides`.
+    strided: ClassVar[bool] = False
+    #: Whether tensor methods such as `.max()` mean something else than in NumPy.
+    own_methods: ClassVar[bool] = False
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         self.setup = setup

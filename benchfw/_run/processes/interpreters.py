@@ -9,12 +9,6 @@ from benchfw._results.records import Status
 from benchfw._run.processes.launcher import Interpreter
 from benchfw.engines._engine import ENGINES, FRAMEWORKS
 
-_BLAS_THREADS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
 #: The settings of glibc's malloc under which freed memory stays mapped and is used again.
 _REUSE = (
     "mmap_max=0",
@@ -29,7 +23,7 @@ _REUSE = (
 
 
 def blas_environment(threads: int) -> dict[str, str]:
-    return dict.fromkeys(_BLAS_THREADS, str(threads))
+    return FRAMEWORKS["numpy"].environment(threads)
 
 
 def threads_of(task: Task) -> int:
@@ -74,8 +68,7 @@ def _malloc_settings(allocator: str, reuse: bool) -> list[str]:
 def interpreter_of(task: Task, reuse: bool = False) -> Interpreter:
     """With `reuse`, freed memory is used again whatever the case's allocator."""
     case, framework = task.case, FRAMEWORKS[task.engine.framework]
-    env = blas_environment(threads_of(task)) if task.engine.framework == "numpy" else {}
-    env |= dict(case.env)
+    env = framework.environment(threads_of(task)) | dict(case.env)
     if settings := _malloc_settings(case.allocator, reuse):
         others = env.get("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES"))
         env["GLIBC_TUNABLES"] = ":".join(filter(None, [others, *settings]))

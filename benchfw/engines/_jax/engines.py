@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from benchfw._core.errors import install_hint
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import Engine, register_engine
+from benchfw.engines._engine import FRAMEWORKS, Engine, FrameworkInfo, register_engine
+
+FRAMEWORKS["jax"] = FrameworkInfo("JAX", f"{__package__}.framework:Jax", "jax", install_hint("jax"))
 
 
 @register_engine

@@ -4,8 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
+from benchfw._core.errors import install_hint
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import Engine, register_engine
+from benchfw.engines._engine import FRAMEWORKS, Engine, FrameworkInfo, register_engine
+
+FRAMEWORKS["tensorflow"] = FrameworkInfo(
+    "TensorFlow", f"{__package__}.framework:TensorFlow", "tf", install_hint("tensorflow")
+)
 
 
 @register_engine

@@ -5,7 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import Engine, register_engine
+from benchfw.engines._engine import FRAMEWORKS, Engine, register_engine
+from benchfw.engines._torch.info import TorchInfo
+
+FRAMEWORKS["torch"] = TorchInfo(
+    "PyTorch", f"{__package__}.framework:Torch", "pt", "run: pip install torch"
+)
 
 
 @register_engine

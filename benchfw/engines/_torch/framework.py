@@ -22,7 +22,7 @@ _NO_KERNEL = re.compile(r""""(\w+)" not implemented for '(\w+)'""")
 
 class Torch(Framework):
     ops = TorchOps
-    mutable = True
+    mutable = strided = own_methods = True
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         super().__init__(setup, engine)
@@ -53,6 +53,8 @@ class Torch(Framework):
 
     def cache_compiled_code(self, folder: str, filled: bool) -> None:
         # Here and not in an engine, because a benchmark may call torch.compile itself.
+        if "TORCHINDUCTOR_CACHE_DIR" in self.setup.own_variables:
+            return
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
         os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")
         if codecache := sys.modules.get("torch._inductor.codecache"):
