@@ -155,10 +155,15 @@ class Reproduction:
     body: str
     #: That function's parameters, each with its value as source code.
     constants: Mapping[str, str]
-    #: For each shape that the calls cycle through, a list of `(values, dtype, gradient)`, as code.
+    #: For each shape that the calls cycle through, the inputs and then the cotangents, as code for
+    #: a list of `(values, dtype, requires_grad)`.
     feeds: tuple[str, ...]
     #: The arrays that `feeds` loads, by key.
     arrays: Mapping[str, Stored]
+    #: `Framework.script_parts` as code, and the statements that this code needs.
+    engine: Mapping[str, str]
+    imports: Sequence[str]
+    definitions: Sequence[str]
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class Binding:
         self.program, self.framework = program, framework
         self.specs: Sequence[TensorSpec] = program.specs
         self.backward = program.backward
+        self.wanted: Sequence[int] = [i for i, spec in enumerate(self.specs) if spec.requires_grad]
         self.layers: Sequence[Any] = []
         self.weights: Sequence[Tensor] = []
         #: The weights of the user's own layers, trainable or not.

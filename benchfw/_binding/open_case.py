@@ -31,7 +31,7 @@ def open_framework(job: Job) -> Framework:
         raise Unsupported(f"{info.title} is not installed; {how}") from None
     setup = Setup(case.device, job.threads, case.dtype, job.seed, tuple(dict(case.env)))
     framework = adapter(setup, engine)
-    engine._configure()
+    framework.apply_switches()
     return framework
 
 

@@ -30,6 +30,11 @@ class Values:
     gradients: list[Array | None]
 
 
+def cotangent_spec(output: TensorType) -> TensorSpec:
+    """It is random, because a constant one would make many gradients zero."""
+    return TensorSpec(output.shape, output.dtype, scale=2.0, shift=-1.0)
+
+
 class Feed:
     """The tensors of one call."""
 
@@ -42,12 +47,11 @@ class Feed:
         self.types: Sequence[TensorType] = ()
 
     def expect(self, types: Sequence[TensorType]) -> None:
-        """Make a cotangent for each output. A constant one would make many gradients zero."""
+        """Make the cotangents for outputs of these types."""
         self.types = types
         for index, output in enumerate(types):
             if self.program.backward and output.is_float:
-                spec = TensorSpec(output.shape, output.dtype, scale=2.0, shift=-1.0)
-                key = (self.program.seed, COTANGENTS, index)
+                spec, key = cotangent_spec(output), (self.program.seed, COTANGENTS, index)
                 drawn = values.draw(spec, key, self.program.threads)
                 self.cotangents.append(self.framework.tensor(drawn, spec))
 
@@ -79,7 +83,7 @@ class PreparedCase:
         self.calls = [self.step.bind(feed.inputs, feed.cotangents) for feed in feeds]
         self.finish(self.calls[0])
         self.first_call_us = (time.perf_counter() - start) * 1e6
-        self._compiled = self.framework.engine._compilations(self.step.compiled)
+        self._compiled = self.framework.compilations(self.step)
 
     def _require_results(self, types: Sequence[TensorType]) -> None:
         if not any(output.numel() for output in types):
@@ -97,11 +101,8 @@ class PreparedCase:
     def last_shape(self) -> "PreparedCase":
         """The same step, seen as if the last of a dynamic benchmark's shapes were its only one."""
         view = copy.copy(self)
-        view.feeds, view.calls, view.program = (
-            self.feeds[-1:],
-            self.calls[-1:],
-            self.feeds[-1].program,
-        )
+        view.feeds, view.calls = self.feeds[-1:], self.calls[-1:]
+        view.program = self.feeds[-1].program
         return view
 
     def drop_ignored_inputs(self) -> None:
@@ -119,7 +120,7 @@ class PreparedCase:
     @property
     def recompiles(self) -> int | None:
         """Compilations since the first call, where the shapes change."""
-        now = self.framework.engine._compilations(self.step.compiled)
+        now = self.framework.compilations(self.step)
         if len(self.feeds) == 1 or now is None or self._compiled is None:
             return None
         return now - self._compiled

@@ -6,17 +6,22 @@ import importlib
 import inspect
 import itertools
 import linecache
+import os
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from benchfw._binding.binding import Binding
 from benchfw._binding.open_case import OpenCase
-from benchfw._binding.prepared import CHECKED, Feed
+from benchfw._binding.prepared import CHECKED, Feed, cotangent_spec
 from benchfw._binding.program import Program
+from benchfw._bug_report import source_code
 from benchfw._bug_report.privacy import anonymous
-from benchfw._bug_report.source_code import Excerpt, NotStandalone, definition_of, literal
+from benchfw._bug_report.source_code import NotStandalone, SourceWriter, literal
 from benchfw._core.arrays import Stored, store
 from benchfw._core.errors import Unsupported, explain
 from benchfw._core.ops import Ops
@@ -34,11 +39,13 @@ def _attributes(tree: ast.AST, owner: str) -> list[str]:
     return [node.attr for node in found if getattr(node.value, "id", None) == owner]
 
 
-class _Writer:
+class _BodyWriter:
+    """Writes the body of a function that returns the benchmark as a function of its inputs."""
+
     def __init__(self, program: Program, framework: Framework) -> None:
         self.program, self.framework = program, framework
         self.constants: dict[str, str] = {}
-        self.excerpt = Excerpt(["inputs", "Benchmark", "Ops"])
+        self.source = SourceWriter(["inputs", "Benchmark", "Ops"])
         self._slots = {identity: index for index, identity in enumerate(program.held)}
         bound = Binding(program, framework)
         #: The attributes and methods that a call reaches.
@@ -49,11 +56,11 @@ class _Writer:
     def body(self) -> str:
         benchmark = self.program.benchmark
         own = self._function(benchmark) if isinstance(benchmark, Defined) else self._benchmark()
-        return "\n".join([*self.excerpt.lines(), *own])
+        return "\n".join([*sorted(self.source.imports), *self.source.definitions, *own])
 
     def _function(self, benchmark: Defined) -> list[str]:
         definition = benchmark._definition
-        space, excerpt = definition.workspace, self.excerpt
+        space, source = definition.workspace, self.source
         values = dict(zip(space.sets, benchmark._arguments, strict=False))
         scope: dict[str, Any] = {"_function": definition.function}
         for name in definition.names - {"ops", *space.names}:
@@ -63,12 +70,13 @@ class _Writer:
                 scope[name] = values[name]
             elif name in expressions.MODULES:
                 scope[name] = importlib.import_module(expressions.MODULES[name])
-        excerpt._taken |= {*self.constants, "ops"}
+        for name in [*self.constants, "ops"]:
+            source.reserve(name)
         call = f"lambda {', '.join(space.names)}: (\n{definition.code}\n)"
         tree: Any = ast.parse(call, mode="eval")
         if definition.function is not None:
-            tree.body.body.func.id = excerpt.code_for(scope.pop("_function"))
-        excerpt.rewrite(tree, scope)
+            tree.body.body.func.id = source.code_for(scope.pop("_function"))
+        source.rewrite(tree, scope)
         lines = []
         if "ops" in definition.names:
             used = sorted(self._read.intersection(expressions.OPS))
@@ -106,11 +114,11 @@ class _Writer:
             member = vars(owners[0])[name]
             function = getattr(member, "fget", None) or getattr(member, "__func__", member)
             if not isinstance(function, FunctionType):
-                fields.append(f"self.{name} = {self.excerpt.code_for(getattr(owners[0], name))}")
+                fields.append(f"self.{name} = {self.source.code_for(getattr(owners[0], name))}")
                 continue
             decorator = "" if function is member else f"@{type(member).__name__}\n"
-            methods.append(decorator + self.excerpt.source(function, name))
-            tree = definition_of(function)
+            methods.append(decorator + self.source.definition(function, name))
+            tree = source_code.definition_of(function)
             if follow and tree.args.args and not isinstance(member, staticmethod):
                 pending += _attributes(tree, tree.args.args[0].arg)
         if title != "Ops":
@@ -118,8 +126,7 @@ class _Writer:
         return f"class {title}:\n{_indented(methods or ['pass'])}"
 
     def _field(self, name: str, value: Any) -> str:
-        if (text := literal(value)) and name not in self.excerpt._taken:
-            self.excerpt._taken.add(name)
+        if (text := literal(value)) and self.source.reserve(name):
             self.constants[name] = text
             return name
         return self._value(value)
@@ -129,15 +136,14 @@ class _Writer:
             return f"inputs[{self._slots[id(value)]}]"
         if isinstance(value, Composite):
             title = type(value).__name__.lstrip("_")
-            source = self._class(title, value, ["__call__"])
-            return f"{self.excerpt._named(value, title, lambda _: source)}(inputs)"
+            cls = self._class(title, value, ["__call__"])
+            return f"{self.source.name_for(value, title, lambda _: cls)}(inputs)"
         if type(value) not in (list, tuple):
-            return self.excerpt.code_for(value)
+            return self.source.code_for(value)
         slots = [self._slots.get(id(item)) for item in value]
         if slots and slots == list(range(len(self._slots))):
             return f"{type(value).__name__}(inputs)"
-        items = "".join(f"{self._value(item)}, " for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items})"
+        return source_code.sequence(value, self._value)
 
 
 def _indented(blocks: Sequence[str]) -> str:
@@ -163,10 +169,15 @@ def _values(program: Program, spec: TensorSpec, arrays: dict[str, Stored]) -> st
     return text
 
 
-def _feed(program: Program, arrays: dict[str, Stored]) -> str:
+def _feed(program: Program, framework: Framework, arrays: dict[str, Stored]) -> str:
+    specs = list(program.specs)
+    if program.backward:
+        types = framework.output_types(Binding(program, framework), Feed(program, framework).inputs)
+        specs += [cotangent_spec(output) for output in types if output.is_float]
     inputs = [
-        f"({_values(program, spec, arrays)}, {spec.dtype!r}, {spec.requires_grad})"
-        for spec in program.specs
+        f"({_values(program, spec, arrays)}, {spec.dtype!r}, {spec.requires_grad}"
+        + (f", {spec.strides})" if spec.strides else ")")
+        for spec in specs
     ]
     runs = [(text, len(list(same))) for text, same in itertools.groupby(inputs)]
     return f"[{', '.join(t if n == 1 else f'*({t} for _ in range({n}))' for t, n in runs)}]"
@@ -195,18 +206,22 @@ def reproduce(opened: OpenCase, sources: Mapping[str, Sequence[str]]) -> Reprodu
     """`sources` has the text of a notebook's cells. Raises `Unsupported` with the cause."""
     for name, lines in sources.items():
         linecache.cache.setdefault(name, (0, None, list(lines), name))
-    program, arrays = opened.program, dict[str, Stored]()
+    program, framework, arrays = opened.program, opened.framework, dict[str, Stored]()
     try:
-        if Binding(program, opened.framework).layers:
+        if (bound := Binding(program, framework)).layers:
             raise NotStandalone("it holds a layer object, which cannot be written as code")
-        writer = _Writer(program, opened.framework)
+        writer = _BodyWriter(program, framework)
         body = anonymous(writer.body())
         constants = {anonymous(name): anonymous(text) for name, text in writer.constants.items()}
-        _prove(body, constants, program, opened.framework)
+        _prove(body, constants, program, framework)
     except NotStandalone as reason:
         raise Unsupported(str(reason)) from None
     except Exception as error:
         raise Unsupported(f"its code does not run outside benchfw ({explain(error)})") from None
-    return Reproduction(
-        body, constants, tuple(_feed(each, arrays) for each in opened.variants), arrays
-    )
+    feeds = tuple(_feed(variant, framework, arrays) for variant in opened.variants)
+    parts = framework.script_parts(bound, Feed(program, framework).inputs)
+    if "gradients" in parts:
+        parts["inputs"] = len(program.specs)
+    source = SourceWriter(os=os, np=np, partial=partial)
+    engine = {key: source.code_for(part) for key, part in parts.items()}
+    return Reproduction(body, constants, feeds, arrays, engine, source.imports, source.definitions)

@@ -1,6 +1,5 @@
 """The script in a bug report. It needs NumPy and the frameworks, and nothing else."""
 
-import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,21 +9,13 @@ from benchfw._bug_report.privacy import anonymous
 from benchfw._protocol import Reproduction
 from benchfw._results.records import Record
 
-_ENGINES = ("pt", "pt-script", "pt-compile", "tf", "tf-async", "tf-graph", "tf-xla", "jax", "numpy")
-_OPTIONS = {
-    ("dynamic", "auto"): "",
-    ("dynamic", "on"): "dynamic=True",
-    ("dynamic", "off"): "dynamic=False",
-    ("grappler", "on"): "",
-    ("grappler", "off"): "grappler=False",
-    # Layers are never in a script, so their Keras makes no difference.
-    ("keras", "2"): "",
-    ("keras", "3"): "",
-}
+_WIDTH = 90
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One case of a script."""
+
     record: Record
     label: str
     framework: str
@@ -33,27 +24,15 @@ class Entry:
     code: Reproduction
 
 
-def obstacle(record: Record) -> str | None:
-    """Why a script could not do what was done for this case."""
-    case = record.case
-    if case.engine not in _ENGINES:
-        return f"the {case.engine} engine is not one of benchfw's own"
-    if case.device != "cpu":
-        return "scripts are written for the CPU only"
-    if case.cache != "warm":
-        return "scripts do not flush the caches"
-    unknown = [key for key, value in case.options if (key, value) not in _OPTIONS]
-    return f"scripts do not set {unknown[0]}" if unknown else None
-
-
 def _case(entry: Entry, maker: str) -> str:
     case, code = entry.record.case, entry.code
     constants = "".join(f", {name}={value}" for name, value in code.constants.items())
-    settings = [f"on=on_{entry.framework}", f"engine={case.engine!r}"]
-    settings += [f"threads={entry.record.threads}", *(_OPTIONS[pair] for pair in case.options)]
-    backward = any(re.search(r", True\)", feed) for feed in code.feeds)
-    settings += ["backward=True" * backward, f"make=partial({maker}{constants})"]
-    lines = [", ".join(filter(None, settings)) + ","]
+    lines = [f"framework={entry.framework!r}, threads={entry.record.threads},"]
+    for key, part in {"make": f"partial({maker}{constants})", **code.engine}.items():
+        if len(lines[-1] + key + part) < _WIDTH:
+            lines[-1] += f" {key}={part},"
+        else:
+            lines.append(f"{key}={part},")
     if entry.env:
         lines.append(f"env={ {key: anonymous(value) for key, value in entry.env.items()}!r},")
     if case.python:
@@ -86,7 +65,12 @@ def script(entries: Sequence[Entry], arrays: str) -> str:
     parts = [_part("head", table).replace("ARRAYS", repr(arrays))]
     for (parameters, body), name in makers.items():
         parts.append(f"def {name}({parameters}):\n{textwrap.indent(body, '    ')}")
-    for framework in dict.fromkeys(entry.framework for entry in entries):
-        own = "\n".join(c for c, e in zip(cases, entries, strict=True) if e.framework == framework)
-        parts.append(_part(framework, own))
-    return "\n\n".join([*parts, f"ROUNDS = 3\n{table}", _part("main", table)])
+    parts += dict.fromkeys(text for entry in entries for text in entry.code.definitions)
+    imports = ["CASE = CASES.get(sys.argv[-1], {})  # A process imports only its own framework."]
+    for name in dict.fromkeys(entry.framework for entry in entries):
+        if own := {line for e in entries if e.framework == name for line in e.code.imports}:
+            imports += [
+                f"if CASE.get('framework') == {name!r}:",
+                *(f"    {x}" for x in sorted(own)),
+            ]
+    return "\n\n".join([*parts, f"ROUNDS = 3\n{table}", "\n".join(imports), _part("main", table)])

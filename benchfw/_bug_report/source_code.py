@@ -75,28 +75,32 @@ def definition_of(function: FunctionType) -> ast.FunctionDef:
     return definition
 
 
-class Excerpt:
-    """Collects the imports and definitions that the code asked for needs."""
+class SourceWriter:
+    """Writes values as source code, and collects the imports and definitions that it needs."""
 
-    def __init__(self, taken: Iterable[str]) -> None:
-        self._imports: list[str] = []
-        self._statements: list[str] = []
-        self._names: dict[int, tuple[str, object]] = {}
-        self._taken = {*taken, *dir(builtins)}
+    def __init__(self, taken: Iterable[str] = (), **known: object) -> None:
+        """`taken` are names to avoid, and `known` those that are defined where the code goes."""
+        self.imports: list[str] = []
+        self.definitions: list[str] = []
+        self._names = {id(value): (name, value) for name, value in known.items()}
+        self._taken = {*taken, *known, *dir(builtins)}
 
-    def lines(self) -> list[str]:
-        return [*sorted(self._imports), *self._statements]
+    def reserve(self, name: str) -> bool:
+        """Keep a name for the caller's own use. False if it is in use already."""
+        free = name not in self._taken
+        self._taken.add(name)
+        return free
 
-    def _named(self, value: object, hint: str, define: Callable[[str], str]) -> str:
+    def name_for(self, value: object, hint: str, define: Callable[[str], str]) -> str:
+        """The name of `value`. The first time, `define` gives its statement under that name."""
         if id(value) not in self._names:
             name = hint if hint.isidentifier() else "function"
-            while name in self._taken:
+            while not self.reserve(name):
                 name += "_"
-            self._taken.add(name)
             self._names[id(value)] = name, value
             text = define(name)
             is_import = text.startswith(("import ", "from "))
-            (self._imports if is_import else self._statements).append(text)
+            (self.imports if is_import else self.definitions).append(text)
         return self._names[id(value)][0]
 
     def _imported(self, value: object, hint: str, module: str, member: str | None = None) -> str:
@@ -104,15 +108,14 @@ class Excerpt:
             alias = f" as {name}" * (name != (member or module))
             return f"from {module} import {member}{alias}" if member else f"import {module}{alias}"
 
-        return self._named(value, hint, define)
+        return self.name_for(value, hint, define)
 
     def code_for(self, value: Any, hint: str = "") -> str:
         """An expression for `value`. `hint` is the name that it goes by."""
         if (text := literal(value)) is not None:
             return text
         if type(value) in (list, tuple):
-            items = "".join(f"{self.code_for(item)}, " for item in value)
-            return f"[{items}]" if isinstance(value, list) else f"({items})"
+            return sequence(value, self.code_for)
         if type(value) is dict:
             pairs = (f"{self.code_for(k)}: {self.code_for(v)}" for k, v in value.items())
             return f"{{{', '.join(pairs)}}}"
@@ -121,12 +124,14 @@ class Excerpt:
         if isinstance(value, functools.partial):
             parts = [self.code_for(item) for item in (value.func, *value.args)]
             parts += [f"{key}={self.code_for(item)}" for key, item in value.keywords.items()]
-            return f"{self.code_for(functools)}.partial({', '.join(parts)})"
+            return f"{self.code_for(functools.partial)}({', '.join(parts)})"
         if value is dtype_name:
-            return self._named(value, hint, _DTYPE_NAME.format)
+            return self.name_for(value, hint, _DTYPE_NAME.format)
         if isinstance(value, FunctionType) and not _is_library(value.__module__):
             hint = hint or value.__name__
-            return self._named(value, hint, lambda name: self.source(value, name))
+            return self.name_for(value, hint, lambda name: self.definition(value, name))
+        if isinstance(value, type) and value in vars(builtins).values():
+            return value.__name__
         if place := _public_place(value):
             return self._imported(value, hint or place[1], *place)
         if isinstance(value, type) and issubclass(value, Exception):
@@ -134,10 +139,10 @@ class Excerpt:
         if type(value).__module__.startswith("benchfw.") and not callable(value):
             fields = ", ".join(f"{k}={self.code_for(v)}" for k, v in vars(value).items())
             holder = self.code_for(sys.modules["types"])
-            return self._named(value, hint, lambda n: f"{n} = {holder}.SimpleNamespace({fields})")
+            return self.name_for(value, hint, lambda n: f"{n} = {holder}.SimpleNamespace({fields})")
         raise NotStandalone(f"it holds a {type(value).__name__}, which cannot be written as code")
 
-    def source(self, function: FunctionType, name: str) -> str:
+    def definition(self, function: FunctionType, name: str) -> str:
         """The function's definition under this name, referring to what is collected here."""
         node = definition_of(function)
         node.name = name
@@ -164,18 +169,20 @@ class Excerpt:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, excerpt: Excerpt, scope: dict[str, Any]) -> None:
-        self.excerpt, self.scope = excerpt, scope
+    """Replaces each name from `scope` with the writer's code for its value."""
+
+    def __init__(self, writer: SourceWriter, scope: dict[str, Any]) -> None:
+        self.writer, self.scope = writer, scope
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id not in self.scope:
             return node
-        return _parsed(self.excerpt.code_for(self.scope[node.id], node.id))
+        return _parsed(self.writer.code_for(self.scope[node.id], node.id))
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         owner = self.scope.get(node.value.id) if isinstance(node.value, ast.Name) else None
         if isinstance(owner, ModuleType) and not _is_library(owner.__name__):
-            return _parsed(self.excerpt.code_for(getattr(owner, node.attr), node.attr))
+            return _parsed(self.writer.code_for(getattr(owner, node.attr), node.attr))
         return self.generic_visit(node)
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
@@ -190,6 +197,11 @@ class _Rewriter(ast.NodeTransformer):
 
 def _parsed(text: str) -> ast.expr:
     return ast.parse(text, mode="eval").body
+
+
+def sequence(value: list[Any] | tuple[Any, ...], code_for: Callable[[Any], str]) -> str:
+    items = ", ".join(map(code_for, value))
+    return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
 
 
 def literal(value: Any) -> str | None:

@@ -61,9 +61,13 @@ def _chosen(run: Run) -> list[Record]:
 
 
 def _entry(host: Host, task: Task, record: Record, label: str) -> script.Entry:
-    own_engine = "its engine is not one of benchfw's own" if task.engine.source else None
-    if reason := script.obstacle(record) or own_engine:
-        raise Failure(Status.SKIPPED, reason)
+    case = record.case
+    if task.engine.source:
+        raise Failure(Status.SKIPPED, f"the {case.engine} engine is not one of benchfw's own")
+    if case.device != "cpu":
+        raise Failure(Status.SKIPPED, "scripts are written for the CPU only")
+    if case.cache != "warm":
+        raise Failure(Status.SKIPPED, "scripts do not flush the caches")
     # A notebook's cells are in no file.
     cells = {n: e[2] for n, e in list(linecache.cache.items()) if len(e) == 4 and e[1] is None}
     with host.worker_for(task) as side:

@@ -19,6 +19,8 @@ _VIEW_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Audit:
+    """What the guards found."""
+
     flags: tuple[str, ...]
     notes: tuple[str, ...]
     finite_outputs: bool

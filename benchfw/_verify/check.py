@@ -155,7 +155,7 @@ class Checker:
         self._own_gradients()
         engine = self.prepared.framework.engine
         default = FRAMEWORKS[engine.framework].default_engine
-        if engine.name == default or not engine._compiles():
+        if engine.name == default or not self.prepared.framework.compiles:
             return None
         eager = PreparedCase(
             [Feed(self.program, references.default_engine(self.prepared.framework))]

@@ -33,7 +33,7 @@ class Examination:
 
     @cached_property
     def _prepared(self) -> PreparedCase:
-        if self.job.compile_cache and self.framework.engine._compiles() and not self._has_compiled:
+        if self.job.compile_cache and self.framework.compiles and not self._has_compiled:
             # Starting a compiler can take longer than compiling, and is no part of a first call.
             with suppress(Exception):
                 case = replace(self.job.case, config=(64,))
@@ -113,7 +113,7 @@ class Examination:
             checked=checked,
             workload=counts,
             flags=tuple(flags),
-            notes=tuple(dict.fromkeys(filter(None, [*notes, *self.framework.engine._notes]))),
+            notes=tuple(dict.fromkeys(filter(None, notes))),
             output_types=tuple(tuple(feed.types) for feed in prepared.feeds),
             figures=Figures(first_call_us=prepared.first_call_us),
             rough_us=found.call_us,

@@ -54,6 +54,8 @@ def _finite(x: Array) -> Array:
 
 
 class GradientCheck:
+    """Holds an engine's gradients against finite differences of a forward pass in float64."""
+
     def __init__(
         self, prepared: PreparedCase, inputs: Sequence[Array], forward: Forward, dtype: str
     ) -> None:

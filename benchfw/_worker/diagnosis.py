@@ -14,7 +14,7 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
             prepared.finish(prepared.calls[0])
 
     framework, step = prepared.framework, prepared.step
-    run(framework.engine._warm_up_calls)
+    run(framework.warm_up_calls)
     ops = trace = None
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "trace.json")
@@ -25,8 +25,8 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
             each = [(op, us / profiled_calls) for op, us in totals.items() if us > 0]
             ops, trace = tuple(sorted(each, key=lambda item: -item[1])), file.read_bytes()
     return Diagnosis(
-        framework.engine._graph(step.compiled, step.arguments) if graph else None,
-        framework.engine._kernel(step.compiled, step.arguments) if kernel else None,
+        framework.graph(step) if graph else None,
+        framework.kernel(step) if kernel else None,
         ops,
         trace,
     )

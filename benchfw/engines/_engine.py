@@ -8,6 +8,8 @@ from benchfw._core.errors import UsageError, unknown
 from benchfw._core.registry import Registry
 from benchfw._core.specs import Tensor, TensorSpec
 
+Function = Callable[..., Any]
+
 
 @dataclass(frozen=True)
 class FrameworkInfo:
@@ -56,14 +58,14 @@ class Engine:
     #: The keys that `--opt` may set, each with its values. The first value is the default.
     option_values: ClassVar[Mapping[str, Sequence[str]]] = {}
 
+    # The underscored members are for the built-in engines, so that a plug-in may use any plain
+    # name. Outside this package, `Framework` and the functions below give access to them.
     #: Calls before the steady state.
     _warm_up_calls: ClassVar[int] = 1
 
     def __init__(self, options: Mapping[str, str]) -> None:
         #: The value in effect for each key of `option_values`.
         self.options = {key: values[0] for key, values in self.option_values.items()} | {**options}
-        #: What the reader of a row should know, such as a switch that had no effect.
-        self._notes: list[str] = []
 
     def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
         """Return what to call in place of `function`. `inputs` are example arguments.
@@ -75,14 +77,19 @@ class Engine:
 
     @classmethod
     def _compiles(cls) -> bool:
-        return cls.compile is not Engine.compile
+        return compiles(cls)
+
+    def _compiler(self) -> Function:
+        """`compile` as a standalone function; see `Recipe`."""
+        return self.compile
 
     def _preload(self) -> Sequence[str]:
         """Slow imports to do once, before workers are forked. Importing them must run no op."""
         return ()
 
-    def _configure(self) -> None:
-        """Set process-wide switches. Called after the framework's own set-up."""
+    def _switches(self) -> Sequence[Callable[[], Sequence[str] | None]]:
+        """Standalone calls that follow the framework's own set-up. Each may return notes."""
+        return ()
 
     def _compilations(self, compiled: Any) -> int | None:
         """How many times `compiled` has been traced or compiled so far, if that can be known."""
@@ -95,6 +102,14 @@ class Engine:
     def _kernel(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
         """The generated code, for `--print-kernel`."""
         return None
+
+
+def compiles(engine: type[Engine]) -> bool:
+    return engine.compile is not Engine.compile
+
+
+def modules_to_preload(engine: Engine) -> Sequence[str]:
+    return engine._preload()
 
 
 _E = TypeVar("_E", bound=type[Engine])

@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from numpy.typing import NDArray
 
+from benchfw._core.errors import Unsupported
 from benchfw._core.ops import Ops
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
-from benchfw.engines._engine import Engine
+from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles
 
 Array = NDArray[Any]
 Call = Callable[[], Any]
@@ -38,6 +40,8 @@ class Bound(Protocol):
     #: The layer objects that the benchmark holds, and those of their weights that get gradients.
     layers: Sequence[Any]
     weights: Sequence[Tensor]
+    #: The indices of the inputs that get gradients.
+    wanted: Sequence[int]
     #: Whether the mode is `both`.
     backward: bool
 
@@ -61,6 +65,28 @@ class Step:
     arguments: Sequence[Tensor] = ()
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """The functions with which a framework runs one benchmark.
+
+    `Framework.step` calls them, and a bug report's script holds their source. So each is
+    standalone: a function or a `partial` of one, which reaches no class of benchfw's. All
+    frameworks' share one script, so the name of each starts with its framework's.
+    """
+
+    #: From values, a dtype's name and `requires_grad`, a tensor on the CPU.
+    tensor: Function
+    #: What the framework's constructor did to this process.
+    set_up: Sequence[Call] = ()
+    #: From the benchmark's function, the one to compile.
+    wrap: Callable[[Function], Function] | None = None
+    #: From what was compiled and its arguments, the call to time.
+    bind: Callable[..., Call] = partial
+    #: In mode `both`, runs `(forward, sources, cotangents)`. Without it, `wrap` adds the gradients,
+    #: and its function takes the cotangents after the inputs.
+    gradients: Function | None = None
+
+
 def flatten(result: Any) -> list[Tensor]:
     """The tensors in what `forward` returned."""
     if isinstance(result, dict):
@@ -70,8 +96,25 @@ def flatten(result: Any) -> list[Tensor]:
     return [] if result is None else [result]
 
 
+def only_tensors(function: Function, single: bool = False) -> Function:
+    """`function`, returning a flat tuple of tensors or, with `single`, its only one."""
+
+    def forward(*inputs: Tensor) -> Any:
+        outputs = tuple([y for y in flatten(function(*inputs)) if type(y) not in PLAIN])
+        return outputs[0] if single else outputs
+
+    return forward
+
+
+def _no_wait(result: Any) -> None:
+    """Each call has finished when it returns."""
+
+
 class Framework(ABC):
-    """The constructor applies `setup`, and raises `Unsupported` if the device is not there."""
+    """One framework's tensors, gradients and devices, under one engine.
+
+    The constructor applies `setup`, and raises `Unsupported` if the device is not there.
+    """
 
     ops: ClassVar[type[Ops]]
     #: Whether a tensor can be written to.
@@ -87,6 +130,30 @@ class Framework(ABC):
         self.on_gpu = setup.device != "cpu"
         #: What the reader of a row should know, such as the precision that a layer computes in.
         self.notes: list[str] = []
+        #: Given the last call's result, returns when every call so far has finished.
+        self.wait: Callable[[Any], None] = _no_wait
+
+    def apply_switches(self) -> None:
+        """Set the engine's process-wide switches."""
+        for switch in self.engine._switches():
+            self.notes += switch() or ()
+
+    @property
+    def compiles(self) -> bool:
+        return compiles(type(self.engine))
+
+    @property
+    def warm_up_calls(self) -> int:
+        return self.engine._warm_up_calls
+
+    def compilations(self, step: Step) -> int | None:
+        return self.engine._compilations(step.compiled)
+
+    def graph(self, step: Step) -> str | None:
+        return self.engine._graph(step.compiled, step.arguments)
+
+    def kernel(self, step: Step) -> str | None:
+        return self.engine._kernel(step.compiled, step.arguments)
 
     @abstractmethod
     def versions(self) -> Mapping[str, str]:
@@ -112,16 +179,54 @@ class Framework(ABC):
         """The address and size in bytes of the memory that a tensor occupies."""
 
     @abstractmethod
-    def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
-        """The types of the outputs, found as cheaply as the framework allows."""
+    def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
+        """How to run this benchmark under the engine."""
 
-    @abstractmethod
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
         """Make the benchmark ready on the engine, given example tensors."""
+        return self._step(self.recipe(bound, inputs), bound, inputs, cotangents)
 
-    @abstractmethod
+    def _step(
+        self, recipe: Recipe, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]
+    ) -> Step:
+        def arguments(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> list[Tensor]:
+            return [*inputs] if recipe.gradients else [*inputs, *cotangents]
+
+        eager = not (self.compiles or recipe.wrap)
+        function = recipe.wrap(bound.function) if recipe.wrap else bound.function
+        compiled = self.engine.compile(function, arguments(inputs, cotangents))
+
+        def bind(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
+            given = arguments(inputs, cotangents)
+            call = bound.eager(inputs) if eager else recipe.bind(compiled, *given)
+            if recipe.gradients is None:
+                return call
+            sources = [*(inputs[index] for index in bound.wanted), *bound.weights]
+            return partial(recipe.gradients, call, sources, list(cotangents))
+
+        return Step(bind, compiled, arguments(inputs, cotangents))
+
+    def script_parts(self, bound: Bound, inputs: Sequence[Tensor]) -> dict[str, object]:
+        """The recipe and the engine's own functions, by their keys in a bug report's script."""
+        recipe = self.recipe(bound, inputs)
+        parts = vars(recipe) | {
+            "set_up": [*recipe.set_up, *self.engine._switches()],
+            "compile": self.compiles and self.engine._compiler(),
+            "wait": self.wait,
+        }
+        return {
+            key: part for key, part in parts.items() if part and part not in (partial, _no_wait)
+        }
+
+    def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
+        """The types of the outputs, found as cheaply as the framework allows."""
+        return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]
+
     def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
         """The framework's own layer of that kind, holding these weights."""
+        if spec.kind == "addons_instance_norm":
+            raise Unsupported("tensorflow-addons runs on the TensorFlow engines only")
+        raise Unsupported(f"{FRAMEWORKS[self.engine.framework].title} has no layer objects")
 
     def adopt(self, value: object, backward: bool) -> Sequence[Tensor] | None:
         """If `value` is a user's layer of this framework, ready it and return its weights.
@@ -147,10 +252,6 @@ class Framework(ABC):
     def translate(self, error: Exception) -> Exception:
         """What to report for an error: `Unsupported` where it only means a missing kernel."""
         return error
-
-    def wait(self, result: Any) -> None:
-        """Return when every call so far has finished. `result` is what the last one returned."""
-        return None
 
     def overwrite(self, tensor: Tensor) -> None:
         """Fill a mutable tensor with ones or, if it holds ones, with zeros."""

@@ -7,7 +7,7 @@ from benchfw._plan.grouping import Task
 from benchfw._protocol import Failure
 from benchfw._results.records import Status
 from benchfw._run.processes.launcher import Interpreter
-from benchfw.engines._engine import ENGINES, FRAMEWORKS
+from benchfw.engines._engine import ENGINES, FRAMEWORKS, modules_to_preload
 
 #: The settings of glibc's malloc under which freed memory stays mapped and is used again.
 _REUSE = (
@@ -34,17 +34,12 @@ def threads_of(task: Task) -> int:
 
 def _preload(task: Task) -> list[str]:
     """The parent cannot ask a user's engine, so that gets what its framework's built-in ones do."""
+    if not task.engine.source:
+        return [*modules_to_preload(ENGINES.built_in[task.case.engine](dict(task.case.options)))]
     engines = [
-        engine
-        for engine in ENGINES.built_in.values()
-        if (
-            engine.framework == task.engine.framework
-            if task.engine.source
-            else engine.name == task.case.engine
-        )
+        cls({}) for cls in ENGINES.built_in.values() if cls.framework == task.engine.framework
     ]
-    options = {} if task.engine.source else dict(task.case.options)
-    return list(dict.fromkeys(name for engine in engines for name in engine(options)._preload()))
+    return list(dict.fromkeys(name for engine in engines for name in modules_to_preload(engine)))
 
 
 def can_reuse_memory() -> bool:

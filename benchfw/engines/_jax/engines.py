@@ -1,26 +1,30 @@
 """The JAX engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from benchfw._core.errors import install_hint
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import FRAMEWORKS, Engine, FrameworkInfo, register_engine
+from benchfw.engines._engine import FRAMEWORKS, Engine, FrameworkInfo, Function, register_engine
 
 FRAMEWORKS["jax"] = FrameworkInfo("JAX", f"{__package__}.framework:Jax", "jax", install_hint("jax"))
 
 
+def jax_jit(function: Function, inputs: Sequence[Tensor]) -> Function:
+    import jax
+
+    if jax.config.jax_disable_jit:
+        raise RuntimeError("JAX_DISABLE_JIT is set, so jax.jit would run eagerly; unset it")
+    return jax.jit(function)
+
+
 @register_engine
 class JaxJit(Engine):
+    """Runs what XLA generates for `jax.jit`."""
+
     name = "jax"
     framework = "jax"
-
-    def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
-        import jax
-
-        if jax.config.jax_disable_jit:
-            raise RuntimeError("JAX_DISABLE_JIT is set, so jax.jit would run eagerly; unset it")
-        return jax.jit(function)
+    compile = staticmethod(jax_jit)
 
     def _compilations(self, compiled: Any) -> int | None:
         return compiled._cache_size()

@@ -4,7 +4,7 @@ import gzip
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,31 +16,39 @@ import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
 from benchfw._core.errors import Unsupported
-from benchfw._core.specs import LayerSpec, Layout, Tensor, TensorSpec, TensorType
+from benchfw._core.specs import Layout, Tensor, TensorSpec, TensorType
 from benchfw.engines._chrome_trace import own_times
-from benchfw.engines._engine import Engine
-from benchfw.engines._framework import Array, Bound, Call, Framework, Setup, Step
+from benchfw.engines._engine import Engine, Function
+from benchfw.engines._framework import (
+    PLAIN,
+    Array,
+    Bound,
+    Call,
+    Framework,
+    Recipe,
+    Setup,
+    Step,
+    flatten,
+    only_tensors,
+)
 from benchfw.engines._jax.ops import KEYS, JaxOps, Needs64Bits, is_narrowed
-
-Function = Callable[..., Any]
 
 
 class Jax(Framework):
+    """JAX in a worker. The engine gets one pure function, with the gradients in it."""
+
     ops = JaxOps
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         super().__init__(setup, engine)
-        # Both are read when the first array starts the runtime.
-        os.environ["PJRT_NPROC"] = str(setup.threads)
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        jax_set_up(setup.threads, x64=False, on_gpu=self.on_gpu)
+        self.device = _gpu(setup.device) if self.on_gpu else jax.devices("cpu")[0]
         if self.on_gpu:
-            self.device = _gpu(setup.device)
             jax.config.update("jax_default_device", self.device)
             jax.config.update("jax_default_matmul_precision", "highest")  # No TF32.
-        else:
-            jax.config.update("jax_platforms", "cpu")
-            self.device = jax.devices("cpu")[0]
-        jax.config.update("jax_enable_x64", False)
+            # A GPU runs a process's calls in order, so the last result is the last to be ready.
+            self.wait = jax.block_until_ready
         self._allow(setup.dtype)
 
     def _allow(self, dtype: str) -> None:
@@ -63,9 +71,7 @@ class Jax(Framework):
         if spec.layout is not Layout.CONTIGUOUS:
             raise Unsupported(f"JAX has no {spec.layout} arrays: XLA chooses their memory layout")
         self._allow(spec.dtype)
-        # device_put may share a NumPy array's memory, so it is given one that nobody else holds.
-        private = np.array(values, jnp.dtype(spec.dtype), order="C")
-        return jax.device_put(private, self.device).block_until_ready()
+        return jax_tensor(values, spec.dtype, device=self.device)
 
     def numpy(self, tensor: Tensor) -> Array:
         values = np.asarray(tensor)
@@ -79,18 +85,8 @@ class Jax(Framework):
     def span(self, tensor: Tensor) -> tuple[int, int] | None:
         return (tensor.unsafe_buffer_pointer(), tensor.nbytes) if tensor.size else None
 
-    def wait(self, result: Any) -> None:
-        # A GPU runs a process's calls in order, so the last result is the last to be ready.
-        if self.on_gpu:
-            jax.block_until_ready(result)
-
     def device_memory_peak(self) -> int | None:
         return self.device.memory_stats()["peak_bytes_in_use"] if self.on_gpu else None
-
-    def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
-        if spec.kind == "addons_instance_norm":
-            raise Unsupported("tensorflow-addons runs on the TensorFlow engines only")
-        raise Unsupported("JAX has no layer objects")
 
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
         return [TensorType(y.shape, y.dtype.name) for y in self._trace(bound, inputs)]
@@ -105,27 +101,38 @@ class Jax(Framework):
             self._allow(str(error))
             return jax.eval_shape(_keyed(bound.function), key, *inputs)[0]
 
-    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
+    def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         single = len(self._trace(bound, inputs)) == 1 and not bound.backward
-        random = KEYS.drawn
-        function = _with_gradients(bound) if bound.backward else _forward(bound, single)
-        arguments = [*inputs, *cotangents]
-        if random:
-            function = _keyed(function)
-            arguments.insert(0, jax.device_put(jax.random.key(self.setup.seed), self.device))
-        compiled = self.engine.compile(function, arguments)
+        both = partial(jax_with_gradients, count=len(inputs), wanted=bound.wanted)
+        # Calls that are only dispatched overlap on a CPU, and each holds its outputs.
+        finishing = jax_finishing_one if single and not KEYS.drawn else jax_finishing
+        return Recipe(
+            jax_tensor,
+            [partial(jax_set_up, self.threads(), x64=jax.config.jax_enable_x64)],
+            wrap=both if bound.backward else partial(only_tensors, single=single),
+            bind=partial if self.on_gpu else finishing,
+        )
 
-        def bind(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
-            given = (*inputs, *cotangents)
-            call = _rekeying(compiled, arguments[0], given) if random else partial(compiled, *given)
-            if self.on_gpu:
-                return call
-            # Calls that are only dispatched overlap on a CPU, and each holds its outputs.
-            if single and not random:
-                return lambda: compiled(*given).block_until_ready()
-            return lambda: jax.block_until_ready(call())
+    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
+        recipe = self.recipe(bound, inputs)
+        if not KEYS.drawn:
+            return self._step(recipe, bound, inputs, cotangents)
 
-        return Step(bind, compiled, arguments)
+        def function(*arguments: Tensor) -> Any:
+            assert recipe.wrap is not None
+            if not bound.backward:
+                return recipe.wrap(bound.function)(*arguments)
+            # The key must leave `jax.vjp` among its results, or it would be a leaked tracer.
+            both = recipe.wrap(lambda *inputs: (bound.function(*inputs), KEYS.key))
+            (outputs, KEYS.key), gradients = both(*arguments)
+            return outputs, gradients
+
+        key = jax.device_put(jax.random.key(self.setup.seed), self.device)
+        arguments = [key, *inputs, *cotangents]
+        compiled = self.engine.compile(_keyed(function), arguments)
+        return Step(
+            lambda xs, dys: recipe.bind(_rekeying(compiled, key, (*xs, *dys))), compiled, arguments
+        )
 
     def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
         options = jax.profiler.ProfileOptions()
@@ -153,28 +160,37 @@ def _gpu(device: str) -> Any:
     return gpus[index]
 
 
-def _forward(bound: Bound, single: bool) -> Function:
-    def forward(*inputs: Tensor) -> Any:
-        outputs = bound.function(*inputs)
-        return outputs[0] if single else outputs
+def jax_set_up(threads: int, x64: bool, on_gpu: bool = False) -> None:
+    os.environ["PJRT_NPROC"] = str(threads)  # It is read when the first array starts the runtime.
+    jax.config.update("jax_enable_x64", x64)
+    if not on_gpu:
+        jax.config.update("jax_platforms", "cpu")
 
-    return forward
+
+def jax_tensor(values: Array, dtype: str, requires_grad: bool = False, device: Any = None) -> Any:
+    # device_put may share a NumPy array's memory, so it is given one that nobody else holds.
+    private = np.array(values, jnp.dtype(dtype), order="C")
+    return jax.device_put(private, device or jax.devices()[0]).block_until_ready()
 
 
-def _with_gradients(bound: Bound) -> Function:
-    count = len(bound.specs)
-    wanted = [index for index, spec in enumerate(bound.specs) if spec.requires_grad]
+def jax_finishing(function: Function, *arguments: Tensor) -> Call:
+    return lambda: jax.block_until_ready(function(*arguments))
 
+
+def jax_finishing_one(function: Function, *arguments: Tensor) -> Call:
+    return lambda: function(*arguments).block_until_ready()
+
+
+def jax_with_gradients(function: Function, count: int, wanted: Sequence[int]) -> Function:
     def both(*arguments: Tensor) -> Any:
         def forward(*sources: Tensor) -> Any:
             given = dict(enumerate(arguments[:count])) | dict(zip(wanted, sources, strict=True))
-            outputs = bound.function(*given.values())
-            floats = [y for y in outputs if jnp.issubdtype(y.dtype, jnp.floating)]
-            return floats, (outputs, KEYS.key)
+            result = function(*given.values())
+            outputs = [y for y in flatten(result) if type(y) not in PLAIN]
+            return [y for y in outputs if jnp.issubdtype(y.dtype, jnp.floating)], result
 
-        sources = [arguments[index] for index in wanted]
-        _, pull_back, (outputs, KEYS.key) = jax.vjp(forward, *sources, has_aux=True)
-        return outputs, pull_back(list(arguments[count:]))
+        _, pull_back, result = jax.vjp(forward, *[arguments[i] for i in wanted], has_aux=True)
+        return result, pull_back(list(arguments[count:]))
 
     return both
 

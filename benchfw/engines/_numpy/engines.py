@@ -10,5 +10,7 @@ FRAMEWORKS["numpy"] = FrameworkInfo(
 
 @register_engine
 class NumPyEager(Engine):
+    """Calls NumPy op by op."""
+
     name = "numpy"
     framework = "numpy"

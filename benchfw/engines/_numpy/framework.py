@@ -1,20 +1,23 @@
 """NumPy's arrays. There are no gradients and no devices."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine
-from benchfw.engines._framework import Array, Bound, Framework, Setup, Step, flatten
+from benchfw.engines._framework import Array, Bound, Framework, Recipe, Setup
 from benchfw.engines._numpy.layers import formula
 from benchfw.engines._numpy.ops import NumPyOps, ReferenceOps, numpy_dtype, reseed
 
 
+def numpy_tensor(values: Array, dtype: str, requires_grad: bool = False) -> Tensor:
+    return np.array(values, dtype, order="K")
+
+
 class NumPy(Framework):
-    """BLAS reads its thread count on import, so the parent sets that in the environment."""
+    """NumPy in a worker. BLAS reads its thread count on import, from the environment."""
 
     ops = NumPyOps
     mutable = True
@@ -29,7 +32,7 @@ class NumPy(Framework):
         return {"numpy": np.__version__}
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
-        return np.array(values, numpy_dtype(spec.dtype), order="K")
+        return numpy_tensor(values, numpy_dtype(spec.dtype).name)
 
     def numpy(self, tensor: Tensor) -> Array:
         return np.asarray(tensor)
@@ -52,18 +55,10 @@ class NumPy(Framework):
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
         if bound.backward:
             raise Unsupported("NumPy has no gradients")
-        return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]
+        return super().output_types(bound, inputs)
 
-    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
-        if not self.engine._compiles():
-            return Step(lambda inputs, _: bound.eager(inputs))
-        compiled = self.engine.compile(bound.function, inputs)
-        return Step(lambda inputs, _: partial(compiled, *inputs), compiled, inputs)
-
-    def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
-        if spec.kind == "addons_instance_norm":
-            raise Unsupported("tensorflow-addons runs on the TensorFlow engines only")
-        raise Unsupported("NumPy has no layer objects")
+    def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
+        return Recipe(numpy_tensor)
 
 
 class Reference(NumPy):

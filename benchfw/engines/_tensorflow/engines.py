@@ -1,53 +1,67 @@
 """The TensorFlow engines."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from benchfw._core.errors import install_hint
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import FRAMEWORKS, Engine, FrameworkInfo, register_engine
+from benchfw.engines._engine import FRAMEWORKS, Engine, FrameworkInfo, Function, register_engine
 
 FRAMEWORKS["tensorflow"] = FrameworkInfo(
     "TensorFlow", f"{__package__}.framework:TensorFlow", "tf", install_hint("tensorflow")
 )
 
 
+def tf_set_synchronous(on: bool) -> None:
+    import tensorflow as tf
+
+    if tf.config.experimental.get_synchronous_execution() != on:
+        tf.config.experimental.set_synchronous_execution(on)
+
+
+def tf_set_grappler(on: bool) -> None:
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not on})
+
+
+def tf_function(function: Function, inputs: Sequence[Tensor], jit_compile: bool) -> Function:
+    import tensorflow as tf
+
+    if tf.config.functions_run_eagerly():
+        raise RuntimeError("tf.config.run_functions_eagerly is on, so nothing would be traced")
+    # AutoGraph would rewrite benchfw's own binding code, and count that as compile time.
+    return tf.function(function, autograph=False, jit_compile=jit_compile)
+
+
 @register_engine
 class TensorFlowEager(Engine):
+    """Calls TensorFlow op by op."""
+
     name = "tf"
     framework = "tensorflow"
     option_values: ClassVar[Mapping[str, Sequence[str]]] = {"keras": ("3", "2")}
-
     _synchronous: ClassVar[bool] = True
 
     def _preload(self) -> Sequence[str]:
         return ["tf_keras"] if self.options["keras"] == "2" and find_spec("tf_keras") else []
 
-    def _configure(self) -> None:
-        import tensorflow as tf
-
-        if tf.config.experimental.get_synchronous_execution() != self._synchronous:
-            tf.config.experimental.set_synchronous_execution(self._synchronous)
+    def _switches(self) -> Sequence[Function]:
+        return [partial(tf_set_synchronous, self._synchronous)]
 
 
 @register_engine
 class TensorFlowAsync(TensorFlowEager):
-    name = "tf-async"
+    """Queues each op for another thread, without waiting for it."""
 
+    name = "tf-async"
     _synchronous = False
 
 
-class _Function(TensorFlowEager):
-    _jit_compile: ClassVar[bool]
-
-    def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
-        import tensorflow as tf
-
-        if tf.config.functions_run_eagerly():
-            raise RuntimeError("tf.config.run_functions_eagerly is on, so nothing would be traced")
-        # AutoGraph would rewrite benchfw's own binding code, and count that as compile time.
-        return tf.function(function, autograph=False, jit_compile=self._jit_compile)
+class _Traced(TensorFlowEager):
+    """The base of the engines that run a `tf.function`."""
 
     def _compilations(self, compiled: Any) -> int | None:
         return compiled.experimental_get_tracing_count()
@@ -57,21 +71,18 @@ class _Function(TensorFlowEager):
 
 
 @register_engine
-class TensorFlowGraph(_Function):
+class TensorFlowGraph(_Traced):
+    """Runs a graph of TensorFlow's own kernels."""
+
     name = "tf-graph"
     option_values: ClassVar[Mapping[str, Sequence[str]]] = {
         **TensorFlowEager.option_values,
         "grappler": ("on", "off"),
     }
+    compile = staticmethod(partial(tf_function, jit_compile=False))
 
-    _jit_compile = False
-
-    def _configure(self) -> None:
-        import tensorflow as tf
-
-        super()._configure()
-        off = self.options["grappler"] == "off"
-        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": off})
+    def _switches(self) -> Sequence[Function]:
+        return [*super()._switches(), partial(tf_set_grappler, self.options["grappler"] != "off")]
 
     def _kernel(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
         """No code is generated; the nearest thing is the graph as it runs, after Grappler."""
@@ -85,10 +96,11 @@ class TensorFlowGraph(_Function):
 
 
 @register_engine
-class TensorFlowXla(_Function):
-    name = "tf-xla"
+class TensorFlowXla(_Traced):
+    """Runs what XLA generates."""
 
-    _jit_compile = True
+    name = "tf-xla"
+    compile = staticmethod(partial(tf_function, jit_compile=True))
 
     def _kernel(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
         return compiled.experimental_get_compiler_ir(*arguments)(stage="optimized_hlo")

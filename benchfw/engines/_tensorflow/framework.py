@@ -15,12 +15,22 @@ from tensorflow.python.eager import context
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Layout, Tensor, TensorSpec, TensorType
-from benchfw.engines._engine import Engine
-from benchfw.engines._framework import PLAIN, Array, Bound, Call, Framework, Setup, Step, flatten
+from benchfw.engines._engine import Engine, Function
+from benchfw.engines._framework import (
+    PLAIN,
+    Array,
+    Bound,
+    Call,
+    Framework,
+    Recipe,
+    Setup,
+    flatten,
+    only_tensors,
+)
 from benchfw.engines._tensorflow import layers
 from benchfw.engines._tensorflow.dlpack import address
 from benchfw.engines._tensorflow.kernels import TARGET
-from benchfw.engines._tensorflow.ops import TensorFlowOps, tf_dtype
+from benchfw.engines._tensorflow.ops import TensorFlowOps
 
 #: How eager execution and graphs say that an op has no kernel for a dtype on a device.
 _NO_KERNEL = (
@@ -35,6 +45,8 @@ _NO_KERNEL = (
 
 
 class TensorFlow(Framework):
+    """TensorFlow in a worker. An engine that compiles gets the gradients' code, too."""
+
     ops = TensorFlowOps
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
@@ -46,19 +58,12 @@ class TensorFlow(Framework):
             if index >= len(gpus):
                 raise Unsupported(f"no {setup.device}: TensorFlow sees {len(gpus)} CUDA devices")
             visible = [gpus[index]]
-        # The one visible GPU is GPU:0, where ops go by default; a CPU case must see none.
-        tf.config.set_visible_devices(visible, "GPU")
+        tf_set_up(setup.threads, visible)
         for gpu in visible:
             tf.config.experimental.set_memory_growth(gpu, True)
         tf.config.experimental.enable_tensor_float_32_execution(False)
-        # With every core, the pools stay as a user's process has them.
-        if setup.threads != os.cpu_count() or any(
-            name.startswith("TF_NUM_") for name in os.environ
-        ):
-            tf.config.threading.set_intra_op_parallelism_threads(setup.threads)
-            tf.config.threading.set_inter_op_parallelism_threads(setup.threads)
+        self.wait = (lambda result: tf.test.experimental.sync_devices()) if visible else tf_wait
         # No tf.random.set_seed: with it, an eager random op builds a new kernel on every call.
-        self.device = "/GPU:0" if self.on_gpu else "/CPU:0"
         TARGET.on_gpu, TARGET.notes = self.on_gpu, self.notes
         self._packages: dict[str, str] = {}
 
@@ -78,11 +83,7 @@ class TensorFlow(Framework):
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
         if spec.layout is not Layout.CONTIGUOUS:
             raise Unsupported(f"TensorFlow has no {spec.layout} tensors: all are row-major")
-        host = np.asarray(values, tf_dtype(spec.dtype).as_numpy_dtype)
-        with tf.device(self.device):
-            # tf.constant may share the array's memory, and leaves it on the host.
-            tensor = tf.constant(host)
-            tensor = tf.identity(tensor) if self.on_gpu else tf.raw_ops.DeepCopy(x=tensor)
+        tensor = tf_tensor(values, spec.dtype, on_gpu=self.on_gpu)
         self.wait(tensor)
         return tensor
 
@@ -99,12 +100,6 @@ class TensorFlow(Framework):
         tensor = tf.convert_to_tensor(tensor)
         size = tensor.shape.num_elements() * tensor.dtype.size
         return (address(tf.experimental.dlpack.to_dlpack(tensor)), size) if size else None
-
-    def wait(self, result: Any) -> None:
-        if self.on_gpu:
-            tf.test.experimental.sync_devices()
-        elif context.is_async():
-            context.async_wait()  # What sync_devices ends with, without an op of its own.
 
     def device_memory_peak(self) -> int | None:
         return tf.config.experimental.get_memory_info("GPU:0")["peak"] if self.on_gpu else None
@@ -150,32 +145,23 @@ class TensorFlow(Framework):
         ]
 
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
-        if self.engine._compiles() and not bound.layers:
+        if self.compiles and not bound.layers:
             # An eager call can take more memory than the compiled one. It is still what settles
             # shapes that depend on values, and it words any error better.
             with suppress(Exception):
                 traced = tf.function(bound.function, autograph=False).get_concrete_function(*inputs)
                 if all(y.shape.is_fully_defined() for y in traced.structured_outputs):
                     return [t for y in traced.structured_outputs if (t := self.type_of(y))]
-        return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]
+        return super().output_types(bound, inputs)
 
-    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
-        def eager(forward: Call, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
-            if not bound.backward:
-                return forward
-            sources = [x for x, spec in zip(inputs, bound.specs, strict=True) if spec.requires_grad]
-            return partial(_with_gradients, forward, [*sources, *bound.weights], list(cotangents))
-
-        if not self.engine._compiles():
-            return Step(lambda inputs, cotangents: eager(bound.eager(inputs), inputs, cotangents))
-
-        def step(*arguments: Tensor) -> Any:
-            inputs, cotangents = arguments[: len(bound.specs)], arguments[len(bound.specs) :]
-            return eager(partial(bound.function, *inputs), inputs, cotangents)()
-
-        arguments = [*inputs, *cotangents]
-        compiled = self.engine.compile(step, arguments)
-        return Step(lambda xs, cotangents: partial(compiled, *xs, *cotangents), compiled, arguments)
+    def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
+        set_up = [partial(tf_set_up, self.threads(), gpus=[])]
+        if not self.compiles:
+            return Recipe(tf_tensor, set_up, gradients=tf_gradients if bound.backward else None)
+        both = partial(
+            tf_with_gradients, count=len(inputs), wanted=bound.wanted, weights=bound.weights
+        )
+        return Recipe(tf_tensor, set_up, both if bound.backward else only_tensors)
 
     def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
         from benchfw.engines._tensorflow.profiler import profile
@@ -183,7 +169,38 @@ class TensorFlow(Framework):
         return profile(run, trace)
 
 
-def _with_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Any:
+def tf_set_up(threads: int, gpus: list[Any]) -> None:
+    # The one visible GPU is GPU:0, where ops go by default; a CPU case must see none.
+    tf.config.set_visible_devices(gpus, "GPU")
+    # With every core, the pools stay as a user's process has them.
+    if threads != os.cpu_count() or any(name.startswith("TF_NUM_") for name in os.environ):
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(threads)
+
+
+def tf_tensor(values: Array, dtype: str, requires_grad: bool = False, on_gpu: bool = False) -> Any:
+    with tf.device("/GPU:0" if on_gpu else "/CPU:0"):
+        # tf.constant may share the array's memory, and leaves it on the host.
+        tensor = tf.constant(np.asarray(values, tf.as_dtype(dtype).as_numpy_dtype))
+        return tf.identity(tensor) if on_gpu else tf.raw_ops.DeepCopy(x=tensor)
+
+
+def tf_wait(result: Any) -> None:
+    if context.is_async():
+        context.async_wait()  # What sync_devices ends with, without an op of its own.
+
+
+def tf_with_gradients(
+    function: Function, count: int, wanted: Sequence[int], weights: Sequence[Tensor]
+) -> Function:
+    def step(*arguments: Tensor) -> Any:
+        sources = [*(arguments[index] for index in wanted), *weights]
+        return tf_gradients(partial(function, *arguments[:count]), sources, [*arguments[count:]])
+
+    return step
+
+
+def tf_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Any:
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(sources)
         result = forward()

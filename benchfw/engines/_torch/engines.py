@@ -1,11 +1,12 @@
 """The PyTorch engines."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import FRAMEWORKS, Engine, register_engine
+from benchfw.engines._engine import FRAMEWORKS, Engine, Function, register_engine
 from benchfw.engines._torch.info import TorchInfo
 
 FRAMEWORKS["torch"] = TorchInfo(
@@ -15,6 +16,8 @@ FRAMEWORKS["torch"] = TorchInfo(
 
 @register_engine
 class TorchEager(Engine):
+    """Calls PyTorch op by op."""
+
     name = "pt"
     framework = "torch"
 
@@ -23,27 +26,31 @@ class TorchEager(Engine):
         return ["torch.fx.experimental.symbolic_shapes"]
 
 
+def torch_trace(function: Function, inputs: Sequence[Tensor]) -> Function:
+    import torch
+
+    if not torch.jit._state._enabled:
+        raise RuntimeError("PYTORCH_JIT=0 is set, so nothing would be traced; unset it")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\.trace.* deprecated")
+        # The worker checks the trace itself, on other values than it was made from.
+        return torch.jit.trace(function, tuple(inputs), check_trace=False)
+
+
 @register_engine
 class TorchScript(TorchEager):
+    """Runs a TorchScript trace."""
+
     name = "pt-script"
+    compile = staticmethod(torch_trace)
 
     # The executor profiles a graph and then optimises it, and the backward graph after that.
     _warm_up_calls = 5
 
-    def _configure(self) -> None:
-        from benchfw.engines._torch.fuser import apply_switches
+    def _switches(self) -> Sequence[Function]:
+        from benchfw.engines._torch.fuser import torch_set_fuser
 
-        self._notes += apply_switches(self.options)
-
-    def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
-        import torch
-
-        if not torch.jit._state._enabled:
-            raise RuntimeError("PYTORCH_JIT=0 is set, so nothing would be traced; unset it")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=r".*torch\.jit\.trace.* deprecated")
-            # The worker checks the trace itself, on other values than it was made from.
-            return torch.jit.trace(function, tuple(inputs), check_trace=False)
+        return [partial(torch_set_fuser, self.options)] if self.options else []
 
     def _graph(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
         return str(compiled.inlined_graph)
@@ -59,18 +66,25 @@ class TorchScript(TorchEager):
 
 @register_engine
 class TorchCompile(TorchEager):
+    """Runs what `torch.compile` generates."""
+
     name = "pt-compile"
     option_values: ClassVar[Mapping[str, Sequence[str]]] = {"dynamic": ("auto", "on", "off")}
 
     def _preload(self) -> Sequence[str]:
         return [*super()._preload(), "benchfw.engines._torch.inductor_start"]
 
-    def compile(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
+    def _compiler(self) -> Function:
+        from benchfw.engines._torch.inductor import torch_compile
+
+        dynamic = {"auto": None, "on": True, "off": False}[self.options["dynamic"]]
+        return partial(torch_compile, dynamic=dynamic)
+
+    def compile(self, function: Function, inputs: Sequence[Tensor]) -> Function:
         from benchfw.engines._torch.inductor import Inductor
 
         self._inductor = Inductor()
-        dynamic = {"auto": None, "on": True, "off": False}[self.options["dynamic"]]
-        return self._inductor.compile(function, dynamic)
+        return self._compiler()(function, inputs, backend=self._inductor)
 
     def _compilations(self, compiled: Any) -> int | None:
         return len(self._inductor.graphs)

@@ -12,8 +12,8 @@ import torch
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
-from benchfw.engines._engine import Engine
-from benchfw.engines._framework import Array, Bound, Call, Framework, Setup, Step, flatten
+from benchfw.engines._engine import Engine, Function
+from benchfw.engines._framework import Array, Bound, Call, Framework, Recipe, Setup, flatten
 from benchfw.engines._torch import layers
 from benchfw.engines._torch.ops import TorchOps, torch_dtype
 
@@ -21,6 +21,8 @@ _NO_KERNEL = re.compile(r""""(\w+)" not implemented for '(\w+)'""")
 
 
 class Torch(Framework):
+    """PyTorch in a worker. Autograd differentiates whatever the engine compiled."""
+
     ops = TorchOps
     mutable = strided = own_methods = True
 
@@ -36,9 +38,8 @@ class Torch(Framework):
             torch.backends.cudnn.allow_tf32 = False
             # TensorFlow and XLA pick their convolutions by trying them, too.
             torch.backends.cudnn.benchmark = True
-        # Setting it also stops MKL from choosing fewer threads, which slows small ops by a fifth.
-        if torch.get_num_threads() != setup.threads:
-            torch.set_num_threads(setup.threads)
+            self.wait = lambda result: torch.cuda.synchronize(self.device)
+        torch_set_threads(setup.threads)
         torch.manual_seed(setup.seed)
 
     def versions(self) -> Mapping[str, str]:
@@ -64,14 +65,7 @@ class Torch(Framework):
                 vars(codecache)["_precompile_header"] = lambda *_, **__: None
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
-        tensor = torch.from_numpy(values).to(self.device, torch_dtype(spec.dtype), copy=True)
-        if spec.strides is not None:
-            view = tensor.new_empty_strided(spec.shape, spec.strides)
-            # A broadcast dimension can be written only once.
-            stored = tuple(slice(None if step else 1) for step in spec.strides)
-            view[stored] = tensor[stored]
-            tensor = view
-        return tensor.requires_grad_(spec.requires_grad)
+        return torch_view(values, spec.dtype, spec.requires_grad, spec.strides, self.device)
 
     def numpy(self, tensor: Tensor) -> Array:
         tensor = tensor.detach().to_dense()
@@ -90,10 +84,6 @@ class Torch(Framework):
 
     def overwrite(self, tensor: Tensor) -> None:
         tensor.data.fill_(not bool((tensor == 1).all()))
-
-    def wait(self, result: Any) -> None:
-        if self.on_gpu:
-            torch.cuda.synchronize(self.device)
 
     def device_memory_peak(self) -> int | None:
         return torch.cuda.max_memory_allocated(self.device) if self.on_gpu else None
@@ -133,38 +123,52 @@ class Torch(Framework):
             return [(kernel.key, kernel.self_device_time_total) for kernel in kernels]
         return [(op.key, op.self_cpu_time_total) for op in ops]
 
-    def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
-        return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]
-
-    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
-        compiled = None
-        if self.engine._compiles():
-            function = _Holder(bound) if bound.layers else bound.function
-            compiled = self.engine.compile(function, inputs)
-
-        def bind(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
-            forward = bound.eager(inputs) if compiled is None else partial(compiled, *inputs)
-            if not bound.backward:
-                return forward
-            sources = [x for x in inputs if x.requires_grad] + list(bound.weights)
-            return partial(_with_gradients, forward, sources, list(cotangents))
-
-        return Step(bind, compiled, inputs)
+    def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
+        return Recipe(
+            torch_view if any(spec.strides for spec in bound.specs) else torch_tensor,
+            [partial(torch_set_threads, self.threads())],
+            wrap=partial(_Holder, bound.layers) if bound.layers and self.compiles else None,
+            gradients=torch_gradients if bound.backward else None,
+        )
 
 
 class _Holder(torch.nn.Module):
-    """Tracing accepts weights that need gradients only as the traced module's own."""
+    """A function and its layers as a module: a trace's trainable weights must be its own."""
 
-    def __init__(self, bound: Bound) -> None:
+    def __init__(self, layers: Sequence[Any], function: Function) -> None:
         super().__init__()
-        self.layers = torch.nn.ModuleList(x for x in bound.layers if isinstance(x, torch.nn.Module))
-        self.function = bound.function
+        self.layers = torch.nn.ModuleList(x for x in layers if isinstance(x, torch.nn.Module))
+        self.function = function
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         return self.function(*inputs)
 
 
-def _with_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Any:
+def torch_set_threads(threads: int) -> None:
+    # Setting it also stops MKL from choosing fewer threads, which slows small ops by a fifth.
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+
+
+def torch_tensor(values: Array, dtype: str, requires_grad: bool, device: Any = "cpu") -> Tensor:
+    tensor = torch.from_numpy(values).to(device, getattr(torch, dtype), copy=True)
+    return tensor.requires_grad_(requires_grad)
+
+
+def torch_view(
+    values: Array, dtype: str, requires_grad: bool, strides: Any = None, device: Any = "cpu"
+) -> Tensor:
+    tensor = torch_tensor(values, dtype, False, device)
+    if strides is not None:
+        view = tensor.new_empty_strided(tensor.shape, strides)
+        # A broadcast dimension can be written only once.
+        stored = tuple(slice(None if step else 1) for step in strides)
+        view[stored] = tensor[stored]
+        tensor = view
+    return tensor.requires_grad_(requires_grad)
+
+
+def torch_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Any:
     # Not backward(), which would also time adding into .grad.
     result = forward()
     if type(result) is torch.Tensor and result.requires_grad:

@@ -18,16 +18,16 @@ _CUDA_FUSERS: Mapping[str, Mapping[str, bool]] = {
 }
 
 
-def apply_switches(options: Mapping[str, str]) -> list[str]:
+def torch_set_fuser(options: Mapping[str, str]) -> list[str]:
     """Apply the switches in `options`. Return a sentence for each that this PyTorch lacks."""
     return [
         f"--{switch}={value} was not applied: PyTorch {torch.__version__} {lack}"
         for switch, value in options.items()
-        if (lack := _apply(switch, value))
+        if (lack := torch_set_switch(switch, value))
     ]
 
 
-def _apply(switch: str, value: str) -> str | None:
+def torch_set_switch(switch: str, value: str) -> str | None:
     on = value.lower() not in _OFF
     calls: Mapping[str, int] | None = {}
     if switch == "cpu-fusion":

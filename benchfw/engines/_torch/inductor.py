@@ -1,7 +1,7 @@
 """`torch.compile`, held to compiling the whole function or failing."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ import torch._inductor.compile_fx
 from torch._inductor.graph import GraphLowering
 
 from benchfw._core.specs import Tensor
+from benchfw.engines._engine import Function
 
 
 class Inductor:
@@ -18,22 +19,25 @@ class Inductor:
     def __init__(self) -> None:
         self.graphs: list[Any] = []
         self.code: list[str] = []
+        GraphLowering.save_output_code = self.code.append
 
-    def __call__(self, graph: Any, inputs: Sequence[Tensor]) -> Callable[..., Any]:
+    def __call__(self, graph: Any, inputs: Sequence[Tensor]) -> Function:
         self.graphs.append(graph)
         return torch._inductor.compile_fx.compile_fx(graph, inputs)
 
-    def compile(self, function: Callable[..., Any], dynamic: bool | None) -> Callable[..., Any]:
-        if torch._dynamo.config.disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
-            raise RuntimeError(
-                "TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE is set, so torch.compile would run "
-                "eagerly; unset it"
-            )
-        # Every benchmark enters through one code object. Dynamo would take this one's shapes for
-        # changes of the last one's, and compile for dynamic shapes.
-        torch._dynamo.reset()
-        torch._dynamo.config.suppress_errors = False
-        # A pool of compile workers would outlive the compilation, and run beside the timing.
-        torch._inductor.config.compile_threads = 1
-        GraphLowering.save_output_code = self.code.append
-        return torch.compile(function, backend=self, fullgraph=True, dynamic=dynamic)
+
+def torch_compile(
+    function: Function, inputs: Sequence[Tensor], dynamic: bool | None, backend: Any = "inductor"
+) -> Function:
+    if torch._dynamo.config.disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+        raise RuntimeError(
+            "TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE is set, so torch.compile would run "
+            "eagerly; unset it"
+        )
+    # Every benchmark enters through one code object. Dynamo would take this one's shapes for
+    # changes of the last one's, and compile for dynamic shapes.
+    torch._dynamo.reset()
+    torch._dynamo.config.suppress_errors = False
+    # A pool of compile workers would outlive the compilation, and run beside the timing.
+    torch._inductor.config.compile_threads = 1
+    return torch.compile(function, backend=backend, fullgraph=True, dynamic=dynamic)
