@@ -35,7 +35,6 @@ class Binding:
         self.weights: Sequence[Tensor] = []
         #: The weights of the user's own layers, trainable or not.
         self.held_weights: Sequence[Tensor] = []
-        self._slots = {identity: index for index, identity in enumerate(program.held)}
         self._layers: dict[int, Any] = {}
         self._adopted: list[Any] = []
         attributes = vars(program.benchmark)
@@ -59,8 +58,7 @@ class Binding:
 
     def _builder(self, value: Any) -> Builder | None:
         """None where `value` holds nothing to swap."""
-        if id(value) in self._slots:
-            slot = self._slots[id(value)]
+        if (slot := self.program.slots.get(id(value))) is not None:
             return lambda tensors: tensors[slot]
         if isinstance(value, LayerSpec):
             layer = self._layers.setdefault(id(value), self._layer(value))

@@ -70,6 +70,8 @@ class Program:
             if spec is not None:
                 self.held.setdefault(id(leaf), spec)
         self.specs = list(self.held.values())
+        #: Each input's index, by the same identities.
+        self.slots = {identity: index for index, identity in enumerate(self.held)}
         self._origins = {o: n for n, o in enumerate(dict.fromkeys(s.origin for s in self.specs))}
 
     def at(self, config: Sequence[Any] | None = None, **changes: Any) -> "Program":

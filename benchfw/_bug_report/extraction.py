@@ -46,7 +46,6 @@ class _BodyWriter:
         self.program, self.framework = program, framework
         self.constants: dict[str, str] = {}
         self.source = SourceWriter(["inputs", "Benchmark", "Ops"])
-        self._slots = {identity: index for index, identity in enumerate(program.held)}
         bound = Binding(program, framework)
         #: The attributes and methods that a call reaches.
         self._read: set[str]
@@ -132,16 +131,16 @@ class _BodyWriter:
         return self._value(value)
 
     def _value(self, value: Any) -> str:
-        if id(value) in self._slots:
-            return f"inputs[{self._slots[id(value)]}]"
+        if id(value) in self.program.slots:
+            return f"inputs[{self.program.slots[id(value)]}]"
         if isinstance(value, Composite):
             title = type(value).__name__.lstrip("_")
             cls = self._class(title, value, ["__call__"])
             return f"{self.source.name_for(value, title, lambda _: cls)}(inputs)"
         if type(value) not in (list, tuple):
             return self.source.code_for(value)
-        slots = [self._slots.get(id(item)) for item in value]
-        if slots and slots == list(range(len(self._slots))):
+        slots = [self.program.slots.get(id(item)) for item in value]
+        if slots and slots == list(range(len(self.program.slots))):
             return f"{type(value).__name__}(inputs)"
         return source_code.sequence(value, self._value)
 

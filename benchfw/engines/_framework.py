@@ -61,8 +61,8 @@ class Step:
     #: and then for each of `Bound.weights`. There is a cotangent for each floating-point output.
     bind: Callable[[Sequence[Tensor], Sequence[Tensor]], Call]
     #: What `Engine.compile` returned, and arguments to call it with.
-    compiled: Any = None
-    arguments: Sequence[Tensor] = ()
+    compiled: Any
+    arguments: Sequence[Tensor]
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class Recipe:
     """The functions with which a framework runs one benchmark.
 
     `Framework.step` calls them, and a bug report's script holds their source. So each is
-    standalone: a function or a `partial` of one, which reaches no class of benchfw's. All
-    frameworks' share one script, so the name of each starts with its framework's.
+    standalone: a function or a `partial` of one, which reaches no class of benchfw's. One script
+    may hold several frameworks' functions, so each name starts with its framework's.
     """
 
     #: From values, a dtype's name and `requires_grad`, a tensor on the CPU.
@@ -85,6 +85,8 @@ class Recipe:
     #: In mode `both`, runs `(forward, sources, cotangents)`. Without it, `wrap` adds the gradients,
     #: and its function takes the cotangents after the inputs.
     gradients: Function | None = None
+    #: Arguments before the inputs, such as a random key. No script has any.
+    state: Sequence[Tensor] = ()
 
 
 def flatten(result: Any) -> list[Tensor]:
@@ -184,13 +186,10 @@ class Framework(ABC):
 
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
         """Make the benchmark ready on the engine, given example tensors."""
-        return self._step(self.recipe(bound, inputs), bound, inputs, cotangents)
+        recipe = self.recipe(bound, inputs)
 
-    def _step(
-        self, recipe: Recipe, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]
-    ) -> Step:
         def arguments(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> list[Tensor]:
-            return [*inputs] if recipe.gradients else [*inputs, *cotangents]
+            return [*recipe.state, *inputs, *(() if recipe.gradients else cotangents)]
 
         eager = not (self.compiles or recipe.wrap)
         function = recipe.wrap(bound.function) if recipe.wrap else bound.function
@@ -211,12 +210,12 @@ class Framework(ABC):
         recipe = self.recipe(bound, inputs)
         parts = vars(recipe) | {
             "set_up": [*recipe.set_up, *self.engine._switches()],
+            # A script's function returns what `forward` does, which `Bound.function` flattens.
+            "wrap": recipe.wrap or (self.compiles and only_tensors),
             "compile": self.compiles and self.engine._compiler(),
             "wait": self.wait,
         }
-        return {
-            key: part for key, part in parts.items() if part and part not in (partial, _no_wait)
-        }
+        return {k: part for k, part in parts.items() if part and part not in (partial, _no_wait)}
 
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
         """The types of the outputs, found as cheaply as the framework allows."""

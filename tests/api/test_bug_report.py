@@ -1,23 +1,38 @@
 # ruff: noqa: F811
+import cProfile
 import getpass
+import importlib
+import multiprocessing
+import os
 import platform
+import pstats
+import re
 import runpy
+import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import recipes
 from command import write
+from factories import record
+from isolated import isolated
 from own_code import cli, own_session, run_script, virtualenv  # noqa: F401
 
 import benchfw
 from benchfw._binding.open_case import OpenCase
 from benchfw._bug_report.extraction import reproduce
 from benchfw._bug_report.privacy import anonymous
+from benchfw._bug_report.script import Entry, script
 from benchfw._core.case import Case
 from benchfw._core.errors import Unsupported
-from benchfw._protocol import Job
+from benchfw._protocol import Failure, Job
+from benchfw._run import bug_report
 from benchfw._sources import describe
+from benchfw.engines._engine import ENGINES, modules_to_preload
+from benchfw.engines._framework import flatten
 
 
 def test_the_script_runs_without_benchfw_on_the_same_axes(cli):
@@ -40,21 +55,166 @@ def test_the_script_runs_without_benchfw_on_the_same_axes(cli):
     assert len(times) == 2 and all(us > 0 for us in times.values())
 
 
-def test_a_built_in_s_script_has_gradients_on_each_framework(cli):
-    axes = ["--engine=pt-script,tf-graph,jax", "--mode=both", "--opt=grappler=off"]
-    assert cli("layernorm", "--config=2,3,4,5", *axes, "--bug-report=r.md").status == 0
-    report = Path("r.md").read_text()
-    assert all(word in report for word in ("autograd.grad", "GradientTape", "jax.vjp", "jit.trace"))
-    assert len(run_script("r.md")) == 3
+class Product(benchfw.Benchmark):
+    """Inductor needs no C++ compiler for it."""
+
+    module = staticmethod(lambda: "product")
+    default_configs = staticmethod(lambda: [[]])
+
+    def __init__(self, mode, device, dtype):
+        super().__init__(mode, device, dtype)
+        self.x, self.w = self.rand([2, 3]), self.rand([3, 4], requires_grad=self.requires_grad)
+
+    def forward(self):
+        return self.matmul(self.x, self.w)
+
+
+class Widened(Product):
+    def forward(self):
+        return self.cast(self.x, "float64")
+
+
+class Strided(Product):
+    def __init__(self, mode, device, dtype):
+        import torch
+
+        super().__init__(mode, device, dtype)
+        self.x = torch.ones(2, 6)[:, ::2]
+
+    def forward(self):
+        return self.x
+
+
+def settings(framework):
+    module = sys.modules[framework]
+    if framework == "torch":
+        return module.get_num_threads(), module._C._jit_get_te_cuda_pointwise_block_size()
+    if framework == "jax":
+        return os.environ["PJRT_NPROC"], module.config.jax_platforms, module.config.jax_enable_x64
+    return (
+        module.config.threading.get_intra_op_parallelism_threads(),
+        module.config.threading.get_inter_op_parallelism_threads(),
+        module.config.experimental.get_synchronous_execution(),
+        module.config.optimizer.get_experimental_options()["disable_meta_optimizer"],
+    )
+
+
+def watched(framework, prepare):
+    """What the framework is told while `prepare` makes a call and a wait, and then by those."""
+    told = []
+    if torch := sys.modules.get("torch"):
+        set_threads = torch.set_num_threads
+        torch.set_num_threads = lambda count: told.append(count) or set_threads(count)
+    call, wait = prepare()
+    for _ in range(5):
+        wait(call())
+    with cProfile.Profile() as profile:
+        wait(result := call())
+    return {
+        "set_num_threads": told,
+        "settings": settings(framework),
+        "calls": {
+            name: counts[0]
+            for (file, _, name), counts in pstats.Stats(profile).stats.items()
+            if f"/{framework}/" in file or framework in name
+        },
+        "results": [
+            (tuple(y.shape), str(y.dtype), y.stride() if framework == "torch" else None)
+            for y in flatten(result)
+        ],
+    }
+
+
+def on_the_engine(framework, cls, case, threads):
+    opened = []
+
+    def prepare():
+        opened.append(OpenCase(Job(case, threads), cls))
+        return opened[0].prepared.calls[0], opened[0].framework.wait
+
+    return watched(framework, prepare), reproduce(opened[0], {})
+
+
+def in_the_script(framework, path):
+    def prepare():
+        sys.argv[1:] = ["case"]
+        names = runpy.run_path(path)
+        case = names["CASES"]["case"]
+        for step in case["set_up"]:
+            step()
+        return names["calls_of"](case, case["feeds"]())[0], case.get("wait", lambda result: None)
+
+    return watched(framework, prepare)
+
+
+def forked(function, *arguments):
+    """A framework's settings last for a process, and importing one takes seconds."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+#: An engine, a benchmark, a thread count (None for the framework's own) and other axes.
+SET_UPS = {
+    "torch": [
+        ("pt", Product, None, {"mode": "both"}),
+        ("pt", Strided, 3, {}),
+        ("pt-script", Product, 1, {"options": (("cuda-pointwise-block-size", "64"),)}),
+        ("pt-compile", Product, 1, {"mode": "both", "options": (("dynamic", "off"),)}),
+    ],
+    "tensorflow": [
+        ("tf", Product, None, {"mode": "both"}),
+        ("tf-async", Product, 3, {}),
+        ("tf-graph", Product, 1, {"mode": "both", "options": (("grappler", "off"),)}),
+        ("tf-xla", Product, 1, {}),
+    ],
+    "jax": [("jax", Product, 1, {"mode": "both"}), ("jax", Widened, 3, {})],
+}
+
+
+def engines_and_scripts(framework, path):
+    module = importlib.import_module(framework)
+    usual = forked(module.get_num_threads) if framework == "torch" else os.cpu_count()
+    found = []
+    for engine, cls, threads, axes in SET_UPS[framework]:
+        case = Case("product", engine=engine, **axes)
+        for name in modules_to_preload(ENGINES.get(engine)({})):
+            importlib.import_module(name)
+        seen, code = forked(on_the_engine, framework, cls, case, threads or usual)
+        Path(path).write_text(script([Entry(record(), "case", framework, {}, code)], "given.npz"))
+        np.savez("given.npz", **{key: stored.array() for key, stored in code.arrays.items()})
+        found.append((seen, forked(in_the_script, framework, path), code))
+    return found
+
+
+@pytest.mark.parametrize("framework", SET_UPS)
+def test_a_script_drives_the_framework_as_the_engine_does(framework):
+    built_in = {name for name, cls in ENGINES.built_in.items() if cls.framework == framework}
+    assert {engine for engine, *_ in SET_UPS[framework]} == built_in
+    found = isolated(engines_and_scripts, framework, "script.py")
+    for engine, scripted, code in found:
+        assert scripted == engine
+        assert not any("benchfw" in text for text in [*code.imports, *code.definitions, code.body])
+        # One script may hold every framework's functions.
+        own = f"def ({'tf' if framework == 'tensorflow' else framework}_|flatten|only_tensors)"
+        assert all(re.match(own, text) for text in code.definitions)
+    first, second = found[0][1], found[1][1]
+    assert first["calls"] and [shape for shape, *_ in first["results"]] == [(2, 4), (3, 4)]
+    if framework == "torch":
+        assert first["set_num_threads"] == [] and second["settings"][0] == 3
+        assert second["results"][0][2] == (6, 2)
+    elif framework == "tensorflow":
+        assert first["settings"][:3] == (0, 0, True) and second["settings"][2] is False
+    else:
+        assert second["results"][0][1] == "float64"
 
 
 def test_two_lambdas_on_one_line_keep_their_own_code():
     factor = 2
     rivals = [lambda x: x * factor, lambda x: x + x]
     benchfw.run(*rivals, inputs={"x": 4}, engine="numpy", budget=0, bug_report="r.md")
-    (script,) = recipes.blocks(Path("r.md").read_text(), "python")
-    assert script.index("return x * 2") < script.index("return x + x")
-    cases = runpy.run_path(str(write(Path("s.py"), script)))["CASES"]
+    (text,) = recipes.blocks(Path("r.md").read_text(), "python")
+    assert text.index("return x * 2") < text.index("return x + x")
+    cases = runpy.run_path(str(write(Path("s.py"), text)))["CASES"]
     assert [case["make"]()(4) for case in cases.values()] == [8, 8]
 
 
@@ -73,13 +233,28 @@ def test_a_report_names_nobody(cli, monkeypatch, tmp_path):
     assert not any(secret in report for secret in ("ada_l", "engine-7", tmp_path.name))
 
 
-def test_what_a_script_cannot_do_is_said(cli):
-    done = cli(
-        "expr", "x * 2", "--input=x=4", "--engine=numpy", "--cache=cold", "--bug-report=r.md"
-    )
-    report = Path("r.md").read_text()
-    assert "flush the caches" in report and "flush the caches" in done.stderr
-    assert "```" not in report
+def test_what_a_script_leaves_out_is_said(cli):
+    engine = """
+        import benchfw
+
+        @benchfw.register_engine
+        class Own(benchfw.Engine):
+            name, framework = "own", "numpy"
+    """
+    load = ["--load", write(Path("own.py"), engine), "--engine=own"]
+    done = cli("swish", "--config=2,2", "--mode=fwd", *load, "--bug-report=r.md")
+    report, reason = Path("r.md").read_text(), "the own engine is not one of"
+    assert reason in report and reason in done.stderr and "```" not in report
+
+
+@pytest.mark.parametrize(
+    ("axes", "reason"),
+    [({"cache": "cold"}, "flush the caches"), ({"device": "cuda:0"}, "CPU only")],
+)
+def test_a_cold_cache_and_a_gpu_are_left_out(axes, reason):
+    task = SimpleNamespace(engine=describe.engine_info(ENGINES.get("pt"), None))
+    with pytest.raises(Failure, match=reason):
+        bug_report._entry(None, task, record(**axes), "case")
 
 
 def test_code_that_computes_something_else_outside_is_refused():

@@ -8,7 +8,9 @@ import pytest
 from isolated import isolated, outcome, session
 
 from benchfw import Benchmark
-from benchfw.engines._engine import ENGINES
+from benchfw.engines._engine import ENGINES, compiles
+
+CACHE = "TORCHINDUCTOR_CACHE_DIR"
 
 
 class Product(Benchmark):
@@ -72,7 +74,7 @@ def observe(engine):
     seen = {"diagnosis": diagnose(engine), "children": psutil.Process().children(recursive=True)}
     seen["children"] = [child.cmdline() for child in seen["children"]]
     seen["cuda"] = outcome(engine, Product, [8], device="cuda:63")
-    if ENGINES.get(engine)._compiles():
+    if compiles(ENGINES.get(engine)):
         seen["folded"] = with_fault(engine, folds_an_input)
         seen["dropped"] = with_fault(engine, drops_a_result)
     return seen
@@ -134,7 +136,9 @@ def jax_facts():
 
     wide = session("jax", Widened, [8]).prepared.calls[0]().dtype.name
     session("jax", Product, [8]).check()
-    return all(ready), all(bare), len(pool), wide, jax.config.jax_enable_x64
+    x64 = jax.config.jax_enable_x64
+    session("jax", Product, [8], env=((CACHE, "own"),)).framework.cache_compiled_code("ours", False)
+    return all(ready), all(bare), len(pool), wide, x64, jax.config.jax_compilation_cache_dir
 
 
 def thread_names():
@@ -146,7 +150,7 @@ def thread_names():
 
 
 def test_jax_finishes_each_call_on_one_thread_and_widens_only_on_demand():
-    assert isolated(jax_facts) == (True, False, 1, "float64", False)
+    assert isolated(jax_facts) == (True, False, 1, "float64", False, "ours")
 
 
 def tensorflow_facts():
@@ -258,6 +262,10 @@ def torch_facts():
         session("pt-script", Product, [8], options=(*switches.items(),)).examine().notes
     )
     facts["block size"] = torch._C._jit_get_te_cuda_pointwise_block_size()
+    os.environ[CACHE] = "user's"
+    for where, env in [("case's cache", ((CACHE, "user's"),)), ("inherited cache", ())]:
+        session("pt", Product, [8], env=env).framework.cache_compiled_code("private", False)
+        facts[where] = os.environ[CACHE]
     return facts
 
 
@@ -271,3 +279,4 @@ def test_pytorch():
     (note,) = facts["notes"]
     assert note.startswith("--cuda-fuser=nvf was not applied")
     assert facts["block size"] == 64
+    assert (facts["case's cache"], facts["inherited cache"]) == ("user's", "private")

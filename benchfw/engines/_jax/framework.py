@@ -19,18 +19,7 @@ from benchfw._core.errors import Unsupported
 from benchfw._core.specs import Layout, Tensor, TensorSpec, TensorType
 from benchfw.engines._chrome_trace import own_times
 from benchfw.engines._engine import Engine, Function
-from benchfw.engines._framework import (
-    PLAIN,
-    Array,
-    Bound,
-    Call,
-    Framework,
-    Recipe,
-    Setup,
-    Step,
-    flatten,
-    only_tensors,
-)
+from benchfw.engines._framework import Array, Bound, Call, Framework, Recipe, Setup, only_tensors
 from benchfw.engines._jax.ops import KEYS, JaxOps, Needs64Bits, is_narrowed
 
 
@@ -104,34 +93,18 @@ class Jax(Framework):
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         single = len(self._trace(bound, inputs)) == 1 and not bound.backward
         both = partial(jax_with_gradients, count=len(inputs), wanted=bound.wanted)
+        wrap = both if bound.backward else partial(only_tensors, single=single)
         # Calls that are only dispatched overlap on a CPU, and each holds its outputs.
         finishing = jax_finishing_one if single and not KEYS.drawn else jax_finishing
+        bind: Function = partial if self.on_gpu else finishing
+        if not KEYS.drawn:
+            set_up = partial(jax_set_up, self.threads(), x64=jax.config.jax_enable_x64)
+            return Recipe(jax_tensor, [set_up], wrap, bind)
         return Recipe(
             jax_tensor,
-            [partial(jax_set_up, self.threads(), x64=jax.config.jax_enable_x64)],
-            wrap=both if bound.backward else partial(only_tensors, single=single),
-            bind=partial if self.on_gpu else finishing,
-        )
-
-    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
-        recipe = self.recipe(bound, inputs)
-        if not KEYS.drawn:
-            return self._step(recipe, bound, inputs, cotangents)
-
-        def function(*arguments: Tensor) -> Any:
-            assert recipe.wrap is not None
-            if not bound.backward:
-                return recipe.wrap(bound.function)(*arguments)
-            # The key must leave `jax.vjp` among its results, or it would be a leaked tracer.
-            both = recipe.wrap(lambda *inputs: (bound.function(*inputs), KEYS.key))
-            (outputs, KEYS.key), gradients = both(*arguments)
-            return outputs, gradients
-
-        key = jax.device_put(jax.random.key(self.setup.seed), self.device)
-        arguments = [key, *inputs, *cotangents]
-        compiled = self.engine.compile(_keyed(function), arguments)
-        return Step(
-            lambda xs, dys: recipe.bind(_rekeying(compiled, key, (*xs, *dys))), compiled, arguments
+            wrap=lambda f: _keyed(partial(_passing_key, both, f) if bound.backward else wrap(f)),
+            bind=lambda compiled, key, *arguments: bind(_rekeying(compiled, key, arguments)),
+            state=[jax.device_put(jax.random.key(self.setup.seed), self.device)],
         )
 
     def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
@@ -185,12 +158,11 @@ def jax_with_gradients(function: Function, count: int, wanted: Sequence[int]) ->
     def both(*arguments: Tensor) -> Any:
         def forward(*sources: Tensor) -> Any:
             given = dict(enumerate(arguments[:count])) | dict(zip(wanted, sources, strict=True))
-            result = function(*given.values())
-            outputs = [y for y in flatten(result) if type(y) not in PLAIN]
-            return [y for y in outputs if jnp.issubdtype(y.dtype, jnp.floating)], result
+            outputs = only_tensors(function)(*given.values())
+            return [y for y in outputs if jnp.issubdtype(y.dtype, jnp.floating)], outputs
 
-        _, pull_back, result = jax.vjp(forward, *[arguments[i] for i in wanted], has_aux=True)
-        return result, pull_back(list(arguments[count:]))
+        _, pull_back, outputs = jax.vjp(forward, *[arguments[i] for i in wanted], has_aux=True)
+        return outputs, pull_back(list(arguments[count:]))
 
     return both
 
@@ -206,6 +178,13 @@ def _keyed(function: Function) -> Function:
             KEYS.key = None
 
     return keyed
+
+
+def _passing_key(with_gradients: Function, function: Function, *arguments: Tensor) -> Any:
+    """The key must leave `jax.vjp` among its results, or it would be a leaked tracer."""
+    both = with_gradients(lambda *inputs: (function(*inputs), KEYS.key))
+    (*outputs, KEYS.key), gradients = both(*arguments)
+    return tuple(outputs), gradients
 
 
 def _rekeying(compiled: Function, key: Tensor, arguments: Sequence[Tensor]) -> Call:

@@ -155,12 +155,10 @@ class TensorFlow(Framework):
         return super().output_types(bound, inputs)
 
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
-        set_up = [partial(tf_set_up, self.threads(), gpus=[])]
+        set_up, count = [partial(tf_set_up, self.threads(), gpus=[])], len(inputs)
         if not self.compiles:
             return Recipe(tf_tensor, set_up, gradients=tf_gradients if bound.backward else None)
-        both = partial(
-            tf_with_gradients, count=len(inputs), wanted=bound.wanted, weights=bound.weights
-        )
+        both = partial(tf_with_gradients, count=count, wanted=bound.wanted, weights=bound.weights)
         return Recipe(tf_tensor, set_up, both if bound.backward else only_tensors)
 
     def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
