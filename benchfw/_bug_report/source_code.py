@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import copy
 import functools
 import inspect
 import linecache
@@ -45,14 +46,18 @@ def _covers(node: ast.Lambda, function: FunctionType) -> bool:
     return node.lineno == function.__code__.co_firstlineno and bool(inside & places) and not nested
 
 
+@functools.cache
+def _functions_in(text: str) -> list[ast.AST]:
+    try:
+        return [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Lambda | ast.FunctionDef)]
+    except SyntaxError:  # A notebook's cell with magics in it.
+        return []
+
+
 def definition_of(function: FunctionType) -> ast.FunctionDef:
     """Without decorators, annotations and docstring."""
     code = function.__code__
-    try:
-        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))))
-    except SyntaxError:  # A notebook's cell with magics in it.
-        nodes = []
-    for node in nodes:
+    for node in _functions_in("".join(linecache.getlines(code.co_filename))):
         if isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and _covers(node, function):
             found: Any = ast.parse("def function(): pass").body[0]
             found.args, found.body = node.args, [ast.Return(node.body)]
@@ -64,14 +69,14 @@ def definition_of(function: FunctionType) -> ast.FunctionDef:
                 break
     else:
         raise NotStandalone(f"the source of {function.__name__} is not to be found")
-    found.decorator_list = []
-    for node in ast.walk(found):
+    definition: ast.FunctionDef = copy.deepcopy(found)
+    definition.decorator_list = []
+    for node in ast.walk(definition):
         if isinstance(node, ast.arg):
             node.annotation = None
         elif isinstance(node, ast.FunctionDef):
             node.returns = None
             node.body = node.body[ast.get_docstring(node) is not None :] or [ast.Pass()]
-    definition: ast.FunctionDef = found
     return definition
 
 
