@@ -138,11 +138,12 @@ def on_the_engine(framework, cls, case, threads):
 def in_the_script(framework, path):
     def prepare():
         sys.argv[1:] = ["case"]
-        names = runpy.run_path(path)
-        case = names["CASES"]["case"]
-        for step in case["set_up"]:
-            step()
-        return names["calls_of"](case, case["feeds"]())[0], case.get("wait", lambda result: None)
+        os.sched_setaffinity = lambda *_: None  # The engine's process is not pinned either.
+        names, calls = runpy.run_path(path)["measure"].__globals__, []
+        calls_of, case = names["calls_of"], names["CASES"]["case"]
+        names["calls_of"] = lambda *arguments: calls.extend(calls_of(*arguments)) or calls
+        assert names["measure"](case) > 0
+        return calls[0], case.get("wait", lambda result: None)
 
     return watched(framework, prepare)
 
