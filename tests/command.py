@@ -1,12 +1,16 @@
 """Runs benchfw as a user does."""
 
+import io
 import json
 import os
 import re
 import subprocess
 import sys
 import textwrap
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+
+from benchfw._cli.main import main
 
 
 @dataclass
@@ -32,22 +36,42 @@ def command(*arguments):
     return [sys.executable, "-m", "benchfw", *map(str, arguments)]
 
 
-def benchfw(*arguments, cwd=None, env=None, timeout=600):
+def _in_own_process(arguments, env):
     done = subprocess.run(
-        command(*arguments),
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        env=os.environ | (env or {}),
-        timeout=timeout,
+        command(*arguments), capture_output=True, text=True, env=os.environ | env, timeout=600
     )
-    assert "Traceback" not in done.stderr or "--verbose" in arguments, done.stderr
-    return Outcome(done.returncode, done.stdout, PROGRESS.sub("", done.stderr))
+    return done.returncode, done.stdout, done.stderr
+
+
+def _in_this_process(arguments):
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:  # --help and --version.
+            status = stop.code
+    if status == 130:  # It caught a Ctrl-C that was meant for pytest.
+        raise KeyboardInterrupt
+    return status, out.getvalue(), err.getvalue()
+
+
+def benchfw(*arguments, cwd=".", env=None, own_process=False):
+    """In this process, which has frameworks and ceilings at hand, unless `env` is given.
+
+    Ask for `own_process` where the process itself is under test.
+    """
+    with chdir(cwd):
+        status, out, err = (
+            _in_own_process(arguments, env or {})
+            if own_process or env
+            else _in_this_process(arguments)
+        )
+    assert "Traceback" not in err or "--verbose" in arguments, err
+    return Outcome(status, out, PROGRESS.sub("", err))
 
 
 def quick(*arguments, **options):
     """One replicate of each case, as JSON."""
-    return benchfw("--budget=0", "--output=json", *arguments, **options)
+    return benchfw(*arguments, "--budget=0", "--output=json", **options)
 
 
 def write(path, source):

@@ -1,17 +1,35 @@
 import os
 
 import pytest
+import sharing
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-
-@pytest.fixture(scope="session", autouse=True)
-def own_machine_lock(tmp_path_factory):
-    """No test asserts a time, so parallel test processes need not wait for each other."""
-    os.environ["BENCHFW_LOCK"] = str(tmp_path_factory.mktemp("lock") / "lock")
-
-
 # Threads that spin while they wait would take the cores from the other test processes.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_session(tmp_path_factory):
+    # No test asserts a time, so parallel test processes need not wait for each other.
+    os.environ["BENCHFW_LOCK"] = str(tmp_path_factory.mktemp("lock") / "lock")
+    with sharing.session():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def shared_test():
+    with sharing.one_test():
+        yield

@@ -1,28 +1,40 @@
-"""Runs test code in a new interpreter: TensorFlow's and JAX's settings last for a process."""
+"""Runs test code in a fresh process: TensorFlow's and JAX's settings last for a process."""
 
-import importlib.util
 import inspect
-import pickle
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 from in_process import LocalWorker
+from sharing import shared_worker
 
 from benchfw._core.case import Case, freeze
 from benchfw._core.errors import Unsupported, explain
 from benchfw._protocol import Job, Mismatch
+from benchfw._run.processes.launcher import Interpreter
+from benchfw.engines._engine import ENGINES, FRAMEWORKS
+
+_SECONDS = 1800
 
 
 def isolated(function, *arguments):
-    """What a test file's `function(*arguments)` returns there."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "call")
-        path.write_bytes(pickle.dumps((inspect.getfile(function), function.__name__, arguments)))
-        done = subprocess.run([sys.executable, __file__, path], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr[-6000:]
-        return pickle.loads(path.read_bytes())
+    """What a test file's `function(*arguments)` returns there.
+
+    If an argument names an engine or a framework, or the function imports one, the process is
+    forked from a template that has imported it.
+    """
+    words = [word for word in arguments if isinstance(word, str)] + [*function.__code__.co_names]
+    with shared_worker(Interpreter(modules=_imports(words))) as worker:
+        worker.send(("call", (inspect.getfile(function), function.__name__, arguments), {}))
+        error, result = worker.receive(_SECONDS)
+    assert error is None, error
+    return result
+
+
+def _imports(words):
+    """What a run imports ahead for the first engine or framework among the words."""
+    for word in words:
+        name = FRAMEWORKS[word].default_engine if word in FRAMEWORKS else word
+        if engine := ENGINES.built_in.get(name):
+            return FRAMEWORKS[engine.framework].adapter.partition(":")[0], *engine({})._preload()
+    return ()
 
 
 def session(engine, benchmark, config=(), threads=1, **axes):
@@ -42,12 +54,3 @@ def outcome(*case, **axes):
         error = opened.framework.translate(raised) if opened else raised
         status = {Unsupported: "skipped", Mismatch: "mismatch"}.get(type(error), "error")
         return f"{status}: {explain(error) if status == 'error' else error}"
-
-
-if __name__ == "__main__":
-    file = Path(sys.argv[1])
-    source, name, given = pickle.loads(file.read_bytes())
-    spec = importlib.util.spec_from_file_location(Path(source).stem, source)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    file.write_bytes(pickle.dumps(getattr(module, name)(*given)))

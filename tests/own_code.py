@@ -9,42 +9,25 @@ import venv
 from pathlib import Path
 
 import pytest
-from command import Outcome
+from command import quick
 from recipes import blocks
 
-from benchfw._cli.main import main
-from benchfw._run import ceilings
 from benchfw.benchmark import _REGISTRY
 from benchfw.engines._engine import ENGINES
-
-_CEILINGS = {}
 
 
 @pytest.fixture(autouse=True)
 def own_session(monkeypatch, tmp_path):
-    """A folder and registries of the test's own, and one real ceiling for all tests."""
-    measure = ceilings.measure_ceiling
-
-    def once(host, task):
-        if task.case.device not in _CEILINGS:
-            _CEILINGS[task.case.device] = measure(host, task)
-        return _CEILINGS[task.case.device]
-
-    monkeypatch.setattr(ceilings, "measure_ceiling", once)
+    """A folder and registries of the test's own."""
     monkeypatch.setattr(_REGISTRY, "added", {})
     monkeypatch.setattr(ENGINES, "added", {})
     monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
-def cli(capsys):
+def cli():
     """The command line, with one replicate of each case, as JSON."""
-
-    def call(*arguments):
-        status = main([*map(str, arguments), "--budget=0", "--output=json"])
-        return Outcome(status, *capsys.readouterr())
-
-    return call
+    return quick
 
 
 def virtualenv(folder, *packages):

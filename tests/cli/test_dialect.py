@@ -2,10 +2,9 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
+import command
 import pytest
 
 FILES = Path(__file__).parent / "dialect"
@@ -26,10 +25,7 @@ SWITCHES = [
 
 
 def benchfw(*arguments):
-    command = [sys.executable, "-m", "benchfw", "--budget=0", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    assert "Traceback" not in done.stderr
-    return done
+    return command.benchfw("--budget=0", *arguments)
 
 
 def rows(done):
@@ -38,7 +34,7 @@ def rows(done):
 
 def planned(*arguments):
     done = benchfw(*arguments, "--dry-run")
-    assert done.returncode == 0, done.stderr
+    assert done.status == 0, done.stderr
     return done.stdout.splitlines()
 
 
@@ -49,7 +45,7 @@ def said(row):
 def test_a_portable_file_runs_checked_with_true_bytes():
     done = benchfw(PORTABLE, "--engine=pt,numpy", "--output=json")
     found = rows(done)
-    assert done.returncode == 0, done.stderr
+    assert done.status == 0, done.stderr
     cases = ["te_rows_{}_cpu_16_24_soft", "te_rows_{}_cpu_16_24_hard", "te_product_{}_cpu_8_12"]
     cases += ["te_convolved_{}_cpu_4_10", "te_normalised_{}_cpu_4_10", "te_noisy_{}_cpu_8_12"]
     for case in cases:
@@ -105,7 +101,7 @@ def test_a_file_that_calls_torch_runs_there_and_is_skipped_elsewhere():
     assert found["pt: te_floor_fwd_cpu_32"]["check"] == "unchecked"
     assert found["pt-script: te_floor_fwd_cpu_32"]["check"] == "passed"
     assert found["pt: te_wrong_fwd_cpu_32"]["status"] == "mismatch"
-    assert done.returncode == 1
+    assert done.status == 1
 
 
 def test_a_constructor_of_just_args_has_its_bases_parameters():
@@ -145,7 +141,7 @@ def test_long_flags_take_underscores():
 def test_tracing_and_the_fuser_switches():
     spelled = ["--" + flag for flag in SWITCHES]
     done = benchfw("simple_dynamic_element_fwd_cpu_600", "--output=json", *spelled)
-    assert done.returncode == 0, done.stderr
+    assert done.status == 0, done.stderr
     (row,) = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"')]
     assert row["desc"] == "pt-script: simple_dynamic_element_fwd_cpu_600"
     assert row["bytes"]["sol"] == 2 * 600 * 4
@@ -161,4 +157,4 @@ def test_device_lists_and_changing_shapes():
     assert on_cpu["threads"] == 1
     assert 2 * 500 * 4 < on_cpu["bytes"]["sol"] < 2 * 600 * 4
     assert found["numpy: simple_dynamic_element_fwd_cuda_600"]["status"] == "skipped"
-    assert done.returncode == 0
+    assert done.status == 0

@@ -1,28 +1,21 @@
 """The examples, and plug-ins as real installed packages."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import command
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def benchfw(*arguments, site=None):
-    path = os.pathsep.join(filter(None, [site and str(site), os.environ.get("PYTHONPATH")]))
-    done = subprocess.run(
-        [sys.executable, "-m", "benchfw", *arguments, "--output=json"],
-        env=os.environ | ({"PYTHONPATH": path} if path else {}),
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert "Traceback" not in done.stderr
-    return done, [json.loads(line) for line in done.stdout.splitlines()]
+    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    done = command.benchfw(*arguments, "--output=json", env=site and {"PYTHONPATH": path})
+    return done, done.rows
 
 
 def outcomes(rows):
@@ -41,13 +34,13 @@ def test_the_example_package_installs_and_runs(tmp_path):
     assert [(row["benchmark"], row["family"]) for row in listed] == [("geglu", "example")]
     flags = ["--config=8,16", "--engine=pt,pt-aot-eager", "--mode=both", "--budget=0"]
     done, rows = benchfw("geglu", *flags, site=site)
-    assert done.returncode == 0, done.stderr
+    assert done.status == 0, done.stderr
     assert outcomes(rows) == [("geglu", e, "both", "passed") for e in ("pt", "pt-aot-eager")]
 
 
 def test_the_example_file_runs_alone():
     done, rows = benchfw(f"--load={EXAMPLES / 'mish.py'}", "--config=100", "--budget=0")
-    assert done.returncode == 0, done.stderr
+    assert done.status == 0, done.stderr
     assert outcomes(rows) == [("mish", "pt", mode, "passed") for mode in ("both", "fwd")]
 
 
@@ -65,9 +58,9 @@ def test_conformance_fails_a_loaded_engine_by_exit_status(tmp_path):
     )
     arguments = [f"--load={file}", "--engine=folding", "--mode=fwd", "--budget=0"]
     done, rows = benchfw("conformance", *arguments)
-    assert (done.returncode, {row["check"] for row in rows}) == (0, {"passed"})
+    assert (done.status, {row["check"] for row in rows}) == (0, {"passed"})
     done, rows = benchfw("conformance_mask", *arguments, "--opt", "fold=on")
-    assert (done.returncode, [row["status"] for row in rows]) == (1, ["mismatch"])
+    assert (done.status, [row["status"] for row in rows]) == (1, ["mismatch"])
 
 
 @pytest.fixture
@@ -91,7 +84,7 @@ def site_with_broken_plugins(tmp_path):
 def test_a_broken_plugin_gets_a_notice_and_stops_nothing(site_with_broken_plugins):
     arguments = ["mish", "simple_element", "--config=100", "--engine=numpy", "--mode=fwd"]
     done, rows = benchfw(*arguments, "--budget=0", site=site_with_broken_plugins)
-    assert done.returncode == 0, done.stderr
+    assert done.status == 0, done.stderr
     assert outcomes(rows) == [(n, "numpy", "fwd", "passed") for n in ("mish", "simple_element")]
     for word in ("raises", "no licence file", "exits", "misspelt", "SyntaxError", "absent"):
         assert word in done.stderr

@@ -49,7 +49,10 @@ def test_a_planted_slow_start_is_kept_out_of_the_figure(tmp_path):
 
 
 @glibc
-@pytest.mark.parametrize(("engine", "rows"), [("pt", 8192), ("tf-graph", 20_000), ("jax", 20_000)])
+@pytest.mark.parametrize(
+    ("engine", "rows"),
+    [("pt", 8192), ("jax", 20_000), pytest.param("tf-graph", 20_000, marks=pytest.mark.full)],
+)
 def test_a_row_with_page_faults_gets_the_kernel_s_time_too(tmp_path, engine, rows):
     case = ("swish", "--mode=fwd", f"--engine={engine}", f"--config={rows},1024", "--budget=0")
     text, (found,) = saved(tmp_path, *case)

@@ -1,4 +1,8 @@
-"""Every registered benchmark, at a tiny shape, on every engine. Registering one covers it."""
+"""Every registered benchmark, at a tiny shape, on every engine. Registering one covers it.
+
+The cheap engines get every case. The others get each distinct `forward` once, and the rest with
+--full.
+"""
 
 import re
 
@@ -7,7 +11,7 @@ from isolated import isolated, outcome
 
 import benchfw.benchmarks  # noqa: F401
 from benchfw._binding.program import Program
-from benchfw._core.case import MODES, Case, freeze
+from benchfw._core.case import Case, freeze
 from benchfw.benchmark import _REGISTRY
 from benchfw.engines._engine import ENGINES
 
@@ -28,8 +32,10 @@ SKIPS = [
     ("pt.*", r"layer_batchnorm_unfused_.*", "no batch norm that is not fused"),
     ("pt.*", r"layer_batchnorm_fused_training .*", "refuses to train on one value"),
 ]
-#: The slow engines come in parts, so that parallel test processes finish together.
-PARTS = {"pt-compile": 4, "tf-xla": 2}
+CHEAP = ["numpy", "pt", "tf"]
+OTHERS = [engine for engine in ENGINES.built_in if engine not in CHEAP]
+#: The long lists come in parts, so that parallel test processes finish together.
+PARTS = 4
 
 
 def tiny_configs(name, cls):
@@ -46,8 +52,27 @@ def cases_for(engine):
         # Compiling takes seconds, and `both` checks the outputs as well.
         once = engine == "pt-compile" and name not in ("layer_embedding", "batchnorm")
         for config in tiny_configs(name, cls):
-            for mode in ["both"] if once else MODES:
+            for mode in ["both"] if once else ["fwd", "both"]:
                 yield name, config, mode
+
+
+def reasons_to_skip(label, name, config, mode):
+    case = " ".join([name, *map(str, config), mode])
+    if not _REGISTRY.get(name)._has_gradient:
+        case = case.replace(" both", " fwd")
+    return [why for e, c, why in SKIPS if re.fullmatch(e, label) and re.fullmatch(c, case)]
+
+
+def distinct_cases(engine):
+    """One case that runs for each `forward`, with gradients where the engine has them."""
+    first = {}
+    for case in sorted(cases_for(engine), key=lambda case: case[2] != "both"):
+        name, config, _ = case
+        # A word in a config, such as an `impl` or a group of ops, chooses among branches.
+        words = tuple(value for value in config if isinstance(value, str))
+        if not reasons_to_skip(engine, *case):
+            first.setdefault((_REGISTRY.get(name).forward.__code__, words), case)
+    return list(first.values())
 
 
 def outcomes(engine, cases, options):
@@ -56,32 +81,49 @@ def outcomes(engine, cases, options):
     ]
 
 
-def surprises(engine, cases, options=()):
+def outcomes_without_cpp(*arguments):
+    """Traces the forward and the backward pass as Inductor does, and runs the graphs op by op."""
+    from torch._dynamo import lookup_backend
+    from torch._inductor import compile_fx
+
+    compile_fx.compile_fx = lookup_backend("aot_eager")
+    return outcomes(*arguments)
+
+
+def surprises(engine, cases, options=(), run=outcomes):
+    assert len(cases) > 20
     label = " ".join([engine, *map("=".join, options)])
     wrong = []
-    found = isolated(outcomes, engine, cases, options)
-    for (name, config, mode), got in zip(cases, found, strict=True):
-        case = " ".join([name, *map(str, config), mode])
-        if not _REGISTRY.get(name)._has_gradient:
-            case = case.replace(" both", " fwd")
-        reasons = [why for e, c, why in SKIPS if re.fullmatch(e, label) and re.fullmatch(c, case)]
+    for case, got in zip(cases, isolated(run, engine, cases, options), strict=True):
+        reasons = reasons_to_skip(label, *case)
         skipped = got.startswith("skipped") and any(reason in got for reason in reasons)
         if not (skipped if reasons else got == "passed"):
             wrong.append(f"{case}: {got}")
     return wrong
 
 
-@pytest.mark.parametrize(
-    ("engine", "part"),
-    [(engine, part) for engine in ENGINES.built_in for part in range(PARTS.get(engine, 1))],
-)
-def test_every_benchmark_passes_its_check_or_is_skipped_for_a_known_reason(engine, part):
-    cases = list(cases_for(engine))[part :: PARTS.get(engine, 1)]
-    assert len(cases) > 20
-    assert surprises(engine, cases) == []
+@pytest.mark.parametrize("engine", CHEAP)
+def test_every_benchmark_passes_its_check_or_is_skipped_for_a_known_reason(engine):
+    assert surprises(engine, list(cases_for(engine))) == []
 
 
-@pytest.mark.parametrize("engine", ["tf", "tf-async"])
+@pytest.mark.parametrize("engine", OTHERS)
+def test_each_distinct_forward_passes_its_check(engine):
+    # Building C++ takes three seconds a case. Other tests do it for a few, and --full for all.
+    run = outcomes_without_cpp if engine == "pt-compile" else outcomes
+    assert surprises(engine, distinct_cases(engine), run=run) == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("engine", OTHERS)
+def test_the_rest_of_the_matrix(engine, part):
+    done = [] if engine == "pt-compile" else distinct_cases(engine)
+    cases = [case for case in cases_for(engine) if case not in done]
+    assert surprises(engine, cases[part::PARTS]) == []
+
+
+@pytest.mark.parametrize("engine", ["tf", pytest.param("tf-async", marks=pytest.mark.full)])
 def test_all_twenty_layers_run_on_tf_keras(engine):
     cases = [case for case in cases_for(engine) if case[0].startswith("layer_")]
     assert len({name for name, _, _ in cases}) == 20

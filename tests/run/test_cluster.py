@@ -7,12 +7,14 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import command
 import numpy as np
 import psutil
 import pytest
-from command import benchfw, quick, write
+from command import write
 from planted import FAULTY, all_end, eventually, family, faulty, notes, running
 
 import benchfw as package
@@ -20,6 +22,9 @@ from benchfw._results.store import read_run
 from benchfw._run.processes.lock import machine_lock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="signals and /proc")
+# Dask's client keeps threads and log handlers for the life of its process.
+benchfw = partial(command.benchfw, own_process=True)
+quick = partial(command.quick, own_process=True)
 
 
 class Dask:

@@ -48,7 +48,7 @@ def test_a_source_without_an_end_is_refused():
 
 def test_too_many_cases_are_refused_before_they_are_expanded():
     axes = [f"--set={name}=1:9000:1" for name in "NCHW"]
-    done = benchfw("layernorm", *axes, timeout=60)
+    done = benchfw("layernorm", *axes, own_process=True)
     assert done.status == 2 and "limit" in done.stderr
 
 
@@ -59,7 +59,7 @@ def test_the_working_directory_hides_no_library_and_can_be_imported(tmp_path):
         write(tmp_path / f"{name}.py", "raise RuntimeError('the wrong module')")
     write(tmp_path / "my_project.py", "")
     write(tmp_path / "benchmarks" / "faulty.py", "import my_project\n" + FAULTY)
-    done = quick("--load", "benchmarks/faulty.py", "--mode=fwd", cwd=tmp_path)
+    done = quick("--load", "benchmarks/faulty.py", "--mode=fwd", cwd=tmp_path, own_process=True)
     assert [(row["engine"], row["status"]) for row in done.rows] == [("pt", "ok")]
 
 
