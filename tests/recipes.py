@@ -11,10 +11,19 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
+def shown_commands(text):
+    """The arguments of each `benchfw` command, and the `console` block that shows it, or ""."""
+    for language, block in re.findall(r"^```(sh|console)\n(.*?)^```", text, re.M | re.S):
+        start = "$ benchfw " if language == "console" else "benchfw "
+        for line in block.replace("\\\n", " ").splitlines():
+            if line.startswith(start):
+                arguments = shlex.split(line.removeprefix(start), comments=True)
+                yield arguments, block if language == "console" else ""
+
+
 def commands(text):
-    """The arguments of each `benchfw` command."""
-    lines = [line for b in blocks(text, "sh") for line in b.replace("\\\n", " ").splitlines()]
-    return [shlex.split(line)[1:] for line in lines if line.startswith("benchfw ")]
+    """The arguments of each `benchfw` command in an `sh` block."""
+    return [arguments for arguments, console in shown_commands(text) if not console]
 
 
 def write_files(text, folder):

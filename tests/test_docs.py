@@ -1,33 +1,105 @@
 """The manual's commands run, and its links lead somewhere."""
 
 import re
+from pathlib import Path
 
 import pytest
 from command import benchfw
-from recipes import DOCS, commands, write_files
+from recipes import DOCS, shown_commands, write_files
 
 import benchfw as package
 from benchfw._cli.main import VERBS
 from benchfw._core.ops import Ops
 from benchfw._results.flags import FLAGS
+from benchfw._results.store import read_run
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
-#: These need a cluster, an installed plug-in or smaller sizes, and have tests of their own.
-ELSEWHERE = {"cluster.md", "plugins.md", "recipes.md"}
+#: These need a cluster or smaller sizes, and have tests of their own.
+ELSEWHERE = {"cluster.md", "recipes.md"}
+#: A page whose commands name another engine takes up to a minute, and runs with --full.
+QUICK_ENGINES = {"pt", "pt-script", "numpy"}
+
+
+def value_of(flag, arguments):
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    return words[words.index(flag) + 1] if flag in words else None
+
+
+def measures(arguments):
+    return (arguments[0] == "expr" or arguments[0] not in VERBS) and "--dry-run" not in arguments
+
+
+def is_slow(page):
+    named = (value_of("--engine", each) for each, _ in shown_commands(page.read_text("utf-8")))
+    return any(engines and set(engines.split(",")) - QUICK_ENGINES for engines in named)
+
+
+def lay_out(text):
+    """Puts the files that a page's commands need into the working directory."""
+    Path("examples").symlink_to(DOCS.parent / "examples")
+    write_files(text, Path())
+
+
+def problems(text):
+    """Runs a page's commands in the working directory.
+
+    Every case must be ok, unless the page shows it with its status.
+    """
+    lay_out(text)
+    for arguments, shown in shown_commands(text):
+        if value_of("--cluster", arguments):
+            continue
+        saved, more = None, []
+        if measures(arguments):
+            more = ["--budget=0"]
+            if not (saved := value_of("--save", arguments)):
+                more += ["--save", saved := "docs-test.jsonl", "--overwrite"]
+        done = benchfw(*arguments, *more)
+        if done.status != 0:
+            yield f"{arguments} exits with {done.status}: {done.stdout}{done.stderr}"
+        elif saved:
+            for record in read_run(saved).records:
+                if record.status != "ok" and record.status not in shown:
+                    yield f"{arguments} has {record.case.desc} {record.status}: {record.reason}"
+
+
+RUNNABLE = [
+    p for p in PAGES if p.name not in ELSEWHERE and any(shown_commands(p.read_text("utf-8")))
+]
+
+
+@pytest.mark.parametrize("page", list(filter(is_slow, RUNNABLE)), ids=lambda page: page.name)
+def test_slow_commands_select_cases(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lay_out(text := page.read_text("utf-8"))
+    for arguments, _ in shown_commands(text):
+        if measures(arguments) and not value_of("--cluster", arguments):
+            done = benchfw(*arguments, "--dry-run")
+            assert done.status == 0 and done.stdout, (arguments, done.stderr)
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.name not in ELSEWHERE and commands(page.read_text("utf-8"))],
-    ids=lambda page: page.name,
+    [pytest.param(p, id=p.name, marks=[pytest.mark.full] * is_slow(p)) for p in RUNNABLE],
 )
-def test_commands_run(page, tmp_path):
-    text = page.read_text("utf-8")
-    write_files(text, tmp_path)
-    for arguments in commands(text):
-        measures = arguments[0] == "expr" or arguments[0] not in VERBS
-        done = benchfw(*arguments, *["--budget=0"] * measures, cwd=tmp_path)
-        assert done.status == 0, (arguments, done.stdout, done.stderr)
+def test_commands_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert list(problems(page.read_text("utf-8"))) == []
+
+
+@pytest.mark.parametrize(
+    ("page", "problem"),
+    [
+        ("```sh\nbenchfw {case}\n```", "skipped: NumPy has no gradients"),
+        ("```console\n$ benchfw {case} --save=run.jsonl\n```", "skipped: NumPy has no gradients"),
+        ("```console\n$ benchfw {case} --engnie=pt\n```", "exits with 2"),
+        ("```console\n$ benchfw {case}\nswish  both  skipped\n```", None),
+    ],
+)
+def test_a_planted_page_is_caught(tmp_path, monkeypatch, page, problem):
+    monkeypatch.chdir(tmp_path)
+    found = list(problems(page.format(case="swish --config=2,2 --engine=numpy")))
+    assert [problem in each for each in found] == ([True] if problem else [])
 
 
 def anchors(page):

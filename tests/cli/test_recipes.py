@@ -46,13 +46,14 @@ def test_layout_as_an_axis(answer):
     assert checks(answer(3, {"10,64,112,112": "2,3,8,8"})) == ["passed"] * 2
 
 
-def test_compile_time_and_break_even(answer):
+def test_compile_time(answer):
     rows = answer(4, {"1e3,1e7": "1e3"})
     assert checks(rows) == ["passed"] * 3
-    assert rows[2]["first_call_us"] > 0
-    assert all((r["break_even_calls"] is not None) == (r["verdict"] == "faster") for r in rows)
+    # No engine is sure to be faster at this size, so test_break_even plants one.
+    assert rows[2]["first_call_us"] > rows[2]["us"]
 
 
+@pytest.mark.full  # It imports TensorFlow twice, and test_expr has --env on NumPy.
 def test_a_variable_as_an_axis(answer):
     rows = answer(5, {"128,1008": "4,8"})
     assert checks(rows) == ["passed"] * 4

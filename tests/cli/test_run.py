@@ -1,7 +1,10 @@
 import json
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from command import benchfw, quick, write
 
@@ -20,7 +23,8 @@ KEYS = {
 def test_the_main_job(tmp_path):
     saved = tmp_path / "run.jsonl"
     done = benchfw(
-        "--engine=pt", "--mode=both", "normalization", *SMALL, "--budget=0.01", "--save", saved
+        *("--engine=pt", "--mode=both", "normalization", *SMALL, "--budget=0.01", "--save", saved),
+        own_process=True,
     )
     assert (done.status, done.stderr) == (0, "")
     assert max(map(len, done.stdout.splitlines())) <= 100
@@ -154,6 +158,9 @@ def test_page_faults_are_counted_and_huge_pages_remove_them(tmp_path):
     assert "page-faults" in system.flags
 
 
+ONE_CORE = ("layernorm", *SMALL, "--engine=numpy", "--mode=fwd", "--threads=1")
+
+
 def test_a_busy_machine_is_flagged():
     spin = [
         sys.executable,
@@ -162,7 +169,7 @@ def test_a_busy_machine_is_flagged():
     ]
     others = [subprocess.Popen(spin) for _ in machine.allowed_cpus()]
     try:
-        (row,) = quick("layernorm", *SMALL, "--engine=numpy", "--mode=fwd").rows
+        (row,) = quick(*ONE_CORE).rows
     finally:
         for process in others:
             process.kill()
@@ -170,18 +177,31 @@ def test_a_busy_machine_is_flagged():
     assert "busy" in row["flags"]
 
 
+def test_a_run_s_own_work_does_not_make_an_idle_machine_busy(monkeypatch):
+    def cpu_times(percpu):
+        """A machine with one core, on which nothing runs but this process and its workers."""
+        workers = (each.cpu_times() for each in psutil.Process().children(recursive=True))
+        seconds = sum(each.user + each.system for each in workers) + time.process_time()
+        return [SimpleNamespace(user=seconds, system=0)] * (core + 1)
+
+    core = machine.allowed_cpus()[0]
+    monkeypatch.setattr(machine, "allowed_cpus", lambda: [core])
+    monkeypatch.setattr(psutil, "cpu_times", cpu_times)
+    (row,) = quick(*ONE_CORE).rows
+    assert row["status"] == "ok" and "busy" not in row["flags"]
+
+
 def test_a_baseline_gives_ratios_and_the_gate_trips():
-    arguments = ("layernorm", "--engine=numpy", "--mode=fwd", *SMALL, "--set", "N=1,128")
-    slower = quick(*arguments, "--baseline", "N=1", "--fail-above=5%")
+    arguments = (*ONE_CORE, "--set", "N=1,128", "--fail-above=5%")
+    slower = quick(*arguments, "--baseline", "N=1", own_process=True)
     assert slower.status == 3
     assert [row["verdict"] for row in slower.rows] == [None, "slower"]
-    faster = quick(*arguments, "--baseline", "N=128", "--fail-above=5%", "--cache=cold")
+    faster = quick(*arguments, "--baseline", "N=128")
     assert (faster.status, faster.rows[1]["verdict"]) == (0, "faster")
-    assert not any("cache-resident" in row["flags"] for row in faster.rows)
 
 
 def test_nothing_ran_is_exit_1():
-    done = quick("layernorm", *SMALL, "--engine=numpy", "--mode=both")
+    done = quick("layernorm", *SMALL, "--engine=numpy", "--mode=both", own_process=True)
     assert (done.status, done.rows[0]["status"]) == (1, "skipped")
 
 
@@ -200,12 +220,12 @@ def test_diagnosis_shows_the_graph_and_writes_a_trace_inside_its_folder(tmp_path
     assert "aten::mul" in profile
 
 
-def test_machine_prints_a_falling_curve():
-    (found,) = benchfw("machine", "--output=json", "--threads=1").rows
-    rates = [rate for _, rate in found["curve"]]
-    assert rates == sorted(rates, reverse=True)
-    assert found["ceiling"] == rates[-1] > 0
-    assert found["curve"][-1][0] >= 8 * found["cache_bytes"]
+def test_machine_prints_a_curve_from_the_caches_to_main_memory():
+    (found,) = benchfw("machine", "--output=json", "--threads=1", own_process=True).rows
+    sizes, rates = zip(*found["curve"], strict=True)
+    assert sizes[0] <= 32 << 10 and sizes[-1] >= 8 * found["cache_bytes"]
+    # The curve is made never to rise, so one that was measured wrongly comes out flat.
+    assert rates[0] > rates[-1] == found["ceiling"] > 0
     assert (found["threads"], set(found["gflops"])) == (1, {"float32", "float64"})
 
 

@@ -1,10 +1,13 @@
-"""The timer on a clock that only the calls advance."""
+"""The timer and the ceilings, on a clock that only the calls advance."""
 
+import numpy as np
 import pytest
+import torch
 from in_process import benchmark, session
 
 from benchfw._worker import ceiling
 from benchfw._worker import timer as timing
+from benchfw.engines._torch.ops import TorchOps
 
 
 class Clock:
@@ -60,10 +63,42 @@ def test_a_cold_cache_is_flushed_before_every_call_and_off_the_clock(clock):
     assert events == ["flush", "call"] * 3
 
 
-def test_the_ceiling_of_a_device_comes_from_its_framework():
+def test_the_cpu_s_ceiling_is_bytes_and_flops_over_time(clock, monkeypatch):
+    # GB/s by bytes read plus written. The dip at 1 MiB stands for a disturbance.
+    rates = {1 << 20: 30, 2 << 20: 60, 8 << 20: 20}
+
+    def copy(target, source):
+        clock.now += 2 * source.nbytes / rates[2 * source.nbytes] / 1e9
+
+    def multiply(a, b, out):
+        clock.now += 2 * len(a) ** 3 / (400e9 / a.itemsize)
+
+    monkeypatch.setattr(ceiling, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(ceiling, "_private_rate", lambda source, target: 100)
+    monkeypatch.setattr(np, "copyto", copy)
+    monkeypatch.setattr(np, "matmul", multiply)
+    found = ceiling.cpu_ceiling(threads=1, memory=16 << 20)
+    private = dict.fromkeys([16 << 10, 64 << 10, 256 << 10], 100)
+    assert dict(found.curve) == pytest.approx(private | rates | {1 << 20: 60})
+    assert found.gflops == pytest.approx({"float32": 100, "float64": 50})
+
+
+def test_the_ceiling_of_a_device_comes_from_its_framework(clock, monkeypatch):
+    def negate(x, original=torch.Tensor.__neg__):
+        """A device with 2 µs of latency, and 64 KiB of cache that is four times as fast."""
+        traffic = 2 * x.nbytes
+        clock.now += max(2e-6, traffic / (20e9 if traffic <= 64 << 10 else 5e9))
+        return original(x)
+
+    def multiply(ops, x, y):
+        clock.now += 2 * len(x) ** 3 / 70e9
+        return x @ y
+
+    monkeypatch.setattr(ceiling, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(torch.Tensor, "__neg__", negate)
+    monkeypatch.setattr(TorchOps, "matmul", multiply)
     framework = session(benchmark(lambda self: -self.x)).framework
     found = ceiling.device_ceiling(framework, largest=1 << 20, side=64)
-    sizes, rates = zip(*found.curve, strict=True)
-    assert sizes == tuple(1 << power for power in range(10, 21))
-    assert list(rates) == sorted(rates, reverse=True)
-    assert set(found.gflops) == {"float32"}
+    expected = {1 << power: 20 if power <= 16 else 5 for power in range(10, 21)}
+    assert dict(found.curve) == pytest.approx(expected)
+    assert (found.gflops, found.cache_bytes) == (pytest.approx({"float32": 70}), 64 << 10)
