@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from benchfw._core.errors import UsageError
-from benchfw._plan import handover
+from benchfw._plan import callers_code
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.flags import Flags
 from benchfw._plan.values import patterns_of, several
 from benchfw._protocol import Source, SourceKind
 from benchfw._run.driver import Driver
 from benchfw._sources import describe
+from benchfw._sources.definitions import definition_of
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, Engine, register_engine
 
@@ -41,13 +42,13 @@ def driver_for(targets: Sequence[Any], inputs: Mapping[str, Any] | None, flags: 
             named += [(None, t) for t in (target if type(target) in (list, tuple) else [target])]
     for engine in ENGINES.added.values():
         if engine.name in request.engines or "all" in request.engines:
-            handover.add_engine(catalogue, engine)
+            callers_code.add_engine(catalogue, engine)
     names, exact, rivals = [], [], []
     for name, target in named:
         if isinstance(target, str) and inputs is None:
             names.append(target)
         elif cls := _class_of(target, inputs is None):
-            exact.append(handover.add_class(catalogue, cls))
+            exact.append(callers_code.add_class(catalogue, cls))
         elif not isinstance(target, str) and (isinstance(target, type) or not callable(target)):
             raise UsageError(
                 f"cannot run {target!r}; give a name, a Benchmark class, a function or a layer"
@@ -64,10 +65,10 @@ def driver_for(targets: Sequence[Any], inputs: Mapping[str, Any] | None, flags: 
         raise UsageError('give something to run, as in benchfw.run("normalization")')
     for cls in _registered(catalogue, names) if named else _REGISTRY.added.values():
         if cls.module() not in exact:
-            handover.add_class(catalogue, cls)
+            callers_code.add_class(catalogue, cls)
     request = replace(request, names=names, exact=exact)
     if rivals:
-        request = handover.add_rivals(catalogue, request, rivals, patterns_of(inputs))
+        request = callers_code.add_rivals(catalogue, request, rivals, patterns_of(inputs))
     if len(rivals) == len(named) > 0 and not request.axes["mode"]:
         request = request.along(mode=["fwd"])
     driver.request = request
@@ -78,7 +79,7 @@ def _class_of(target: object, registered: bool) -> type[Benchmark] | None:
     if isinstance(target, type) and issubclass(target, Benchmark):
         return target
     for cls in _REGISTRY.added.values() if registered else ():
-        if getattr(getattr(cls, "_definition", None), "function", None) is target:
+        if (definition := definition_of(cls)) and definition.function is target:
             return cls
     return None
 

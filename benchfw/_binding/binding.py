@@ -129,6 +129,10 @@ class Binding:
         if not self.bind(self.specs).is_supported():
             raise Unsupported(f"{self.program.cls.__name__}.is_supported() returned False")
 
+    def notes(self) -> Sequence[str]:
+        """What the benchmark tells the reader of its row."""
+        return self.bind(self.specs)._notes()
+
     @contextmanager
     def watching(self) -> Iterator[set[str]]:
         """Collect the names of the attributes that calls read meanwhile."""

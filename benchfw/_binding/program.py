@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +37,11 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 class Program:
-    """A benchmark constructed for one case. It holds specs, not values."""
+    """A benchmark constructed for one case. It holds specs, not values.
+
+    `Benchmark` underscores what is ours, since its plain names are the user's. Other packages get
+    at that through this class.
+    """
 
     def __init__(
         self,
@@ -51,6 +55,7 @@ class Program:
         self.cls, self.case, self.seed, self.threads = cls, case, seed, threads
         self._shapes = shapes
         self.backward = case.mode == "both" and cls._has_gradient
+        self.least_calls = cls._least_calls
         dtype: Any = case.dtype
         for name in frameworks.imported_frameworks(cls):
             dtype = FRAMEWORKS[name].dtype(dtype)
@@ -141,15 +146,3 @@ def _as_spec(value: Any, backward: bool) -> TensorSpec | None:
     shape, dtype = tuple(map(int, value.shape)), dtype_name(value.dtype)
     spec = TensorSpec(shape, dtype, Distribution.GIVEN, data=lambda: value)
     return FRAMEWORKS[framework].input_spec(value, spec, backward)
-
-
-if TYPE_CHECKING:  # For `references` and `evaluation`, which import `Binding` from here.
-    from benchfw._binding.binding import Binding as Binding
-else:
-
-    def __getattr__(name):
-        if name != "Binding":
-            raise AttributeError(name)
-        from benchfw._binding.binding import Binding
-
-        return Binding

@@ -28,7 +28,7 @@ from benchfw._core.ops import Ops
 from benchfw._core.specs import Composite, Distribution, Layout, TensorSpec
 from benchfw._protocol import Reproduction
 from benchfw._sources import expressions
-from benchfw._sources.definitions import Defined
+from benchfw._sources.definitions import Definition, definition_of
 from benchfw._verify import closeness
 from benchfw.engines._framework import Framework, flatten
 
@@ -53,16 +53,15 @@ class _BodyWriter:
             framework.output_types(bound, Feed(program, framework).inputs)
 
     def body(self) -> str:
-        benchmark = self.program.benchmark
-        own = self._function(benchmark) if isinstance(benchmark, Defined) else self._benchmark()
+        definition = definition_of(self.program.cls)
+        own = self._function(definition) if definition else self._benchmark()
         return "\n".join([*sorted(self.source.imports), *self.source.definitions, *own])
 
-    def _function(self, benchmark: Defined) -> list[str]:
-        definition = benchmark._definition
-        space, source = definition.workspace, self.source
-        values = dict(zip(space.sets, benchmark._arguments, strict=False))
+    def _function(self, definition: Definition) -> list[str]:
+        inputs, source = definition.inputs, self.source
+        values = dict(zip(inputs.sets, self.program.benchmark.config(), strict=False))
         scope: dict[str, Any] = {"_function": definition.function}
-        for name in definition.names - {"ops", *space.names}:
+        for name in definition.names - {"ops", *inputs.names}:
             if name in values and (text := literal(values[name])):
                 self.constants[name] = text
             elif name in values:
@@ -71,7 +70,7 @@ class _BodyWriter:
                 scope[name] = importlib.import_module(expressions.MODULES[name])
         for name in [*self.constants, "ops"]:
             source.reserve(name)
-        call = f"lambda {', '.join(space.names)}: (\n{definition.code}\n)"
+        call = f"lambda {', '.join(inputs.names)}: (\n{definition.code}\n)"
         tree: Any = ast.parse(call, mode="eval")
         if definition.function is not None:
             tree.body.body.func.id = source.code_for(scope.pop("_function"))
@@ -117,7 +116,7 @@ class _BodyWriter:
                 continue
             decorator = "" if function is member else f"@{type(member).__name__}\n"
             methods.append(decorator + self.source.definition(function, name))
-            tree = source_code.definition_of(function)
+            tree = source_code.syntax_of(function)
             if follow and tree.args.args and not isinstance(member, staticmethod):
                 pending += _attributes(tree, tree.args.args[0].arg)
         if title != "Ops":

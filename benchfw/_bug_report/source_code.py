@@ -54,7 +54,7 @@ def _functions_in(text: str) -> list[ast.AST]:
         return []
 
 
-def definition_of(function: FunctionType) -> ast.FunctionDef:
+def syntax_of(function: FunctionType) -> ast.FunctionDef:
     """Without decorators, annotations and docstring."""
     code = function.__code__
     for node in _functions_in("".join(linecache.getlines(code.co_filename))):
@@ -149,7 +149,7 @@ class SourceWriter:
 
     def definition(self, function: FunctionType, name: str) -> str:
         """The function's definition under this name, referring to what is collected here."""
-        node = definition_of(function)
+        node = syntax_of(function)
         node.name = name
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         scope = function.__globals__ | {name: cell.cell_contents for name, cell in cells}

@@ -45,7 +45,7 @@ def _patterns(texts: Sequence[str]) -> Iterator[Pattern]:
 
 def main(args: argparse.Namespace) -> int:
     from benchfw._cli.execute import execute
-    from benchfw._plan.handover import add_rivals
+    from benchfw._plan.callers_code import add_rivals
     from benchfw._run.driver import Driver
 
     if not args.expressions:

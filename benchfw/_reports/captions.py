@@ -22,9 +22,9 @@ def about_run(run: Run) -> list[str]:
     return lines
 
 
-def short_commit(commit: str) -> str:
+def short_commit(commit: str, digits: int = 12) -> str:
     digest, dash, dirty = commit.partition("-")
-    return digest[:12] + dash + dirty
+    return digest[:digits] + dash + dirty
 
 
 def shared_line(records: Sequence[Record], shared: Mapping[str, str]) -> list[str]:

@@ -2,10 +2,8 @@
 
 import linecache
 import math
-import os
 import re
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,24 +20,8 @@ from benchfw._results.records import Record, Run, Status
 from benchfw._run.host import Host
 from benchfw._run.processes.interpreters import interpreter_of
 
-StrPath = str | os.PathLike[str]
-
 #: A maintainer will not wait for more.
 _MOST_CASES = 12
-
-
-def check_path(path: StrPath, others: Iterable[StrPath]) -> None:
-    """Fail before the run, not after it. `others` are files that the run reads or writes."""
-    file = Path(path).expanduser()
-    if file.is_dir():
-        raise UsageError(f"cannot write the bug report to {os.fspath(path)!r}: it is a folder")
-    if any(file.resolve() == Path(other).expanduser().resolve() for other in others):
-        raise UsageError(f"the bug report would overwrite {path}; name another file")
-    try:
-        if not file.exists():
-            tempfile.TemporaryFile(dir=file.parent).close()
-    except OSError as error:
-        raise UsageError(f"cannot write the bug report to {path}: {error.strerror}") from None
 
 
 def _effect(records: Sequence[Record]) -> float:
@@ -106,9 +88,7 @@ def _table(run: Run) -> str:
     return anonymous(formats.render(Run(info, tuple(records)), "markdown"))
 
 
-def write(
-    path: StrPath, groups: Sequence[Group], run: Run, settings: Settings, notify: Notify
-) -> None:
+def write(path: str, groups: Sequence[Group], run: Run, settings: Settings, notify: Notify) -> None:
     file = Path(path).expanduser()
     tasks = {task.case.key: task for group in groups for task in group.tasks}
     chosen = _chosen(run)

@@ -8,7 +8,7 @@ from statistics import fmean
 from benchfw._protocol import Block
 from benchfw._results.records import Replicate
 from benchfw._results.stopping import blocks_for, calls_for
-from benchfw._run.warm_up import WarmUp, takes_faults
+from benchfw._run.warm_up import WarmUp, is_usable, takes_faults
 
 #: Untimed calls lead into a block for this long.
 _LEAD_IN_US = 1e3
@@ -58,7 +58,7 @@ class Sampler:
             lead_in = max(lead_in, 1) + shift
         for _ in range(_TRIES):
             block = self.block(self._calls, lead_in)
-            if not (self.reuses_memory and takes_faults([block])):
+            if is_usable(block, self.reuses_memory):
                 break
         self._blocks.append(block)
 

@@ -101,8 +101,7 @@ class Side:
             self.worker = None
 
     def examine(self, compile_cache: str | None = None) -> Examined:
-        if "TORCHINDUCTOR_CACHE_DIR" not in dict(self.task.case.env):
-            self.job = replace(self.job, compile_cache=compile_cache)
+        self.job = replace(self.job, compile_cache=compile_cache)
         self.start()
         self.ask(Requests.open, self.job)
         self.examined = examined = self.ask(Requests.examine)

@@ -46,8 +46,7 @@ class WarmUp:
         return self.blocks[self.slow :]
 
     def usable(self, reuses_memory: bool) -> list[Block]:
-        """The steady blocks; where memory is reused, without those in which the heap still grew."""
-        return [block for block in self.steady if not (reuses_memory and takes_faults([block]))]
+        return [block for block in self.steady if is_usable(block, reuses_memory)]
 
     @property
     def us(self) -> float:
@@ -69,6 +68,11 @@ class WarmUp:
 
 def takes_faults(blocks: Sequence[Block]) -> bool:
     return _fault_us(blocks) > _GROWTH * _mean_us(blocks)
+
+
+def is_usable(block: Block, reuses_memory: bool) -> bool:
+    """Where memory is reused, a block in which the heap still grew is not."""
+    return not (reuses_memory and takes_faults([block]))
 
 
 def _mean_us(blocks: Sequence[Block]) -> float:

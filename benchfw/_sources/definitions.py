@@ -36,7 +36,7 @@ class Definition:
 
     name: str
     family: str
-    workspace: InputSet
+    inputs: InputSet
     #: What `forward` returns. For a function, this is the call of `_function`.
     code: str
     #: The inputs, parameters and modules that `code` reads.
@@ -48,10 +48,12 @@ class Definition:
     default_framework: str | None = None
 
     def benchmark_class(self) -> type[Benchmark]:
-        def construct(self: Defined, mode: str, device: str, dtype: str, *config: Any) -> None:
+        def construct(
+            self: DefinedBenchmark, mode: str, device: str, dtype: str, *config: Any
+        ) -> None:
             self._set_up(mode, device, dtype, config)
 
-        inputs, kind = self.workspace, inspect.Parameter.POSITIONAL_ONLY
+        inputs, kind = self.inputs, inspect.Parameter.POSITIONAL_ONLY
         names = ["_self", "_mode", "_device", "_dtype", *inputs.sets]
         signature = [inspect.Parameter(name, kind) for name in names]
         signature += [inspect.Parameter(p.name, kind, default=p.text) for p in inputs.patterns]
@@ -65,7 +67,7 @@ class Definition:
             "forward": _forward(self),
             "framework": self.framework,
         }
-        return type(self.name, (Defined,), namespace)
+        return type(self.name, (DefinedBenchmark,), namespace)
 
 
 def define(code: Any, name: str | None, inputs: InputSet, with_torch: bool = True) -> Definition:
@@ -83,7 +85,7 @@ def define(code: Any, name: str | None, inputs: InputSet, with_torch: bool = Tru
 
 def _with_frameworks(definition: Definition, with_torch: bool) -> Definition:
     """Declares NumPy where a class would have to, or else picks portable code's default engine."""
-    cls, inputs, names = definition.benchmark_class(), definition.workspace, definition.names
+    cls, inputs, names = definition.benchmark_class(), definition.inputs, definition.names
     if frameworks.framework_needed(cls):
         return definition
     methods = frameworks.tensor_methods(cls.forward)
@@ -109,7 +111,7 @@ def _attribute(name: str) -> str:
     return f"_{name}_" if name in _TAKEN else name
 
 
-class Defined(Benchmark):
+class DefinedBenchmark(Benchmark):
     """The base of the benchmark classes that are made of definitions."""
 
     _definition: ClassVar[Definition]
@@ -117,9 +119,9 @@ class Defined(Benchmark):
     def _set_up(self, mode: str, device: str, dtype: str, config: Sequence[Any]) -> None:
         Benchmark.__init__(self, mode, device, dtype)
         definition = self._definition
-        for name, value in zip(definition.workspace.sets, config, strict=False):
+        for name, value in zip(definition.inputs.sets, config, strict=False):
             setattr(self, _attribute(name), value)
-        for name, found in definition.workspace.resolve(config).items():
+        for name, found in definition.inputs.resolve(config).items():
             setattr(self, _attribute(name), self._spec(found))
         # Binding readies the layers that it finds here: device, dtype and gradients.
         self._layers = list(filter(frameworks.is_layer, frameworks.reached(definition.function)))
@@ -143,7 +145,7 @@ class Defined(Benchmark):
         definition, dtype = self._definition, dtype_name(self.dtype)
         notes = [
             f"{name} is {spec.dtype}, not {dtype}"
-            for name in definition.workspace.names
+            for name in definition.inputs.names
             if (spec := getattr(self, _attribute(name))).is_float and spec.dtype != dtype
         ]
         if any(map(frameworks.is_tensor, frameworks.reached(definition.function))):
@@ -159,12 +161,17 @@ class Defined(Benchmark):
 
     @classmethod
     def default_configs(cls) -> Sequence[Sequence[Any]]:
-        return cls._definition.workspace.configs()
+        return cls._definition.inputs.configs()
+
+
+def definition_of(cls: type[Benchmark]) -> Definition | None:
+    """The expression or function that a class was made of, if any."""
+    return cls._definition if issubclass(cls, DefinedBenchmark) else None
 
 
 def _forward(definition: Definition) -> Callable[..., Any]:
     """Compiled, so that a call costs what a hand-written `forward` does and compilers trace it."""
-    inputs = definition.workspace
+    inputs = definition.inputs
     given = [name for name in [*inputs.names, *inputs.sets] if name in definition.names]
     lines = [f"{name} = _self.{_attribute(name)}" for name in given]
     lines += ["ops = _self"] * ("ops" in definition.names)

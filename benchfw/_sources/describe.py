@@ -12,8 +12,9 @@ from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError
 from benchfw._protocol import BenchmarkInfo, Contents, EngineInfo, Source, SourceKind
 from benchfw._sources import frameworks, loading
+from benchfw._sources.definitions import definition_of
 from benchfw.benchmark import _REGISTRY, Benchmark
-from benchfw.engines._engine import ENGINES, FRAMEWORKS, Engine
+from benchfw.engines._engine import ENGINES, FRAMEWORKS, Engine, compiles
 
 
 def _signature(cls: type[Benchmark]) -> tuple[list[inspect.Parameter], bool]:
@@ -75,7 +76,7 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
     module = sys.modules.get(cls.__module__ if source else cls.forward.__module__)
     summary = (getattr(module, "__doc__", None) or cls.__doc__ or "").strip().partition("\n")[0]
     origin = Path(source.name).stem if source and source.kind is SourceKind.FILE else None
-    definition = getattr(cls, "_definition", None)
+    definition = definition_of(cls)
     needed = frameworks.framework_needed(cls) if source else cls.framework
     return BenchmarkInfo(
         name=name,
@@ -89,13 +90,13 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
         framework=needed or (definition.default_framework if definition else None),
         digest=_digest(cls, source),
         source=source,
-        rivals=definition.workspace.digest() if definition else None,
+        rivals=definition.inputs.digest() if definition else None,
     )
 
 
 def engine_info(cls: type[Engine], source: Source | None) -> EngineInfo:
     options = {key: tuple(map(str, values)) for key, values in cls.option_values.items()}
-    return EngineInfo(cls.name, cls.framework, options, cls._compiles(), source)
+    return EngineInfo(cls.name, cls.framework, options, compiles(cls), source)
 
 
 def built_in() -> Contents:

@@ -103,8 +103,8 @@ class Examination:
         flags = [*checked.flags, *found.flags, *(["declared-bytes"] if correction else [])]
         if counts.sol is None:  # No bandwidth is claimed.
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
-        own_notes = prepared.bound.bind(prepared.bound.specs)._notes()
-        notes = [*checked.notes, *found.notes, correction, *own_notes, *self.framework.notes]
+        notes = [*checked.notes, *found.notes, correction]
+        notes += [*prepared.bound.notes(), *self.framework.notes]
         if self.job.benchmark_source is not None:
             notes.append(workload.lookup_note(prepared))
         if self.job.case.mode == "both" and not self.program.backward:
@@ -117,7 +117,7 @@ class Examination:
             output_types=tuple(tuple(feed.types) for feed in prepared.feeds),
             figures=Figures(first_call_us=prepared.first_call_us),
             rough_us=found.call_us,
-            least_calls=self.program.cls._least_calls,
+            least_calls=self.program.least_calls,
             peak_memory=machine.peak_memory(),
             versions=versions(self.framework),
             threads=self.framework.threads(),

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from benchfw._binding.program import Binding, Program
+from benchfw._binding.binding import Binding
+from benchfw._binding.program import Program
 from benchfw._core.specs import Layout
 from benchfw._sources import frameworks
 from benchfw._verify.gradients import Forward

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from benchfw._binding import values
+from benchfw._binding.binding import Binding
 from benchfw._binding.open_case import OpenCase
 from benchfw._binding.prepared import CHECKED, Feed, PreparedCase
-from benchfw._binding.program import Binding, Program
+from benchfw._binding.program import Program
 from benchfw._core.arrays import Stored, store
 from benchfw._core.errors import Unsupported, unknown
 from benchfw._core.specs import TensorSpec

@@ -114,7 +114,7 @@ class Server:
         self._timer = Timer(prepared.calls, framework.wait, flush)
         latest = self._timer.first_call(prepared.first_call_us)
         # The first call has been made, on the first shape.
-        for _ in range(framework.engine._warm_up_calls - (len(prepared.calls) == 1)):
+        for _ in range(framework.warm_up_calls - (len(prepared.calls) == 1)):
             latest = self._timer.block()
         return latest
 

@@ -75,10 +75,6 @@ class Engine:
         """
         return function
 
-    @classmethod
-    def _compiles(cls) -> bool:
-        return compiles(cls)
-
     def _compiler(self) -> Function:
         """`compile` as a standalone function; see `Recipe`."""
         return self.compile

@@ -1,9 +1,9 @@
 import pytest
 
 from benchfw import UsageError
+from benchfw._plan.callers_code import add_rivals
 from benchfw._plan.flags import request_of
 from benchfw._plan.grouping import plan
-from benchfw._plan.handover import add_rivals
 from benchfw._run.discovery import open_catalogue
 from benchfw._sources.inputs import pattern
 

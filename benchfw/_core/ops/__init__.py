@@ -38,6 +38,9 @@ GROUPS = {
     for group in _Declared.__bases__
 }
 _DECLARATIONS = {name: op for group in GROUPS.values() for name, op in group.items()}
+#: The ops that only PyTorch has one kernel for.
+SELDOM_FUSED = frozenset({"group_norm", "instance_norm", "layer_norm", "rms_norm", "linear"})
+SELDOM_FUSED |= {"scaled_dot_product_attention"}
 
 if not TYPE_CHECKING:  # Editors and mypy read the signatures there. `Ops` must not get the bodies.
     _Declared = object

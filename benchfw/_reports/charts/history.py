@@ -30,18 +30,18 @@ _HARDWARE = ("cpu", "cores", "gpu")
 
 
 @dataclass(frozen=True, eq=False)
-class Visit:
+class CaseInRun:
     """A case in one run, held against its last time on the same hardware."""
 
     run: int
     record: Record
-    before: "Visit | None" = None
+    before: "CaseInRun | None" = None
     ratio: Estimate | None = None
     verdict: Verdict | None = None
 
 
-#: Each case's visits in order, by `Case.key`.
-History = Mapping[str, Sequence[Visit]]
+#: Each case's results in order, by `Case.key`.
+History = Mapping[str, Sequence[CaseInRun]]
 
 
 def _kind(record: Record) -> tuple[str | None, ...]:
@@ -49,28 +49,28 @@ def _kind(record: Record) -> tuple[str | None, ...]:
 
 
 def trace(scene: Scene) -> History:
-    history: dict[str, list[Visit]] = {}
+    history: dict[str, list[CaseInRun]] = {}
     # By case and hardware; and by case alone for a failure, which may not know its hardware.
-    timed: dict[tuple[str, object], Visit] = {}
+    timed: dict[tuple[str, object], CaseInRun] = {}
     for index, run in enumerate(scene.runs):
         earlier = {
-            record.case.key: visit
+            record.case.key: result
             for record in run.records
-            if (visit := timed.get((record.case.key, record.time and _kind(record))))
+            if (result := timed.get((record.case.key, record.time and _kind(record))))
         }
-        old = replace(run, records=tuple(visit.record for visit in earlier.values()))
+        old = replace(run, records=tuple(result.record for result in earlier.values()))
         changes = compare_runs(old, run, scene.least_effect).changes if earlier else ()
         judged = {change.case.key: (change.ratio, change.verdict) for change in changes}
         for record in run.records:
             key = record.case.key
-            visit = Visit(index, record, earlier.get(key), *judged.get(key, (None, None)))
-            history.setdefault(key, []).append(visit)
+            result = CaseInRun(index, record, earlier.get(key), *judged.get(key, (None, None)))
+            history.setdefault(key, []).append(result)
             if record.time:
-                timed[key, _kind(record)] = timed[key, None] = visit
+                timed[key, _kind(record)] = timed[key, None] = result
     return history
 
 
-def latest(history: History, item: Item) -> Visit:
+def latest(history: History, item: Item) -> CaseInRun:
     return history[item.record.case.key][-1]
 
 
@@ -91,19 +91,19 @@ def changes(old: Record, new: Record) -> list[str]:
     return [plain(text) for text in said]
 
 
-def _changes(visits: Sequence[Visit]) -> Iterator[tuple[int, list[str]]]:
-    known = visits[0].record
-    for visit in visits[1:]:
-        if said := changes(known, visit.record):
-            yield visit.run, said
-        environment = {**known.environment, **visit.record.environment}
-        known = replace(known, environment=environment, source=visit.record.source or known.source)
+def _changes(results: Sequence[CaseInRun]) -> Iterator[tuple[int, list[str]]]:
+    known = results[0].record
+    for result in results[1:]:
+        if said := changes(known, result.record):
+            yield result.run, said
+        environment = {**known.environment, **result.record.environment}
+        known = replace(known, environment=environment, source=result.record.source or known.source)
 
 
-def changes_by_run(lines: Sequence[Sequence[Visit]]) -> dict[int, list[str]]:
+def changes_by_run(lines: Sequence[Sequence[CaseInRun]]) -> dict[int, list[str]]:
     found: dict[int, dict[str, None]] = {}
-    for visits in lines:
-        for run, said in _changes(visits):
+    for results in lines:
+        for run, said in _changes(results):
             found.setdefault(run, {}).update(dict.fromkeys(said))
     return {run: list(found[run]) for run in sorted(found)}
 
@@ -117,14 +117,14 @@ def timelines(scene: Scene, history: History) -> list[tuple[PointChart, Sequence
     ]
 
     def repeated(item: Item) -> bool:
-        visits = history[item.record.case.key]
-        return len(visits) > 1 and any(visit.record.time for visit in visits)
+        results = history[item.record.case.key]
+        return len(results) > 1 and any(result.record.time for result in results)
 
     lines = [line for line in lines if any(map(repeated, line))]
 
     def largest_step(line: Sequence[Item]) -> float:
-        visits = (visit for item in line for visit in history[item.record.case.key])
-        steps = (abs(math.log(v.ratio.value)) for v in visits if v.ratio and v.verdict in _ARROWS)
+        results = (result for item in line for result in history[item.record.case.key])
+        steps = (abs(math.log(v.ratio.value)) for v in results if v.ratio and v.verdict in _ARROWS)
         return max(steps, default=0.0)
 
     lines.sort(key=largest_step, reverse=True)
@@ -135,27 +135,27 @@ def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChar
     axis = axis_of(line[0])
     own = [history[item.record.case.key] for item in line]
     series, notes = [], []
-    for item, visits in zip(line, own, strict=True):
+    for item, results in zip(line, own, strict=True):
         value = item.axes.get(axis, "default")
-        points = tuple(_points(scene, visits))
+        points = tuple(_points(scene, results))
         series.append(Series(phrase(axis, value), scene.style(axis, value), points))
-        for alike in grouped((v for v in visits if not v.record.time), lambda v: v.record.status):
-            runs = ", ".join(scene.names[visit.run] for visit in alike)
+        for alike in grouped((v for v in results if not v.record.time), lambda v: v.record.status):
+            runs = ", ".join(scene.names[result.run] for result in alike)
             notes.append(f"{phrase(axis, value)}: {alike[0].record.status} in {runs}")
     changed = changes_by_run(own)
     notes += [f"{scene.names[run]}: {'; '.join(said)}" for run, said in changed.items()]
-    visits = [visit for visits in own for visit in visits]
-    runs_seen = sorted({visit.run for visit in visits})
+    results = [result for results in own for result in results]
+    runs_seen = sorted({result.run for result in results})
     ticks = tuple((run, scene.names[run]) for run in runs_seen)
     x = Axis("run", runs_seen[0] - 0.5, runs_seen[-1] + 0.5, ticks)
-    ends = [end for v in visits if (time := v.record.time) for end in (time.low, time.high)]
+    ends = [end for v in results if (time := v.record.time) for end in (time.low, time.high)]
     arrows = "".join(
-        a for verdict, a in _ARROWS.items() if any(v.verdict is verdict for v in visits)
+        a for verdict, a in _ARROWS.items() if any(v.verdict is verdict for v in results)
     )
     title = f"{arrows} {scene.title(line[0], [axis]) or line[0].family}".strip()
     return PointChart(
         title,
-        scene.subtitle(line, title, [visit.record for visit in visits]),
+        scene.subtitle(line, title, [result.record for result in results]),
         x,
         scales.logarithmic("time per call", ends, scales.time, room=0.14),
         tuple(series),
@@ -166,19 +166,19 @@ def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChar
     )
 
 
-def _points(scene: Scene, visits: Sequence[Visit]) -> Iterator[Point | None]:
+def _points(scene: Scene, results: Sequence[CaseInRun]) -> Iterator[Point | None]:
     previous = None
-    for visit in visits:
-        time = visit.record.time
-        if not time or (previous and visit.before is not previous):
+    for result in results:
+        time = result.record.time
+        if not time or (previous and result.before is not previous):
             yield None
-        previous = visit
+        previous = result
         if time:
-            step = ratio_text(visit.ratio, visit.verdict) if visit.ratio else ""
-            arrow = _ARROWS.get(visit.verdict)
-            label = f"{arrow} {multiple(visit.ratio.value)}" if arrow and visit.ratio else ""
-            hover = dotted(duration(time.value), step, scene.names[visit.run])
-            yield Point(visit.run, time.value, time.low, time.high, hover, label)
+            step = ratio_text(result.ratio, result.verdict) if result.ratio else ""
+            arrow = _ARROWS.get(result.verdict)
+            label = f"{arrow} {multiple(result.ratio.value)}" if arrow and result.ratio else ""
+            hover = dotted(duration(time.value), step, scene.names[result.run])
+            yield Point(result.run, time.value, time.low, time.high, hover, label)
 
 
 def largest_changes(scene: Scene, history: History) -> RowChart | None:
@@ -187,27 +187,27 @@ def largest_changes(scene: Scene, history: History) -> RowChart | None:
     held = [
         (item, v) for item in scene.items if (v := latest(history, item)).run == last and v.before
     ]
-    if not any(visit.ratio for _, visit in held):
+    if not any(result.ratio for _, result in held):
         return None
 
-    def weight(visit: Visit) -> tuple[bool, float]:
-        size = abs(math.log(visit.ratio.value)) if visit.ratio else math.inf
-        return visit.ratio is None or visit.verdict in _ARROWS, size
+    def weight(result: CaseInRun) -> tuple[bool, float]:
+        size = abs(math.log(result.ratio.value)) if result.ratio else math.inf
+        return result.ratio is None or result.verdict in _ARROWS, size
 
     shown = sorted(held, key=lambda pair: weight(pair[1]), reverse=True)[:MOST_MARKS]
     shown.sort(key=lambda pair: -pair[1].ratio.value if pair[1].ratio else -math.inf)
     marks = []
-    for item, visit in shown:
+    for item, result in shown:
         text = f"now {item.record.status}"
-        if visit.ratio and item.record.us:
-            judged = f"{_ARROWS.get(visit.verdict, '')} {ratio_text(visit.ratio, visit.verdict)}"
+        if result.ratio and item.record.us:
+            judged = f"{_ARROWS.get(result.verdict, '')} {ratio_text(result.ratio, result.verdict)}"
             text = dotted(duration(item.record.us), judged.strip())
         style = scene.style("engine", item.axes["engine"])
-        marks.append(Mark(scene.title(item), style, text, visit.ratio, case=item.index))
+        marks.append(Mark(scene.title(item), style, text, result.ratio, case=item.index))
     ends = [end for mark in marks if mark.value for end in (mark.value.low, mark.value.high)]
-    olds = {visit.before.run for _, visit in held if visit.before}
+    olds = {result.before.run for _, result in held if result.before}
     old = scene.names[olds.pop()] if len(olds) == 1 else "each case's last time"
-    verdicts = grouped((visit.verdict or "without a time now" for _, visit in held), str)
+    verdicts = grouped((result.verdict or "without a time now" for _, result in held), str)
     notes = [
         ", ".join(f"{len(alike):,} {alike[0]}" for alike in verdicts)
         + f". Intervals allow for {DRIFT:.0%} drift between runs."

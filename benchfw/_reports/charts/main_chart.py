@@ -26,11 +26,11 @@ def main_chart(scene: Scene) -> Chart:
 
 def _choose(scene: Scene) -> Chart:
     if len(scene.runs) > 1:
-        visits = history.trace(scene)
-        timelines = history.timelines(scene, visits)
+        results = history.trace(scene)
+        timelines = history.timelines(scene, results)
         if len(timelines) == 1 and len(scene.runs) > 2:
             return timelines[0][0]
-        if changes := history.largest_changes(scene, visits):
+        if changes := history.largest_changes(scene, results):
             return changes
     pages = sides.side_by_side(scene)
     if not pages:

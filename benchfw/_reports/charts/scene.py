@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from benchfw._core.case import SETTINGS, goes_without_saying
 from benchfw._reports.axes import by_host, phrase, shown_axes, split_axes
+from benchfw._reports.captions import short_commit
 from benchfw._reports.charts.scales import multiple
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted
@@ -126,19 +127,14 @@ def _started(run: Run) -> float:
 def _run_names(named_runs: Sequence[tuple[str, Run]]) -> list[str]:
     """The label, else the commit, else the file; numbered where two would be alike."""
     names = [
-        plain(run.info.label or _commit(run.info.commit or "") or file) for file, run in named_runs
+        plain(run.info.label or short_commit(run.info.commit or "", 8) or file)
+        for file, run in named_runs
     ]
     alike = grouped(range(len(names)), names.__getitem__)
     for group in alike:
         for number, i in enumerate(group if len(group) > 1 else (), 1):
             names[i] += f" #{number}"
     return names
-
-
-def _commit(commit: str) -> str:
-    """Short enough for a tick."""
-    digest, dash, dirty = commit.partition("-")
-    return digest[:8] + dash + dirty
 
 
 def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -79,9 +79,11 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
         )
 
     def change(item: Item) -> _Cell:
-        visit = latest(history, item)
+        result = latest(history, item)
         return (
-            (ratio_text(visit.ratio, visit.verdict), visit.ratio.value) if visit.ratio else _BLANK
+            (ratio_text(result.ratio, result.verdict), result.ratio.value)
+            if result.ratio
+            else _BLANK
         )
 
     return [
@@ -126,7 +128,7 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
     else:
         value, low, high = map(numbers.duration, (time.value, time.low, time.high))
         yield "time", f"{value} (95% interval {low} to {high})"
-        comparison, visit = record.comparison, latest(history, item)
+        comparison, result = record.comparison, latest(history, item)
         if comparison and (ratio := comparison.ratio):
             yield "over baseline", f"{ratio_text(ratio, comparison.verdict)}, {numbers.span(ratio)}"
         if kernel := record.kernel:
@@ -135,8 +137,8 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
             if comparison and (ratio := comparison.kernel_ratio):
                 text = ratio_text(ratio, comparison.kernel_verdict)
                 yield "kernel over baseline", f"{text}, {numbers.span(ratio)}"
-        if visit.before and (ratio := visit.ratio):
-            yield "over last run", f"{ratio_text(ratio, visit.verdict)}, {numbers.span(ratio)}"
+        if result.before and (ratio := result.ratio):
+            yield "over last run", f"{ratio_text(ratio, result.verdict)}, {numbers.span(ratio)}"
         rates = {"SOL": record.sol, "algorithmic": record.algorithmic, "ceiling": record.ceiling}
         if record.sol:
             yield "GB/s", ", ".join(f"{k} {numbers.significant(v)}" for k, v in rates.items() if v)

@@ -18,11 +18,11 @@ from benchfw._results.records import Run
 def render_page(scene: Scene) -> bytes:
     import jinja2
 
-    visits = history.trace(scene)
+    results = history.trace(scene)
     ranked = standings.standings(scene)
     pages = sides.side_by_side(scene)
-    changes = history.largest_changes(scene, visits)
-    timelines = history.timelines(scene, visits)
+    changes = history.largest_changes(scene, results)
+    timelines = history.timelines(scene, results)
     alone: dict[str, Sequence[Chart]] = {
         "change": [changes] if changes else [],
         "history": [chart for chart, _ in timelines],
@@ -36,7 +36,7 @@ def render_page(scene: Scene) -> bytes:
         "sections": {name: entries for name, entries in sections.items() if entries},
         "colours": COLOURS,
         "shapes": [name for name, _ in SHAPES],
-        **cases.table(scene, visits, places),
+        **cases.table(scene, results, places),
     }
 
     templates = jinja2.Environment(
@@ -52,11 +52,11 @@ def render_page(scene: Scene) -> bytes:
         title=plain(last.info.label or "benchfw report"),
         subtitle=_subtitle(scene),
         warnings=scene.warnings(),
-        cards=summary.cards(scene, visits, ranked),
+        cards=summary.cards(scene, results, ranked),
         shown=summary.SHOWN,
-        all_clear=summary.all_clear(scene, visits),
+        all_clear=summary.all_clear(scene, results),
         environments=_environments(scene),
-        runs=_runs(scene, visits) if len(scene.runs) > 1 else [],
+        runs=_runs(scene, results) if len(scene.runs) > 1 else [],
         sections=data["sections"],
         data=data,
         plotly=resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
@@ -118,8 +118,8 @@ def _environments(scene: Scene) -> list[tuple[str, list[tuple[str, str]]]]:
     return cards
 
 
-def _runs(scene: Scene, visits: history.History) -> list[list[str]]:
-    changed = history.changes_by_run(list(visits.values()))
+def _runs(scene: Scene, results: history.History) -> list[list[str]]:
+    changed = history.changes_by_run(list(results.values()))
     rows = []
     for i, (name, run) in enumerate(zip(scene.names, scene.runs, strict=True)):
         count, planned = len(run.records), run.info.planned or 0

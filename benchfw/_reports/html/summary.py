@@ -88,17 +88,17 @@ def _reasons(scene: Scene, items: Sequence[Item]) -> list[Line]:
 def _regressions(scene: Scene, history: History) -> list[Line]:
     found = []
     for item in scene.items:
-        visit = latest(history, item)
-        if visit.verdict is Verdict.SLOWER and visit.ratio and visit.before:
-            old = visit.before.record
+        result = latest(history, item)
+        if result.verdict is Verdict.SLOWER and result.ratio and result.before:
+            old = result.before.record
             text = (
-                f"▲ {multiple(visit.ratio.value)} ({span(visit.ratio)}) its time in "
-                f"{scene.names[visit.before.run]}: "
+                f"▲ {multiple(result.ratio.value)} ({span(result.ratio)}) its time in "
+                f"{scene.names[result.before.run]}: "
                 + " → ".join(duration(us) for us in (old.us, item.record.us) if us)
             )
             if also := changes(old, item.record):
                 text += f". Changed too: {'; '.join(also)}"
-            found.append((visit.ratio.value, Line(scene.title(item), text, item.index)))
+            found.append((result.ratio.value, Line(scene.title(item), text, item.index)))
     return [line for _, line in sorted(found, key=lambda pair: -pair[0])]
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from benchfw._core.dtypes import dtype_name
-from benchfw._core.ops import Dims, SharedOps
+from benchfw._core.ops import SELDOM_FUSED, Dims, SharedOps
 from benchfw._core.specs import Tensor
 
 
@@ -76,19 +76,7 @@ def _pool(x: Tensor, start: float, combine: Any, size: int, stride: int, layout:
 class JaxOps(SharedOps):
     _title = "JAX"
     # XLA makes one loop of an element-wise op such as gelu, but several of each of these.
-    _composed = frozenset(
-        {
-            "batch_norm",
-            "cross_entropy",
-            "group_norm",
-            "instance_norm",
-            "layer_norm",
-            "linear",
-            "rms_norm",
-            "scaled_dot_product_attention",
-            "softmax",
-        }
-    )
+    _composed = SELDOM_FUSED | {"batch_norm", "cross_entropy", "softmax"}
 
     def maximum(self, x: Tensor, y: Tensor) -> Tensor:
         return jnp.maximum(x, y)

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from benchfw._core.dtypes import FLOATS, dtype_name
-from benchfw._core.ops import Ops, numpy_bodies, pointwise
+from benchfw._core.ops import SELDOM_FUSED, Ops, numpy_bodies, pointwise
 from benchfw._core.ops.numerics import numpy_dtype as numpy_dtype
 from benchfw._core.specs import Tensor
 
@@ -19,21 +19,7 @@ def reseed(seed: int) -> None:
 
 class NumPyOps(Ops):
     _title = "NumPy"
-    _composed = frozenset(
-        {
-            "batch_norm",
-            "cross_entropy",
-            "gelu",
-            "group_norm",
-            "instance_norm",
-            "layer_norm",
-            "linear",
-            "rms_norm",
-            "scaled_dot_product_attention",
-            "silu",
-            "softmax",
-        }
-    )
+    _composed = SELDOM_FUSED | {"batch_norm", "cross_entropy", "gelu", "silu", "softmax"}
 
 
 for _name, _body in numpy_bodies().items():

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import Unsupported
-from benchfw._core.ops import Dims, SharedOps
+from benchfw._core.ops import SELDOM_FUSED, Dims, SharedOps
 from benchfw._core.specs import Tensor
 from benchfw.engines._tensorflow import kernels as kernels
 from benchfw.engines._tensorflow.kernels import accumulating, like, wide
@@ -23,18 +23,7 @@ def tf_dtype(dtype: object) -> tf.DType:
 
 class TensorFlowOps(SharedOps):
     _title = "TensorFlow"
-    _composed = frozenset(
-        {
-            "gelu",
-            "group_norm",
-            "instance_norm",
-            "layer_norm",
-            "linear",
-            "rms_norm",
-            "scaled_dot_product_attention",
-            "silu",
-        }
-    )
+    _composed = SELDOM_FUSED | {"gelu", "silu"}
 
     def _require_fused(self, op: str) -> None:
         super()._require_fused(op)

@@ -9,7 +9,7 @@ from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request
 from benchfw._protocol import Contents
 from benchfw._sources import describe, expressions, frameworks
-from benchfw._sources.definitions import Defined, Definition, define
+from benchfw._sources.definitions import Definition, define, definition_of
 from benchfw._sources.inputs import Pattern, dimensions_of, input_set
 from benchfw._sources.pickling import source_of
 from benchfw.benchmark import Benchmark, _validated_name
@@ -72,8 +72,8 @@ def _add_definition(catalogue: Catalogue, definition: Definition) -> None:
 def add_class(catalogue: Catalogue, cls: type[Benchmark]) -> str:
     """Returns its name."""
     name = _validated_name(cls)
-    if issubclass(cls, Defined):
-        _add_definition(catalogue, replace(cls._definition, family=cls.family or "functions"))
+    if definition := definition_of(cls):
+        _add_definition(catalogue, replace(definition, family=cls.family or "functions"))
     else:
         source = source_of(name, cls)
         info = describe.benchmark_info(name, cls, source)
