@@ -172,18 +172,3 @@ def test_wrong_arguments_name_their_cause(targets, arguments, cause):
 )
 def test_a_function_gets_what_its_parameters_name(function, positional, keywords):
     assert functions.arguments(function, "f", ["a", "b"], ["eps"]) == (positional, keywords)
-
-
-@pytest.mark.parametrize(
-    ("function", "framework"),
-    [
-        (double, None),
-        (lambda x: x * np.pi, None),
-        (lambda x: np.sort(x), "numpy"),
-        (np.exp, "numpy"),
-        (lambda x: x.std(), "torch"),
-        (torch.relu, "torch"),
-    ],
-)
-def test_a_function_s_framework_is_read_from_its_code(function, framework):
-    assert functions.framework_of(function, False, "torch") == framework

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from isolated import isolated, outcome, session
 
-from benchfw.benchmarks._conformance import _OPS
+from benchfw._core.ops import GROUPS
 
 pytestmark = [
     pytest.mark.gpu,
@@ -16,12 +16,12 @@ ENGINES = ["pt", "pt-script", "pt-compile", "tf", "tf-async", "tf-graph", "tf-xl
 
 def on_gpu(engine):
     axes = {"device": "cuda:0", "mode": "both"}
-    found = {outcome(engine, "conformance_ops", [group], **axes) for group in _OPS}
+    found = {outcome(engine, "conformance_ops", [group], **axes) for group in GROUPS}
     if found != {"passed"}:
         return found, None, None, None
     opened = session(engine, "softmax", [64, 64], **axes)
     x = opened.prepared.feeds[0].inputs[0]
-    return found, opened.examine().versions, str(x.device), opened.usage().peak_memory
+    return found, opened.examine().versions, str(x.device), opened.usage().peak_memory_bytes
 
 
 @pytest.mark.parametrize("engine", ENGINES)
