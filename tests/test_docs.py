@@ -120,6 +120,14 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
+def test_the_architecture_page_shows_the_real_tree():
+    text, root = (DOCS / "architecture.md").read_text("utf-8"), Path(package.__file__).parent
+    packages = {file.parent.name for file in root.glob("*/__init__.py")}
+    assert set(re.findall(r"^  (\w+)/ ", text, re.MULTILINE)) == packages
+    named = re.findall(r"`(_\w+/[\w/.]*)`", text)
+    assert named and [path for path in named if not (root / path).exists()] == []
+
+
 def test_every_op_flag_and_public_name_is_documented():
     def missing(names, *pages):
         text = "".join((DOCS / page).read_text("utf-8") for page in pages)
