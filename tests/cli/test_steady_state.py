@@ -55,7 +55,8 @@ def test_a_planted_slow_start_is_kept_out_of_the_figure(tmp_path):
 )
 def test_a_row_with_page_faults_gets_the_kernel_s_time_too(tmp_path, engine, rows):
     case = ("swish", "--mode=fwd", f"--engine={engine}", f"--config={rows},1024", "--budget=0")
-    text, (found,) = saved(tmp_path, *case)
+    # oneDNN, which TensorFlow turns on for some CPUs, keeps its memory and so takes no faults.
+    text, (found,) = saved(tmp_path, *case, "--env=TF_ENABLE_ONEDNN_OPTS=0")
     assert "page-faults" in found.flags
     assert found.replicates[0].faults_per_call >= rows
     assert found.kernel.replicates[0].faults_per_call < rows / 20
