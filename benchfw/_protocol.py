@@ -1,9 +1,9 @@
 """What the parent can ask a worker (`Requests`, at the end), and the data that they exchange."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeAlias, TypeVar
 
 from benchfw._core.arrays import Stored
 from benchfw._core.case import Case
@@ -71,6 +71,24 @@ class Contents:
     imports: tuple[str, ...] = ()
 
 
+class CheckSize(StrEnum):
+    """The values of `--check`."""
+
+    FULL = "full"
+    SMALL = "small"
+    OFF = "off"
+
+
+class Hard(StrEnum):
+    """The kinds of hard input that `benchfw check` tries at a case's own extents."""
+
+    MIXED_SIGNS = "mixed signs"
+    NEGATIVE = "negative values"
+    LARGE = "large values"
+    TINY = "tiny values"
+    STRIDED = "strided views"
+
+
 @dataclass(frozen=True)
 class Job:
     """One case, with all that a fresh process needs to run it."""
@@ -91,17 +109,64 @@ class Job:
     #: call owes nothing to earlier runs, and replicates load what that call compiled.
     compile_cache: str | None = None
     shuffle_heap: bool = False
+    #: None chooses the size by whose code it is.
+    check: CheckSize | None = None
+    tolerance: float | None = None
+    hard_inputs: Hard | None = None
 
 
 @dataclass(frozen=True)
 class Checked:
-    """The outcome of the check, the reference that it used, and the config if that was smaller."""
+    """What a check says of results that are not wrong."""
 
-    check: Check
+    #: The reference that confirmed the outputs, and the config if that was a smaller one.
     against: str | None = None
     config: tuple[Any, ...] | None = None
     flags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    #: Sentences on what could not be confirmed. With any, the case has not passed.
+    doubts: tuple[str, ...] = ()
+    #: The largest error in units of rounding noise and, if it is well beyond that, a sentence.
+    error: float | None = None
+    inexact: str | None = None
+
+    @property
+    def check(self) -> Check:
+        return Check.PASSED if self.against and not self.doubts else Check.UNCHECKED
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        inexact = [f"inexact: {self.inexact}"] if self.inexact else []
+        return (*self.notes, *self.doubts, *inexact)
+
+    def merged(self, other: "Checked") -> Self:
+        """With what a further check has found."""
+        both: list[Checked] = [self, other]
+        worse, better = sorted(both, key=lambda each: -(each.error or 0))
+        return replace(
+            self,
+            against=self.against or other.against,
+            flags=tuple(dict.fromkeys((*self.flags, *other.flags))),
+            notes=tuple(dict.fromkeys((*self.notes, *other.notes))),
+            doubts=tuple(dict.fromkeys((*self.doubts, *other.doubts))),
+            error=better.error if worse.error is None else worse.error,
+            inexact=worse.inexact or better.inexact,
+        )
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A sample of each result on the check's inputs, which later calls must give again."""
+
+    samples: tuple[tuple[complex, ...], ...]
+
+
+@dataclass(frozen=True)
+class Extents:
+    """A config that is cheap to check at, and the indices of its values that shape inputs."""
+
+    config: tuple[Any, ...]
+    dimensions: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -110,8 +175,8 @@ class Examined:
 
     checked: Checked
     workload: Workload
-    flags: tuple[str, ...]
-    notes: tuple[str, ...]
+    guard_flags: tuple[str, ...]
+    guard_notes: tuple[str, ...]
     #: For each shape that the case cycles through.
     output_types: tuple[tuple[TensorType, ...], ...]
     #: They go into the record.
@@ -123,6 +188,16 @@ class Examined:
     versions: Mapping[str, str]
     #: The count in effect, which the benchmark's own code may have changed.
     threads: int
+    #: None where later calls need not, or cannot, be held to an earlier one.
+    expected: Expected | None = None
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return (*["inexact"] * bool(self.checked.inexact), *self.guard_flags)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.checked.sentences, *self.guard_notes)))
 
 
 @dataclass(frozen=True)
@@ -223,11 +298,20 @@ class Requests(Protocol):
     def examine(self) -> Examined:
         """The check, and every guard that needs no timing."""
 
-    def save_values(self, path: str) -> None:
-        """Store the results, for another worker's `match_values`."""
+    def extents(self) -> Extents:
+        """Where the case could be checked more cheaply, or at other sizes."""
 
-    def match_values(self, path: str) -> None:
-        """Fail with a mismatch unless the results are the stored ones."""
+    def save_results(self, path: str) -> None:
+        """After a check, store its results for the `judge_results` of a rival's worker."""
+
+    def judge_results(self, path: str) -> Checked:
+        """Fail with a mismatch unless the stored results are those of this benchmark."""
+
+    def expectation(self) -> Expected | None:
+        """What `recheck` should find later, if calls agree with one another."""
+
+    def recheck(self, expected: Expected) -> str | None:
+        """Call the timed code on new values in its buffers, and say how the results are off."""
 
     def start_timer(self) -> Block:
         """Make the calls that the engine is known to need. Returns the latest call's time."""

@@ -56,6 +56,10 @@ class Benchmark(_Ops, ABC):
     #: Default: read from the names that `forward` uses.
     framework: ClassVar[str | None] = None
 
+    #: For code that is approximate by design: the error allowed, as a share of the largest right
+    #: value. It only ever loosens the check.
+    tolerance: ClassVar[float]
+
     _least_calls: ClassVar[int] = 1
     _has_gradient: ClassVar[bool] = True
     _arguments: tuple[Any, ...] = ()
@@ -138,6 +142,13 @@ class Benchmark(_Ops, ABC):
     def reference(self) -> Any:
         """The right outputs, in NumPy. Here the inputs are float64 arrays."""
         return None
+
+    def canonical_outputs(self, *outputs: Any) -> Any:
+        """Where several answers are right, as an SVD's signs are: the outputs in one form of them.
+
+        It takes and returns NumPy arrays, and is called on the results and on the reference's.
+        """
+        return outputs
 
     def is_supported(self) -> bool:
         """Whether the case can run on the engine that is being bound."""

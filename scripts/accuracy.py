@@ -126,7 +126,8 @@ def compare(engine: str, targets_us: list[float], pairs: int) -> None:
                 Request(["sine"], {"engine": [engine], "mode": ["fwd"]}, configs=[config]),
             )
             side = Side(group.tasks[0], Settings(), launcher, available_memory())
-            side.examine()
+            side.open()
+            side.take(side.ask(Requests.examine))
             side.stop()
             loops = [_pair(side, hand, round) for round in range(pairs)]
             ratio = estimate_ratio(side.replicates, loops)

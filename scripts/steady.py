@@ -125,7 +125,7 @@ def compare(engine: str, sizes: list[int]) -> list[float]:
             (group,) = plan(catalogue, request)
             side = Side(group.tasks[0], Settings(), launcher, available_memory())
             questions = _BesideLoops(side, partial(loop, rows, mode))
-            Rounds(questions, launcher, available_memory()).run(False)
+            Rounds(questions, launcher, available_memory()).run()
             time, loops = questions.time(side), questions.loops_us
             ratios.append(time.value / fmean(loops))
             print(

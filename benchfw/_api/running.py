@@ -59,6 +59,8 @@ def run(
     cuda_pointwise_loop_levels: int | None = None,
     cuda_pointwise_block_count: int | None = None,
     cuda_pointwise_block_size: int | None = None,
+    check: str | None = None,
+    tolerance: float | None = None,
 ) -> Results:
     """Check and time benchmarks, each case in fresh processes.
 

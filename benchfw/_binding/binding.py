@@ -5,10 +5,11 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from benchfw._binding import values
 from benchfw._binding.program import Program, children_of
+from benchfw._binding.results import Keys, tensor_keys
 from benchfw._core.errors import Unsupported
 from benchfw._core.ops import Ops
 from benchfw._core.specs import Composite, LayerSpec, Tensor, TensorSpec
@@ -33,8 +34,9 @@ class Binding:
         self.wanted: Sequence[int] = [i for i, spec in enumerate(self.specs) if spec.requires_grad]
         self.layers: Sequence[Any] = []
         self.weights: Sequence[Tensor] = []
-        #: The weights of the user's own layers, trainable or not.
         self.held_weights: Sequence[Tensor] = []
+        #: Those of the outputs, once a call has been watched.
+        self.keys: Sequence[Keys] = ()
         self._layers: dict[int, Any] = {}
         self._adopted: list[Any] = []
         attributes = vars(program.benchmark)
@@ -135,15 +137,21 @@ class Binding:
 
     @contextmanager
     def watching(self) -> Iterator[set[str]]:
-        """Collect the names of the attributes that calls read meanwhile."""
+        """Collect the names of the attributes that calls read meanwhile, and set `keys`."""
         names: set[str] = set()
 
         def watch(instance: object, name: str) -> Any:
             names.add(name)
             return object.__getattribute__(instance, name)
 
-        plain = self._class
-        self._class = type(plain)(plain.__name__, (plain,), {"__getattribute__": watch})
+        def forward(instance: Any, *inputs: Tensor) -> Any:
+            result = cast(Any, super(watched, instance)).forward(*inputs)
+            self.keys = tensor_keys(result)
+            return result
+
+        plain, members = self._class, {"__getattribute__": watch, "forward": forward}
+        watched: Any = type(plain)(plain.__name__, (plain,), members)
+        self._class = watched
         self._instance = None
         try:
             yield names

@@ -51,7 +51,7 @@ class OpenCase:
         loading.load(job.benchmark_source)
         cls = cls or _REGISTRY.get(job.case.benchmark)
         self._require_framework(frameworks.framework_needed(cls))
-        self.program = Program(cls, job.case, job.seed, job.threads)
+        self.program = Program(cls, job.case, job.seed, job.threads, hard=job.hard_inputs)
         self._require_framework(frameworks.framework_needed(self.program.benchmark))
         self.variants = self.variants_of(self.program)
 

@@ -4,30 +4,19 @@ import copy
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from benchfw._binding import values
+from benchfw._binding import results, values
 from benchfw._binding.binding import Binding
 from benchfw._binding.program import Program
+from benchfw._binding.results import Values
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.specs import Tensor, TensorSpec, TensorType
 from benchfw.engines._framework import Array, Call, Framework, flatten
 
-#: Engines trace on one set of values, and are checked on another.
-TIMED, CHECKED, COTANGENTS = range(3)
+#: Engines trace on one set of values, and are checked on another. Further sets follow `UNSEEN`.
+TIMED, CHECKED, COTANGENTS, UNSEEN = range(4)
 _MOST_PROBED = 8
-
-
-@dataclass(frozen=True)
-class Values:
-    """A call's results on the host."""
-
-    outputs: list[Array]
-    #: For each input that requires one, then for each trainable weight; None where there is none.
-    gradients: list[Array | None]
 
 
 def cotangent_spec(output: TensorType) -> TensorSpec:
@@ -48,12 +37,17 @@ class Feed:
 
     def expect(self, types: Sequence[TensorType]) -> None:
         """Make the cotangents for outputs of these types."""
-        self.types = types
-        for index, output in enumerate(types):
-            if self.program.backward and output.is_float:
-                spec, key = cotangent_spec(output), (self.program.seed, COTANGENTS, index)
-                drawn = values.draw(spec, key, self.program.threads)
-                self.cotangents.append(self.framework.tensor(drawn, spec))
+        self.types, self.cotangents = types, self.cotangents_for(types)
+
+    def cotangents_for(self, types: Sequence[TensorType]) -> list[Tensor]:
+        program = self.program
+        specs = {
+            i: cotangent_spec(y) for i, y in enumerate(types) if program.backward and y.is_float
+        }
+        return [
+            self.framework.tensor(values.draw(s, (program.seed, COTANGENTS, i), program.threads), s)
+            for i, s in specs.items()
+        ]
 
 
 class PreparedCase:
@@ -81,12 +75,13 @@ class PreparedCase:
         start = time.perf_counter()
         self.step = self.framework.step(self.bound, first.inputs, first.cotangents)
         self.calls = [self.step.bind(feed.inputs, feed.cotangents) for feed in feeds]
-        self.finish(self.calls[0])
+        #: False where the mode is `both` and yet no backward pass runs.
+        self.has_gradients = any(g is not None for g in self.split(self.finish(self.calls[0]))[1])
         self.first_call_us = (time.perf_counter() - start) * 1e6
         self._compiled = self.framework.compilations(self.step)
 
     def _require_results(self, types: Sequence[TensorType]) -> None:
-        if not any(output.numel() for output in types):
+        if not types:
             raise UsageError(
                 "forward returns no tensor, so nothing shows that the work is done; "
                 "return every result"
@@ -136,27 +131,38 @@ class PreparedCase:
         return [y for y in flatten(outputs) if self.framework.type_of(y)], list(gradients)
 
     def on_host(self, result: Any) -> Values:
-        outputs, gradients = self.split(result)
-        host = self.framework.numpy
-        return Values(
-            [np.array(host(y)) for y in outputs],
-            [None if g is None else np.array(host(g)) for g in gradients],
-        )
+        outputs, gradients = result if self.program.backward else (result, ())
+        return results.on_host(self.framework, outputs, gradients, self.bound.keys)
+
+    def tensors(self, inputs: Sequence[Array]) -> list[Tensor]:
+        specs = self.program.specs
+        return [self.framework.tensor(x, spec) for x, spec in zip(inputs, specs, strict=True)]
+
+    def seeded_cotangents(self, inputs: Sequence[Array]) -> list[Tensor]:
+        """Cotangents that fit the outputs for these inputs, whose shapes may depend on values."""
+        feed = self.feeds[0]
+        if not self.program.backward or self.program.is_built_in:
+            return feed.cotangents
+        types = self.framework.output_types(self.bound, self.tensors(inputs))
+        return feed.cotangents if list(types) == list(feed.types) else feed.cotangents_for(types)
 
     def call_on(self, inputs: Sequence[Array], cotangents: Sequence[Array] | None = None) -> Call:
         """The timed call's code, bound to other values."""
-        tensor, feed = self.framework.tensor, self.feeds[0]
-        tensors = [tensor(x, spec) for x, spec in zip(inputs, self.program.specs, strict=True)]
         if cotangents is None:
-            return self.step.bind(tensors, feed.cotangents)
-        floats = [TensorSpec(t.shape, t.dtype) for t in feed.types if t.is_float]
+            return self.step.bind(self.tensors(inputs), self.seeded_cotangents(inputs))
+        dtypes = [output.dtype for output in self.feeds[0].types if output.is_float]
         seeds = [
-            tensor(values.in_layout(values.rounded(c, spec.dtype), spec.layout), spec)
-            for c, spec in zip(cotangents, floats, strict=True)
+            tensor_of(self.framework, c, TensorSpec(c.shape, dtype))
+            for c, dtype in zip(cotangents, dtypes, strict=True)
         ]
-        return self.step.bind(tensors, seeds)
+        return self.step.bind(self.tensors(inputs), seeds)
 
     def evaluate(
         self, inputs: Sequence[Array], cotangents: Sequence[Array] | None = None
     ) -> Values:
         return self.on_host(self.finish(self.call_on(inputs, cotangents)))
+
+
+def tensor_of(framework: Framework, array: Array, spec: TensorSpec) -> Tensor:
+    """From values of any dtype and layout."""
+    return framework.tensor(values.in_layout(values.rounded(array, spec.dtype), spec.layout), spec)

@@ -1,5 +1,6 @@
 """A benchmark constructed for one case, and the inputs that it holds."""
 
+import copy
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,14 +10,18 @@ from typing import Any
 import numpy as np
 
 from benchfw._binding import values
+from benchfw._binding.hard_inputs import HARD_INPUTS
 from benchfw._core.case import Case, freeze
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError
 from benchfw._core.specs import Composite, Distribution, TensorSpec
+from benchfw._protocol import Hard
 from benchfw._sources import frameworks
 from benchfw.benchmark import Benchmark, DynamicShape
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
+
+_BUILT_IN = ("benchfw.benchmarks.", "benchfw._conformance_ops")
 
 
 def children_of(value: Any) -> list[Any]:
@@ -50,19 +55,21 @@ class Program:
         seed: int = 0,
         threads: int = 1,
         shapes: int | None = None,
+        hard: Hard | None = None,
     ) -> None:
-        """`shapes` picks one of a `DynamicShape` benchmark's draws."""
+        """`shapes` picks one of a `DynamicShape` benchmark's draws, and `hard` of `HARD_INPUTS`."""
         self.cls, self.case, self.seed, self.threads = cls, case, seed, threads
-        self._shapes = shapes
+        self._shapes, self.hard = shapes, hard
         self.backward = case.mode == "both" and cls._has_gradient
         self.least_calls = cls._least_calls
-        dtype: Any = case.dtype
-        for name in frameworks.imported_frameworks(cls):
-            dtype = FRAMEWORKS[name].dtype(dtype)
+        self.is_built_in = cls.__init__.__module__.startswith(_BUILT_IN)
+        #: A class may use that name for other ends, which then need not be a share.
+        share = getattr(cls, "tolerance", None)
+        self.tolerance = share if isinstance(share, float) and 0 < share < 1 else None
         arguments = _thaw(case.config, cls.default_configs())
-        if not cls.__init__.__module__.startswith("benchfw.benchmarks."):
+        if not self.is_built_in:
             _seed_generators(seed)
-        self.benchmark = cls(case.mode, case.device, dtype, *arguments)
+        self.benchmark = cls(case.mode, case.device, _dtype(cls, case.dtype), *arguments)
         if not hasattr(self.benchmark, "requires_grad"):
             raise UsageError(f"{cls.__name__} must call super().__init__(mode, device, dtype)")
         self.benchmark._arguments = arguments
@@ -73,7 +80,7 @@ class Program:
         for leaf in _leaves(vars(self.benchmark)):
             spec = leaf if isinstance(leaf, TensorSpec) else _as_spec(leaf, self.backward)
             if spec is not None:
-                self.held.setdefault(id(leaf), spec)
+                self.held.setdefault(id(leaf), HARD_INPUTS[hard](spec) if hard else spec)
         self.specs = list(self.held.values())
         #: Each input's index, by the same identities.
         self.slots = {identity: index for index, identity in enumerate(self.held)}
@@ -84,13 +91,20 @@ class Program:
         shapes = self._shapes if config is None else None
         config = self.case.config if config is None else freeze(config)
         case = replace(self.case, config=config, **changes)
-        return Program(self.cls, case, self.seed, self.threads, shapes)
+        return Program(self.cls, case, self.seed, self.threads, shapes, self.hard)
+
+    def computing_in(self, dtype: str) -> "Program":
+        """This instance, with the same layers, but with another `self.dtype`."""
+        twin = copy.copy(self)
+        twin.benchmark = copy.copy(self.benchmark)
+        twin.benchmark.dtype = _dtype(self.cls, dtype)
+        return twin
 
     def variants(self) -> list["Program"]:
         """The instances whose inputs the timed calls cycle through."""
         if isinstance(self.benchmark, DynamicShape):
-            draws = range(DynamicShape._SHAPES)
-            return [Program(self.cls, self.case, self.seed, self.threads, n) for n in draws]
+            common = self.cls, self.case, self.seed, self.threads
+            return [Program(*common, draw, self.hard) for draw in range(DynamicShape._SHAPES)]
         return [self.at(config) for config in self.benchmark.dynamic_configs()] or [self]
 
     @property
@@ -100,6 +114,9 @@ class Program:
     def values(self, spec: TensorSpec, draw: int) -> Array:
         """An input's values. Each `draw` is another set."""
         return values.draw(spec, (self.seed, draw, self._origins[spec.origin]), self.threads)
+
+    def inputs(self, draw: int) -> list[Array]:
+        return [self.values(spec, draw) for spec in self.specs]
 
     def named(self) -> dict[str, TensorSpec]:
         """Each input by where the benchmark first holds it: `x`, or `inputs[0]`."""
@@ -113,6 +130,14 @@ class Program:
     def specs_under(self, attributes: set[str]) -> set[TensorSpec]:
         held = [value for name, value in vars(self.benchmark).items() if name in attributes]
         return {self.held[id(leaf)] for leaf in _leaves(held) if id(leaf) in self.held}
+
+
+def _dtype(cls: type[Benchmark], name: str) -> Any:
+    """What `self.dtype` is."""
+    dtype: Any = name
+    for framework in frameworks.imported_frameworks(cls):
+        dtype = FRAMEWORKS[framework].dtype(dtype)
+    return dtype
 
 
 def _seed_generators(seed: int) -> None:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from benchfw._core.dtypes import is_float8
 from benchfw._core.specs import Distribution, Layout, TensorSpec
 from benchfw.engines._framework import Array
 
@@ -13,8 +14,8 @@ _CHUNK = 1 << 18
 
 
 def host_dtype(dtype: str) -> str:
-    """NumPy has no bfloat16, so float32 carries those values."""
-    return "float32" if dtype == "bfloat16" else dtype
+    """NumPy has no bfloat16 and no float8, so float32 carries those values."""
+    return "float32" if dtype == "bfloat16" or is_float8(dtype) else dtype
 
 
 def rounded(values: Array, dtype: str) -> Array:

@@ -19,14 +19,18 @@ _AXES: list[_Flag] = [
     ("opt", "KEY=VALUES", "an engine option, such as grappler=on,off"),
     ("env", "VAR=VALUES", "a variable that is set before the framework is imported"),
 ]
+_CHECKING: list[_Flag] = [
+    ("check", "SIZE", "check at the full size, at a small one, or not at all: full, small, off"),
+    ("tolerance", "SHARE", "the error allowed to code that is approximate by design, as in 1e-2"),
+    ("different-values", None, "compare functions or expressions that do not compute the same"),
+    ("timeout", "SECONDS", "for each case (%(default)g)"),
+    ("seed", "SEED", "of the inputs (0)"),
+]
 _MEASURING: list[_Flag] = [
     ("baseline", "AXIS=VALUE", "compare along this axis, against this value"),
     ("least-effect", "PERCENT", "the least difference that is called one (3%%)"),
     ("fail-above", "PERCENT", "exit 3 if a case is slower than its baseline by more"),
-    ("different-values", None, "compare functions or expressions that do not compute the same"),
     ("budget", "SECONDS", "for each case's replicates; 0 runs just one"),
-    ("timeout", "SECONDS", "for each case (%(default)g)"),
-    ("seed", "SEED", "of the inputs (0)"),
     ("cluster", "ADDRESS", "spread the run over a Dask cluster"),
     ("dry-run", None, "print the cases and run nothing"),
 ]
@@ -54,6 +58,7 @@ _TENSOREXPR: list[_Flag] = [
 #: For the flags that are more than a switch or optional text.
 _DETAILS: dict[str, dict[str, Any]] = {
     "least-effect": {"default": "3%"},
+    "tolerance": {"type": float},
     "budget": {"type": float},
     "timeout": {"type": float, "default": DEFAULT_TIMEOUT},
     "seed": {"type": int, "default": 0},
@@ -64,14 +69,38 @@ _DETAILS: dict[str, dict[str, Any]] = {
 }
 
 
+_AXES_TITLE = "axes (give several values, and the run is their product)"
+
+
+def add_names(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [NAME ...] [flags]"
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="a family, a benchmark, part of a name or a glob"
+    )
+    parser.add_argument(
+        "--load", action="append", default=[], metavar="FILE", help="add a file's benchmarks"
+    )
+
+
 def add_flags(parser: argparse.ArgumentParser, tensorexpr: bool) -> None:
-    for title, flags in {
-        "axes (give several values, and the run is their product)": _AXES,
+    groups = {
+        _AXES_TITLE: _AXES,
+        "checking": _CHECKING,
         "measuring and comparing": _MEASURING,
         "results": _RESULTS,
         "diagnosis": _DIAGNOSIS,
         "tensorexpr's flags": _TENSOREXPR if tensorexpr else [],
-    }.items():
+    }
+    _add(parser, groups)
+
+
+def add_checking_flags(parser: argparse.ArgumentParser) -> None:
+    shown = [flag for flag in _RESULTS + _DIAGNOSIS if flag[0] in ("output", "verbose")]
+    _add(parser, {_AXES_TITLE: _AXES, "checking": _CHECKING, "results": shown})
+
+
+def _add(parser: argparse.ArgumentParser, groups: dict[str, list[_Flag]]) -> None:
+    for title, flags in groups.items():
         group = parser.add_argument_group(title)
         for flag, metavar, text in flags:
             kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}

@@ -1,8 +1,10 @@
 """What the measuring verbs share: they drive a run, and turn its outcome into an exit status."""
 
+from collections.abc import Sequence
+
 from benchfw._cli.exit_status import Exit
 from benchfw._core.console import notice
-from benchfw._results.records import Status
+from benchfw._results.records import Record, Status
 from benchfw._run.driver import Driver
 from benchfw._run.processes.launcher import stop_signals_interrupt
 
@@ -14,9 +16,13 @@ def execute(driver: Driver) -> Exit:
         notice(regression)
     if regressions:
         return Exit.REGRESSION
-    if any(record.status.failed for record in driver.run.records):
+    return Exit.OK if driver.options.dry_run else outcome(driver.run.records)
+
+
+def outcome(records: Sequence[Record]) -> Exit:
+    if any(record.status.failed for record in records):
         return Exit.FAILED
-    if not (driver.options.dry_run or any(r.status is Status.OK for r in driver.run.records)):
+    if not any(record.status is Status.OK for record in records):
         notice("no case ran")
         return Exit.FAILED
     return Exit.OK

@@ -12,13 +12,7 @@ from benchfw._core.version import VERSION
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [NAME ...] [flags]"
-    parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="a family, a benchmark, part of a name or a glob"
-    )
-    parser.add_argument(
-        "--load", action="append", default=[], metavar="FILE", help="add a file's benchmarks"
-    )
+    arguments.add_names(parser)
     parser.add_argument("--version", action="version", version=f"benchfw {VERSION}")
     arguments.add_flags(parser, tensorexpr=True)
 

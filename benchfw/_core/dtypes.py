@@ -1,5 +1,7 @@
 """Element types, known by name so that no framework is needed to speak of them."""
 
+from collections.abc import Iterable
+
 from benchfw._core.errors import unknown
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
@@ -22,6 +24,10 @@ ITEMSIZE = {
     "complex128": 16,
 }
 
+#: The largest relative error of rounding to each.
+_ROUNDOFF = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
+_ROUNDOFF |= {"complex128": 2.0**-53, "complex64": 2.0**-24}
+
 _ALIASES = {
     "float": "float32",
     "fp32": "float32",
@@ -42,3 +48,21 @@ def dtype_name(dtype: object) -> str:
     if name not in ITEMSIZE:
         raise unknown("dtype", name, ITEMSIZE)
     return name
+
+
+def is_float8(dtype: str) -> bool:
+    """An output can be of these types, and an input cannot."""
+    return dtype.startswith("float8_e")
+
+
+def roundoff(dtype: str) -> float:
+    """The unit roundoff, or 0 for a dtype that does not round."""
+    if is_float8(dtype):  # As in float8_e4m3fn, which has 3 bits of mantissa.
+        return 2.0 ** -(int(dtype.partition("m")[2][0]) + 1)
+    return _ROUNDOFF.get(dtype, 0.0)
+
+
+def coarsest(dtypes: Iterable[str]) -> str:
+    """The real floating-point dtype that rounds as much as the least precise of these."""
+    found = max(["float64", *dtypes], key=roundoff)
+    return "float32" if found == "complex64" else found

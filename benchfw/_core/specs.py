@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
-from benchfw._core.dtypes import FLOATS, ITEMSIZE
+from benchfw._core.dtypes import FLOATS, ITEMSIZE, is_float8
 from benchfw._core.errors import UsageError
 
 #: A spec in a constructor; the engine's own tensor, array or tracer in `forward`.
@@ -52,7 +52,7 @@ class TensorType:
         return math.prod(self.shape)
 
     def element_size(self) -> int:
-        return ITEMSIZE[self.dtype]
+        return 1 if is_float8(self.dtype) else ITEMSIZE[self.dtype]
 
     @property
     def nbytes(self) -> int:
@@ -60,7 +60,7 @@ class TensorType:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype in FLOATS
+        return self.dtype in FLOATS or is_float8(self.dtype)
 
 
 @dataclass(frozen=True, eq=False)

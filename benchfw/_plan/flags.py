@@ -13,6 +13,7 @@ from benchfw._core.case import AXES, spell
 from benchfw._core.errors import UsageError
 from benchfw._plan.request import Options, Request, Settings
 from benchfw._plan.values import listed, mapping, sets_of, several
+from benchfw._protocol import CheckSize
 
 #: By each flag's name, with underscores. One that is absent or None has its default.
 Flags = Mapping[str, Any]
@@ -43,9 +44,10 @@ def request_of(flags: Flags) -> Request:
 
 
 def settings_of(flags: Flags) -> Settings:
-    given = {
-        n: flags[n] for n in ("seed", "budget", "timeout", "verbose") if flags.get(n) is not None
-    }
+    plain = ("seed", "budget", "timeout", "verbose", "tolerance")
+    given = {name: flags[name] for name in plain if flags.get(name) is not None}
+    if flags.get("check") is not None:
+        given["check"] = CheckSize(one_of("--check", list(CheckSize))(flags["check"]))
     least_effect, gate = _percent(flags, "least_effect"), _percent(flags, "fail_above")
     least_effect = Settings.least_effect if least_effect is None else least_effect
     return Settings(

@@ -4,9 +4,9 @@ import importlib.util
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from benchfw._core.axes import one_of, parse_device
@@ -29,6 +29,8 @@ class Task:
     engine: EngineInfo
     #: The frameworks that the benchmark's and the engine's files import.
     imports: tuple[str, ...] = ()
+    #: The same case of the benchmark whose results this one must give.
+    rival: "Task | None" = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,6 @@ class Group:
 
     tasks: tuple[Task, ...]
     axis: str | None = None
-    same_values: bool = False
 
 
 def count_comparisons(groups: Sequence[Group]) -> int:
@@ -116,9 +117,34 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
             options=options,
             **own,
         )
-        sources = [source for source in (info.source, engine.source) if source]
-        imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
-        yield Task(case, info, engine, tuple(imports))
+        yield _task(catalogue, case, info, engine)
+
+
+def _task(catalogue: Catalogue, case: Case, info: BenchmarkInfo, engine: EngineInfo) -> Task:
+    sources = [source for source in (info.source, engine.source) if source]
+    imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
+    return Task(case, info, engine, tuple(imports))
+
+
+def _with_rivals(
+    catalogue: Catalogue, group: Group, firsts: Mapping[str | None, BenchmarkInfo]
+) -> Group:
+    """Along the benchmark axis a case answers to the baseline, and else to the first of its set."""
+
+    def with_rival(task: Task) -> Task:
+        own = task.benchmark
+        if group.axis == "benchmark":
+            return task if task is group.tasks[0] else replace(task, rival=group.tasks[0])
+        info = firsts[own.rivals] if own.rivals else own
+        if info.name == own.name:
+            return task
+        engine, case = task.engine, replace(task.case, benchmark=info.name)
+        if info.framework in FRAMEWORKS and info.framework != engine.framework:
+            engine = catalogue.engines[FRAMEWORKS[info.framework].default_engine]
+            case = replace(case, engine=engine.name, options=())
+        return replace(task, rival=_task(catalogue, case, info, engine))
+
+    return replace(group, tasks=tuple(map(with_rival, group.tasks)))
 
 
 def _most_cases(chosen: Selected, engines: int) -> int:
@@ -178,7 +204,7 @@ def _grouped(
     for group in sides.values():
         ordered = tuple(task for _, task in sorted(group, key=lambda side: side[0] != value))
         if len(group) > 1 and any(own == value for own, _ in group):
-            groups.append(Group(ordered, axis, request.same_values and axis == "benchmark"))
+            groups.append(Group(ordered, axis))
         else:
             groups += [Group((task,)) for task in ordered]
     if request.baseline and all(group.axis is None for group in groups):
@@ -200,7 +226,8 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     ]
     used = {task.engine.name: task.engine for group in groups for task in group.tasks}
     _validate_options(request, list(used.values()), catalogue)
-    return groups
+    firsts = {item.info.rivals: item.info for item in reversed(chosen)}
+    return [_with_rivals(catalogue, g, firsts) for g in groups] if request.same_values else groups
 
 
 def _compared(

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from benchfw._core.case import AXES
 from benchfw._core.errors import UsageError
+from benchfw._protocol import CheckSize
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -26,7 +27,7 @@ class Request:
     env: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: An axis and the value on it that the others are compared with.
     baseline: tuple[str, str] | None = None
-    #: Along the benchmark axis, the sides are meant to compute the same values.
+    #: Rivals, and the sides along the benchmark axis, are meant to compute the same values.
     same_values: bool = False
     #: tensorexpr's fuser flags, which go to `pt-script` as options.
     fuser: Mapping[str, str] = field(default_factory=dict)
@@ -57,12 +58,23 @@ class Settings:
     verbose: bool = False
     #: How many comparisons the run makes.
     comparisons: int = 1
+    check: CheckSize | None = None
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**31:
             raise UsageError(f"the seed must be from 0 to {2**31 - 1}, not {self.seed}")
         if self.budget is not None and not 0 <= self.budget < math.inf:
             raise UsageError(f"the budget must be 0 or more seconds, not {self.budget}")
+        if self.tolerance is not None and not (
+            isinstance(self.tolerance, int | float) and 0 < self.tolerance < 1
+        ):
+            raise UsageError(
+                "the tolerance is a share of the largest right value, between 0 and 1, such as "
+                f"1e-2; not {self.tolerance!r}"
+            )
+        if self.tolerance and self.check is CheckSize.OFF:
+            raise UsageError("--check=off checks nothing, so --tolerance has no effect; give one")
         if not self.timeout > 0:
             raise UsageError(f"the timeout must be more than 0 seconds, not {self.timeout}")
 

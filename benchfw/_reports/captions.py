@@ -11,6 +11,7 @@ from benchfw._results.records import Ceiling, Check, Record, Run, Status
 _HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
 _MOST_LISTED = 4
 KERNEL_ALONE = "The kernel alone, with memory reused so that no call takes page faults:"
+ERROR = "error: the largest, in units of the rounding noise of its element in that dtype."
 
 
 def about_run(run: Run) -> list[str]:
@@ -115,7 +116,10 @@ def check_lines(records: Sequence[Record]) -> list[str]:
             lines.append(f"{start}{against}, {len(smaller):,} at a smaller config ({listed}).")
         elif reference:
             lines.append(f"{start}{against}.")
-    if any(record.check is Check.UNCHECKED for record in timed):
+    unchecked = [record for record in timed if record.check is Check.UNCHECKED]
+    for reference in dict.fromkeys(r.checked_against for r in unchecked if r.checked_against):
+        lines.append(f"unchecked: outputs agree with {reference}, but see what is not confirmed.")
+    if not all(record.checked_against for record in unchecked):
         lines.append("unchecked: no reference confirmed these results, so they may be wrong.")
     return lines
 

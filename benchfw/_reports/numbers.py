@@ -75,6 +75,11 @@ def span(ratio: Estimate) -> str:
     return f"{factor(ratio.low)}-{factor(ratio.high)}"
 
 
+def error(units: float) -> str:
+    """An error in units of rounding noise: `0.3`, `36` or `15,000`."""
+    return f"{units:.1f}" if units < 1 else significant(units, 2)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -84,4 +89,6 @@ def in_unit(value: Any, unit: Unit) -> str:
         return f"{percent(value)} of the time"
     if unit is Unit.MICROSECONDS:
         return duration(value)
+    if unit is Unit.NUMBER:
+        return significant(value, 2)
     return byte_size(value) if unit is Unit.BYTES else f"{value:,}"

@@ -69,6 +69,7 @@ _HEADER |= {"least_effect": amount, "planned": count}
 _CASE: _Keys = {"benchmark": text, "config": list_of(_config_value), "family": text}
 _CASE |= {"parameters": list_of(text), **dict.fromkeys([*_REQUIRED_AXES, *OPTIONAL_AXES], text)}
 _UNITS: dict[Unit, Kind[Any]] = {Unit.MICROSECONDS: amount, Unit.SHARE_OF_TIME: number}
+_UNITS[Unit.NUMBER] = amount
 _RECORD: _Keys = {
     "threads": count,
     "status": member(Status),

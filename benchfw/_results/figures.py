@@ -12,6 +12,7 @@ class Unit(Enum):
     BYTES = auto()
     COUNT = auto()
     SHARE_OF_TIME = auto()
+    NUMBER = auto()
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Figures:
     peak_memory_bytes: int | None = _figure(Unit.BYTES, "peak memory")
     #: Compilations beyond the first, for a benchmark whose shapes change.
     recompiles: int | None = _figure(Unit.COUNT, "recompiles", column="re-\ncompiles")
+    #: The largest error that the check found, in units of rounding noise.
+    error: float | None = _figure(Unit.NUMBER, "error, in units of rounding noise")
+    #: What `--tolerance` or the benchmark allows, as a share of the largest right value.
+    tolerance: float | None = _figure(Unit.NUMBER, "tolerance")
 
 
 FIGURES: dict[str, Figure] = {each.name: each.metadata["figure"] for each in fields(Figures)}

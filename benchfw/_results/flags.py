@@ -1,6 +1,8 @@
 """Each flag's name, and the one line that says what it means and what to do."""
 
 FLAGS = {
+    "inexact": "within the tolerance, but well beyond what rounding explains; weigh its error "
+    "against its speed",
     "above-ceiling": "faster than this machine allows; make sure that all the work is done "
     "and the counts are right",
     "view": "results share memory, so the bytes never move and no bandwidth is given; "

@@ -8,6 +8,7 @@ from contextlib import closing
 from tqdm import tqdm
 
 from benchfw._core.axes import one_of
+from benchfw._core.case import Case
 from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
 from benchfw._core.files import check_output
@@ -21,8 +22,10 @@ from benchfw._results.records import Run, RunInfo
 from benchfw._results.titles import ambiguous_axes, title
 from benchfw._run import bug_report, diagnosis
 from benchfw._run.discovery import open_catalogue, read_source
+from benchfw._run.host import Host
 from benchfw._run.progress import with_progress
 from benchfw._run.runner import Runner
+from benchfw._run.trials import Trials
 
 
 class Driver:
@@ -66,6 +69,30 @@ class Driver:
         for doubt in gate.doubts(self.run.records, options.fail_above):
             notice(plain(doubt))
         return list(map(plain, gate.regressions(self.run.records, options.fail_above)))
+
+    def check(self) -> list[tuple[Case, Case | None]]:
+        """In place of `drive`. Returns each smallest failing case, with its rival's if any."""
+        self.catalogue.require_loadable()
+        tasks = [task for group in self._plan() for task in group.tasks]
+        output, failing = self.options.output, []
+        if output == "stdout":
+            raise UsageError("--output=stdout is a line of times, and `benchfw check` has none")
+        try:
+            with Host(self.settings, _notify) as host:
+                for task in tqdm(tasks, unit="case", leave=False, disable=None):
+                    host.launcher.trim()
+                    found = Trials(task, host).outcome()
+                    self.run = Run(self.run.info, (*self.run.records, found.record))
+                    if found.smallest:
+                        failing.append((found.smallest, task.rival.case if task.rival else None))
+        finally:
+            if self.run.records and output in ("table", "markdown"):
+                from benchfw._reports.text.checks import table
+
+                emit(table(self.run.records, markdown=output == "markdown"))
+            elif self.run.records and output:
+                emit(formats.render(self.run, output))
+        return failing
 
     def _plan(self) -> list[Group]:
         request = self.request

@@ -33,7 +33,7 @@ class Measurer:
             sides = [Side(task, settings, host.launcher, memory) for task in group.tasks]
             rule = StoppingRule(settings.budget, settings.least_effect, settings.comparisons)
             questions = Questions(sides, rule, self._recent)
-            Rounds(questions, host.launcher, memory).run(group.same_values)
+            Rounds(questions, host.launcher, memory).run()
             for side in sides:
                 side.failure = side.failure and classified(side.failure, side.task, host)
             records = [record_of(side, questions, self._ceilings) for side in sides]

@@ -13,6 +13,7 @@ from benchfw._run.host import host_environment
 from benchfw._run.processes.interpreters import threads_of
 from benchfw._run.questions import Questions, kernel, plain
 from benchfw._run.side import Side
+from benchfw._run.verifying import with_way_on
 
 _TWO_SPEEDS = (
     "some processes keep taking page faults and others take none, by the luck of the heap's "
@@ -31,7 +32,7 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
     )
     if failure := side.failure:
         check = Check.FAILED if failure.status is Status.MISMATCH else Check.UNCHECKED
-        return replace(record, status=failure.status, reason=failure.reason, check=check)
+        return replace(record, status=failure.status, reason=with_way_on(failure), check=check)
     assert examined is not None
     notes = [*examined.notes, *_thread_notes(side.job.threads, examined.threads)]
     if side.fault_share >= guards.MANY_FAULTS and guards.has_two_speeds(side.replicates):
@@ -51,6 +52,7 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
         workload=examined.workload,
         flags=examined.flags,
         notes=tuple(notes),
+        error=examined.checked.error,
         **known(examined.figures) | known(side.usages[-1]),
     )
     return _with_ceiling_and_flags(record, task, ceilings)

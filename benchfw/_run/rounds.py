@@ -1,18 +1,18 @@
 """Measures a group: each side is examined, then timed in rounds of fresh, interleaved processes."""
 
-import os
 import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 import psutil
 
 from benchfw._core import machine
+from benchfw._plan.grouping import Task
 from benchfw._protocol import Block, Failure, Requests
-from benchfw._results.records import Check, Status
+from benchfw._results.records import Status
+from benchfw._run import verifying
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.questions import Questions
 from benchfw._run.side import Side
@@ -68,14 +68,13 @@ class Rounds:
         # Not the run's seed: the same order in every run would turn its effect into a bias.
         self._random = random.Random()
 
-    def run(self, same_values: bool) -> None:
+    def run(self) -> None:
         with tempfile.TemporaryDirectory(prefix="benchfw-", ignore_cleanup_errors=True) as folder:
             try:
-                values = os.path.join(folder, "values") if same_values else None
                 self._prepare(self.sides)
-                for index, side in enumerate(self.sides):
+                for side in self.sides:
                     with _isolated(side):
-                        self._examine(side, values, os.path.join(folder, str(index)))
+                        self._examine(side, tempfile.mkdtemp(dir=folder))
                     side.stop()
                 round = 1
                 while open_sides := self._questions.open_sides():
@@ -94,34 +93,29 @@ class Rounds:
                 interpreters.append(side.interpreter())
         self._launcher.prepare(interpreters)
 
-    def _examine(self, side: Side, values: str | None, compile_cache: str) -> None:
-        examined = side.examine(compile_cache)
-        if values and side is self.sides[0]:
-            side.ask(Requests.save_values, values)
-        elif values and os.path.exists(values) and not self.sides[0].failure:
-            self._match(side, values)
+    def _examine(self, side: Side, folder: str) -> None:
+        examined = verifying.examine(side, folder, self._rival_of(side))
         if examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
             start = time.monotonic()
             side.latest = side.ask(Requests.start_timer)
             self._time([side], 0)
             side.seconds += time.monotonic() - start
+            self._retire(side, side)
 
-    def _match(self, side: Side, values: str) -> None:
-        baseline = self.sides[0].task.case.benchmark
-        try:
-            side.ask(Requests.match_values, values)
-        except Failure as failure:
-            if failure.status is not Status.MISMATCH:
-                raise
-            reason = (
-                f"its values are not those of {baseline}: {failure.reason}; "
-                "--different-values times it anyway"
-            )
-            raise Failure(Status.MISMATCH, reason) from None
-        assert side.examined is not None
-        if side.examined.checked.check is Check.UNCHECKED:
-            agreed = replace(side.examined.checked, check=Check.PASSED, against=baseline)
-            side.examined = replace(side.examined, checked=agreed)
+    def _rival_of(self, side: Side) -> Task | None:
+        """A baseline that has failed is no measure, and the first case after it stands in."""
+        if side.task.rival != self.sides[0].task or not self.sides[0].failure:
+            return side.task.rival
+        first = next(each for each in self.sides if not each.failure)
+        return None if first is side else first.task
+
+    def _retire(self, side: Side, owner: Side) -> None:
+        """End a worker that has been timed. `side` may be `owner`'s twin."""
+        with _isolated(side):
+            verifying.recheck(side, owner)
+        if side.failure and side.failure.status is Status.MISMATCH:
+            owner.failure = side.failure
+        side.stop()
 
     def _round(self, needed: Sequence[Side], round: int) -> None:
         cases = [side for side in self.sides if side in needed or side.twin in needed]
@@ -133,10 +127,10 @@ class Rounds:
             for side in batch:
                 if side.twin in twins:
                     side.twin.take_over()
-                side.stop()
+                self._retire(side, side)
             self._replicate([twin for twin in twins if not twin.side.failure], round)
             for twin in twins:
-                twin.stop()
+                self._retire(twin, twin.side)
 
     def _replicate(self, sides: Sequence[Side], round: int) -> None:
         self._prepare(sides)
@@ -160,8 +154,7 @@ class Rounds:
 
         for side in self._random.sample(batch, len(batch)):
             with _isolated(side, alone=True):
-                side.start()
-                side.ask(Requests.open, side.job)
+                side.open()
                 starting.append((side, side.request(Requests.start_timer)))
             finish_until(machine.cores() if together else 0)
         finish_until(0)

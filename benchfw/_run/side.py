@@ -2,7 +2,8 @@
 
 import mmap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from benchfw._plan.grouping import Task
@@ -38,6 +39,8 @@ class Side:
             task.benchmark.source,
             memory,
             settings.dynamic_shapes,
+            check=settings.check,
+            tolerance=settings.tolerance,
         )
         self.reuses_memory = task.case.allocator == "reuse"
         self.worker: Worker | None = None
@@ -46,6 +49,8 @@ class Side:
         self.replicates: list[Replicate] = []
         self.usages: list[Figures] = []
         self.twin: Twin | None = None
+        #: The calls that the worker has made, and the most after which results were checked again.
+        self.calls, self.rechecked_calls = 0, 0.0
         #: The worker's latest call before its warm-up.
         self.latest: Block | None = None
         #: The first process's, which found how many calls a slow start lasts.
@@ -65,8 +70,23 @@ class Side:
 
     def start(self) -> None:
         """Take a fresh worker."""
-        self._round_began = self.spent
+        self._round_began, self.calls = self.spent, 0
         self.worker = self.launcher.start(self.interpreter())
+
+    def open(self) -> None:
+        """Have the worker, or a fresh one if there is none, load the case."""
+        if self.worker is None:
+            self.start()
+        self.ask(Requests.open, self.job)
+
+    @contextmanager
+    def on_own_time(self, share: float = 1) -> Iterator[None]:
+        """For work that does not count against the time-out, and may take that share of one."""
+        spent, self.spent = self.spent, (1 - share) * self.settings.timeout
+        try:
+            yield
+        finally:
+            self.spent = spent
 
     def ask(self, method: Method[P, Reply], *arguments: P.args, **keywords: P.kwargs) -> Reply:
         return self.request(method, *arguments, **keywords)()
@@ -93,6 +113,7 @@ class Side:
         return wait
 
     def block(self, calls: int, lead_in: int = 0) -> Block:
+        self.calls += calls + lead_in
         return self.ask(Requests.block, calls, lead_in)
 
     def stop(self) -> None:
@@ -100,15 +121,12 @@ class Side:
             self.worker.close()
             self.worker = None
 
-    def examine(self, compile_cache: str | None = None) -> Examined:
-        self.job = replace(self.job, compile_cache=compile_cache)
-        self.start()
-        self.ask(Requests.open, self.job)
-        self.examined = examined = self.ask(Requests.examine)
+    def take(self, examined: Examined) -> None:
+        """Keep what the examination found, and tell later workers what they need of it."""
+        self.examined = examined
         traffic = examined.workload.sol or 2 * self._largest_output()
         shuffle = traffic >= _LARGE_BYTES and not self.reuses_memory
         self.job = replace(self.job, output_types=examined.output_types, shuffle_heap=shuffle)
-        return examined
 
     def _largest_output(self) -> int:
         assert self.examined is not None
@@ -203,6 +221,7 @@ class Twin(Side):
         self._took_over = self._switches and self.side.worker is not None
         if self._took_over:
             self._round_began, self.latest = self.spent, self.side.latest
+            self.calls = self.side.calls
             self.worker, self.side.worker = self.side.worker, None
 
     def _slow_calls(self) -> int | None:

@@ -201,6 +201,12 @@ def tensor_methods(start: object, benchmark: object = None) -> set[str]:
     return names
 
 
+def names_used(start: object, benchmark: object = None) -> set[str]:
+    """The global and attribute names in the user's own code."""
+    steps = (s for f in _functions(start, benchmark) for s in _instructions(f.__code__))
+    return {step.argval for step in steps if _is_attribute(step) or step.opname == "LOAD_GLOBAL"}
+
+
 def _is_numpy(value: object) -> bool:
     while isinstance(value, functools.partial):
         value = value.func

@@ -50,10 +50,17 @@ def _overlaps(span: Span | None, others: Sequence[Span | None]) -> bool:
 
 
 def _is_finite(values: Array) -> bool:
+    """Masks of -inf count as finite."""
     if values.dtype.kind not in "fc":
         return True
     flat, chunk = values.ravel(order="K"), 1 << 16
-    return all(np.isfinite(flat[i : i + chunk]).all() for i in range(0, flat.size, chunk))
+    parts = (flat[i : i + chunk] for i in range(0, flat.size, chunk))
+    return all(np.isfinite(part).all() or (part.real < np.inf).all() for part in parts)
+
+
+def has_finite_outputs(prepared: PreparedCase) -> bool:
+    outputs, _ = prepared.split(prepared.finish(prepared.calls[0]))
+    return all(_is_finite(prepared.framework.numpy(y)) for y in outputs)
 
 
 def _unmoved_share(framework: Framework, results: Sequence[Tensor], sources: list[Span]) -> float:
@@ -97,7 +104,7 @@ def _require_afresh(prepared: PreparedCase, first: Sequence[Tensor], sources: li
 
 def _is_only_written(prepared: PreparedCase, index: int) -> bool:
     """Whether the outputs are the same whatever that input holds."""
-    inputs = [prepared.program.values(spec, CHECKED) for spec in prepared.program.specs]
+    inputs = prepared.program.inputs(CHECKED)
 
     def results(held: Array) -> list[int]:
         found = prepared.evaluate([*inputs[:index], held, *inputs[index + 1 :]])
@@ -129,7 +136,7 @@ def _denormal_share(prepared: PreparedCase) -> float:
 
 
 def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
-    """Raises `Mismatch` if the call does not compute. `slow` spares calls that take seconds."""
+    """Raises `Mismatch` if the call does not compute. `slow` spares that, and a call."""
     framework, feed = prepared.framework, prepared.feeds[0]
     flags, notes = [], []
     # Changes can cancel, as two negations do, so one call is watched on its own as well.

@@ -1,187 +1,247 @@
-"""Holds a prepared case against the best reference that it has."""
+"""Holds a prepared case against the best references that it has."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
-from benchfw._binding.prepared import CHECKED, Feed, PreparedCase, Values
-from benchfw._core.errors import explain
+from benchfw._binding.prepared import PreparedCase
+from benchfw._core.dtypes import roundoff
+from benchfw._core.errors import Unsupported
 from benchfw._protocol import Checked, Mismatch
-from benchfw._results.records import Check
-from benchfw._verify import closeness, references
-from benchfw._verify.gradients import GradientCheck, Imprecise
-from benchfw._verify.references import Candidate
+from benchfw._verify import closeness, randomness, references, structure
+from benchfw._verify.judge import Finding, Judge, WrongGradient
+from benchfw._verify.observation import lowest_precision, observe
+from benchfw._verify.references import HOOK, NUMPY, OnNumPy, OwnCode, Unusable
+from benchfw._verify.slopes import Slopes, Stepwise
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
-from benchfw.engines._numpy.ops import ReferenceOps
 
-#: How many values of a random op make its distribution, and how many calls may go to that.
-_SAMPLE, _MOST_DRAWS = 20_000, 1000
-
-
-def _output_name(index: int, count: int) -> str:
-    return "the output" if count == 1 else f"output {index}"
-
-
-def require_agreement(prepared: PreparedCase, got: Values, want: Values) -> None:
-    """Hold outputs and gradients against another implementation's, which rounds too."""
-    dtype, allowed = _precision(prepared)
-    closeness.require_count(got.outputs, want.outputs)
-    for index, (ours, theirs) in enumerate(zip(got.outputs, want.outputs, strict=True)):
-        name = _output_name(index, len(got.outputs))
-        closeness.require_close(name, ours, theirs, dtype, 2 * allowed)
-    names = [name for name, spec in prepared.program.named().items() if spec.requires_grad]
-    for name, g, h in zip(names, got.gradients, want.gradients, strict=False):
-        if (some := h if g is None else g) is not None:
-            ours, theirs = (np.zeros_like(some) if x is None else x for x in (g, h))
-            closeness.require_close(f"the gradient of {name}", ours, theirs, dtype, 4 * allowed)
-
-
-def _precision(prepared: PreparedCase) -> tuple[str, float]:
-    types = [*prepared.program.specs, *prepared.feeds[0].types]
-    dtype = closeness.coarsest(kind.dtype for kind in types)
-    return dtype, closeness.tolerance(dtype, prepared.program.elements)
+NO_BACKWARD = (
+    "no gradient: no output is connected to an input or a weight, so no backward pass runs; "
+    "look for no_grad, detach or stop_gradient, or use --mode=fwd"
+)
+#: From this many elements on, finite differences take fewer directions.
+_MANY = 1 << 22
 
 
 class Checker:
-    """Calls the code that will be timed, on other values than it was traced with."""
+    """Outputs go to an independent reference, and gradients to the benchmark's own code in
+    float64, whose backward pass is then held against the slope of the forward one.
+    """
 
-    def __init__(self, prepared: PreparedCase, gradients: bool = True) -> None:
+    def __init__(self, prepared: PreparedCase, tolerance: float | None) -> None:
         self.prepared, self.program = prepared, prepared.program
-        self.with_gradients = gradients and any(s.requires_grad for s in self.program.specs)
-        self.dtype, self.allowed = _precision(prepared)
-        self.inputs = [self.program.values(spec, CHECKED) for spec in self.program.specs]
-        self.notes: list[str] = []
+        self._tolerance = tolerance
+        self.seen = observe(prepared)
+        self._draw = cache(partial(randomness.draws_of, prepared, self.seen))
+        self._findings: list[Finding] = []
+        self._notes: list[str] = []
+        self._doubts: list[str] = []
 
     def run(self) -> Checked:
         """Raises `Mismatch` for a wrong result."""
-        before = self.prepared.on_host(self.prepared.finish(self.prepared.calls[0])).outputs
-        got = self.prepared.evaluate(self.inputs)
-        drawn = any(spec.data is None and spec.numel() > 64 for spec in self.program.specs)
-        constant = drawn and closeness.identical(before, got.outputs)
-        del before
-        against = self._against_references(got) or self._against_own_framework(got)
-        if not self.prepared.framework.own_methods and (
-            warning := references.ambiguity(self.program)
-        ):
-            self.notes.append(warning)
-        outcome = Check.PASSED if against else Check.UNCHECKED
+        constant = self._is_constant()
+        self._require_traced_dtypes()
+        independent = self._independent()
+        against = independent.reference.name if independent else None
+        if self.program.backward and against != NUMPY:
+            self._require_backward_pass()
+        if self.program.backward or not independent:
+            own = self._own_code()
+            if self.program.backward:
+                self._slopes(independent, own)
+            against = against or (self._eager_engine() if own else None)
+        if not self.prepared.framework.own_methods and (text := references.ambiguity(self.program)):
+            self._notes.append(text)
         # A comparison or an argmax may well give the same answer twice.
-        suspect = constant and any(y.dtype.kind == "f" and y.size > 1 for y in got.outputs)
-        flags = ("constant-output",) if suspect or (constant and not against) else ()
-        return Checked(outcome, against, None, flags, tuple(self.notes))
+        signs = [(y.dtype.kind == "f", y.size > 1) for y in self.seen.found.outputs]
+        suspect = constant and any(map(all if against else any, signs))
+        return self._checked(against, ("constant-output",) * suspect)
 
-    def _against_references(self, got: Values) -> str | None:
-        vouched = None
-        for candidate in references.candidates(self.program, self.prepared.framework):
-            ReferenceOps.halves.clear()
+    def against_eager(self) -> Checked:
+        """Hold a compiled case against nothing but its framework's own ops."""
+        return self._checked("eager execution" if self._own_code() else None)
+
+    def _checked(self, against: str | None, flags: tuple[str, ...] = ()) -> Checked:
+        checked = Checked(against, flags=flags, notes=(*self._notes,), doubts=(*self._doubts,))
+        for finding in self._findings:
+            checked = checked.merged(as_checked(finding))
+        return checked
+
+    def _is_constant(self) -> bool:
+        prepared = self.prepared
+        if not any(spec.data is None and spec.numel() > 64 for spec in self.program.specs):
+            return False
+        timed = map(prepared.framework.numpy, prepared.split(prepared.finish(prepared.calls[0]))[0])
+        outputs = self.seen.found.outputs
+        return any(y.size for y in outputs) and closeness.identical(list(timed), outputs)
+
+    def _require_traced_dtypes(self) -> None:
+        """An engine must keep the dtypes that the code gives without it."""
+        found = [y.dtype for y in self.seen.found.results if y.dtype]
+        traced = [y.dtype for y in self.prepared.feeds[0].types]
+        if len(found) == len(traced) and found != traced:
+            raise Mismatch(f"the outputs are {', '.join(found)}, not {', '.join(traced)}")
+
+    def _require_backward_pass(self) -> None:
+        zeros = not any(g is not None and g.any() for g in self.seen.found.gradients)
+        if not self.prepared.has_gradients or (zeros and self.seen.survey.stops_gradients):
+            raise Unsupported(NO_BACKWARD)
+
+    def _independent(self) -> Judge | None:
+        for reference in references.independent(self.program, self.prepared.framework):
             try:
-                want = candidate.forward(self.inputs, 0)
-            except Exception as error:
-                self.notes.append(f"{candidate.name} gave no reference ({explain(error, 120)})")
-                continue
-            self.dtype = closeness.coarsest([self.dtype, *ReferenceOps.halves])
-            self.allowed = closeness.tolerance(self.dtype, self.program.elements)
-            try:
-                self._hold(candidate, got, want)
-            except Imprecise:
-                self.notes.append(f"{candidate.name} is not in float64, so cannot check gradients")
-                vouched = candidate.name
+                judge = Judge(self.seen, reference, self._tolerance)
+                if reference.name == HOOK:
+                    self._require_hooks_dtypes(judge)
+                self._findings.append(judge.finding(self._draw))
+            except Unusable as error:
+                said = self._doubts if reference.name == HOOK else self._notes
+                said.append(f"{reference.name} gave no reference ({error})")
             except Mismatch as mismatch:
-                if candidate.doubt is None:
+                if reference.doubt is None:
                     raise
-                self.notes.append(f"{candidate.name} disagrees ({mismatch}), but {candidate.doubt}")
+                self._notes.append(
+                    f"{reference.name} disagrees ({mismatch}), but {reference.doubt}"
+                )
             else:
-                return candidate.name
-        return vouched if vouched and self._own_gradients() else None
+                return judge
+        return None
 
-    def _hold(self, candidate: Candidate, got: Values, want: Sequence[Array]) -> None:
-        closeness.require_count(got.outputs, want)
-        for index, (ours, theirs) in enumerate(zip(got.outputs, want, strict=True)):
-            closeness.aligned(_output_name(index, len(want)), ours, theirs)
-        try:
-            for index, (ours, theirs) in enumerate(zip(got.outputs, want, strict=True)):
-                name = _output_name(index, len(want))
-                closeness.require_close(name, ours, theirs, self.dtype, self.allowed)
-            # A dropout of one element agrees half of the time by chance.
-            random = self.program.elements < 64 and self._is_random(candidate, want, 24)
-        except Mismatch:
-            if not self._is_random(candidate, want, 24 if self.program.elements < 4096 else 1):
-                raise
-            random = True
-        if random:
-            self._hold_random(candidate, want)
-        elif self.with_gradients:
-            check = GradientCheck(self.prepared, self.inputs, candidate.forward, self.dtype)
-            self.notes += check.run()
+    def _require_hooks_dtypes(self, judge: Judge) -> None:
+        """A hook computes in float64. It asks for that dtype by giving it for float32 as well."""
+        own = {spec.dtype for spec in self.program.specs if roundoff(spec.dtype)}
+        own.add(references.precision_of(self.program))
+        usual = {"float32", *own}  # Sums and losses of half precision often are.
+        for pair in judge.pairs:
+            got, want = self.seen.found.results[pair.ours], judge.first.results[pair.theirs]
+            if not (got.dtype and want.dtype):
+                continue
+            floats = set(usual)
+            if got.dtype == "float32" and roundoff(got.dtype) < min(map(roundoff, own)):
+                self._notes.append(f"{pair.name} is float32, unlike the inputs")
+            if 0 < roundoff(got.dtype) < min(map(roundoff, usual)):
+                narrow = OnNumPy(self.program, HOOK, "float32").run(self.seen.inputs)
+                floats |= {d for d in [narrow.results[pair.theirs].dtype] if d and roundoff(d)}
+            try:
+                structure.require_dtype(pair.name, got.dtype, want.dtype, floats, exactly=False)
+            except Mismatch as other:
+                raise Mismatch(f"{other}; if that is meant, have the hook cast to it") from None
 
-    def _is_random(self, candidate: Candidate, first: Sequence[Array], tries: int) -> bool:
-        draws = (candidate.forward(self.inputs, seed) for seed in range(1, tries + 1))
-        return any(not closeness.identical(first, other) for other in draws)
-
-    def _hold_random(self, candidate: Candidate, first: Sequence[Array]) -> None:
-        smallest = max(min(y.size for y in first), 1)
-        work = self.program.elements + sum(y.size for y in first)
-        draws = min(max(_SAMPLE // smallest, 32), _MOST_DRAWS, max((1 << 25) // work, 8))
-        call = self.prepared.call_on(self.inputs)
-
-        def sample(outputs: Sequence[Array]) -> list[Array]:
-            return [y.ravel()[:: y.size // _SAMPLE | 1].copy() for y in outputs]
-
-        got = [
-            sample(self.prepared.on_host(self.prepared.finish(call)).outputs) for _ in range(draws)
-        ]
-        want = [sample(candidate.forward(self.inputs, seed)) for seed in range(draws)]
-        for index in range(len(first)):
-            name = _output_name(index, len(first))
-            ours, theirs = ([draw[index] for draw in side] for side in (got, want))
-            if all(closeness.identical(theirs[:1], [y]) for y in theirs):
-                closeness.require_close(name, ours[0], theirs[0], self.dtype, self.allowed)
-            elif all(closeness.identical(ours[:1], [y]) for y in ours):
-                raise Mismatch(f"{name} should be random, but is the same on every call")
+    def _own_code(self) -> Judge | None:
+        """The most precise form of the benchmark's own code that gives the same outputs."""
+        framework = self.prepared.framework
+        for reference in references.own_code(self.program, framework):
+            try:
+                judge = Judge(self.seen, reference, self._tolerance)
+                if reference.dtype or framework.compiles:  # Otherwise it is the very same call.
+                    self._findings.append(judge.finding(self._draw))
+            except Unusable:
+                continue
+            except Mismatch as mismatch:
+                # Code may do other things in another dtype.
+                if reference.dtype is None or isinstance(mismatch, WrongGradient):
+                    raise
             else:
-                closeness.require_same_distribution(name, ours, theirs, self.allowed)
-        if self.with_gradients:
-            check = GradientCheck(self.prepared, self.inputs, candidate.forward, self.dtype)
-            check.run_random(min(draws, 400))
-        self.notes.append("random, so checked by its distribution")
+                return judge
+        return None
 
-    def _against_own_framework(self, got: Values) -> str | None:
-        """For code in one framework's own terms, which NumPy cannot run."""
-        try:
-            require_agreement(self.prepared, got, self.prepared.evaluate(self.inputs))
-        except Mismatch:
-            return None  # Random or stateful: there is nothing to hold it against.
-        self._own_gradients()
+    def _eager_engine(self) -> str | None:
         engine = self.prepared.framework.engine
         default = FRAMEWORKS[engine.framework].default_engine
-        if engine.name == default or not self.prepared.framework.compiles:
-            return None
-        eager = PreparedCase(
-            [Feed(self.program, references.default_engine(self.prepared.framework))]
-        )
-        require_agreement(self.prepared, got, eager.evaluate(self.inputs))
-        return f"the {default} engine"
+        compiled = self.prepared.framework.compiles and engine.name != default
+        return f"the {default} engine" if compiled else None
 
-    def _own_gradients(self) -> bool:
-        """Check gradients against the benchmark's own forward pass, if that runs in float64."""
-        if not self.with_gradients or self.prepared.bound.layers:
-            return False
+    def _slopes(self, independent: Judge | None, own: Judge | None) -> None:
+        seen = self.seen
+        wanted = [index for index, spec in enumerate(self.program.specs) if spec.requires_grad]
+        names = dict(zip(wanted, seen.sources, strict=False))
+        # Only the benchmark's own code moves with its weights, and draws the same mask twice.
+        random = any(finding.random for finding in self._findings) or seen.varies
+        if own and (seen.weights or random or not independent or _is_exact(own)):
+            judge = own
+            places = [len(seen.inputs) + index for index in own.reference.trainable]
+            names |= dict(zip(places, seen.sources[len(wanted) :], strict=False))
+        elif independent and not (seen.weights or random):
+            judge = independent
+        else:
+            self._doubts.append("its gradients are not confirmed: its code does not run op by op")
+            return
         try:
-            forward = references.own_float64(self.program, self.prepared.framework)
-            check = GradientCheck(self.prepared, self.inputs, forward, self.dtype)
-        except Exception:  # It has no float64 form, which says nothing against it.
-            return False
-        try:
-            self.notes += check.run()
-        except Imprecise:
-            return False
-        return True
+            if blurred := self._unconfirmed(judge, names, random):
+                self._doubt(blurred, "rounding or kinks blur the slope of the forward pass")
+        except Unusable as error:
+            self._doubt(list(names.values()), str(error))
+        except WrongGradient as wrong:
+            portable = independent is not None and independent.reference.name == NUMPY
+            if isinstance(wrong, Stepwise) and not portable:
+                self._doubt([str(wrong)], "the outputs move in steps, which have no slope")
+            elif isinstance(wrong, Stepwise):
+                raise Mismatch(f"the gradient of {wrong} should be zero") from None
+            elif seen.survey.stops_gradients and not portable:
+                self._doubts.append(
+                    f"not confirmed: {wrong}, which may be by design, since the code stops "
+                    "gradients, as detach() does"
+                )
+            else:
+                raise
+
+    def _unconfirmed(self, judge: Judge, names: dict[int, str], random: bool) -> list[str]:
+        seen, reference, point = self.seen, judge.reference, list(judge.point)
+        cotangents, found, dtype = judge.cotangents(), seen.found.gradients, judge.dtype
+        dtype = lowest_precision(seen, dtype) or dtype
+        if isinstance(reference, OwnCode) and (reference.dtype or random):
+            if reference.dtype:  # Half-precision inputs are full of ties, which have no slope.
+                shake = np.random.default_rng(0).standard_normal
+                for index in names if roundoff(judge.dtype) > 1e-4 else ():
+                    point[index] = point[index] * (1 + 1e-3 * shake(point[index].shape))
+            found, dtype = reference.run(point, 0, cotangents).gradients, reference.arithmetic
+            if seen.varies and not closeness.identical(
+                *(reference.run(point).arrays for _ in range(2))
+            ):
+                raise Unusable("its results differ from call to call")
+
+        def forward(point: Sequence[Array]) -> list[Array]:
+            return [y.values for y in reference.run(point).results if y.is_float]
+
+        if len(found) < len(names):
+            raise Mismatch(f"there are {len(found)} gradients, not {len(names)}")
+        gradients = {}
+        for (index, name), g in zip(names.items(), found, strict=False):
+            gradients[index] = np.zeros(point[index].shape) if g is None else g
+            structure.require_shape(f"the gradient of {name}", gradients[index], point[index])
+        slow = sum(x.size for x in point) > _MANY or reference.seconds > 1
+        slopes = Slopes(forward, point, cotangents, (dtype, reference.arithmetic), slow)
+        return slopes.unconfirmed(gradients, names) + self._undefined(gradients, names)
+
+    def _undefined(self, gradients: dict[int, Array], names: dict[int, str]) -> list[str]:
+        """Finite outputs need finite gradients, unless the inputs are hard ones."""
+        if not self.program.hard and all(np.isfinite(y).all() for y in self.seen.found.outputs):
+            for index, g in gradients.items():
+                if not np.isfinite(g).all():
+                    raise Mismatch(f"the gradient of {names[index]} holds NaN or infinity")
+        return []
+
+    def _doubt(self, names: Sequence[str], why: str) -> None:
+        listed = ", ".join([*names[:3], *["..."] * (len(names) > 3)])
+        self._doubts.append(f"the gradient of {listed} is not confirmed: {why}")
 
 
-def check(prepared: PreparedCase, gradients: bool = True) -> Checked:
+def _is_exact(judge: Judge) -> bool:
+    return judge.reference.arithmetic == "float64"
+
+
+def as_checked(finding: Finding, against: str | None = None) -> Checked:
+    notes = ("random, so checked by its distribution",) * finding.random
+    return Checked(
+        against, notes=notes, doubts=finding.doubts, error=finding.error, inexact=finding.inexact
+    )
+
+
+def check(prepared: PreparedCase, tolerance: float | None) -> Checked:
     """Raises `Mismatch` for a wrong result."""
-    checked = Checker(prepared, gradients).run()
+    checked = Checker(prepared, tolerance).run()
     if len(prepared.feeds) > 1:  # A trace may have kept the first shape's sizes.
-        Checker(prepared.last_shape(), gradients).run()
+        checked = checked.merged(Checker(prepared.last_shape(), tolerance).run())
     return checked

@@ -1,99 +1,157 @@
-"""Whether two results agree: value by value, or in distribution."""
+"""Grades one array's errors: within rounding, inexact, or wrong."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from benchfw._protocol import Mismatch
+from benchfw._core.dtypes import roundoff
 from benchfw.engines._framework import Array
 
 #: The largest error allowed, as a share of the largest right value.
-TOLERANCE = {"float64": 1e-9, "float32": 1e-4, "float16": 4e-3, "bfloat16": 2e-2}
-#: float32 sums of more than this many elements gather ten times the error.
-LARGE = 1 << 20
-#: How many standard errors two samples of one distribution may lie apart.
-_CHANCE = 6.5
-#: Below this a dtype has fewer digits than its tolerance assumes.
-_TINY = {"float16": 2.0**-14, "float64": 2.0**-1022}
+_TOLERANCE = {"float64": 1e-9, "float32": 1e-4, "float16": 4e-3, "bfloat16": 2e-2}
+#: The same for an element that cancels to zero: a root brings out half of float32's digits.
+_CANCELLED = 1e-3
 
 
-def coarsest(dtypes: Iterable[str]) -> str:
-    """The least precise of the floating-point dtypes."""
-    return max((d for d in dtypes if d in TOLERANCE), key=TOLERANCE.__getitem__, default="float32")
+@dataclass(frozen=True)
+class Limits:
+    """In units of rounding noise."""
+
+    #: Beyond either of these, for the worst element or the median one, a result is inexact.
+    worst: float
+    typical: float
+    #: Up to this an element is never wrong, whatever the tolerance.
+    wrong: float
+
+
+def limits(dtype: str) -> Limits:
+    """Half-precision kernels compute in float32 and round once, so they are held closer."""
+    return Limits(2, 0.4, 3) if roundoff(dtype) > 1e-4 else Limits(128, 6, 512)
 
 
 def tolerance(dtype: str, elements: int) -> float:
-    return TOLERANCE[dtype] * (10 if dtype == "float32" and elements > LARGE else 1)
+    """Errors of float32 sums grow with the root of their length, which shows from 2²⁰ terms on."""
+    growth = min(max(math.sqrt(elements / 2**20), 1), 10) if dtype == "float32" else 1
+    return _TOLERANCE.get(dtype, 4 * roundoff(dtype)) * growth
 
 
-def aligned(name: str, got: Array, want: Array) -> Array:
-    if got.squeeze().shape != want.squeeze().shape:
-        raise Mismatch(f"{name} has shape {list(got.shape)}, not {list(want.shape)}")
-    return want.reshape(got.shape)
+@dataclass(frozen=True)
+class Grade:
+    #: The largest error, in units of rounding noise.
+    error: float = 0.0
+    #: Each is a sentence that says where.
+    inexact: str | None = None
+    wrong: str | None = None
 
 
-def require_count(got: Sequence[object], want: Sequence[object], kind: str = "outputs") -> None:
-    if len(got) != len(want):
-        raise Mismatch(f"there are {len(got)} {kind}, not {len(want)}")
+def sample(array: Array, count: int = 100_000) -> Array:
+    return array.flat[:: array.size // count | 1]
 
 
-def require_close(name: str, got: Array, want: Array, dtype: str, allowed: float) -> None:
-    want = aligned(name, got, want)
-    if got.dtype.kind in "biu" and want.dtype.kind in "biu":
-        if wrong := int(np.count_nonzero(got != want)):
-            raise Mismatch(f"{name} differs in {wrong} of {got.size} elements")
-        return
-    wide = np.result_type(got.dtype, want.dtype, np.float32)
-    got, want = got.astype(wide, copy=False).ravel(), want.astype(wide, copy=False).ravel()
-    finite = np.isfinite(want)
-    if wrong := int(np.count_nonzero(np.isfinite(got) != finite)):
-        raise Mismatch(
-            f"{name} and its reference differ on NaN or infinity in {wrong} of {got.size} elements"
-        )
-    if not finite.all():
-        if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
-            raise Mismatch(f"{name} has other infinities or NaNs than its reference")
-        got, want = got[finite], want[finite]
-    if not got.size:
-        return
-    error, size = np.abs(got - want), np.abs(want)
-    tiny = _TINY.get(dtype, 2.0**-126)
-    largest = float(size.max())
-    worst = float(error.max()) / max(largest, tiny)
-    if worst > allowed:
-        raise Mismatch(
-            f"{name} is off by {worst:.2g} of its largest value (allowed: {allowed:.2g})"
-        )
-    # A few huge values would hide an error in all the others.
-    step = got.size // 100_000 | 1
-    typical = float(np.median(error[::step] / np.maximum(size[::step], max(largest * 1e-6, tiny))))
-    if got.size >= 64 and typical > 4 * allowed:
-        raise Mismatch(
-            f"{name} is off by {typical:.2g} in half of its elements (allowed: {4 * allowed:.2g})"
-        )
+def rms(array: Array) -> float:
+    return math.sqrt(float(np.square(np.abs(array), dtype=float).sum()) / max(array.size, 1))
 
 
-def require_same_distribution(
-    name: str, got: Sequence[Array], want: Sequence[Array], allowed: float
-) -> None:
-    """Compare the share of the values that lies below each of some thresholds.
+def largest(array: Array) -> float:
+    """The largest finite magnitude, but for masks such as -1e9, which lie far above the rest."""
+    if array.dtype.kind not in "iufc":
+        return 1.0
+    size = np.abs(array)
+    top = float(size.max(initial=0, where=np.isfinite(size)))
+    if top < 2**12 or array.dtype.kind in "iu":
+        return top
+    ordinary = size[np.isfinite(size) & (size > 0)]
+    exponents = np.flatnonzero(np.bincount(np.frexp(ordinary)[1] + 1100)) - 1100
+    if ordinary.min() == top:
+        return 0.0 if (size == 0).any() else top
+    gaps = exponents[1:][(np.diff(exponents) > 6) & (exponents[1:] > 12)]
+    return float(ordinary[ordinary < 2.0 ** (gaps[0] - 1)].max()) if gaps.size else top
 
-    The draw is the unit, because broadcasting and sums tie one draw's elements to each other.
+
+def errors(got: Array, want: Array, ceiling: float, in_domain: bool) -> Array:
+    """Each element's, and infinity where just one side is NaN or infinite.
+
+    `ceiling` is the largest value of `got`'s dtype. With `in_domain`, only elements count whose
+    right value is finite in that dtype.
     """
-    ours, theirs = (np.array([x.ravel() for x in side], float) for side in (got, want))
-    slack = allowed * np.abs(theirs).max()
-    for threshold in np.quantile(theirs, np.linspace(0.025, 0.975, 20)):
-        right = (theirs <= threshold).mean(1)
-        # Rounding may carry values over the threshold, either way.
-        least, most = ((ours <= threshold + shift).mean(1) for shift in (-slack, slack))
-        error = math.sqrt((max(least.var(ddof=1), most.var(ddof=1)) + right.var(ddof=1)) / len(got))
-        band = _CHANCE * max(error, 1 / math.sqrt(ours.size) / 4) + allowed
-        if not least.mean() - band <= right.mean() <= most.mean() + band:
-            raise Mismatch(
-                f"{name} has the wrong distribution: mean {ours.mean():.3g} and deviation "
-                f"{ours.std():.3g}, not {theirs.mean():.3g} and {theirs.std():.3g}"
-            )
+    if want.dtype.kind == "U" or got.dtype.kind == "U":
+        return np.where(got == want, 0, np.inf)
+    found = np.array(np.abs(np.subtract(got, want, dtype=np.result_type(got, want, float))))
+    if want.dtype.kind in "biu" and got.dtype.kind in "biu":
+        return np.where(got != want, np.maximum(found, 1), 0)
+    beyond = ~(np.abs(want) <= np.float64(ceiling))
+    if not np.isfinite(found).all():
+        same = (got == want) | (np.isnan(got) & np.isnan(want))
+        # In float16, a mask of -1e9 can only be -inf.
+        same |= beyond & (np.abs(want) > np.float64(largest(want))) & (got == want * np.inf)
+        found = np.where(same, 0, np.nan_to_num(found, nan=np.inf, posinf=np.inf))
+    return np.where(beyond, 0, found) if in_domain else found
+
+
+def grade(
+    name: str,
+    got: Array,
+    want: Array,
+    error: Array,
+    unit: Array,
+    within: Limits,
+    allowed: float,
+    by_design: bool = False,
+) -> Grade:
+    """`allowed` is the tolerance, and `by_design` says that the user chose it."""
+    if not got.size:
+        return Grade()
+    units = error / unit
+    worst = float(units.max())
+    live = (sample(want) != 0) | (sample(units) > 0)
+    typical = float(np.median(sample(units)[live])) if np.count_nonzero(live) >= 64 else 0.0
+    if worst <= within.worst and typical <= within.typical:
+        return Grade(worst)
+    exact = want.dtype.kind not in "fc"
+    size = np.ones(want.shape) if want.dtype.kind in "bU" else np.abs(want, dtype=None)
+    top = largest(want)
+    scale = np.maximum(np.nan_to_num(size, posinf=0), np.float64(top))
+    bound = scale * (allowed if by_design or not exact else 0)
+    if not (exact or by_design):
+        bound = np.where(size <= 1e-6 * np.float64(top), np.maximum(bound, _CANCELLED * top), bound)
+    wrong = (error > bound) & (units > within.wrong)
+    if count := np.count_nonzero(wrong):
+        shares = np.where(wrong, error / np.maximum(scale, 1e-300), 0)
+        sentence = f"{name} is off {_where(got, want, count, shares)}"
+        if (share := float(shares.max())) < 0.25 and not exact:
+            sentence += f"; if that is by design, --tolerance={_rounded_up(share)} allows it"
+        return Grade(worst, wrong=sentence)
+    # A few huge values would hide an error in all the others.
+    relative = sample(error) / np.maximum(sample(size), np.float64(top * 1e-6 + 1e-300))
+    if not by_design and typical > within.wrong and np.nanmedian(relative) > 4 * allowed:
+        where = _where(got, want, np.count_nonzero(units > within.wrong), units)
+        return Grade(
+            worst,
+            wrong=f"{name} is off by {np.nanmedian(relative):.2g} in half of its "
+            f"elements, and beyond rounding {where}",
+        )
+    count = np.count_nonzero(units > (within.worst if worst > within.worst else within.typical))
+    worst = 0.0 if exact else worst
+    return Grade(worst, inexact=f"{name} is beyond rounding {_where(got, want, count, units)}")
+
+
+def _where(got: Array, want: Array, count: int | np.intp, badness: Array) -> str:
+    at = np.unravel_index(np.argmax(badness), badness.shape)
+    values = f"got {spell(got[at])}, expected {spell(want[at])}"
+    if not got.ndim:
+        return f"({values})"
+    return f"in {count:,} of {got.size:,} elements (worst at {list(map(int, at))}: {values})"
+
+
+def spell(value: np.generic) -> str:
+    return f"{value.item():.8g}" if value.dtype.kind in "fc" else repr(value.item())
+
+
+def _rounded_up(share: float) -> str:
+    step = 10.0 ** math.floor(math.log10(share))
+    return f"{math.ceil(share * 1.1 / step) * step:.2g}"
 
 
 def identical(a: Sequence[Array], b: Sequence[Array]) -> bool:

@@ -13,23 +13,26 @@ from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
 from benchfw._core import machine
 from benchfw._core.errors import Unsupported
-from benchfw._protocol import Checked, Examined, Mismatch
+from benchfw._protocol import Checked, CheckSize, Examined, Expected, Mismatch
 from benchfw._results.figures import Figures
-from benchfw._results.records import Check
-from benchfw._verify import audit, sizing, workload
-from benchfw._verify.check import check
+from benchfw._verify import audit, closeness, rivals, sizing, state, workload
+from benchfw._verify.check import NO_BACKWARD, Checker, check
+from benchfw._verify.references import precision_of
 
 #: Guards that need one more call are left to the check where a call takes longer than this.
 _SLOW_US = 50e3
 
 
 class Examination:
-    """Checks a case's results at a size that it can afford, and audits its call at full size."""
+    """Checks a case's results at the size that it can afford, and audits its call at full size."""
 
     def __init__(self, opened: OpenCase) -> None:
         self._opened = opened
         self.job, self.program, self.framework = opened.job, opened.program, opened.framework
+        self._is_users = self.job.benchmark_source is not None
         self._has_compiled = False
+        #: The case as it was checked, if it was.
+        self._checked_case: PreparedCase | None = None
 
     @cached_property
     def _prepared(self) -> PreparedCase:
@@ -41,84 +44,133 @@ class Examination:
         self._checksums = audit.checksums(self._opened.feeds[0])
         return self._opened.prepared
 
-    def _check_at(self, program: Program) -> Checked:
-        self._has_compiled = True
-        variants = self._opened.variants_of(program)
-        prepared = PreparedCase([Feed(variant, self.framework) for variant in variants])
-        return replace(check(prepared), config=program.case.config)
+    @cached_property
+    def _expected(self) -> Expected | None:
+        """For the calls to come. A built-in benchmark on eager ops has no state."""
+        has_state = self._is_users or self.framework.compiles or self.job.engine_source
+        if self.job.check is CheckSize.OFF or not has_state:
+            return None
+        return state.expectation(self._prepared)
+
+    @cached_property
+    def _elements(self) -> int:
+        """In and out, with weights. Broadcasting makes large outputs from small inputs."""
+        program, framework = self.program, self.framework
+        bound = Binding(program, framework)
+        if framework.compiles:
+            outputs = framework.output_types(bound, Feed(program, framework).inputs)
+        else:
+            outputs = list(self._prepared.feeds[0].types)
+        weights = filter(None, map(framework.type_of, bound.held_weights))
+        return program.elements + sum(each.numel() for each in [*outputs, *weights])
+
+    def _fits(self) -> bool:
+        cost = sizing.BYTES_FOR_GRADIENTS if self.program.backward else sizing.BYTES_FOR_VALUES
+        memory = self.job.memory or 2**63
+        return self.program.elements * cost <= memory and self._elements * cost <= memory
 
     def _is_small(self) -> bool:
-        program = self.program
-        flops = program.benchmark.compute_workload() or 0
-        if program.elements > sizing.SMALL or flops > sizing.SMALL_FLOPS:
-            return False
-        # Broadcasting makes large outputs from small inputs.
-        inputs = Feed(program, self.framework).inputs
-        outputs = self.framework.output_types(Binding(program, self.framework), inputs)
-        return program.elements + sum(y.numel() for y in outputs) <= sizing.SMALL
+        return sizing.looks_small(self.program) and self._elements <= sizing.SMALL
 
+    @np.errstate(all="ignore")
     def check(self) -> Checked:
         """Raises `Mismatch` for a wrong result and `Unsupported` for a case that cannot run."""
         Binding(self.program, self.framework).require_support()
-        with np.errstate(all="ignore"):
-            config = self.program.benchmark.small_config()
-            small = None if config is None else self.program.at(config)
-            if small and small.elements < self.program.elements and not self._is_small():
-                return self._check_at(small)
-            return self._check_own_size()
-
-    def _check_own_size(self) -> Checked:
-        program, memory = self.program, self.job.memory or 2**63
-        smaller = None
-        costly = program.backward and program.elements > sizing.MOST_FOR_GRADIENTS
-        costly |= 2 * program.elements * sizing.BYTES_FOR_VALUES > memory
-        if costly and (shrunk := sizing.shrunk(program)):
-            try:
-                smaller = self._check_at(shrunk)
-            except (Mismatch, Unsupported):
-                raise
-            except Exception:  # The benchmark does not work at that config.
-                smaller = None
-        gradients = program.backward and smaller is None
-        elements = program.elements + sum(y.numel() for y in self._prepared.feeds[0].types)
-        cost = sizing.BYTES_FOR_GRADIENTS if gradients else sizing.BYTES_FOR_VALUES
-        if elements * cost > memory:
+        size = self.job.check
+        if size is CheckSize.OFF:
+            return Checked(notes=("the check is off",))
+        if self._is_small():
+            return self._check_full()
+        wants_full = size is CheckSize.FULL or (size is None and self._is_users)
+        if wants_full and self._fits():
+            return self._check_full()
+        if (checked := self._check_smaller()) is None:
             note = "too large to check in this memory; give the benchmark a small_config"
-            return smaller or Checked(Check.UNCHECKED, notes=(note,))
-        own = check(self._prepared, gradients)
-        return replace(smaller, flags=own.flags) if smaller else own
+            return self._check_full() if self._fits() else Checked(notes=(note,))
+        if size is None and self.framework.compiles and not self._is_users and self._fits():
+            self._expected  # noqa: B018
+            full = Checker(self._prepared, self._tolerance).against_eager()
+            if checked.against and full.against:
+                against = f"{checked.against} at a smaller size and {full.against} at full size"
+                return replace(checked.merged(full), against=against, config=None)
+        elif wants_full:
+            return checked.merged(
+                Checked(notes=("too large to check at full size in this memory",))
+            )
+        return checked
 
+    @property
+    def _tolerance(self) -> float | None:
+        own, usual = self.program.tolerance, closeness.tolerance(precision_of(self.program), 0)
+        return self.job.tolerance or (own if own and own > usual else None)
+
+    def _check_full(self) -> Checked:
+        self._expected  # noqa: B018
+        self._checked_case = self._prepared
+        return check(self._prepared, self._tolerance)
+
+    def _check_smaller(self) -> Checked | None:
+        if (program := sizing.smaller(self.program)) is None:
+            return None
+        self._has_compiled = True
+        try:
+            variants = self._opened.variants_of(program)
+            prepared = PreparedCase([Feed(variant, self.framework) for variant in variants])
+        except Exception:
+            if self.program.benchmark.small_config() is None:  # That config was only our guess.
+                return None
+            raise
+        self._checked_case = prepared
+        return replace(check(prepared, self._tolerance), config=program.case.config)
+
+    @np.errstate(all="ignore")
+    def save_for_rival(self, path: str) -> None:
+        if self._checked_case:
+            rivals.save(self._checked_case, self._tolerance, path)
+
+    @np.errstate(all="ignore")
     def examine(self) -> Examined:
         """The check, and every guard that needs no timing."""
         checked = self.check()
-        prepared = self._prepared
+        prepared, expected, strict = (
+            self._prepared,
+            self._expected,
+            self.job.check is not CheckSize.OFF,
+        )
+        if self.program.backward and not prepared.has_gradients:
+            raise Unsupported(NO_BACKWARD)
         slow = checked.config is not None and prepared.first_call_us > _SLOW_US
-        found = audit.audit(prepared, self._checksums, slow and self.job.benchmark_source is None)
-        if checked.config is not None and not found.finite_outputs:
+        found = audit.audit(prepared, self._checksums, (slow and not self._is_users) or not strict)
+        small = self._checked_case if checked.config is not None else None
+        if small and not found.finite_outputs and audit.has_finite_outputs(small):
             raise Mismatch("the output holds NaN or infinity at full size")
+        if strict and (self._is_users or self.job.engine_source):
+            state.require_finished(prepared)
+            if expected:
+                state.require_no_memory(prepared, expected)
         prepared.used -= found.buffers
-        if self.job.benchmark_source is not None:
+        if self._is_users:
             prepared.drop_ignored_inputs()
         counts, correction = workload.workload(prepared)
         flags = [*checked.flags, *found.flags, *(["declared-bytes"] if correction else [])]
         if counts.sol is None:  # No bandwidth is claimed.
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
-        notes = [*checked.notes, *found.notes, correction]
-        notes += [*prepared.bound.notes(), *self.framework.notes]
-        if self.job.benchmark_source is not None:
+        notes = [*found.notes, correction, *prepared.bound.notes(), *self.framework.notes]
+        if self._is_users:
             notes.append(workload.lookup_note(prepared))
         if self.job.case.mode == "both" and not self.program.backward:
             notes.append("no output depends on an input, so `both` is the forward pass alone")
         return Examined(
             checked=checked,
             workload=counts,
-            flags=tuple(flags),
-            notes=tuple(dict.fromkeys(filter(None, notes))),
+            guard_flags=tuple(flags),
+            guard_notes=tuple(filter(None, notes)),
             output_types=tuple(tuple(feed.types) for feed in prepared.feeds),
-            figures=Figures(first_call_us=prepared.first_call_us),
+            figures=Figures(first_call_us=prepared.first_call_us, tolerance=self._tolerance),
             rough_us=found.call_us,
             least_calls=self.program.least_calls,
             peak_memory=machine.peak_memory(),
             versions=versions(self.framework),
             threads=self.framework.threads(),
+            expected=expected,
         )

@@ -1,66 +1,191 @@
-"""Where right answers come from: the benchmark's own hook, then the NumPy engine, in float64."""
+"""Where right answers come from: a benchmark's hook, NumPy, or its own code in more digits."""
 
-import copy
+import random
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from time import perf_counter
 
 import numpy as np
 
+from benchfw._binding import results
 from benchfw._binding.binding import Binding
+from benchfw._binding.prepared import tensor_of
 from benchfw._binding.program import Program
-from benchfw._core.specs import Layout
+from benchfw._binding.results import Output, Values
+from benchfw._core.dtypes import coarsest, roundoff
+from benchfw._core.errors import explain
+from benchfw._core.specs import TensorSpec
 from benchfw._sources import frameworks
-from benchfw._verify.gradients import Forward
 from benchfw.benchmark import Benchmark
-from benchfw.engines._engine import ENGINES, FRAMEWORKS
-from benchfw.engines._framework import Array, Framework, Setup, flatten
-from benchfw.engines._numpy.framework import Reference
-from benchfw.engines._numpy.ops import reseed
+from benchfw.engines._engine import ENGINES
+from benchfw.engines._framework import Array, Framework, Setup, Survey
+from benchfw.engines._numpy.framework import WideNumPy
+from benchfw.engines._numpy.ops import ReferenceOps, reseed
 
+HOOK, NUMPY = "the reference hook", "NumPy in float64"
 #: These show a tensor's precision, or turn a rounding error into a step.
 _BY_PRECISION = {"argsort", "astype", "itemsize", "nbytes", "round", "strides", "view"}
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Unusable(Exception):
+    """A reference cannot run, which says nothing against the code under test."""
+
+
+class Reference(ABC):
+    """Right results as a function of a *point*: the inputs, and after them `weights`."""
+
     name: str
-    forward: Forward
-    #: Why it may rightly differ from the engine.
+    #: Why it may rightly differ from the code under test.
     doubt: str | None = None
-
-
-class _OnNumPy:
-    """Its own instance of the benchmark, so that it shares no state with the one under test."""
+    #: The least precise dtype that it computes in, and that its code asks for. A run finds them.
+    arithmetic = declared = "float64"
+    weights: Sequence[Array] = ()
+    #: The indices of those weights that get a gradient.
+    trainable: Sequence[int] = ()
+    #: How long the latest run took.
+    seconds = 0.0
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.bound: Binding | None = None
 
-    def __call__(self, hook: bool, inputs: Sequence[Array], seed: int) -> list[Array]:
-        if self.bound is None:
-            setup = Setup("cpu", self.program.threads, "float64", self.program.seed)
-            self.bound = Binding(self.program.at(), Reference(setup, ENGINES.built_in["numpy"]({})))
+    def run(
+        self, point: Sequence[Array], seed: int = 0, cotangents: Sequence[Array] | None = None
+    ) -> Values:
+        """`seed` decides what random ops draw. Only `OwnCode` takes cotangents."""
+        start = perf_counter()
         # Never the engine's own seed: on NumPy, the two would draw the same values.
-        reseed(self.program.seed + 1 + seed)
-        np.random.seed(seed)
-        framework = self.bound.framework
-        arrays = [framework.tensor(x, s) for x, s in zip(inputs, self.bound.specs, strict=True)]
-        result = self.bound.bind(arrays).reference() if hook else self.bound.function(*arrays)
-        if not (outputs := [np.asarray(y) for y in flatten(result)]):
+        seed += self.program.seed + 1
+        try:
+            self._construct()
+            reseed(seed)
+            np.random.seed(seed)
+            random.seed(seed)
+            found = self._run(point, seed, cotangents)
+        except Exception as error:
+            raise Unusable(explain(error, 120)) from error
+        self.seconds = perf_counter() - start
+        return found
+
+    def _construct(self) -> None:
+        """What must precede the seeding, because it seeds or draws too."""
+
+    @abstractmethod
+    def _run(self, point: Sequence[Array], seed: int, cotangents: Sequence[Array] | None) -> Values:
+        """`run`, raising whatever the benchmark's code does."""
+
+
+class OnNumPy(Reference):
+    """The hook, or a portable `forward`, in an instance that shares no state with the timed one."""
+
+    def __init__(self, program: Program, name: str, dtype: str = "float64") -> None:
+        super().__init__(program)
+        self.name, self._dtype = name, dtype
+        self._bound: Binding | None = None
+
+    def _construct(self) -> None:
+        if self._bound is None:
+            setup = Setup("cpu", self.program.threads, self._dtype, self.program.seed)
+            numpy = WideNumPy(setup, ENGINES.built_in["numpy"]({}))
+            self._bound = Binding(self.program.at(), numpy)
+
+    def _run(self, point: Sequence[Array], seed: int, cotangents: Sequence[Array] | None) -> Values:
+        bound = self._bound
+        assert bound is not None
+        ReferenceOps.halves.clear()
+        arrays = [bound.framework.tensor(x, s) for x, s in zip(point, bound.specs, strict=True)]
+        result = bound.bind(arrays).reference() if self.name == HOOK else bound.eager(arrays)()
+        outputs = [_output(keys, leaf) for keys, leaf in results.leaves(result)]
+        if not outputs:
             raise ValueError("it returned nothing")
-        if any(y.dtype.kind not in "biufc" for y in outputs):
-            raise ValueError("it returned something other than arrays")
-        return outputs
+        self.arithmetic = coarsest(y.dtype for y in outputs if y.dtype)
+        self.declared = coarsest([self.arithmetic, *ReferenceOps.halves])
+        return Values(outputs)
 
 
-def candidates(program: Program, framework: Framework) -> Iterator[Candidate]:
-    """The independent references that the benchmark may have, best first. Any may raise."""
-    on_numpy = _OnNumPy(program)
+def _output(keys: results.Keys, leaf: object) -> Output:
+    array = np.asarray(leaf)
+    if array.dtype.kind not in "biufcU":
+        raise ValueError("it returned something other than arrays")
+    return Output(keys, array, array.dtype.name if hasattr(leaf, "dtype") else None)
+
+
+class OwnCode(Reference):
+    """The benchmark's own code, op by op, in `dtype` or else as it is. It has gradients."""
+
+    def __init__(self, program: Program, framework: Framework, dtype: str | None) -> None:
+        super().__init__(program.computing_in(dtype) if dtype else program)
+        self.name, self.dtype = f"its own code in {dtype or program.case.dtype}", dtype
+        self._framework = framework = framework.eager()
+        self._bound = bound = Binding(self.program, framework)
+        self._specs = [
+            replace(spec, dtype=dtype if dtype and spec.is_float else spec.dtype, strides=None)
+            for spec in bound.specs
+        ]
+        self.weights = [np.array(framework.numpy(weight)) for weight in bound.held_weights]
+        trainable = {id(weight) for weight in bound.weights}
+        self.trainable = [i for i, w in enumerate(bound.held_weights) if id(w) in trainable]
+        self.survey: Survey | None = None
+        self._floats: list[str] = []
+
+    def _run(self, point: Sequence[Array], seed: int, cotangents: Sequence[Array] | None) -> Values:
+        if self.survey is None:
+            self._learn(point, seed)
+        framework, bound, count = self._framework, self._bound, len(self._specs)
+        with framework.as_reference(bound, self.dtype, point[count:], seed):
+            inputs = self._tensors(point)
+            if cotangents is None:
+                found = results.on_host(framework, bound.eager(inputs)())
+                self._note(found)
+                return found
+            seeds = [
+                tensor_of(framework, c, TensorSpec(c.shape, dtype))
+                for c, dtype in zip(cotangents, self._floats, strict=True)
+            ]
+            result, gradients = framework.step(bound, inputs, seeds).bind(inputs, seeds)()
+            return results.on_host(framework, result, gradients, bound.keys)
+
+    def _tensors(self, point: Sequence[Array]) -> list[object]:
+        return [tensor_of(self._framework, *pair) for pair in zip(point, self._specs, strict=False)]
+
+    def _learn(self, point: Sequence[Array], seed: int) -> None:
+        framework, bound = self._framework, self._bound
+        with (
+            bound.watching(),
+            framework.as_reference(bound, self.dtype, point[len(self._specs) :], seed),
+        ):
+            self.survey = framework.survey(bound, self._tensors(point))
+
+    def _note(self, found: Values) -> None:
+        assert self.survey is not None
+        dtypes = [y.dtype for y in found.results if y.dtype]
+        self._floats = [str(y.dtype) for y in found.results if y.is_float]
+        given = [spec.dtype for spec in self._specs]
+        self.arithmetic = self.declared = coarsest([*self.survey.dtypes, *dtypes, *given])
+
+
+def independent(program: Program, framework: Framework) -> Iterator[Reference]:
+    """The references that do not rest on the framework under test, best first."""
     if program.cls.reference is not Benchmark.reference:
-        yield Candidate("the reference hook", partial(on_numpy, True))
+        yield OnNumPy(program, HOOK)
     if frameworks.framework_needed(program.benchmark) is None:
-        yield Candidate("NumPy in float64", partial(on_numpy, False), _doubt(program, framework))
+        portable = OnNumPy(program, NUMPY)
+        portable.doubt = _doubt(program, framework)
+        yield portable
+
+
+def own_code(program: Program, framework: Framework) -> Iterator[OwnCode]:
+    """The benchmark's own code in each dtype more precise than the case's, then as it is."""
+    for dtype in ("float64", "float32"):
+        if roundoff(dtype) < roundoff(precision_of(program)):
+            yield OwnCode(program, framework, dtype)
+    yield OwnCode(program, framework, None)
+
+
+def precision_of(program: Program) -> str:
+    """The dtype whose rounding a case is allowed."""
+    floats = [spec.dtype for spec in program.specs if roundoff(spec.dtype)]
+    return coarsest(floats or [program.case.dtype])
 
 
 def _methods(program: Program, among: set[str]) -> str:
@@ -69,7 +194,7 @@ def _methods(program: Program, among: set[str]) -> str:
 
 
 def _doubt(program: Program, framework: Framework) -> str | None:
-    if framework.engine.framework == "torch" and (warning := ambiguity(program)):
+    if framework.own_methods and (warning := ambiguity(program)):
         return warning
     if frameworks.framework_of_constants(program.cls.forward):
         return "it holds a tensor that is no input, and a call may change that"
@@ -83,31 +208,3 @@ def ambiguity(program: Program) -> str | None:
         return None
     names = _methods(program, frameworks.TWO_MEANINGS)
     return f"{names} can mean one thing in PyTorch and another in NumPy and JAX" if names else None
-
-
-def default_engine(framework: Framework) -> Framework:
-    """The same framework under its default engine."""
-    twin = copy.copy(framework)
-    engine = ENGINES.built_in[FRAMEWORKS[framework.engine.framework].default_engine]
-    twin.engine = engine(framework.engine.options)
-    return twin
-
-
-def own_float64(program: Program, framework: Framework) -> Forward:
-    """The benchmark's own code in float64. It cannot vouch for values, but it can for gradients."""
-    eager = default_engine(framework)
-    bound = Binding(program.at(dtype="float64"), eager)
-    specs = [
-        replace(s, dtype="float64", requires_grad=False, layout=Layout.CONTIGUOUS, strides=None)
-        if s.is_float
-        else s
-        for s in bound.specs
-    ]
-
-    def forward(inputs: Sequence[Array], seed: int) -> list[Array]:
-        tensors = [
-            eager.tensor(np.array(x, order="C"), s) for x, s in zip(inputs, specs, strict=True)
-        ]
-        return [eager.numpy(y) for y in bound.function(*tensors) if eager.type_of(y)]
-
-    return forward

@@ -1,21 +1,48 @@
-"""Chooses the config that a large case is checked at."""
+"""Chooses the size that a case is checked at."""
+
+from contextlib import suppress
 
 from benchfw._binding.program import Program
+from benchfw._protocol import Extents
 
 #: Elements, in and out, up to which a case is checked as it is although it has a small config.
 SMALL = 1 << 19
 #: The same for FLOPs.
 SMALL_FLOPS = 2e8
-#: Finite differences take some twenty passes in float64; above this they move to a smaller config.
-MOST_FOR_GRADIENTS = 1 << 22
-#: What a check takes for each element, in and out.
-BYTES_FOR_VALUES, BYTES_FOR_GRADIENTS = 48, 96
+#: What a check takes for each element, in and out: of values alone, and with gradients.
+BYTES_FOR_VALUES, BYTES_FOR_GRADIENTS = 48, 128
 
 
-def shrunk(program: Program) -> Program | None:
-    """The program with its largest extents halved until it is small, if its config allows that."""
-    config, smaller = list(program.case.config), program
-    while smaller.elements > SMALL:
+def looks_small(program: Program) -> bool:
+    """By its inputs and its FLOPs, which are known without a call."""
+    return program.elements <= SMALL and (program.benchmark.compute_workload() or 0) <= SMALL_FLOPS
+
+
+def extents(program: Program) -> Extents:
+    if not looks_small(program):
+        program = smaller(program) or program
+    config, dimensions = program.case.config, []
+    for index, value in enumerate(config):
+        with suppress(Exception):  # Not every config is a valid one.
+            if type(value) is int and value > 0:
+                other = program.at([*config[:index], 2 * value, *config[index + 1 :]])
+                pairs = zip(other.specs, program.specs, strict=False)
+                dimensions += [index] * any(a.shape != b.shape for a, b in pairs)
+    return Extents(config, tuple(dimensions))
+
+
+def smaller(program: Program) -> Program | None:
+    """The program at its `small_config`, or else with its largest extents halved."""
+    config = program.benchmark.small_config()
+    if config is None:
+        return _shrunk(program)
+    small = program.at(config)
+    return small if small.elements < program.elements else None
+
+
+def _shrunk(program: Program) -> Program | None:
+    config, shrunk = list(program.case.config), program
+    while shrunk.elements > SMALL:
         largest = max((value for value in config if type(value) is int), default=0)
         if largest <= 16:
             break
@@ -24,7 +51,7 @@ def shrunk(program: Program) -> Program | None:
             value // 2 if type(value) is int and value == largest else value for value in config
         ]
         try:
-            smaller = program.at(config)
+            shrunk = program.at(config)
         except Exception:  # Not every config is a valid one.
             return None
-    return smaller if smaller is not program and smaller.elements <= MOST_FOR_GRADIENTS else None
+    return shrunk if shrunk.elements < program.elements else None

@@ -21,7 +21,7 @@ from benchfw._binding.program import Program
 from benchfw._core import machine
 from benchfw._core.case import Case
 from benchfw._results.records import Ceiling
-from benchfw._verify.references import default_engine
+from benchfw.engines._engine import ENGINES, FRAMEWORKS
 from benchfw.engines._framework import Array, Call, Framework
 
 _TRIES = 4
@@ -117,7 +117,8 @@ def cpu_ceiling(threads: int, memory: int) -> Ceiling:
 
 def _probe(framework: Framework, dtype: str, *config: int) -> PreparedCase:
     case = Case("probe", config, dtype=dtype, device=framework.setup.device)
-    eager = default_engine(framework)
+    engine = ENGINES.built_in[FRAMEWORKS[framework.engine.framework].default_engine]
+    eager = framework.under(engine(framework.engine.options))
     eager.setup = replace(framework.setup, dtype=dtype)
     return PreparedCase([Feed(Program(Probe, case, threads=framework.setup.threads), eager)])
 

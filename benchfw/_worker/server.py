@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from multiprocessing.connection import Connection
 
 from benchfw._binding.open_case import OpenCase, open_framework, versions
@@ -20,6 +21,8 @@ from benchfw._protocol import (
     Diagnosis,
     Evaluated,
     Examined,
+    Expected,
+    Extents,
     Failure,
     Given,
     Job,
@@ -32,7 +35,7 @@ from benchfw._protocol import (
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
 from benchfw._sources import describe
-from benchfw._verify import baseline_values, workload
+from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import ceiling, diagnosis, evaluation, heap
 from benchfw._worker.timer import Timer, cpu_cache_flush
@@ -90,17 +93,30 @@ class Server:
                 f"{machine.gibibytes(job.memory)} is available"
             )
 
+    @cached_property
+    def _examination(self) -> Examination:
+        return Examination(self._opened)
+
     def check(self) -> Checked:
-        return Examination(self._opened).check()
+        return self._examination.check()
 
     def examine(self) -> Examined:
-        return Examination(self._opened).examine()
+        return self._examination.examine()
 
-    def save_values(self, path: str) -> None:
-        baseline_values.save(self._opened.prepared, path)
+    def extents(self) -> Extents:
+        return sizing.extents(self._opened.program)
 
-    def match_values(self, path: str) -> None:
-        baseline_values.match(self._opened.prepared, path)
+    def save_results(self, path: str) -> None:
+        self._examination.save_for_rival(path)
+
+    def judge_results(self, path: str) -> Checked:
+        return rivals.judge(self._opened, path)
+
+    def expectation(self) -> Expected | None:
+        return state.expectation(self._opened.prepared)
+
+    def recheck(self, expected: Expected) -> str | None:
+        return state.difference(self._opened.prepared, expected)
 
     def start_timer(self) -> Block:
         job, prepared, flush = self._opened.job, self._opened.prepared, None

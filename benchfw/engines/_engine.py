@@ -104,6 +104,12 @@ def compiles(engine: type[Engine]) -> bool:
     return engine.compile is not Engine.compile
 
 
+def eager_engine(like: Engine) -> Engine:
+    """An engine of the same framework and options that compiles nothing."""
+    members = {"name": "eager", "framework": like.framework}
+    return type("Eager", (Engine,), members)(like.options)
+
+
 def modules_to_preload(engine: Engine) -> Sequence[str]:
     return engine._preload()
 

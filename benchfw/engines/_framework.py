@@ -1,18 +1,20 @@
 """What the worker needs from a framework besides its ops. Only workers import the subclasses."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 from numpy.typing import NDArray
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.ops import Ops
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
-from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles
+from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles, eager_engine
 
 Array = NDArray[Any]
 Call = Callable[[], Any]
@@ -40,6 +42,8 @@ class Bound(Protocol):
     #: The layer objects that the benchmark holds, and those of their weights that get gradients.
     layers: Sequence[Any]
     weights: Sequence[Tensor]
+    #: The weights of the user's own layers, trainable or not.
+    held_weights: Sequence[Tensor]
     #: The indices of the inputs that get gradients.
     wanted: Sequence[int]
     #: Whether the mode is `both`.
@@ -89,10 +93,22 @@ class Recipe:
     state: Sequence[Tensor] = ()
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What a forward pass does on its way, which its results do not show."""
+
+    #: Those of all the tensors that it makes.
+    dtypes: frozenset[str] = frozenset()
+    #: Whether it takes something out of the gradient on purpose, as `detach()` does.
+    stops_gradients: bool = False
+
+
 def flatten(result: Any) -> list[Tensor]:
     """The tensors in what `forward` returned."""
     if isinstance(result, dict):
         result = list(result.values())
+    elif hasattr(type(result), "__dataclass_fields__"):
+        result = [getattr(result, name) for name in type(result).__dataclass_fields__]
     if isinstance(result, list | tuple):
         return [leaf for item in result for leaf in flatten(item)]
     return [] if result is None else [result]
@@ -170,7 +186,7 @@ class Framework(ABC):
 
     @abstractmethod
     def numpy(self, tensor: Tensor) -> Array:
-        """The values on the host, bfloat16 as float32. It may share the tensor's memory."""
+        """The values on the host, as float32 if NumPy lacks their dtype. It may be no copy."""
 
     @abstractmethod
     def type_of(self, tensor: Tensor) -> TensorType | None:
@@ -255,6 +271,32 @@ class Framework(ABC):
     def overwrite(self, tensor: Tensor) -> None:
         """Fill a mutable tensor with ones or, if it holds ones, with zeros."""
         raise NotImplementedError
+
+    def refill(self, tensor: Tensor, values: Array, spec: TensorSpec) -> bool:
+        """Write `values` into an input's memory, unknown to the framework. False if it cannot."""
+        return False
+
+    def under(self, engine: Engine) -> Self:
+        """This framework as it is set up, with another engine."""
+        twin = copy.copy(self)
+        twin.engine = engine
+        return twin
+
+    def eager(self) -> Self:
+        """This framework, running op by op."""
+        return self.under(eager_engine(self.engine))
+
+    def as_reference(
+        self, bound: Bound, dtype: str | None, weights: Sequence[Array], seed: int
+    ) -> AbstractContextManager[object]:
+        """Within this, calls draw by `seed`, `held_weights` hold `weights`, and layers compute in
+        `dtype` if that is given and they can. Afterwards the layers are as they were.
+        """
+        return nullcontext()
+
+    def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
+        """Watch a forward pass, within `as_reference`."""
+        return Survey()
 
     def device_memory_peak(self) -> int | None:
         """The most bytes that tensors have taken on the GPU."""

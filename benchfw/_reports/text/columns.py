@@ -98,9 +98,23 @@ class Columns:
 
         return [self._column("page\nfaults", share)]
 
+    def accuracy(self, always: bool = False) -> list[Column]:
+        """Errors are worth their width beside a comparison's speeds, or where one stands out."""
+
+        def figure(name: str) -> Column:
+            values = [getattr(record, name) for record in self._records]
+            show = numbers.error if name == "error" else "{:g}".format
+            return Column(name, ["" if v is None else show(v) for v in values], right=True)
+
+        wanted = always or any(r.comparison or "inexact" in r.flags for r in self._records)
+        return [*[figure("error")] * wanted, figure("tolerance")]
+
     def check(self) -> list[Column]:
-        def check(record: Record) -> Check | None:
-            return record.check if record.time or record.check is Check.FAILED else None
+        def check(record: Record) -> str:
+            if record.status is not Status.OK and record.check is not Check.FAILED:
+                return ""
+            small = record.check is Check.PASSED and record.checked_config is not None
+            return record.check + " small" * small
 
         return [self._column("check", check, right=False)]
 

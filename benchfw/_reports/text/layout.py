@@ -43,7 +43,8 @@ def fitting(layouts: Iterator[Layout], markdown: bool) -> Layout:
 def plain_layouts(records: Sequence[Record], frame: Grid) -> Iterator[Layout]:
     """From the most explicit to the narrowest. `frame` has the labels and the groups."""
     columns = Columns(records)
-    times, rates, check = columns.times("time"), columns.rates(), columns.check()
+    times = [*columns.times("time"), *columns.accuracy()]
+    rates, check = columns.rates(), columns.check()
     flags, _ = remarks(records)
 
     def whole(*extras: Column) -> Layout:
@@ -59,7 +60,9 @@ def plain_layouts(records: Sequence[Record], frame: Grid) -> Iterator[Layout]:
     crowded = replace(frame, headings=[heading] * any(heading.cells), trailer=rest)
     front, short = [*times, *columns.faults()], columns.rates("alg.")
     tight = [[*times, *each, *columns.faults(), *check] for each in (rates, short)]
-    if all(record.check is Check.PASSED for record in records if record.time):
+    if len({(r.check, r.checked_config is None) for r in records if r.time}) == 1 and any(
+        record.check is Check.PASSED for record in records
+    ):
         tight.append(tight[-1][: -len(check)])  # A line below the table says so.
     inline = [replace(crowded, figures=[*figures, rest], trailer=None) for figures in tight[:2]]
     spilling = [replace(crowded, figures=figures) for figures in tight]

@@ -94,6 +94,8 @@ class _Section:
             lines.append("Some rows were compared with a baseline that is not among these results.")
         if any(column.header == "alg.\nGB/s" for grid in grids for column in grid.columns):
             lines.append("alg.: algorithmic, by the bytes that the usual algorithm moves.")
+        if any(column.header == "error" for grid in grids for column in grid.columns):
+            lines.append(captions.ERROR)
         if any(map(is_compute_bound, self.records)):
             lines.append("F: a share of the FLOP rate; the other shares are of the bandwidth.")
         if any(map(break_even, self.records)):

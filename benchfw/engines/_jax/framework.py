@@ -3,8 +3,11 @@
 import gzip
 import json
 import os
+import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,11 +18,21 @@ import jaxlib
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
+from benchfw._core.dtypes import is_float8
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import Layout, Tensor, TensorSpec, TensorType
 from benchfw.engines._chrome_trace import own_times
 from benchfw.engines._engine import Engine, Function
-from benchfw.engines._framework import Array, Bound, Call, Framework, Recipe, Setup, only_tensors
+from benchfw.engines._framework import (
+    Array,
+    Bound,
+    Call,
+    Framework,
+    Recipe,
+    Setup,
+    Survey,
+    only_tensors,
+)
 from benchfw.engines._jax.ops import KEYS, JaxOps, Needs64Bits, is_narrowed
 
 
@@ -64,7 +77,8 @@ class Jax(Framework):
 
     def numpy(self, tensor: Tensor) -> Array:
         values = np.asarray(tensor)
-        return values.astype(np.float32) if values.dtype == jnp.bfloat16 else values
+        lacking = values.dtype == jnp.bfloat16 or is_float8(values.dtype.name)
+        return values.astype(np.float32) if lacking else values
 
     def type_of(self, tensor: Tensor) -> TensorType | None:
         if not isinstance(tensor, jax.Array):
@@ -73,6 +87,21 @@ class Jax(Framework):
 
     def span(self, tensor: Tensor) -> tuple[int, int] | None:
         return (tensor.unsafe_buffer_pointer(), tensor.nbytes) if tensor.size else None
+
+    @contextmanager
+    def as_reference(
+        self, bound: Bound, dtype: str | None, weights: Sequence[Array], seed: int
+    ) -> Iterator[None]:
+        self.setup = replace(self.setup, seed=seed)
+        with jax.enable_x64(dtype == "float64" or jax.config.jax_enable_x64):
+            KEYS.key = jax.random.key(seed)
+            yield
+
+    def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
+        text = str(jax.make_jaxpr(_keyed(bound.function))(jax.random.key(0), *inputs))
+        # A jaxpr spells bfloat16 as bf16. A scalar may be a mere literal.
+        found = re.findall(r"\b(b?)f(\d+\w*)\[\d", text)
+        return Survey(frozenset(f"{b}float{bits}" for b, bits in found), "stop_gradient" in text)
 
     def device_memory_peak(self) -> int | None:
         return self.device.memory_stats()["peak_bytes_in_use"] if self.on_gpu else None
@@ -171,11 +200,11 @@ def _keyed(function: Function) -> Function:
     """`function` with a random key as its first argument, and the next key as a second result."""
 
     def keyed(key: Tensor, *arguments: Tensor) -> Any:
-        KEYS.key = key
+        outer, KEYS.key = KEYS.key, key
         try:
             return function(*arguments), KEYS.key
         finally:
-            KEYS.key = None
+            KEYS.key = outer
 
     return keyed
 

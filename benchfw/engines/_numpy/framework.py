@@ -52,6 +52,10 @@ class NumPy(Framework):
     def overwrite(self, tensor: Tensor) -> None:
         tensor[...] = not np.all(tensor == 1)
 
+    def refill(self, tensor: Tensor, values: Array, spec: TensorSpec) -> bool:
+        tensor[...] = values
+        return True
+
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
         if bound.backward:
             raise Unsupported("NumPy has no gradients")
@@ -61,13 +65,13 @@ class NumPy(Framework):
         return Recipe(numpy_tensor)
 
 
-class Reference(NumPy):
-    """NumPy with every float widened to float64."""
+class WideNumPy(NumPy):
+    """NumPy with every float widened to the set-up's dtype."""
 
     ops = ReferenceOps
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
-        return np.array(values, np.float64 if spec.is_float else spec.dtype)
+        return np.array(values, self.setup.dtype if spec.is_float else spec.dtype)
 
     def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
         return formula(spec, weights)

@@ -1,10 +1,11 @@
 """TensorFlow's tensors, gradients and devices."""
 
+import ctypes
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
+from tensorflow.python.framework import op_callbacks
 
+from benchfw._core.dtypes import is_float8
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Layout, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine, Function
 from benchfw.engines._framework import (
-    PLAIN,
     Array,
     Bound,
     Call,
     Framework,
     Recipe,
     Setup,
+    Survey,
     flatten,
     only_tensors,
 )
@@ -89,7 +92,8 @@ class TensorFlow(Framework):
 
     def numpy(self, tensor: Tensor) -> Array:
         values = np.asarray(tf.convert_to_tensor(tensor).numpy())
-        return values.astype(np.float32) if tensor.dtype == tf.bfloat16 else values
+        lacking = tensor.dtype == tf.bfloat16 or is_float8(tensor.dtype.name)
+        return values.astype(np.float32) if lacking else values
 
     def type_of(self, tensor: Tensor) -> TensorType | None:
         if not isinstance(tensor, tf.Tensor | tf.Variable):
@@ -100,6 +104,39 @@ class TensorFlow(Framework):
         tensor = tf.convert_to_tensor(tensor)
         size = tensor.shape.num_elements() * tensor.dtype.size
         return (address(tf.experimental.dlpack.to_dlpack(tensor)), size) if size else None
+
+    def refill(self, tensor: Tensor, values: Array, spec: TensorSpec) -> bool:
+        span = None if self.on_gpu else self.span(tensor)
+        if span:
+            source = np.ascontiguousarray(values, tensor.dtype.as_numpy_dtype)
+            ctypes.memmove(span[0], source.ctypes.data, span[1])
+        return span is not None
+
+    @contextmanager
+    def as_reference(
+        self, bound: Bound, dtype: str | None, weights: Sequence[Array], seed: int
+    ) -> Iterator[None]:
+        with ExitStack() as stack:
+            tf.random.set_seed(seed)
+            stack.callback(tf.random.set_seed, None)
+            for weight, values in zip(bound.held_weights, weights, strict=True):
+                stack.callback(weight.assign, weight.numpy())
+                weight.assign(values.astype(weight.dtype.as_numpy_dtype))
+            yield
+
+    def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
+        ops, dtypes = set[str](), set[str]()
+
+        def watch(op: str, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+            ops.add(op)
+            dtypes.update(y.dtype.name for y in outputs)
+
+        op_callbacks.add_op_callback(watch)
+        try:
+            bound.eager(inputs)()
+        finally:
+            op_callbacks.remove_op_callback(watch)
+        return Survey(frozenset(dtypes), "StopGradient" in ops)
 
     def device_memory_peak(self) -> int | None:
         return tf.config.experimental.get_memory_info("GPU:0")["peak"] if self.on_gpu else None
@@ -202,7 +239,7 @@ def tf_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor])
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(sources)
         result = forward()
-    floats = [y for y in flatten(result) if type(y) not in PLAIN and y.dtype.is_floating]
+    floats = [y for y in flatten(result) if tf.is_tensor(y) and y.dtype.is_floating]
     if not floats:
         return result, [None] * len(sources)
     gradients = tape.gradient(floats, sources, cotangents)

@@ -4,17 +4,28 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from benchfw._core.dtypes import is_float8
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine, Function
-from benchfw.engines._framework import Array, Bound, Call, Framework, Recipe, Setup, flatten
-from benchfw.engines._torch import layers
+from benchfw.engines._framework import (
+    Array,
+    Bound,
+    Call,
+    Framework,
+    Recipe,
+    Setup,
+    Survey,
+    flatten,
+)
+from benchfw.engines._torch import checking, layers
 from benchfw.engines._torch.ops import TorchOps, torch_dtype
 
 _NO_KERNEL = re.compile(r""""(\w+)" not implemented for '(\w+)'""")
@@ -69,12 +80,13 @@ class Torch(Framework):
 
     def numpy(self, tensor: Tensor) -> Array:
         tensor = tensor.detach().to_dense()
-        return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+        lacking = tensor.dtype is torch.bfloat16 or is_float8(checking.dtype_of(tensor))
+        return (tensor.float() if lacking else tensor).numpy(force=True)
 
     def type_of(self, tensor: Tensor) -> TensorType | None:
         if not isinstance(tensor, torch.Tensor):
             return None
-        return TensorType(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
+        return TensorType(tuple(tensor.shape), checking.dtype_of(tensor))
 
     def span(self, tensor: Tensor) -> tuple[int, int] | None:
         if tensor.layout is not torch.strided or not tensor.numel():
@@ -84,6 +96,20 @@ class Torch(Framework):
 
     def overwrite(self, tensor: Tensor) -> None:
         tensor.data.fill_(not bool((tensor == 1).all()))
+
+    def refill(self, tensor: Tensor, values: Array, spec: TensorSpec) -> bool:
+        stored = tuple(slice(None if step else 1) for step in tensor.stride())
+        # Through `data`, the tensor's version stays as it is.
+        tensor.data[stored] = torch.from_numpy(values)[stored]
+        return True
+
+    def as_reference(
+        self, bound: Bound, dtype: str | None, weights: Sequence[Array], seed: int
+    ) -> AbstractContextManager[object]:
+        return checking.as_reference(bound, dtype, weights, seed)
+
+    def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
+        return checking.survey(bound.eager(inputs))
 
     def device_memory_peak(self) -> int | None:
         return torch.cuda.max_memory_allocated(self.device) if self.on_gpu else None
@@ -124,6 +150,8 @@ class Torch(Framework):
         return [(op.key, op.self_cpu_time_total) for op in ops]
 
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
+        if bound.backward:  # A file made from an inference script may have turned it off.
+            torch.set_grad_enabled(True)
         return Recipe(
             torch_view if any(spec.strides for spec in bound.specs) else torch_tensor,
             [partial(torch_set_threads, self.threads())],

@@ -1,0 +1,56 @@
+"""Check benchmarks on ordinary and on hard inputs, and time nothing.
+
+benchfw check --load my_bench.py
+benchfw check normalization --engine=pt,jax --dtype=float32,bfloat16
+
+Hard inputs have other signs, large or tiny values, odd extents, or are strided views.
+"""
+
+import argparse
+import shlex
+from collections.abc import Iterator
+
+from benchfw._cli import arguments
+from benchfw._core.case import AXES, Case, goes_without_saying, spell
+from benchfw._core.console import emit, notice
+from benchfw._core.errors import UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    arguments.add_names(parser)
+    arguments.add_checking_flags(parser)
+
+
+def _words(case: Case, rival: Case | None, args: argparse.Namespace) -> Iterator[str]:
+    """A command that checks this case alone."""
+    yield from ["benchfw", "check", *(f"--load={path}" for path in args.load)]
+    yield from [*([rival.benchmark] if rival else []), case.benchmark]
+    if case.config:
+        yield "--config=" + ",".join(map(spell, case.config))
+    for name in AXES:
+        value = getattr(case, name)
+        if value is not None and not goes_without_saying(name, spell(value)):
+            yield f"--{name}={value}"
+    yield from (f"--opt={key}={value}" for key, value in case.options)
+    yield from (f"--env={key}={value}" for key, value in case.env)
+    yield from (f"--{n}={v}" for n in ("check", "tolerance", "seed") if (v := getattr(args, n)))
+
+
+def main(args: argparse.Namespace) -> int:
+    from benchfw._cli.execute import outcome
+    from benchfw._reports.escape import plain
+    from benchfw._run.driver import Driver
+    from benchfw._run.processes.launcher import stop_signals_interrupt
+
+    if args.check == "off":
+        raise UsageError("`benchfw check` does nothing but check, so --check cannot be off")
+    driver = Driver(arguments.flags_of(args))
+    with stop_signals_interrupt():
+        failing = driver.check()
+    commands = [plain(shlex.join(_words(case, rival, args))) for case, rival in failing]
+    if commands and args.output == "table":
+        heading = f"The smallest failing case{'s' * (len(commands) > 1)}:"
+        emit("\n  ".join([f"\n{heading}", *commands]))
+    for command in commands if args.output != "table" else ():
+        notice(f"the smallest failing case: {command}")
+    return outcome(driver.run.records)

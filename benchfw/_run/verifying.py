@@ -1,0 +1,101 @@
+"""The parent's part of a check: its size, a case against its rival, and results after timing."""
+
+import math
+import os
+from dataclasses import replace
+
+from benchfw._plan.grouping import Task
+from benchfw._protocol import Checked, CheckSize, Examined, Failure, Requests
+from benchfw._results.records import Status
+from benchfw._run.side import Side
+
+#: The share of the time-out after which a check at full size gives way to a smaller one.
+_FOR_FULL_SIZE = 1 / 3
+
+
+def examine(side: Side, folder: str, rival: Task | None) -> Examined:
+    """Leaves the side with the worker that examined it. `folder` is the side's own."""
+    side.job = replace(side.job, compile_cache=os.path.join(folder, "compiled"))
+    side.open()
+    examined = _at_a_bearable_size(side, folder)
+    examined = replace(examined, checked=against_rival(side, examined.checked, folder, rival))
+    side.take(examined)
+    return examined
+
+
+def _at_a_bearable_size(side: Side, folder: str) -> Examined:
+    """A user's reference may be far too slow or too large at the size that is timed."""
+    job = side.job
+    by_default = job.check is None and job.benchmark_source is not None
+    if not by_default or side.ask(Requests.extents).config == job.case.config:
+        return side.ask(Requests.examine)
+    try:
+        with side.on_own_time(_FOR_FULL_SIZE):
+            return side.ask(Requests.examine)
+    except Failure as failure:
+        if failure.status not in (Status.TIMEOUT, Status.CRASHED):
+            raise
+        why = "took too long" if failure.status is Status.TIMEOUT else "crashed"
+    side.job = replace(job, check=CheckSize.SMALL, compile_cache=os.path.join(folder, "anew"))
+    side.stop()
+    side.open()
+    examined = side.ask(Requests.examine)
+    note = f"the check at full size {why}; --check=small saves the attempt"
+    return replace(examined, checked=examined.checked.merged(Checked(notes=(note,))))
+
+
+def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None) -> Checked:
+    """`checked`, and what the rival says of the results that the side's worker has just checked."""
+    if rival is None:
+        return checked
+    path, name = os.path.join(folder, "results"), rival.case.benchmark
+    with side.on_own_time():
+        side.ask(Requests.save_results, path)
+    if not os.path.exists(path):
+        return checked
+    judge = Side(rival, side.settings, side.launcher, side.job.memory or 0)
+    judge.job = replace(judge.job, hard_inputs=side.job.hard_inputs)
+    try:
+        judge.open()
+        return checked.merged(judge.ask(Requests.judge_results, path))
+    except Failure as failure:
+        if failure.status is not Status.MISMATCH:
+            note = f"it could not be held against {name} ({failure.reason})"
+            return checked.merged(Checked(notes=(note,)))
+        reason = f"its values are not those of {name}: {failure.reason}"
+        raise Failure(Status.MISMATCH, f"{reason}; --different-values times it anyway") from None
+    finally:
+        judge.stop()
+        os.remove(path)
+
+
+def recheck(side: Side, owner: Side) -> None:
+    """After timing, have the worker give the checked results again. `side` may be `owner`'s twin.
+
+    That is done whenever a worker has made clearly more calls than those before it.
+    """
+    expected = side.examined and side.examined.expected
+    calls = side.calls
+    if not (side.worker and expected) or calls <= 1.5 * owner.rechecked_calls:
+        return
+    owner.rechecked_calls = calls
+    with side.on_own_time():
+        if not side.ask(Requests.recheck, expected):
+            return
+        # Processes may rightly differ, by unseeded weights for one. So one is held to itself.
+        owner.rechecked_calls = math.inf
+        side.stop()
+        side.open()
+        expected = side.ask(Requests.expectation)
+        side.ask(Requests.start_timer)
+        side.block(calls)
+        if expected and (found := side.ask(Requests.recheck, expected)):
+            reason = f"it is right at first, but after {calls:,} timed calls {found}"
+            raise Failure(Status.MISMATCH, reason)
+
+
+def with_way_on(failure: Failure) -> str:
+    """A failure's reason. That of a mismatch says how to get a time all the same."""
+    if failure.status is not Status.MISMATCH or "--different-values" in failure.reason:
+        return failure.reason
+    return f"{failure.reason}; --check=off times it unchecked"

@@ -1,0 +1,163 @@
+"""How far rounding alone moves each element of a result, found by nudging a reference's inputs."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from benchfw._core.dtypes import roundoff
+from benchfw._verify import closeness
+from benchfw._verify.references import Unusable
+from benchfw.engines._framework import Array
+
+#: From a point, the arrays that are compared.
+Compute = Callable[[Sequence[Array]], list[Array]]
+
+#: Gives the root mean square of the movements the size of the largest of six.
+_PEAK = 1.6
+#: Results this small may be flushed to zero, or have fewer digits.
+_UNDERFLOW = {"float64": 2.0**-1022, "float16": 2.0**-24}
+_MOST_SEARCHES = 32
+
+
+class Noise:
+    """The rounding noise of `want`, which `compute` gives at `point`, in a kernel of `dtype`."""
+
+    def __init__(
+        self,
+        compute: Compute,
+        point: Sequence[Array],
+        want: Sequence[Array],
+        dtype: str,
+        arithmetic: str,
+    ) -> None:
+        """`arithmetic` is the dtype that `compute` itself rounds to."""
+        self._compute, self._point, self._want, self._dtype = compute, point, want, dtype
+        #: A smaller nudge would be rounded away.
+        self._least = 2 * roundoff(arithmetic)
+        self._size = max(roundoff(dtype), self._least)
+        self._random = np.random.default_rng(0)
+        self._movable = [_is_movable(x) for x in point]
+
+    def _offsets(self, point: Sequence[Array], size: float) -> list[Array | None]:
+        """For each element a share of itself, whose root mean square is `size`."""
+        return [
+            np.multiply(self._random.random(x.shape, np.float32) - 0.5, x, dtype=_wide(x))
+            * (size * 12**0.5)
+            if movable
+            else None
+            for x, movable in zip(point, self._movable, strict=True)
+        ]
+
+    def _at(self, point: Sequence[Array]) -> list[Array] | None:
+        """None where the reference refuses the point, or gives other shapes there."""
+        with suppress(Unusable):
+            found = self._compute(point)
+            if [y.shape for y in found] == [y.shape for y in self._want]:
+                return found
+        return None
+
+    def units(self, tries: int) -> list[Array]:
+        """For each array, each element's unit of rounding noise."""
+        squares = [np.zeros(y.shape) for y in self._want]
+        inner = [0.0] * len(self._want)
+        few = any(y.size < 64 for y in self._want)
+        for attempt in range(tries):
+            point = _moved(self._point, self._offsets(self._point, self._size))
+            if (found := self._at(point)) is None:
+                continue
+            for total, y, right in zip(squares, found, self._want, strict=True):
+                total += np.square(_distance(y, right))
+            if self._least < self._size and (few or attempt == 0):
+                inner = list(map(max, inner, self._inner_rounding(point, found)))
+        return [
+            self._unit(np.sqrt(total / tries) * _PEAK, right, rounding)
+            for total, right, rounding in zip(squares, self._want, inner, strict=True)
+        ]
+
+    def _inner_rounding(self, point: Sequence[Array], found: Sequence[Array]) -> list[float]:
+        """The reference's own rounding errors, scaled up to the kernel's dtype.
+
+        They are all the noise of a result that no input changes, such as a softmax's sum.
+        """
+        again = self._at(_moved(point, self._offsets(point, self._least))) or found
+        samples = [map(closeness.sample, each) for each in zip(again, found, strict=True)]
+        return [
+            _median(_distance(a, b)[np.abs(b) <= closeness.largest(b)]) * self._size / self._least
+            for a, b in samples
+        ]
+
+    def _unit(self, moves: Array, want: Array, inner: float) -> Array:
+        if want.dtype.kind not in "fc":
+            return np.full(want.shape, _UNDERFLOW["float64"])
+        size = np.nan_to_num(np.abs(want), posinf=0) * np.float64(self._size)
+        some_moves, some = closeness.sample(moves), np.abs(closeness.sample(want))
+        # Masks, and zeros that stay zero, say nothing of the other elements.
+        live = (some <= closeness.largest(want)) & ((some > 0) | (some_moves > 0))
+        common = max(_median(some_moves[live]), _median(some[live]) * self._size, inner)
+        return moves + size + (common + _UNDERFLOW.get(self._dtype, 2.0**-126))
+
+    def excuse_jumps(self, errors: Sequence[Array], bounds: Sequence[Array], slow: bool) -> None:
+        """Take off `errors` what a tie or a threshold accounts for, where they exceed `bounds`.
+
+        A second difference is next to nothing where a result is smooth, and is the jump's size
+        where nudges carry it over one.
+        """
+        places = [np.flatnonzero(e > bound) for e, bound in zip(errors, bounds, strict=True)]
+        first = [e.flat[at] for e, at in zip(errors, places, strict=True)]
+        left = [sum(map(len, places))]
+        patience = 2 if slow else 8
+        for attempt in range(_MOST_SEARCHES):
+            stalled = attempt >= patience and left[-1] >= 0.9 * left[-1 - patience]
+            if not left[-1] or stalled:
+                return
+            reach = (2, 6) if self._size > 1e-4 else (8, 32)
+            offsets = self._offsets(self._point, self._size * reach[attempt % 2])
+            sides = [self._at(_moved(self._point, offsets, sign)) or self._want for sign in (1, -1)]
+            for index, at in enumerate(places):
+                jump = _jump(*(side[index].flat[at] for side in (*sides, self._want)))
+                rest = np.where(first[index] <= 2 * jump, 0, first[index] - 2 * jump)
+                errors[index].flat[at] = np.minimum(errors[index].flat[at], rest)
+            found = zip(errors, bounds, places, strict=True)
+            left.append(sum(int((e.flat[at] > b.flat[at]).sum()) for e, b, at in found))
+
+    def changes_shape(self) -> bool:
+        """Whether rounding decides a result's shape, as when it selects by a threshold."""
+        points = (_moved(self._point, self._offsets(self._point, 8 * self._size)) for _ in range(8))
+        return any(self._at(point) is None for point in points)
+
+
+def _is_movable(x: Array) -> bool:
+    """Floats that are all whole numbers are masks, counts or indices."""
+    some = closeness.sample(x)
+    return x.dtype.kind in "fc" and not np.array_equal(some, np.round(some))
+
+
+def _wide(x: Array) -> np.dtype[np.generic]:
+    return np.promote_types(x.dtype, np.float64)
+
+
+def _moved(point: Sequence[Array], offsets: Sequence[Array | None], sign: int = 1) -> list[Array]:
+    return [
+        x if offset is None else np.where(np.isfinite(x), x + sign * offset, x)
+        for x, offset in zip(point, offsets, strict=True)
+    ]
+
+
+def _distance(a: Array, b: Array) -> Array:
+    if b.dtype.kind not in "fc":
+        return np.zeros(b.shape)
+    return np.nan_to_num(np.abs(np.subtract(a, b, dtype=_wide(b))), posinf=0)
+
+
+def _median(values: Array) -> float:
+    return float(np.median(values)) if values.size else 0.0
+
+
+def _jump(ahead: Array, behind: Array, want: Array) -> Array:
+    if want.dtype.kind not in "fc":
+        return np.where((ahead != want) | (behind != want), np.inf, 0)
+    finite = np.isfinite(want)
+    edge = (np.isfinite(ahead) != finite) | (np.isfinite(behind) != finite)
+    wide = want.astype(_wide(want))
+    return np.where(edge, np.inf, _distance(ahead - wide, wide - behind))

@@ -1,0 +1,100 @@
+"""What the code under test did on the check's inputs, as plain data that a reference can judge."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchfw._binding import values
+from benchfw._binding.binding import Binding
+from benchfw._binding.prepared import CHECKED, PreparedCase
+from benchfw._binding.results import Values
+from benchfw._core.dtypes import roundoff
+from benchfw._verify import closeness
+from benchfw.engines._framework import Array, Survey
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One call's inputs and results."""
+
+    inputs: Sequence[Array]
+    found: Values
+    #: By the index of their result. There are none in mode `fwd`.
+    cotangents: dict[int, Array]
+    #: What each gradient is of.
+    sources: Sequence[str]
+    #: The values of the trainable weights, whose gradients come last.
+    weights: Sequence[Array]
+    survey: Survey
+    #: Whether another call on the same inputs gave other results.
+    varies: bool
+    framework: str
+
+
+def observe(prepared: PreparedCase) -> Observation:
+    """Call the code that is timed, on other values than it was traced with."""
+    program, framework = prepared.program, prepared.framework
+    for _ in range(framework.warm_up_calls - 1):  # The engine may still change the code.
+        prepared.finish(prepared.calls[0])
+    inputs = program.inputs(CHECKED)
+    weights = [np.array(framework.numpy(weight)) for weight in prepared.bound.weights]
+    first = prepared.evaluate(inputs)
+    found, cotangents = (
+        _with_gradients(prepared, inputs, first) if program.backward else (first, {})
+    )
+    # A dropout of one element agrees half of the time by chance.
+    calls = 24 if program.elements < 64 else 1
+    others = [found] if program.backward else []
+    others += [prepared.evaluate(inputs) for _ in range(calls - len(others))]
+    varies = any(not closeness.identical(first.outputs, other.outputs) for other in others)
+    sources = [name for name, spec in program.named().items() if spec.requires_grad]
+    sources += [f"weights[{index}]" for index in range(len(weights))]
+    survey = _survey(prepared, inputs)
+    return Observation(
+        inputs, found, cotangents, sources, weights, survey, varies, framework.engine.framework
+    )
+
+
+def _with_gradients(
+    prepared: PreparedCase, inputs: Sequence[Array], first: Values
+) -> tuple[Values, dict[int, Array]]:
+    random = np.random.default_rng(prepared.program.seed)
+    floats = {index: y for index, y in enumerate(first.results) if y.is_float}
+    wanted = {index: _cotangent(y.values, random) for index, y in floats.items()}
+    # A float16 parameter's gradient sums many cotangents, and can overflow.
+    for scale in (1, 2**-6, 2**-12) if prepared.program.case.dtype == "float16" else (1,):
+        rounded = {i: values.rounded(c * scale, str(floats[i].dtype)) for i, c in wanted.items()}
+        found = prepared.evaluate(inputs, list(rounded.values()))
+        if all(g is None or np.isfinite(g).all() for g in found.gradients):
+            break
+    return found, rounded
+
+
+def _cotangent(y: Array, random: np.random.Generator) -> Array:
+    """It has a mean and follows `y`, or a normalisation's missing terms would not show."""
+    usable = np.abs(y) <= np.float64(closeness.largest(y))
+    ordinary = np.where(usable, y, 0).astype(np.promote_types(y.dtype, np.float32))
+    ordinary /= closeness.rms(ordinary) or 1
+    drawn = random.standard_normal(y.shape, np.float32) + 0.5 + 0.5 * np.clip(ordinary, -4, 4)
+    # Beside a value of this size, no slope can be told from rounding.
+    return np.where(np.abs(y) <= np.float64(1e12), drawn, 0) if not usable.all() else drawn
+
+
+def _survey(prepared: PreparedCase, inputs: Sequence[Array]) -> Survey:
+    if prepared.program.is_built_in:
+        return Survey()
+    framework = prepared.framework.eager()
+    with suppress(Exception):  # Not all that an engine compiles also runs op by op.
+        bound = Binding(prepared.program, framework)
+        held = [np.array(framework.numpy(weight)) for weight in bound.held_weights]
+        with framework.as_reference(bound, None, held, 0):
+            return framework.survey(bound, prepared.tensors(inputs))
+    return Survey()
+
+
+def lowest_precision(seen: Observation, than: str) -> str | None:
+    """The least precise dtype that the code works in, if that is less precise than `than`."""
+    dtypes = [*seen.survey.dtypes, *(y.dtype for y in seen.found.results if y.dtype)]
+    return max((d for d in dtypes if roundoff(d) > roundoff(than)), key=roundoff, default=None)

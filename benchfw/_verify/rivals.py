@@ -1,0 +1,72 @@
+"""Holds a case against a rival. Its results pass through a file to a worker of that rival's."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+
+from benchfw._binding.open_case import OpenCase
+from benchfw._binding.prepared import CHECKED, PreparedCase
+from benchfw._core.dtypes import roundoff
+from benchfw._protocol import Checked, Mismatch
+from benchfw._verify import randomness, references, structure
+from benchfw._verify.check import as_checked
+from benchfw._verify.judge import Judge
+from benchfw._verify.observation import observe
+from benchfw._verify.references import OwnCode, Unusable
+
+
+def save(prepared: PreparedCase, tolerance: float | None, path: str) -> None:
+    seen = observe(prepared)
+    draws = randomness.draws_of(prepared, seen) if seen.varies else None
+    with open(path, "wb") as file:
+        pickle.dump(
+            (prepared.program.case.config, tolerance, replace(seen, inputs=()), draws), file
+        )
+
+
+@np.errstate(all="ignore")
+def judge(opened: OpenCase, path: str) -> Checked:
+    """Raises `Mismatch` unless the stored results are those of the open case."""
+    with open(path, "rb") as file:
+        config, tolerance, seen, draws = pickle.load(file)
+    program = opened.program if config == opened.job.case.config else opened.program.at(config)
+    program, name = opened.variants_of(program)[0], opened.job.case.benchmark
+    seen = replace(seen, inputs=program.inputs(CHECKED))
+
+    def draw() -> randomness.Draws:
+        if draws is None:
+            raise Mismatch("the output should be random, but is the same on every call")
+        return draws
+
+    try:
+        # This first run also lets layers make their weights.
+        plain = Judge(seen, OwnCode(program, opened.framework, None), tolerance)
+        narrower = _require_dtypes(plain, opened.framework.engine.framework)
+        for reference in references.own_code(program, opened.framework):
+            try:
+                found = as_checked(Judge(seen, reference, tolerance).finding(draw), name)
+            except (Mismatch, Unusable):
+                if reference.dtype is None:  # Code may do other things in another dtype.
+                    raise
+            else:
+                break
+    except Unusable as error:
+        return Checked(notes=(f"it could not be held against {name} ({error})",))
+    return found.merged(Checked(inexact=narrower))
+
+
+def _require_dtypes(judge: Judge, framework: str) -> str | None:
+    """Returns a sentence if an output is less precise than the rival's."""
+    narrower, case = None, references.precision_of(judge.reference.program)
+    for pair in judge.pairs:
+        got, want = (
+            judge.seen.found.results[pair.ours].dtype,
+            judge.first.results[pair.theirs].dtype,
+        )
+        if got and want:
+            floats = [case, *[want] * bool(roundoff(want))]
+            structure.require_dtype(pair.name, got, want, floats, judge.seen.framework == framework)
+            if roundoff(got) > roundoff(want):
+                narrower = f"{pair.name} is {got}, where its rival's is {want}"
+    return narrower

@@ -1,0 +1,204 @@
+"""Gradients against finite differences, which find a backward pass that is not the forward's.
+
+For a direction `d` in the inputs, `gradient . d` must equal `cotangent . (slope of the outputs)`.
+The bound is the uncertainty of the two sides, which in float64 is so small that one wrong element
+among millions shows. Halving the direction then finds that element.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchfw._core.dtypes import roundoff
+from benchfw._verify import closeness
+from benchfw._verify.judge import WrongGradient
+from benchfw.engines._framework import Array
+
+#: From a point, the floating-point outputs.
+Forward = Callable[[Sequence[Array]], list[Array]]
+#: By their indices in the point; an array that is left out does not move.
+Arrays = Mapping[int, Array]
+
+#: As shares of an input's size. A step is lengthened while rounding blurs the slope.
+_STEPS = (3e-8, 1e-5, 2e-3, 4e-2)
+#: How many standard errors the two sides may lie apart.
+_CHANCE = 6
+#: With a bound beyond this share of the gradient, agreement confirms nothing.
+_BLURRED = 0.4
+_MOST_GROUPS = 6
+
+
+class Stepwise(WrongGradient):
+    """The outputs move in steps, and yet there is a gradient: a straight-through estimator."""
+
+
+@dataclass(frozen=True)
+class _Slope:
+    """The outputs' slope along one direction, weighted by the cotangents."""
+
+    value: float
+    #: How far off it may be, if its terms' errors have random signs, and if they have not.
+    scattered: float
+    aligned: float
+    #: The norm of its terms, and how many outputs moved.
+    terms: float
+    moved: int
+
+
+def _norm(arrays: Sequence[Array]) -> float:
+    return math.sqrt(sum(float(np.vdot(x, x)) for x in arrays))
+
+
+def _finite(x: Array) -> Array:
+    return np.nan_to_num(np.asarray(x, np.float64), posinf=0, neginf=0)
+
+
+class Slopes:
+    """Holds `gradients`, computed in one dtype, against a forward pass in another."""
+
+    def __init__(
+        self,
+        forward: Forward,
+        point: Sequence[Array],
+        cotangents: Sequence[Array],
+        dtypes: tuple[str, str],
+        slow: bool,
+    ) -> None:
+        """`dtypes` are those of the gradients and of `forward`. If `slow`, it is spared runs."""
+        self._forward, self._point, self._slow = forward, point, slow
+        # Code that takes float64 may still compute in float32, out of sight.
+        self._rounding = max(roundoff(dtypes[0]), roundoff("float32"))
+        self._own_rounding = roundoff(dtypes[1])
+        coarsest = max(map(roundoff, dtypes))
+        self._steps = _STEPS[0 if coarsest < 1e-10 else 1 if coarsest < 1e-4 else 3 :]
+        self._random = np.random.default_rng(0)
+        self._y = forward(point)
+        self._cotangents = [c * np.isfinite(y) for c, y in zip(cotangents, self._y, strict=True)]
+        self._y = list(map(_finite, self._y))
+        self._weighted = _norm([c * y for c, y in zip(self._cotangents, self._y, strict=True)])
+
+    def _at(self, direction: Arrays, step: float) -> list[Array]:
+        point = [
+            x + step * direction[i] if i in direction else x for i, x in enumerate(self._point)
+        ]
+        found = self._forward(point)
+        if [y.shape for y in found] != [y.shape for y in self._y]:
+            return [np.full(y.shape, np.nan) for y in self._y]
+        return [np.asarray(y, np.float64) for y in found]
+
+    def _slope(self, direction: Arrays, step: float) -> _Slope:
+        """A second, longer step shows how well the first is known."""
+        sides = [self._at(direction, factor * step) for factor in (1, -1, 2.3, -2.3)]
+        value = scattered = aligned = terms = 0.0
+        moved = 0
+        for c, y, ahead, behind, far_ahead, far_behind in zip(
+            self._cotangents, self._y, *sides, strict=True
+        ):
+            slope, far = (ahead - behind) / (2 * step), (far_ahead - far_behind) / (4.6 * step)
+            slope, drift, bend = (
+                np.where(c == 0, 0, c * x)
+                for x in (slope, slope - far, (ahead - 2 * y + behind) / (2 * step))
+            )
+            value, terms = value + float(slope.sum()), terms + _norm([slope]) ** 2
+            scattered += _norm([drift, bend]) ** 2
+            aligned += abs(float(drift.sum())) + float(np.abs(bend).sum())
+            moved += int(np.count_nonzero(slope))
+        rounding = self._own_rounding * self._weighted / step
+        scattered = _CHANCE * (math.sqrt(scattered) + rounding)
+        if not math.isfinite(scattered):  # The step left the function's domain.
+            return _Slope(0, math.inf, math.inf, 0, moved)
+        return _Slope(value, scattered, scattered + aligned, math.sqrt(terms), moved)
+
+    def unconfirmed(self, gradients: Arrays, names: Mapping[int, str]) -> list[str]:
+        """The names of the gradients that no step can confirm. Raises `WrongGradient`."""
+        count = min(len(gradients), 1 if self._slow else _MOST_GROUPS)
+        groups = [list(gradients)[first::count] for first in range(count)]
+        return [
+            names[index]
+            for group in groups
+            if not self._confirm({index: gradients[index] for index in group}, names)
+            for index in group
+        ]
+
+    def _confirm(self, gradients: Arrays, names: Mapping[int, str]) -> bool:
+        sizes = {i: closeness.rms(_finite(self._point[i])) or 1.0 for i in gradients}
+        usable = {i: np.isfinite(g) * sizes[i] for i, g in gradients.items()}
+        g = {index: _finite(gradient) for index, gradient in gradients.items()}
+        norm = _norm([g[i] * sizes[i] for i in g])
+
+        def drawn() -> Arrays:
+            # Signs alone, so that every element counts in full.
+            return {i: np.sign(self._random.random(x.shape) - 0.5) * x for i, x in usable.items()}
+
+        direction, tried = drawn(), {}
+        for step in self._steps:
+            tried[step] = slope = self._slope(direction, step)
+            if not (norm or slope.moved):
+                return True
+            if slope.scattered <= 1e-4 * max(norm, slope.terms):
+                break
+        step = min(tried, key=lambda step: tried[step].scattered)
+        slope, first = tried[step], tried[self._steps[0]]
+        # A result that is the same whatever the input has a gradient of rounding errors alone.
+        flat = len(tried) > 1 and slope.terms <= slope.scattered < 1e-2 * first.scattered
+        flat |= not any(each.moved for each in tried.values())
+        elements = sum(x.size for x in g.values())
+        floor = flat * 8 * (self._weighted + _norm(self._cotangents) * math.sqrt(elements))
+        rounding = _CHANCE * self._rounding * (2 * max(norm, slope.terms) + floor)
+        trials = [(direction, slope, slope.scattered + rounding)]
+        if not self._slow:
+            other = self._slope(direction := drawn(), step)
+            trials.append((direction, other, other.scattered + rounding))
+        if norm and not flat and slope.scattered + rounding > 1e-3 * norm:
+            # Along the gradient itself, rounding errors average out and a wrong factor does not.
+            direction = {i: g[i] * usable[i] / (closeness.rms(g[i]) or 1) for i in g}
+            along = self._slope(direction, step)
+            trials.append((direction, along, along.aligned + 4 * self._rounding * abs(along.value)))
+        for direction, found, bound in trials:
+            if abs(_dot(g, direction) - found.value) > max(bound, rounding):
+                raise self._fault(g, direction, step, found, names)
+        return flat or slope.scattered + rounding <= _BLURRED * max(norm, slope.terms)
+
+    def _fault(
+        self, g: Arrays, direction: Arrays, step: float, found: _Slope, names: Mapping[int, str]
+    ) -> WrongGradient:
+        far = self._at(direction, 0.5)
+        sides = zip(self._cotangents, far, self._y, strict=True)
+        moving = sum(
+            np.count_nonzero(c * _finite(a - y) * (abs(a - y) > 1e-6 * abs(y))) for c, a, y in sides
+        )
+        if found.moved < 0.1 * moving:
+            return Stepwise(", ".join(names[index] for index in g))
+        while len(direction) > 1:
+            parts = [dict(list(direction.items())[half::2]) for half in (0, 1)]
+            direction = max(parts, key=lambda part: abs(self._gap(g, part, step)))
+        ((index, whole),) = direction.items()
+        sentence = f"the gradient of {names[index]} is not the slope of the forward pass"
+        if self._slow:
+            return WrongGradient(sentence)
+        low, high, gap = 0, whole.size, self._gap(g, direction, step)
+
+        def part(low: int, high: int) -> Arrays:
+            kept = np.zeros(whole.size)
+            kept[low:high] = whole.flat[low:high]
+            return {index: kept.reshape(whole.shape)}
+
+        while high - low > 1:
+            middle = (low + high) // 2
+            left = self._gap(g, part(low, middle), step)
+            on_left = abs(left) >= abs(gap - left)
+            low, high, gap = (low, middle, left) if on_left else (middle, high, gap - left)
+        got, at = g[index].flat[low], list(map(int, np.unravel_index(low, whole.shape)))
+        want = got - self._gap(g, part(low, high), step) / whole.flat[low]
+        return WrongGradient(f"{sentence} (at {at}: got {got:.5g}, expected {want:.5g})")
+
+    def _gap(self, g: Arrays, direction: Arrays, step: float) -> float:
+        sides = zip(self._cotangents, *(self._at(direction, s) for s in (step, -step)), strict=True)
+        slope = sum(float(np.vdot(c, _finite(a - b))) for c, a, b in sides) / (2 * step)
+        return _dot(g, direction) - slope
+
+
+def _dot(g: Arrays, direction: Arrays) -> float:
+    return sum(float(np.vdot(g[index], d)) for index, d in direction.items())

@@ -1,0 +1,58 @@
+"""Runs a benchmark's PyTorch code as a reference, and watches what it does."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from benchfw._core.specs import Tensor
+from benchfw.engines._framework import Array, Bound, Call, Survey, flatten
+
+_DETACHING = (torch.detach, torch.Tensor.detach, torch.Tensor.detach_, torch.Tensor.data.__get__)
+
+
+def dtype_of(tensor: Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+@contextmanager
+def as_reference(
+    bound: Bound, dtype: str | None, weights: Sequence[Array], seed: int
+) -> Iterator[None]:
+    given = {id(w): torch.from_numpy(x) for w, x in zip(bound.held_weights, weights, strict=True)}
+    modules = [layer for layer in bound.layers if isinstance(layer, torch.nn.Module)]
+    held = {id(x): x for module in modules for x in (*module.parameters(), *module.buffers())}
+    torch.manual_seed(seed)
+    with ExitStack() as stack:
+        if "torch._dynamo" in sys.modules:  # The code may call torch.compile itself.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        for identity, tensor in held.items():
+            stack.callback(setattr, tensor, "data", tensor.data)
+            kind = getattr(torch, dtype) if dtype and tensor.is_floating_point() else tensor.dtype
+            tensor.data = given.get(identity, tensor.data).to(tensor.device, kind, copy=True)
+        yield
+
+
+class _Watcher(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.dtypes: set[str] = set()
+        self.stops_gradients = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Gradients are off inside a custom Function, where detaching means nothing.
+        if torch.is_grad_enabled():
+            detaches = func in _DETACHING and args[0].requires_grad
+            self.stops_gradients |= detaches or (func is torch._C._set_grad_enabled and not args[0])
+        result = func(*args, **(kwargs or {}))
+        self.dtypes |= {dtype_of(y) for y in flatten(result) if isinstance(y, torch.Tensor)}
+        return result
+
+
+def survey(forward: Call) -> Survey:
+    with _Watcher() as watcher:
+        forward()
+    return Survey(frozenset(watcher.dtypes), watcher.stops_gradients)
