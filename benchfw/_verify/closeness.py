@@ -51,16 +51,22 @@ def sample(array: Array, count: int = 100_000) -> Array:
 
 
 def rms(array: Array) -> float:
-    return math.sqrt(float(np.square(np.abs(array), dtype=float).sum()) / max(array.size, 1))
+    """The root mean square, of a sample if the array is large."""
+    return (
+        math.sqrt(float(np.square(np.abs(sample(array)), dtype=float).mean())) if array.size else 0
+    )
 
 
 def largest(array: Array) -> float:
     """The largest finite magnitude, but for masks such as -1e9, which lie far above the rest."""
     if array.dtype.kind not in "iufc":
         return 1.0
+    if array.dtype.kind != "c":
+        top = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+        if top < 2**12 or array.dtype.kind != "f":
+            return top
     size = np.abs(array)
-    top = float(size.max(initial=0, where=np.isfinite(size)))
-    if top < 2**12 or array.dtype.kind in "iu":
+    if (top := float(size.max(initial=0, where=np.isfinite(size)))) < 2**12:
         return top
     ordinary = size[np.isfinite(size) & (size > 0)]
     exponents = np.flatnonzero(np.bincount(np.frexp(ordinary)[1] + 1100)) - 1100
@@ -68,6 +74,12 @@ def largest(array: Array) -> float:
         return 0.0 if (size == 0).any() else top
     gaps = exponents[1:][(np.diff(exponents) > 6) & (exponents[1:] > 12)]
     return float(ordinary[ordinary < 2.0 ** (gaps[0] - 1)].max()) if gaps.size else top
+
+
+def distance(a: Array, b: Array) -> Array:
+    """In float64, and in new memory."""
+    found = np.asarray(np.subtract(a, b, dtype=np.result_type(a, b, float)))
+    return np.asarray(np.abs(found, out=found if found.dtype.kind == "f" else None))
 
 
 def errors(got: Array, want: Array, ceiling: float, in_domain: bool) -> Array:
@@ -78,9 +90,11 @@ def errors(got: Array, want: Array, ceiling: float, in_domain: bool) -> Array:
     """
     if want.dtype.kind == "U" or got.dtype.kind == "U":
         return np.where(got == want, 0, np.inf)
-    found = np.array(np.abs(np.subtract(got, want, dtype=np.result_type(got, want, float))))
+    found = distance(got, want)
     if want.dtype.kind in "biu" and got.dtype.kind in "biu":
         return np.where(got != want, np.maximum(found, 1), 0)
+    if not in_domain and np.isfinite(found.sum()):
+        return found
     beyond = ~(np.abs(want) <= np.float64(ceiling))
     if not np.isfinite(found).all():
         same = (got == want) | (np.isnan(got) & np.isnan(want))
@@ -110,7 +124,7 @@ def grade(
     if worst <= within.worst and typical <= within.typical:
         return Grade(worst)
     exact = want.dtype.kind not in "fc"
-    size = np.ones(want.shape) if want.dtype.kind in "bU" else np.abs(want, dtype=None)
+    size = np.ones(want.shape) if want.dtype.kind in "bU" else np.abs(want)
     top = largest(want)
     scale = np.maximum(np.nan_to_num(size, posinf=0), np.float64(top))
     bound = scale * (allowed if by_design or not exact else 0)

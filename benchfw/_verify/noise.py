@@ -18,6 +18,8 @@ _PEAK = 1.6
 #: Results this small may be flushed to zero, or have fewer digits.
 _UNDERFLOW = {"float64": 2.0**-1022, "float16": 2.0**-24}
 _MOST_SEARCHES = 32
+#: A nudge repeats after this many elements. It is a prime, so that rows differ.
+_PERIOD = 65521
 
 
 class Noise:
@@ -39,14 +41,12 @@ class Noise:
         self._random = np.random.default_rng(0)
         self._movable = [_is_movable(x) for x in point]
 
-    def _offsets(self, point: Sequence[Array], size: float) -> list[Array | None]:
-        """For each element a share of itself, whose root mean square is `size`."""
+    def _nudge(self, size: float) -> list[Array | None]:
+        """For each array, the shares that its elements move by, with `size` as their rms."""
+        reach = size * 3**0.5
         return [
-            np.multiply(self._random.random(x.shape, np.float32) - 0.5, x, dtype=_wide(x))
-            * (size * 12**0.5)
-            if movable
-            else None
-            for x, movable in zip(point, self._movable, strict=True)
+            self._random.uniform(-reach, reach, min(x.size, _PERIOD)) if movable else None
+            for x, movable in zip(self._point, self._movable, strict=True)
         ]
 
     def _at(self, point: Sequence[Array]) -> list[Array] | None:
@@ -63,15 +63,16 @@ class Noise:
         inner = [0.0] * len(self._want)
         few = any(y.size < 64 for y in self._want)
         for attempt in range(tries):
-            point = _moved(self._point, self._offsets(self._point, self._size))
+            point = _moved(self._point, self._nudge(self._size))
             if (found := self._at(point)) is None:
                 continue
             for total, y, right in zip(squares, found, self._want, strict=True):
-                total += np.square(_distance(y, right))
+                moves = _distance(y, right)
+                total += np.square(moves, out=moves)
             if self._least < self._size and (few or attempt == 0):
                 inner = list(map(max, inner, self._inner_rounding(point, found)))
         return [
-            self._unit(np.sqrt(total / tries) * _PEAK, right, rounding)
+            self._unit(np.sqrt(total, out=total), _PEAK / tries**0.5, right, rounding)
             for total, right, rounding in zip(squares, self._want, inner, strict=True)
         ]
 
@@ -80,22 +81,26 @@ class Noise:
 
         They are all the noise of a result that no input changes, such as a softmax's sum.
         """
-        again = self._at(_moved(point, self._offsets(point, self._least))) or found
+        again = self._at(_moved(point, self._nudge(self._least))) or found
         samples = [map(closeness.sample, each) for each in zip(again, found, strict=True)]
         return [
             _median(_distance(a, b)[np.abs(b) <= closeness.largest(b)]) * self._size / self._least
             for a, b in samples
         ]
 
-    def _unit(self, moves: Array, want: Array, inner: float) -> Array:
+    def _unit(self, moves: Array, factor: float, want: Array, inner: float) -> Array:
+        """It is made in `moves`."""
         if want.dtype.kind not in "fc":
             return np.full(want.shape, _UNDERFLOW["float64"])
-        size = np.nan_to_num(np.abs(want), posinf=0) * np.float64(self._size)
+        moves *= factor
         some_moves, some = closeness.sample(moves), np.abs(closeness.sample(want))
         # Masks, and zeros that stay zero, say nothing of the other elements.
         live = (some <= closeness.largest(want)) & ((some > 0) | (some_moves > 0))
         common = max(_median(some_moves[live]), _median(some[live]) * self._size, inner)
-        return moves + size + (common + _UNDERFLOW.get(self._dtype, 2.0**-126))
+        size = _distance(np.zeros(()), want)
+        moves += np.multiply(size, self._size, out=size)
+        moves += common + _UNDERFLOW.get(self._dtype, 2.0**-126)
+        return moves
 
     def excuse_jumps(self, errors: Sequence[Array], bounds: Sequence[Array], slow: bool) -> None:
         """Take off `errors` what a tie or a threshold accounts for, where they exceed `bounds`.
@@ -112,8 +117,8 @@ class Noise:
             if not left[-1] or stalled:
                 return
             reach = (2, 6) if self._size > 1e-4 else (8, 32)
-            offsets = self._offsets(self._point, self._size * reach[attempt % 2])
-            sides = [self._at(_moved(self._point, offsets, sign)) or self._want for sign in (1, -1)]
+            nudge = self._nudge(self._size * reach[attempt % 2])
+            sides = [self._at(_moved(self._point, nudge, sign)) or self._want for sign in (1, -1)]
             for index, at in enumerate(places):
                 jump = _jump(*(side[index].flat[at] for side in (*sides, self._want)))
                 rest = np.where(first[index] <= 2 * jump, 0, first[index] - 2 * jump)
@@ -123,7 +128,7 @@ class Noise:
 
     def changes_shape(self) -> bool:
         """Whether rounding decides a result's shape, as when it selects by a threshold."""
-        points = (_moved(self._point, self._offsets(self._point, 8 * self._size)) for _ in range(8))
+        points = (_moved(self._point, self._nudge(8 * self._size)) for _ in range(8))
         return any(self._at(point) is None for point in points)
 
 
@@ -137,17 +142,24 @@ def _wide(x: Array) -> np.dtype[np.generic]:
     return np.promote_types(x.dtype, np.float64)
 
 
-def _moved(point: Sequence[Array], offsets: Sequence[Array | None], sign: int = 1) -> list[Array]:
-    return [
-        x if offset is None else np.where(np.isfinite(x), x + sign * offset, x)
-        for x, offset in zip(point, offsets, strict=True)
-    ]
+def _moved(point: Sequence[Array], nudge: Sequence[Array | None], sign: int = 1) -> list[Array]:
+    moved = []
+    for x, shares in zip(point, nudge, strict=True):
+        if shares is not None:
+            x, factors = np.array(x, _wide(x), order="C"), 1 + sign * shares
+            for start in range(0, x.size, _PERIOD):
+                part = x.reshape(-1)[start : start + _PERIOD]
+                part *= factors[: part.size]
+        moved.append(x)
+    return moved
 
 
 def _distance(a: Array, b: Array) -> Array:
+    """It is 0 where either is not finite."""
     if b.dtype.kind not in "fc":
         return np.zeros(b.shape)
-    return np.nan_to_num(np.abs(np.subtract(a, b, dtype=_wide(b))), posinf=0)
+    found = closeness.distance(a, b)
+    return found if np.isfinite(found.sum()) else np.nan_to_num(found, copy=False, posinf=0)
 
 
 def _median(values: Array) -> float:

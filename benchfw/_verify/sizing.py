@@ -10,7 +10,7 @@ SMALL = 1 << 19
 #: The same for FLOPs.
 SMALL_FLOPS = 2e8
 #: What a check takes for each element, in and out: of values alone, and with gradients.
-BYTES_FOR_VALUES, BYTES_FOR_GRADIENTS = 48, 128
+BYTES_FOR_VALUES, BYTES_FOR_GRADIENTS = 56, 120
 
 
 def looks_small(program: Program) -> bool:

@@ -6,7 +6,7 @@ among millions shows. Halving the direction then finds that element.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +52,8 @@ def _norm(arrays: Sequence[Array]) -> float:
 
 
 def _finite(x: Array) -> Array:
-    return np.nan_to_num(np.asarray(x, np.float64), posinf=0, neginf=0)
+    x = np.asarray(x, np.float64)
+    return x if np.isfinite(x.sum()) else np.nan_to_num(x, posinf=0, neginf=0)
 
 
 class Slopes:
@@ -88,14 +89,19 @@ class Slopes:
             return [np.full(y.shape, np.nan) for y in self._y]
         return [np.asarray(y, np.float64) for y in found]
 
+    def _chunks(self, sides: Sequence[Sequence[Array]]) -> Iterator[list[Array]]:
+        """Parts of a cotangent, its output and that output on each side, which fit in cache."""
+        for arrays in zip(self._cotangents, self._y, *sides, strict=True):
+            flat = [np.ravel(array) for array in arrays]
+            for start in range(0, flat[0].size, 1 << 16):
+                yield [array[start : start + (1 << 16)] for array in flat]
+
     def _slope(self, direction: Arrays, step: float) -> _Slope:
         """A second, longer step shows how well the first is known."""
         sides = [self._at(direction, factor * step) for factor in (1, -1, 2.3, -2.3)]
         value = scattered = aligned = terms = 0.0
         moved = 0
-        for c, y, ahead, behind, far_ahead, far_behind in zip(
-            self._cotangents, self._y, *sides, strict=True
-        ):
+        for c, y, ahead, behind, far_ahead, far_behind in self._chunks(sides):
             slope, far = (ahead - behind) / (2 * step), (far_ahead - far_behind) / (4.6 * step)
             slope, drift, bend = (
                 np.where(c == 0, 0, c * x)

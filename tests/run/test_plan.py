@@ -28,7 +28,7 @@ def test_expressions_are_compared_on_each_engine():
         ("benchmark", ["pt x*2", "pt x+x"]),
         ("benchmark", ["jax x*2", "jax x+x"]),
     ]
-    assert all(group.same_values for group in groups)
+    assert all(task.rival == g.tasks[0] for g in groups for task in g.tasks[1:])
 
 
 def test_one_expression_is_compared_along_its_engines():
