@@ -84,7 +84,12 @@ def remaining(
         # The sides of a comparison are measured together or not at all.
         found = [records.get(task.case.key) for task in group.tasks]
         baseline = group.tasks[0].case.key if group.axis else None
-        return all(r and (r.comparison and r.comparison.baseline) == baseline for r in found)
+        # A mismatch is what one gives --check or --tolerance for, so it is then tried again.
+        again = Status.MISMATCH if settings.check or settings.tolerance else None
+        return all(
+            r and r.status is not again and (r.comparison and r.comparison.baseline) == baseline
+            for r in found
+        )
 
     kept = [records[task.case.key] for group in groups if finished(group) for task in group.tasks]
     notify(f"resuming {path}: {len(kept)} of {len(tasks)} cases are done")

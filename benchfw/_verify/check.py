@@ -159,7 +159,7 @@ class Checker:
         names = dict(zip(wanted, seen.sources, strict=False))
         # Only the benchmark's own code moves with its weights, and draws the same mask twice.
         random = any(finding.random for finding in self._findings) or seen.varies
-        if own and (seen.weights or random or not independent or _is_exact(own)):
+        if own and (seen.weights or random or not independent or _is_precise(own)):
             judge = own
             places = [len(seen.inputs) + index for index in own.reference.trainable]
             names |= dict(zip(places, seen.sources[len(wanted) :], strict=False))
@@ -213,23 +213,26 @@ class Checker:
             structure.require_shape(f"the gradient of {name}", gradients[index], point[index])
         slow = sum(x.size for x in point) > _MANY or reference.seconds > 1
         slopes = Slopes(forward, point, cotangents, (dtype, reference.arithmetic), slow)
-        return slopes.unconfirmed(gradients, names) + self._undefined(gradients, names)
+        blurred = slopes.unconfirmed(gradients, names)
+        self._require_finite(gradients, names)
+        return blurred
 
-    def _undefined(self, gradients: dict[int, Array], names: dict[int, str]) -> list[str]:
+    def _require_finite(self, gradients: dict[int, Array], names: dict[int, str]) -> None:
         """Finite outputs need finite gradients, unless the inputs are hard ones."""
         if not self.program.hard and all(np.isfinite(y).all() for y in self.seen.found.outputs):
             for index, g in gradients.items():
                 if not np.isfinite(g).all():
                     raise Mismatch(f"the gradient of {names[index]} holds NaN or infinity")
-        return []
 
     def _doubt(self, names: Sequence[str], why: str) -> None:
         listed = ", ".join([*names[:3], *["..."] * (len(names) > 3)])
         self._doubts.append(f"the gradient of {listed} is not confirmed: {why}")
 
 
-def _is_exact(judge: Judge) -> bool:
-    return judge.reference.arithmetic == "float64"
+def _is_precise(judge: Judge) -> bool:
+    """Whether its reference has more digits than the case, or all that there are."""
+    arithmetic = judge.reference.arithmetic
+    return arithmetic == "float64" or roundoff(arithmetic) < roundoff(judge.dtype)
 
 
 def as_checked(finding: Finding, against: str | None = None) -> Checked:

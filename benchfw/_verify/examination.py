@@ -33,6 +33,8 @@ class Examination:
         self._has_compiled = False
         #: The case as it was checked, if it was.
         self._checked_case: PreparedCase | None = None
+        #: What the calls to come must give.
+        self._expected: Expected | None = None
 
     @cached_property
     def _prepared(self) -> PreparedCase:
@@ -44,13 +46,11 @@ class Examination:
         self._checksums = audit.checksums(self._opened.feeds[0])
         return self._opened.prepared
 
-    @cached_property
-    def _expected(self) -> Expected | None:
-        """For the calls to come. A built-in benchmark on eager ops has no state."""
+    def _note_expected(self) -> None:
+        """Before the check's many calls. A built-in benchmark on eager ops has no state."""
         has_state = self._is_users or self.framework.compiles or self.job.engine_source
-        if self.job.check is CheckSize.OFF or not has_state:
-            return None
-        return state.expectation(self._prepared)
+        if has_state and self.job.check is not CheckSize.OFF and self._expected is None:
+            self._expected = state.expectation(self._prepared)
 
     @cached_property
     def _elements(self) -> int:
@@ -88,7 +88,7 @@ class Examination:
             note = "too large to check in this memory; give the benchmark a small_config"
             return self._check_full() if self._fits() else Checked(notes=(note,))
         if size is None and self.framework.compiles and not self._is_users and self._fits():
-            self._expected  # noqa: B018
+            self._note_expected()
             full = Checker(self._prepared, self._tolerance).against_eager()
             if checked.against and full.against:
                 against = f"{checked.against} at a smaller size and {full.against} at full size"
@@ -105,7 +105,7 @@ class Examination:
         return self.job.tolerance or (own if own and own > usual else None)
 
     def _check_full(self) -> Checked:
-        self._expected  # noqa: B018
+        self._note_expected()
         self._checked_case = self._prepared
         return check(self._prepared, self._tolerance)
 
@@ -132,11 +132,10 @@ class Examination:
     def examine(self) -> Examined:
         """The check, and every guard that needs no timing."""
         checked = self.check()
-        prepared, expected, strict = (
-            self._prepared,
-            self._expected,
-            self.job.check is not CheckSize.OFF,
-        )
+        if checked.config is not None or self._checked_case is None:
+            self._note_expected()
+        prepared, expected = self._prepared, self._expected
+        strict = self.job.check is not CheckSize.OFF
         if self.program.backward and not prepared.has_gradients:
             raise Unsupported(NO_BACKWARD)
         slow = checked.config is not None and prepared.first_call_us > _SLOW_US

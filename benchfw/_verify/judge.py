@@ -12,7 +12,7 @@ from benchfw._protocol import Mismatch
 from benchfw._sources import frameworks
 from benchfw._verify import closeness, randomness, structure
 from benchfw._verify.closeness import Grade
-from benchfw._verify.noise import Noise
+from benchfw._verify.noise import Noise, drowns
 from benchfw._verify.observation import Observation, lowest_precision
 from benchfw._verify.references import OwnCode, Reference, Unusable, precision_of
 from benchfw.benchmark import Benchmark
@@ -229,7 +229,11 @@ class Judge:
         slow = sum(x.size for x in [*point, *want]) > _MANY or reference.seconds > _SLOW
         noise = Noise(compute, point, want, dtype, reference.arithmetic)
         units, limits = noise.units(2 if slow else 6), closeness.limits(dtype)
-        noise.excuse_jumps(errors, [unit * limits.worst for unit in units], slow)
+        excused = noise.excuse_jumps(errors, [unit * limits.worst for unit in units], slow)
+        finer = roundoff(reference.arithmetic) < roundoff(dtype)
+        for item, y, unit, count in zip(items[:outputs], want, units, excused, strict=False):
+            if y.size >= 64 and (count > y.size / 4 or (finer and drowns(y, unit, limits.typical))):
+                self._doubts.append(f"{item[0]} is not confirmed: rounding decides its values")
         allowed = closeness.tolerance(dtype, self._program.elements)
         allowed *= 2 if roundoff(reference.arithmetic) >= roundoff(dtype) else 1  # It rounds too.
         grades = []

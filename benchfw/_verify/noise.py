@@ -59,63 +59,70 @@ class Noise:
 
     def units(self, tries: int) -> list[Array]:
         """For each array, each element's unit of rounding noise."""
-        squares = [np.zeros(y.shape) for y in self._want]
-        inner = [0.0] * len(self._want)
-        few = any(y.size < 64 for y in self._want)
-        for attempt in range(tries):
-            point = _moved(self._point, self._nudge(self._size))
-            if (found := self._at(point)) is None:
-                continue
-            for total, y, right in zip(squares, found, self._want, strict=True):
+        moves = self._moves(self._point, self._want, self._size, tries)
+        floors = list(map(self._floor, moves, self._want))
+        # The reference's own rounding errors, scaled up to the kernel's dtype, are all the noise of
+        # a result that no input changes, such as a softmax's sum. The first nudge breaks ties.
+        point = _moved(self._point, self._nudge(self._size))
+        if self._least < self._size and (found := self._at(point)):
+            few = any(y.size < 64 for y in found)
+            inner = self._moves(point, found, self._least, tries if few else 1)
+            own = [self._floor(*pair) / _PEAK for pair in zip(inner, self._want, strict=True)]
+            if hidden := [i for i, floor in enumerate(floors) if own[i] > 8 * floor]:
+                inner = self._moves(point, found, self._least, tries)
+            for index in hidden:
+                np.maximum(moves[index], inner[index], out=moves[index])
+            floors = list(map(max, floors, own))
+        return list(map(self._unit, moves, self._want, floors))
+
+    def _moves(
+        self, point: Sequence[Array], centre: Sequence[Array], size: float, tries: int
+    ) -> list[Array]:
+        """How far nudges of `size` move each element, scaled to the kernel's rounding."""
+        squares = [np.zeros(y.shape) for y in centre]
+        for _ in range(tries):
+            found = self._at(_moved(point, self._nudge(size))) or centre
+            for total, y, right in zip(squares, found, centre, strict=True):
                 moves = _distance(y, right)
                 total += np.square(moves, out=moves)
-            if self._least < self._size and (few or attempt == 0):
-                inner = list(map(max, inner, self._inner_rounding(point, found)))
-        return [
-            self._unit(np.sqrt(total, out=total), _PEAK / tries**0.5, right, rounding)
-            for total, right, rounding in zip(squares, self._want, inner, strict=True)
-        ]
+        for total in squares:
+            np.sqrt(total, out=total)
+            total *= _PEAK / tries**0.5 * self._size / size
+        return squares
 
-    def _inner_rounding(self, point: Sequence[Array], found: Sequence[Array]) -> list[float]:
-        """The reference's own rounding errors, scaled up to the kernel's dtype.
-
-        They are all the noise of a result that no input changes, such as a softmax's sum.
-        """
-        again = self._at(_moved(point, self._nudge(self._least))) or found
-        samples = [map(closeness.sample, each) for each in zip(again, found, strict=True)]
-        return [
-            _median(_distance(a, b)[np.abs(b) <= closeness.largest(b)]) * self._size / self._least
-            for a, b in samples
-        ]
-
-    def _unit(self, moves: Array, factor: float, want: Array, inner: float) -> Array:
-        """It is made in `moves`."""
+    def _floor(self, moves: Array, want: Array) -> float:
         if want.dtype.kind not in "fc":
-            return np.full(want.shape, _UNDERFLOW["float64"])
-        moves *= factor
+            return 0.0
         some_moves, some = closeness.sample(moves), np.abs(closeness.sample(want))
         # Masks, and zeros that stay zero, say nothing of the other elements.
         live = (some <= closeness.largest(want)) & ((some > 0) | (some_moves > 0))
-        common = max(_median(some_moves[live]), _median(some[live]) * self._size, inner)
+        return max(_median(some_moves[live]), _median(some[live]) * self._size)
+
+    def _unit(self, moves: Array, want: Array, floor: float) -> Array:
+        """It is made in `moves`."""
+        if want.dtype.kind not in "fc":
+            return np.full(want.shape, _UNDERFLOW["float64"])
         size = _distance(np.zeros(()), want)
         moves += np.multiply(size, self._size, out=size)
-        moves += common + _UNDERFLOW.get(self._dtype, 2.0**-126)
+        moves += floor + _UNDERFLOW.get(self._dtype, 2.0**-126)
         return moves
 
-    def excuse_jumps(self, errors: Sequence[Array], bounds: Sequence[Array], slow: bool) -> None:
+    def excuse_jumps(
+        self, errors: Sequence[Array], bounds: Sequence[Array], slow: bool
+    ) -> list[int]:
         """Take off `errors` what a tie or a threshold accounts for, where they exceed `bounds`.
 
         A second difference is next to nothing where a result is smooth, and is the jump's size
-        where nudges carry it over one.
+        where nudges carry it over one. Returns how many elements of each array that excuses.
         """
         places = [np.flatnonzero(e > bound) for e, bound in zip(errors, bounds, strict=True)]
         first = [e.flat[at] for e, at in zip(errors, places, strict=True)]
-        left = [sum(map(len, places))]
+        left, excused = [sum(map(len, places))], [0] * len(places)
         patience = 2 if slow else 8
         for attempt in range(_MOST_SEARCHES):
             stalled = attempt >= patience and left[-1] >= 0.9 * left[-1 - patience]
             if not left[-1] or stalled:
-                return
+                break
             reach = (2, 6) if self._size > 1e-4 else (8, 32)
             nudge = self._nudge(self._size * reach[attempt % 2])
             sides = [self._at(_moved(self._point, nudge, sign)) or self._want for sign in (1, -1)]
@@ -124,12 +131,20 @@ class Noise:
                 rest = np.where(first[index] <= 2 * jump, 0, first[index] - 2 * jump)
                 errors[index].flat[at] = np.minimum(errors[index].flat[at], rest)
             found = zip(errors, bounds, places, strict=True)
-            left.append(sum(int((e.flat[at] > b.flat[at]).sum()) for e, b, at in found))
+            excused = [int((e.flat[at] <= b.flat[at]).sum()) for e, b, at in found]
+            left.append(left[0] - sum(excused))
+        return excused
 
     def changes_shape(self) -> bool:
         """Whether rounding decides a result's shape, as when it selects by a threshold."""
         points = (_moved(self._point, self._nudge(8 * self._size)) for _ in range(8))
         return any(self._at(point) is None for point in points)
+
+
+def drowns(want: Array, unit: Array, typical: float) -> bool:
+    """Whether `typical` units of noise are as large as a result that is not simply zero."""
+    top, usual = closeness.largest(want), _median(closeness.sample(unit))
+    return top / 4 < usual * typical and usual < 16 * top
 
 
 def _is_movable(x: Array) -> bool:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from benchfw._binding.program import Program
 from benchfw._protocol import Extents
+from benchfw._verify.workload import flops_of
 
 #: Elements, in and out, up to which a case is checked as it is although it has a small config.
 SMALL = 1 << 19
@@ -15,7 +16,7 @@ BYTES_FOR_VALUES, BYTES_FOR_GRADIENTS = 56, 120
 
 def looks_small(program: Program) -> bool:
     """By its inputs and its FLOPs, which are known without a call."""
-    return program.elements <= SMALL and (program.benchmark.compute_workload() or 0) <= SMALL_FLOPS
+    return program.elements <= SMALL and (flops_of(program) or 0) <= SMALL_FLOPS
 
 
 def extents(program: Program) -> Extents:

@@ -163,9 +163,14 @@ class Slopes:
             along = self._slope(direction, step)
             trials.append((direction, along, along.aligned + 4 * self._rounding * abs(along.value)))
         for direction, found, bound in trials:
-            if abs(_dot(g, direction) - found.value) > max(bound, rounding):
+            gap = abs(_dot(g, direction) - found.value)
+            if gap > max(bound, rounding) and self._lasts(gap, g, direction, step):
                 raise self._fault(g, direction, step, found, names)
         return flat or slope.scattered + rounding <= _BLURRED * max(norm, slope.terms)
+
+    def _lasts(self, gap: float, g: Arrays, direction: Arrays, step: float) -> bool:
+        """A rounding error that many outputs share, as in their mean, fades at a longer step."""
+        return step > 1e-3 or abs(self._gap(g, direction, 16 * step)) > gap / 2
 
     def _fault(
         self, g: Arrays, direction: Arrays, step: float, found: _Slope, names: Mapping[int, str]

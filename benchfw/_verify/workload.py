@@ -96,11 +96,16 @@ def _one(prepared: PreparedCase, feed: Feed) -> tuple[float, float, str | None] 
     return derived, corrected, note
 
 
+def flops_of(program: Program) -> float | None:
+    count = program.benchmark.compute_workload()
+    if count and not (isinstance(count, Real) and 0 < float(count) < math.inf):
+        raise UsageError(f"compute_workload must return a count of operations, not {count!r}")
+    return count
+
+
 def workload(prepared: PreparedCase) -> tuple[Workload, str | None]:
     """The mean over the shapes that the case cycles through, and a note if it was corrected."""
-    flops = [n for feed in prepared.feeds if (n := feed.program.benchmark.compute_workload())]
-    if not all(isinstance(n, Real) and 0 < float(n) < math.inf for n in flops):
-        raise UsageError(f"compute_workload must return a count of operations, not {flops[0]!r}")
+    flops = [n for feed in prepared.feeds if (n := flops_of(feed.program))]
     mean_flops = float(fmean(flops)) if flops else None
     counts = [x for feed in prepared.feeds if (x := _one(prepared, feed))]
     if not counts:

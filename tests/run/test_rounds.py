@@ -12,7 +12,7 @@ from benchfw._plan.request import Request, Settings
 from benchfw._protocol import Block, Checked, Examined, Failure, Requests
 from benchfw._results import guards
 from benchfw._results.figures import Figures
-from benchfw._results.records import Check, Status, Workload
+from benchfw._results.records import Status, Workload
 from benchfw._results.statistics import verdict
 from benchfw._results.stopping import StoppingRule
 from benchfw._run import side
@@ -87,7 +87,7 @@ class Worker:
         self.examined, us = True, sum(self.call())
         types = ((TensorType((self.launcher.output,), "uint8"),),)
         found = (
-            Checked(Check.PASSED),
+            Checked("a reference"),
             Workload(),
             (),
             (),
@@ -141,7 +141,7 @@ def ask(launcher, budget=None, memory=8 * GIB):
     (group,) = plan(open_catalogue([], print), request)
     sides = [side.Side(task, Settings(budget=budget), launcher, memory) for task in group.tasks]
     questions = Questions(sides, StoppingRule(budget, 0.03))
-    Rounds(questions, launcher, memory).run(False)
+    Rounds(questions, launcher, memory).run()
     assert not launcher.alive
     return questions
 

@@ -95,6 +95,7 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
             "kernel alone", lambda r: r.kernel.time.value if r.kernel else None, numbers.duration
         ),
         _Column("time over baseline", versus),
+        figure("error", lambda r: r.error if r.comparison else None, numbers.error),
         _Column("time over last run", change),
         figure("SOL GB/s", lambda r: r.sol),
         figure("alg. GB/s", lambda r: r.algorithmic),

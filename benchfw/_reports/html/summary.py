@@ -20,7 +20,7 @@ from benchfw._results.records import Status, Verdict
 #: The lines that a card shows at first.
 SHOWN = 5
 #: A win that has one of these flags may come from work that was not done.
-_DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked")
+_DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked", "inexact")
 _LONGEST_REASON = 200
 
 

@@ -122,12 +122,17 @@ class TensorFlow(Framework):
             for weight, values in zip(bound.held_weights, weights, strict=True):
                 stack.callback(weight.assign, weight.numpy())
                 weight.assign(values.astype(weight.dtype.as_numpy_dtype))
+            # A Keras 3 layer draws from a state of its own, which is none of its weights.
+            variables = [v for layer in bound.layers for v in getattr(layer, "variables", ())]
+            for state in (v for v in variables if v.name == "seed_generator_state"):
+                stack.callback(state.assign, state.numpy())
+                state.assign([seed, 0])
             yield
 
     def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
         ops, dtypes = set[str](), set[str]()
 
-        def watch(op: str, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+        def watch(op: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
             ops.add(op)
             dtypes.update(y.dtype.name for y in outputs)
 
