@@ -40,10 +40,9 @@ def benchmark(forward, inputs="x", make="randn", **hooks):
     return type("Planted", (Benchmark,), members | hooks)
 
 
-def session(cls, config=(32, 64), memory=None, **axes):
-    return LocalWorker(
-        Job(Case("planted", config, **axes), benchmark_source=_USERS, memory=memory), cls
-    )
+def session(cls, config=(32, 64), memory=None, check=None, **axes):
+    case = Case("planted", config, **axes)
+    return LocalWorker(Job(case, benchmark_source=_USERS, memory=memory, check=check), cls)
 
 
 def examine(cls, config=(32, 64), **axes):

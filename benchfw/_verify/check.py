@@ -86,7 +86,8 @@ class Checker:
 
     def _require_backward_pass(self) -> None:
         zeros = not any(g is not None and g.any() for g in self.seen.found.gradients)
-        if not self.prepared.has_gradients or (zeros and self.seen.survey.stops_gradients):
+        filled = self.prepared.framework.fills_gradients and self.seen.survey.stops_gradients
+        if not self.prepared.has_gradients or (zeros and filled):
             raise Unsupported(NO_BACKWARD)
 
     def _independent(self) -> Judge | None:

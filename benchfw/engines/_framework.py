@@ -141,6 +141,8 @@ class Framework(ABC):
     strided: ClassVar[bool] = False
     #: Whether tensor methods such as `.max()` mean something else than in NumPy.
     own_methods: ClassVar[bool] = False
+    #: Whether a gradient that nothing reaches is zeros, and not None.
+    fills_gradients: ClassVar[bool] = False
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         self.setup = setup

@@ -51,7 +51,8 @@ def test_a_portable_file_runs_checked_with_true_bytes():
     for case in cases:
         for engine, mode in [("pt", "fwd"), ("pt", "both"), ("numpy", "fwd")]:
             row = found[f"{engine}: {case.format(mode)}"]
-            assert (row["status"], row["check"]) == ("ok", "passed"), row["reason"]
+            check = "unchecked" if "noisy" in case else "passed"  # Its hook raises.
+            assert (row["status"], row["check"]) == ("ok", check), row["reason"]
             assert row["sol"] == pytest.approx(row["bytes"]["sol"] / row["us"] / 1e3, rel=1e-3)
     assert all(desc.split()[1].startswith("te_") for desc in found)
 
@@ -97,9 +98,9 @@ def test_a_file_that_calls_torch_runs_there_and_is_skipped_elsewhere():
         assert elsewhere["status"] == "skipped"
         assert "PyTorch" in elsewhere["reason"]
     assert found["pt: te_atan_both_cpu_32"]["check"] == "passed"
-    # Its reference calls torch on NumPy arrays, so only the traced engine has something to match.
-    assert found["pt: te_floor_fwd_cpu_32"]["check"] == "unchecked"
-    assert found["pt-script: te_floor_fwd_cpu_32"]["check"] == "passed"
+    for engine in ("pt", "pt-script"):  # Its reference calls torch on NumPy arrays, which raises.
+        row = found[f"{engine}: te_floor_fwd_cpu_32"]
+        assert row["check"] == "unchecked" and "hook gave no reference" in said(row)
     assert found["pt: te_wrong_fwd_cpu_32"]["status"] == "mismatch"
     assert done.status == 1
 

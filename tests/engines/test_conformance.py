@@ -105,16 +105,16 @@ def test_a_right_engine_passes(examine, name):
     ("wrap", "name", "mode", "reason"),
     [
         (drops_an_output, "conformance_outputs", "fwd", "3 outputs, not 4"),
-        (folds_its_inputs, "conformance_unused", "fwd", "is off by"),
-        (folds_integers_and_masks, "conformance_integers", "fwd", "is off by"),
-        (folds_integers_and_masks, "conformance_mask", "fwd", "is off by"),
+        (folds_its_inputs, "conformance_unused", "fwd", "is off in"),
+        (folds_integers_and_masks, "conformance_integers", "fwd", "is off in"),
+        (folds_integers_and_masks, "conformance_mask", "fwd", "is off in"),
         (caches_by_identity, "conformance_outputs", "fwd", "not computed afresh"),
         (loses_a_gradient, "conformance_unused", "both", r"gradient of inputs\[3\]"),
         (loses_every_gradient, "conformance_outputs", "both", r"gradient of inputs\[0\]"),
         (repeats_its_draws, "conformance_random", "fwd", "the same on every call"),
-        (ignores_strides, "conformance_strides", "fwd", "is off by"),
-        (keeps_the_first_shape, "conformance_shapes", "fwd", "has shape|is off by"),
-        (computes_in_bfloat16, "conformance_ops", "fwd", "is off by"),
+        (ignores_strides, "conformance_strides", "fwd", "is off in"),
+        (keeps_the_first_shape, "conformance_shapes", "fwd", "has shape|is off in"),
+        (computes_in_bfloat16, "conformance_ops", "fwd", "is off in"),
     ],
 )
 def test_a_wrong_engine_fails(examine, wrap, name, mode, reason):

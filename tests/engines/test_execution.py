@@ -116,7 +116,7 @@ def check_observations(engine, seen):
     assert seen["children"] == []
     assert seen["cuda"].startswith("skipped: no cuda:63")
     if in_graph:
-        assert seen["folded"].startswith("mismatch: output 0 is off by")
+        assert seen["folded"].startswith("mismatch: output 0 is off in")
         assert seen["dropped"].startswith("mismatch")
 
 

@@ -90,7 +90,7 @@ def test_a_tensor_that_the_calls_change_is_not_held_against_numpy():
 
 def test_a_method_with_one_meaning_excuses_no_wrong_result(monkeypatch):
     monkeypatch.setattr(TorchOps, "tanh", lambda self, x: torch.tanh(x) * 1.01)
-    with pytest.raises(Mismatch, match="off by"):
+    with pytest.raises(Mismatch, match="is off in"):
         examined(function("ops.tanh(x) - x.max()"), "pt")
 
 

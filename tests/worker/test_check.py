@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from in_process import benchmark, examine
+from in_process import LocalWorker, benchmark, examine
 
 from benchfw import UsageError
+from benchfw._core.case import Case
 from benchfw._core.errors import Unsupported
-from benchfw._protocol import Mismatch
+from benchfw._protocol import CheckSize, Job, Mismatch
+from benchfw.engines._engine import ENGINES
 from benchfw.engines._torch.ops import TorchOps
 
 DTYPES = ["float32", "float64", "float16", "bfloat16"]
@@ -79,8 +81,11 @@ def spoil_one(y, value):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        (lambda y: spoil_one(y, 9), "is off by"),
-        (lambda y: spoil_one(y, float("nan")), "NaN or infinity in 1 of"),
+        (lambda y: spoil_one(y, 9), "is off in"),
+        (
+            lambda y: spoil_one(y, float("nan")),
+            r"in 1 of 2,048 elements \(worst at \[31, 63\]: got nan",
+        ),
         (lambda y: y[1:], r"shape \[31, 64\]"),
         (lambda y: (y, y + 1), "2 outputs, not 1"),
     ],
@@ -186,7 +191,7 @@ def test_integer_outputs_must_be_equal(monkeypatch):
     with pytest.raises(Unsupported, match="no output is floating-point"):
         examine(cls, mode="both")
     plant(monkeypatch, "argmax", lambda x: x.argmin(1))
-    with pytest.raises(Mismatch, match="differs in 32 of 32"):
+    with pytest.raises(Mismatch, match="off in 32 of 32"):
         examine(cls)
 
 
@@ -202,7 +207,7 @@ def test_the_reference_hook_checks_code_that_calls_torch():
 
 def test_a_hook_that_raises_falls_back_and_says_so():
     examined = examine(benchmark(lambda self: self.tanh(self.x), reference=lambda self: 1 / 0))
-    assert examined.checked.against == "NumPy in float64"
+    assert (examined.checked.check, examined.checked.against) == ("unchecked", "NumPy in float64")
     assert "ZeroDivisionError" in examined.notes[0]
 
 
@@ -226,24 +231,45 @@ def test_code_that_rounds_inside_is_not_accused_of_a_wrong_gradient():
     assert examine(cls, mode="both").checked.check == "unchecked"
 
 
-def test_a_large_case_is_checked_at_its_small_config_and_says_so():
+def test_a_users_case_is_checked_at_the_size_that_is_timed(monkeypatch):
     cls = benchmark(lambda self: self.tanh(self.x), small_config=lambda self: [4, 8])
-    assert examine(cls, (1024, 1024)).checked.config == (4, 8)
-    assert examine(cls, (32, 64)).checked.config is None
-
-
-def test_without_a_small_config_values_are_checked_at_full_size(monkeypatch):
-    cls = benchmark(lambda self: self.tanh(self.x))
-    assert examine(cls, (2048, 2560), mode="both").checked.config == (512, 640)
-    plant(monkeypatch, "tanh", lambda x: x.tanh() * (1 + (len(x) > 1024)))
+    assert examine(cls, (1024, 1024)).checked.config is None
+    plant(monkeypatch, "tanh", lambda x: x.tanh() * (1 + (len(x) > 512)))
     with pytest.raises(Mismatch):
-        examine(cls, (2048, 2560), mode="both")
+        examine(cls, (1024, 1024))
+
+
+def test_a_smaller_size_stands_in_on_request_or_for_want_of_memory_and_the_row_says_so():
+    cls = benchmark(lambda self: self.tanh(self.x), small_config=lambda self: [4, 8])
+    assert examine(cls, (1024, 1024), check=CheckSize.SMALL).checked.config == (4, 8)
+    assert examine(cls, (32, 64), check=CheckSize.SMALL).checked.config is None
+    checked = examine(benchmark(cls.forward), (1024, 1280), memory=100 << 20).checked
+    assert checked.config == (512, 640) and "too large to check at full size" in checked.notes[0]
 
 
 def test_an_overflow_at_full_size_is_not_hidden_by_the_small_config():
     cls = benchmark(lambda self: self.sum(self.x), make="rand", small_config=lambda self: [4, 8])
     with pytest.raises(Mismatch, match="at full size"):
-        examine(cls, (1024, 1024), dtype="float16")
+        examine(cls, (1024, 1024), dtype="float16", check=CheckSize.SMALL)
+
+
+def test_a_compiled_built_in_is_also_checked_at_full_size(monkeypatch):
+    def checked(engine):
+        return LocalWorker(Job(Case("softmax", (1024, 1024), engine=engine))).check()
+
+    assert checked("pt").config is not None
+    assert checked("pt-script").config is None
+    compile_ = ENGINES.built_in["pt-script"].compile
+
+    def wrong_when_large(self, function, inputs):
+        def spoiled(*xs):
+            return tuple(y * (1 + (len(y) > 512)) for y in function(*xs))
+
+        return compile_(spoiled, inputs)
+
+    monkeypatch.setattr(ENGINES.built_in["pt-script"], "compile", wrong_when_large)
+    with pytest.raises(Mismatch, match="of 1,048,576 elements"):
+        checked("pt-script")
 
 
 def test_a_case_that_is_too_large_to_check_is_unchecked():

@@ -54,7 +54,7 @@ def test_a_method_that_agrees_with_numpy_is_checked():
 
 
 def test_a_method_with_two_meanings_is_still_held_to_the_hook():
-    with pytest.raises(Mismatch, match="off by"):
+    with pytest.raises(Mismatch, match="is off in"):
         examine(benchmark(lambda self: self.x.std(1), reference=lambda self: self.x.std(1)))
 
 
@@ -123,7 +123,7 @@ def test_a_cast_to_half_precision_is_allowed_its_rounding(monkeypatch):
     cls = benchmark(lambda self: self.cast(self.tanh(self.cast(self.x, "bfloat16")), "float32"))
     assert examine(cls, mode="both").checked.check == "passed"
     monkeypatch.setattr(TorchOps, "tanh", lambda self, x: torch.tanh(x) * 1.001)
-    with pytest.raises(Mismatch, match="off by"):
+    with pytest.raises(Mismatch, match="is off in"):
         examine(benchmark(lambda self: self.tanh(self.x)))
 
 

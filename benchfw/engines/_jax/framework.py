@@ -40,6 +40,7 @@ class Jax(Framework):
     """JAX in a worker. The engine gets one pure function, with the gradients in it."""
 
     ops = JaxOps
+    fills_gradients = True
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         super().__init__(setup, engine)

@@ -123,7 +123,8 @@ class TensorFlow(Framework):
                 stack.callback(weight.assign, weight.numpy())
                 weight.assign(values.astype(weight.dtype.as_numpy_dtype))
             # A Keras 3 layer draws from a state of its own, which is none of its weights.
-            variables = [v for layer in bound.layers for v in getattr(layer, "variables", ())]
+            held = (layer.func if isinstance(layer, partial) else layer for layer in bound.layers)
+            variables = [v for layer in held for v in getattr(layer, "variables", ())]
             for state in (v for v in variables if v.name == "seed_generator_state"):
                 stack.callback(state.assign, state.numpy())
                 state.assign([seed, 0])
