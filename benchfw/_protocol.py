@@ -105,6 +105,7 @@ class Job:
     dynamic_shapes: bool = True
     #: Known once the case has been examined, which saves each replicate a call.
     output_types: tuple[tuple[TensorType, ...], ...] | None = None
+    changed_inputs: tuple[int, ...] = ()
     #: A folder for the case's compiled code. It is empty when the case is examined, so the first
     #: call owes nothing to earlier runs, and replicates load what that call compiled.
     compile_cache: str | None = None
@@ -190,6 +191,8 @@ class Examined:
     threads: int
     #: None where later calls need not, or cannot, be held to an earlier one.
     expected: Expected | None = None
+    #: The indices of the inputs that a call changes, and that must be restored before the next.
+    changed_inputs: tuple[int, ...] = ()
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -211,6 +214,8 @@ class Block:
     calls: int = 1
     #: The most bytes that the process has had resident so far.
     peak_memory: int = 0
+    #: What it took to prepare each call, off the clock.
+    untimed_us: float = 0.0
 
 
 @dataclass(frozen=True)

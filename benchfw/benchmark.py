@@ -273,7 +273,7 @@ class Benchmark(_Ops, ABC):
         if layout not in list(_specs.Layout):
             raise _errors.unknown("layout", layout, _specs.Layout)
         name = _dtypes.dtype_name(self.dtype if dtype is None else dtype)
-        gradient = requires_grad and self.requires_grad and name in _dtypes.FLOATS
+        gradient = requires_grad and self.requires_grad and _dtypes.roundoff(name) > 0
         return _specs.TensorSpec(
             extents, name, distribution, gradient, _specs.Layout(layout), **details
         )

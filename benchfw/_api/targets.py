@@ -14,6 +14,7 @@ from benchfw._protocol import Source, SourceKind
 from benchfw._run.driver import Driver
 from benchfw._sources import describe
 from benchfw._sources.definitions import definition_of
+from benchfw._sources.optimisers import is_optimiser
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, Engine, register_engine
 
@@ -43,6 +44,8 @@ def driver_for(targets: Sequence[Any], inputs: Mapping[str, Any] | None, flags: 
     for engine in ENGINES.added.values():
         if engine.name in request.engines or "all" in request.engines:
             callers_code.add_engine(catalogue, engine)
+    if inputs is None and any(is_optimiser(getattr(t, "__self__", None)) for _, t in named):
+        inputs = {}  # An optimiser's `step` has them all.
     names, exact, rivals = [], [], []
     for name, target in named:
         if isinstance(target, str) and inputs is None:

@@ -12,7 +12,7 @@ from benchfw._binding.program import Program, children_of
 from benchfw._binding.results import Keys, tensor_keys
 from benchfw._core.errors import Unsupported
 from benchfw._core.ops import Ops
-from benchfw._core.specs import Composite, LayerSpec, Tensor, TensorSpec
+from benchfw._core.specs import Assembly, Composite, LayerSpec, Tensor, TensorSpec
 from benchfw.engines._framework import PLAIN, Call, Framework, flatten
 
 #: Rebuilds one attribute's value around a flat list of tensors.
@@ -30,7 +30,7 @@ class Binding:
     def __init__(self, program: Program, framework: Framework) -> None:
         self.program, self.framework = program, framework
         self.specs: Sequence[TensorSpec] = program.specs
-        self.backward = program.backward
+        self.backward, self.backward_alone = program.backward, program.backward_alone
         self.wanted: Sequence[int] = [i for i, spec in enumerate(self.specs) if spec.requires_grad]
         self.layers: Sequence[Any] = []
         self.weights: Sequence[Tensor] = []
@@ -75,6 +75,8 @@ class Binding:
         if not any(found):
             return None
         parts = [build or _constant(child) for build, child in zip(found, children, strict=True)]
+        if isinstance(value, Assembly):
+            return lambda tensors: _assembled(value, parts[0], tensors)
         if isinstance(value, Composite):
             cls, fields = _with_ops(type(value), self.framework.ops), list(vars(value))
             attributes = list(zip(fields, parts, strict=True))
@@ -157,6 +159,11 @@ class Binding:
             yield names
         finally:
             self._class, self._instance = plain, None
+
+
+def _assembled(assembly: Assembly, parts: Builder, tensors: Sequence[Tensor]) -> Any:
+    """Hooks such as `is_supported` are bound to the specs themselves."""
+    return assembly if isinstance(tensors[0], TensorSpec) else assembly.assemble(parts(tensors))
 
 
 def _constant(value: Any) -> Builder:

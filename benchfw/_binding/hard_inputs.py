@@ -13,7 +13,9 @@ Change = Callable[[TensorSpec], TensorSpec]
 def _drawn_floats(change: Change) -> Change:
     """Indices, masks and the user's own arrays keep their values."""
     drawn = (Distribution.UNIFORM, Distribution.NORMAL)
-    return lambda spec: change(spec) if spec.is_float and spec.distribution in drawn else spec
+    return lambda spec: (
+        change(spec) if spec.is_differentiable and spec.distribution in drawn else spec
+    )
 
 
 def _centred(spec: TensorSpec) -> TensorSpec:

@@ -53,6 +53,9 @@ class OpenCase:
         self._require_framework(frameworks.framework_needed(cls))
         self.program = Program(cls, job.case, job.seed, job.threads, hard=job.hard_inputs)
         self._require_framework(frameworks.framework_needed(self.program.benchmark))
+        effect, framework = self.program.eager_only, self.framework
+        if effect and (framework.compiles or framework.engine.framework != "torch"):
+            raise Unsupported(f"it {effect}, so it runs on the engine pt only")
         self.variants = self.variants_of(self.program)
 
     def _require_framework(self, needed: str | None) -> None:
@@ -74,4 +77,6 @@ class OpenCase:
         job = self.job
         if job.compile_cache is not None:
             self.framework.cache_compiled_code(job.compile_cache, job.output_types is not None)
-        return PreparedCase(self.feeds, job.output_types)
+        prepared = PreparedCase(self.feeds, job.output_types)
+        prepared.keep_restoring(job.changed_inputs)
+        return prepared

@@ -12,7 +12,7 @@ from benchfw._binding.program import Program
 from benchfw._binding.results import Values
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.specs import Tensor, TensorSpec, TensorType
-from benchfw.engines._framework import Array, Call, Framework, flatten
+from benchfw.engines._framework import Array, Call, Framework, Staged, flatten, ready
 
 #: Engines trace on one set of values, and are checked on another. Further sets follow `UNSEEN`.
 TIMED, CHECKED, COTANGENTS, UNSEEN = range(4)
@@ -31,9 +31,12 @@ class Feed:
         self.program, self.framework = program, framework
         if not framework.strided and any(s.strides for s in program.specs):
             raise Unsupported("an input is a strided PyTorch view, which only PyTorch can hold")
-        self.inputs = [framework.tensor(program.values(s, TIMED), s) for s in program.specs]
+        self.inputs = list(map(self.tensor, program.specs))
         self.cotangents: list[Tensor] = []
         self.types: Sequence[TensorType] = ()
+
+    def tensor(self, spec: TensorSpec) -> Tensor:
+        return self.framework.tensor(self.program.values(spec, TIMED), spec)
 
     def expect(self, types: Sequence[TensorType]) -> None:
         """Make the cotangents for outputs of these types."""
@@ -42,7 +45,9 @@ class Feed:
     def cotangents_for(self, types: Sequence[TensorType]) -> list[Tensor]:
         program = self.program
         specs = {
-            i: cotangent_spec(y) for i, y in enumerate(types) if program.backward and y.is_float
+            i: cotangent_spec(y)
+            for i, y in enumerate(types)
+            if program.backward and y.is_differentiable
         }
         return [
             self.framework.tensor(values.draw(s, (program.seed, COTANGENTS, i), program.threads), s)
@@ -88,7 +93,7 @@ class PreparedCase:
             )
         if not self.program.backward:
             return
-        if not any(output.is_float for output in types):
+        if not any(output.is_differentiable for output in types):
             raise Unsupported("no gradient: no output is floating-point")
         if not self.bound.weights and not any(s.requires_grad for s in self.program.specs):
             raise Unsupported("no gradient: no input has requires_grad=True")
@@ -99,6 +104,25 @@ class PreparedCase:
         view.feeds, view.calls = self.feeds[-1:], self.calls[-1:]
         view.program = self.feeds[-1].program
         return view
+
+    def keep_restoring(self, indices: Sequence[int]) -> None:
+        """From now on, these inputs get their first values back before each timed call."""
+        if indices:
+            self.calls = [
+                self._restoring(*pair, indices) for pair in zip(self.feeds, self.calls, strict=True)
+            ]
+
+    def _restoring(self, feed: Feed, call: Call, indices: Sequence[int]) -> Call:
+        framework = self.framework
+        pairs = [(feed.inputs[i], feed.tensor(feed.program.specs[i])) for i in indices]
+
+        def prepare() -> Call:
+            for tensor, source in pairs:
+                framework.copy_into(tensor, source)
+            framework.wait(None)
+            return ready(call)
+
+        return Staged(prepare)
 
     def drop_ignored_inputs(self) -> None:
         """Take out of `used` the inputs that `forward` is handed but does without."""
@@ -150,7 +174,7 @@ class PreparedCase:
         """The timed call's code, bound to other values."""
         if cotangents is None:
             return self.step.bind(self.tensors(inputs), self.seeded_cotangents(inputs))
-        dtypes = [output.dtype for output in self.feeds[0].types if output.is_float]
+        dtypes = [output.dtype for output in self.feeds[0].types if output.is_differentiable]
         seeds = [
             tensor_of(self.framework, c, TensorSpec(c.shape, dtype))
             for c, dtype in zip(cotangents, dtypes, strict=True)

@@ -11,12 +11,13 @@ import numpy as np
 
 from benchfw._binding import values
 from benchfw._binding.hard_inputs import HARD_INPUTS
+from benchfw._core.arrays import store
 from benchfw._core.case import Case, freeze
 from benchfw._core.dtypes import dtype_name
-from benchfw._core.errors import UsageError
-from benchfw._core.specs import Composite, Distribution, TensorSpec
+from benchfw._core.errors import Unsupported, UsageError
+from benchfw._core.specs import Assembly, Composite, Distribution, TensorSpec
 from benchfw._protocol import Hard
-from benchfw._sources import frameworks
+from benchfw._sources import frameworks, sparse
 from benchfw.benchmark import Benchmark, DynamicShape
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
@@ -26,6 +27,8 @@ _BUILT_IN = ("benchfw.benchmarks.", "benchfw._conformance_ops")
 
 def children_of(value: Any) -> list[Any]:
     """What a container holds, among which there may be inputs."""
+    if isinstance(value, Assembly):
+        return [value.parts]
     if isinstance(value, Composite):
         return list(vars(value).values())
     if isinstance(value, dict):
@@ -60,7 +63,10 @@ class Program:
         """`shapes` picks one of a `DynamicShape` benchmark's draws, and `hard` of `HARD_INPUTS`."""
         self.cls, self.case, self.seed, self.threads = cls, case, seed, threads
         self._shapes, self.hard = shapes, hard
-        self.backward = case.mode == "both" and cls._has_gradient
+        self.backward = case.mode != "fwd" and cls._has_gradient
+        self.backward_alone = case.mode == "bwd"
+        if self.backward_alone and not self.backward:
+            raise Unsupported("no gradient: no output depends on an input")
         self.least_calls = cls._least_calls
         self.is_built_in = cls.__init__.__module__.startswith(_BUILT_IN)
         #: A class may use that name for other ends, which then need not be a share.
@@ -69,12 +75,20 @@ class Program:
         arguments = _thaw(case.config, cls.default_configs())
         if not self.is_built_in:
             _seed_generators(seed)
-        self.benchmark = cls(case.mode, case.device, _dtype(cls, case.dtype), *arguments)
+        # Mode `bwd` times the second half of `both`, so a class need not know it.
+        mode = "fwd" if case.mode == "fwd" else "both"
+        self.benchmark = cls(mode, case.device, _dtype(cls, case.dtype), *arguments)
         if not hasattr(self.benchmark, "requires_grad"):
             raise UsageError(f"{cls.__name__} must call super().__init__(mode, device, dtype)")
         self.benchmark._arguments = arguments
         if shapes is not None and isinstance(self.benchmark, DynamicShape):
             self.benchmark._draw_shapes(seed * DynamicShape._SHAPES + shapes)
+        attributes = vars(self.benchmark)
+        attributes |= {n: _as_sparse(n, x) for n, x in attributes.items() if _is_sparse(x)}
+        #: Why nothing but eager PyTorch can run it, if that is so.
+        self.eager_only = next(
+            (x.effect for x in attributes.values() if isinstance(x, Assembly)), None
+        )
         #: Each input, by the identity of the spec or tensor that stands for it.
         self.held: dict[int, TensorSpec] = {}
         for leaf in _leaves(vars(self.benchmark)):
@@ -159,6 +173,16 @@ def _thaw(config: Sequence[Any], defaults: Sequence[Sequence[Any]]) -> tuple[Any
         return value
 
     return tuple(original(index, value) for index, value in enumerate(config))
+
+
+def _is_sparse(value: Any) -> bool:
+    return frameworks.framework_of(value) == "torch" and "sparse" in str(
+        getattr(value, "layout", "")
+    )
+
+
+def _as_sparse(name: str, tensor: Any) -> sparse.Sparse:
+    return sparse.given(store(tensor, name), dtype_name(tensor.dtype))
 
 
 def _as_spec(value: Any, backward: bool) -> TensorSpec | None:

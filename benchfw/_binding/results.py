@@ -23,9 +23,9 @@ class Output:
     dtype: str | None
 
     @property
-    def is_float(self) -> bool:
+    def is_differentiable(self) -> bool:
         """Whether it gets a cotangent."""
-        return self.dtype is not None and TensorType((), self.dtype).is_float
+        return self.dtype is not None and TensorType((), self.dtype).is_differentiable
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from benchfw._core.dtypes import is_float8
+from benchfw._core.dtypes import COMPLEX, is_float8
 from benchfw._core.specs import Distribution, Layout, TensorSpec
 from benchfw.engines._framework import Array
 
 _CHUNK = 1 << 18
+#: In a dtype of whole numbers, `rand` gives 0 to 9, and `randn` has this deviation.
+_WHOLE_SCALE = 10
 
 
 def host_dtype(dtype: str) -> str:
@@ -54,9 +56,15 @@ def _fill(chunk: Array, spec: TensorSpec, key: tuple[int, ...]) -> None:
         whole = random.integers(0, int(spec.parameter), chunk.size)
         chunk[:] = rounded(whole * spec.scale + spec.shift, spec.dtype)
         return
-    direct = spec.dtype in ("float32", "float64")
-    values = chunk if direct else np.empty(chunk.size, np.float32)
     draw = random.random if spec.distribution is Distribution.UNIFORM else random.standard_normal
+    if chunk.dtype.kind in "iu":
+        whole = np.floor(draw(chunk.size) * _WHOLE_SCALE)
+        chunk[:] = np.abs(whole) if chunk.dtype.kind == "u" else whole
+        return
+    if chunk.dtype.kind == "c":  # Each part is drawn as a real number is.
+        chunk = chunk.view(chunk.real.dtype)
+    direct = spec.dtype in ("float32", "float64", *COMPLEX)
+    values = chunk if direct else np.empty(chunk.size, np.float32)
     draw(dtype=values.dtype, out=values)
     if spec.scale != 1:
         values *= spec.scale

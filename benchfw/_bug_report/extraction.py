@@ -171,7 +171,7 @@ def _feed(program: Program, framework: Framework, arrays: dict[str, Stored]) -> 
     specs = list(program.specs)
     if program.backward:
         types = framework.output_types(Binding(program, framework), Feed(program, framework).inputs)
-        specs += [cotangent_spec(output) for output in types if output.is_float]
+        specs += [cotangent_spec(output) for output in types if output.is_differentiable]
     inputs = [
         f"({_values(program, spec, arrays)}, {spec.dtype!r}, {spec.requires_grad}"
         + (f", {spec.strides})" if spec.strides else ")")
@@ -206,6 +206,10 @@ def reproduce(opened: OpenCase, sources: Mapping[str, Sequence[str]]) -> Reprodu
         linecache.cache.setdefault(name, (0, None, list(lines), name))
     program, framework, arrays = opened.program, opened.framework, dict[str, Stored]()
     try:
+        if program.backward_alone:
+            raise NotStandalone("a script times whole calls; use --mode=both")
+        if program.eager_only:
+            raise NotStandalone(f"it {program.eager_only}, which cannot be written as code")
         if (bound := Binding(program, framework)).layers:
             raise NotStandalone("it holds a layer object, which cannot be written as code")
         writer = _BodyWriter(program, framework)

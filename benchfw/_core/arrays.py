@@ -15,6 +15,7 @@ from benchfw._core.errors import UsageError, unknown
 from benchfw._core.specs import TensorType
 
 _FILE = re.compile(r"(?P<path>.+\.npz):(?P<key>.+)|.+\.np[yz]", re.IGNORECASE | re.DOTALL)
+SPARSE_LAYOUTS = ("csr", "coo")
 _DAMAGED = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 
 
@@ -23,10 +24,19 @@ class Stored(TensorType):
     """An array's values, row-major and little-endian. Its dtype is one that NumPy has."""
 
     content: bytes = field(repr=False)
+    #: A sparse array's. `content` is then only the values that it stores.
+    sparse_layout: str | None = field(default=None, repr=False)
+    indices: tuple["Stored", ...] = field(default=(), repr=False)
+
+    def stored_values(self) -> "Stored":
+        """Those of a sparse array."""
+        return Stored((len(self.content) // self.element_size(),), self.dtype, self.content)
 
     def array(self) -> Any:
         import numpy as np
 
+        if self.sparse_layout:
+            raise UsageError("a sparse tensor is an input of benchfw.run alone")
         flat = np.frombuffer(self.content, np.dtype(self.dtype).newbyteorder("<"))
         return flat.astype(self.dtype).reshape(self.shape)
 
@@ -37,6 +47,8 @@ def store(value: Any, name: str) -> Stored:
 
     if hasattr(value, "detach"):
         value = value.detach().cpu()
+        if str(value.layout) != "torch.strided":
+            return _store_sparse(value, name)
         value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy(force=True)
     try:
         array = np.asarray(value)
@@ -48,6 +60,17 @@ def store(value: Any, name: str) -> Stored:
         raise UsageError(f"{name} holds {array.dtype}, and an input must hold plain numbers")
     little = array.astype(array.dtype.newbyteorder("<"), copy=False)
     return Stored(array.shape, array.dtype.name, little.tobytes())
+
+
+def _store_sparse(tensor: Any, name: str) -> Stored:
+    layout = str(tensor.layout).removeprefix("torch.sparse_")
+    if layout not in SPARSE_LAYOUTS or tensor.dense_dim() or tensor.sparse_dim() != tensor.ndim:
+        raise UsageError(f"{name} must be dense, or sparse CSR or COO in all its dimensions")
+    if layout == "coo":
+        tensor = tensor.coalesce()
+    parts = [tensor.indices()] if layout == "coo" else [tensor.crow_indices(), tensor.col_indices()]
+    values, indices = store(tensor.values(), name), tuple(store(part, name) for part in parts)
+    return Stored(tuple(tensor.shape), values.dtype, values.content, layout, indices)
 
 
 def is_file(text: str) -> bool:

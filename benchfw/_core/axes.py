@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchfw._core import parsing
-from benchfw._core.dtypes import FLOATS, dtype_name
+from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError, unknown
 
 _MOST_THREADS = 4096
@@ -43,9 +43,9 @@ def one_of(kind: str, known: Iterable[str]) -> Callable[[Any], str]:
     return read
 
 
-def float_dtype(value: Any) -> str:
-    if (name := dtype_name(value)) not in FLOATS:
-        raise UsageError(f"a case's dtype is one of {', '.join(FLOATS)}, not {name}")
+def number_dtype(value: Any) -> str:
+    if (name := dtype_name(value)) == "bool":
+        raise UsageError("a case's dtype is one of numbers, not bool; an input can be a mask")
     return name
 
 

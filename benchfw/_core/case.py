@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, TypeVar
 
-from benchfw._core.axes import Axis, find_python, float_dtype, one_of, thread_count
+from benchfw._core.axes import Axis, find_python, number_dtype, one_of, thread_count
 from benchfw._core.dtypes import FLOATS
 from benchfw._core.parsing import parse_values
 
 _T = TypeVar("_T")
-_MODES = ("fwd", "both")
 #: The axes that every `Case.key` lists. A later one is in it only where it is not the default.
 _ALWAYS_IN_KEY = ("engine", "mode", "dtype", "device", "threads", "allocator", "cache")
 
@@ -60,12 +59,18 @@ class Case:
     mode: str = _axis(
         "fwd",
         "MODES",
-        "fwd, both (forward and gradients)",
-        read=one_of("mode", _MODES),
-        defaults=_MODES,
+        "fwd, both (forward and gradients), bwd (gradients alone; only on request)",
+        read=one_of("mode", ["fwd", "both", "bwd"]),
+        defaults=("fwd", "both"),
         always_shown=True,
     )
-    dtype: str = _axis("float32", "DTYPES", ", ".join(FLOATS), read=float_dtype, always_shown=True)
+    dtype: str = _axis(
+        "float32",
+        "DTYPES",
+        f"{', '.join(FLOATS)}; also integers such as int32, complex64 and complex128",
+        read=number_dtype,
+        always_shown=True,
+    )
     #: "cpu" or "cuda:N".
     device: str = _axis(
         "cpu", "DEVICES", "cpu (default), cpuN for N threads, cuda, cuda:N, gpu", always_shown=True

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from benchfw._core.errors import unknown
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
+COMPLEX = ("complex64", "complex128")
 
 ITEMSIZE = {
     "float32": 4,
@@ -66,3 +67,10 @@ def coarsest(dtypes: Iterable[str]) -> str:
     """The real floating-point dtype that rounds as much as the least precise of these."""
     found = max(["float64", *dtypes], key=roundoff)
     return "float32" if found == "complex64" else found
+
+
+def widened(dtype: str, real: str) -> str:
+    """The dtype of the same kind with the precision of `real`. Whole numbers stay as they are."""
+    if dtype in COMPLEX:
+        return "complex128" if real == "float64" else "complex64"
+    return real if roundoff(dtype) else dtype

@@ -1,12 +1,13 @@
 """Descriptions of inputs. A benchmark's constructor makes these instead of tensors."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeAlias
 
-from benchfw._core.dtypes import FLOATS, ITEMSIZE, is_float8
+from benchfw._core.dtypes import COMPLEX, FLOATS, ITEMSIZE, is_float8
 from benchfw._core.errors import UsageError
 
 #: A spec in a constructor; the engine's own tensor, array or tracer in `forward`.
@@ -61,6 +62,11 @@ class TensorType:
     @property
     def is_float(self) -> bool:
         return self.dtype in FLOATS or is_float8(self.dtype)
+
+    @property
+    def is_differentiable(self) -> bool:
+        """Whether it is real or complex floating point."""
+        return self.is_float or self.dtype in COMPLEX
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +155,19 @@ def _no_values(what: str) -> str:
 
 class Composite:
     """An object whose attributes hold specs. Binding copies it and swaps those, too."""
+
+
+class Assembly(ABC):
+    """One of PyTorch's objects, which binding builds around inputs, off the clock."""
+
+    #: Specs, in lists or dicts as it likes.
+    parts: Any
+    #: Completes "it ...", to say why only eager PyTorch runs the benchmark.
+    effect: ClassVar[str]
+
+    @abstractmethod
+    def assemble(self, parts: Any) -> Any:
+        """What `forward` sees, given `parts` with a tensor in place of each spec."""
 
 
 @dataclass(frozen=True, eq=False)

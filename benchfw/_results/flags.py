@@ -9,8 +9,8 @@ FLAGS = {
     "copy them to get one",
     "constant-output": "the output does not change with the inputs; make sure that forward "
     "reads them",
-    "mutates-inputs": "the call changes its inputs, so later calls see other values; "
-    "compute out of place",
+    "mutates-inputs": "the call changes its inputs, so they are restored before each call, "
+    "off the clock, which can leave them in cache",
     "non-finite": "results hold NaN or infinity, which can change the speed; use inputs that "
     "the op is defined on",
     "declared-bytes": "memory_workload is far from what inputs and outputs imply; the derived "

@@ -214,7 +214,7 @@ class Record(Figures):
     def peak_gflops(self) -> float | None:
         """The matrix-multiply rate in this dtype, or in float32 where that was not measured."""
         rates = self.device_ceiling.gflops if self.device_ceiling else {}
-        return rates.get(self.case.dtype) or rates.get("float32")
+        return rates.get(self.case.dtype.replace("complex128", "float64")) or rates.get("float32")
 
     @property
     def limit(self) -> tuple[str, float] | None:

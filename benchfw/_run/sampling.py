@@ -40,7 +40,8 @@ class Sampler:
         near = 1 / _NEAR <= us / lead_us <= _NEAR
         blocks = blocks_for(lead_us if near else us)
         uneven = self.uneven or (takes_faults(self.warm.steady) and not self.reuses_memory)
-        calls = blocks if self.cold else calls_for(us, uneven)  # A cold call waits for a flush.
+        # A cold call waits for a flush.
+        calls = blocks if self.cold else calls_for(self.warm.elapsed_us, uneven)
         self._calls = max(round(calls / blocks), math.ceil(self.least_calls / blocks))
         if self.warm.settled and us > (_VERY_SLOW_US if near and not alone else _SLOW_US):
             # With no pairs to form, the warm-up's steady blocks are as good as any.
@@ -52,7 +53,7 @@ class Sampler:
 
     def time_block(self, shift: int = 0) -> None:
         """`shift` more untimed calls keep a slow call that recurs from always being untimed."""
-        lead_in = round(_LEAD_IN_US / self.warm.us)
+        lead_in = round(_LEAD_IN_US / self.warm.elapsed_us)
         # Another process has had the cores and the caches since the last block.
         if self.warm.us < _SLOW_US and (lead_in or not self._alone):
             lead_in = max(lead_in, 1) + shift

@@ -126,7 +126,12 @@ class Side:
         self.examined = examined
         traffic = examined.workload.sol or 2 * self._largest_output()
         shuffle = traffic >= _LARGE_BYTES and not self.reuses_memory
-        self.job = replace(self.job, output_types=examined.output_types, shuffle_heap=shuffle)
+        self.job = replace(
+            self.job,
+            output_types=examined.output_types,
+            changed_inputs=examined.changed_inputs,
+            shuffle_heap=shuffle,
+        )
 
     def _largest_output(self) -> int:
         assert self.examined is not None

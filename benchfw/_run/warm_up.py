@@ -53,6 +53,11 @@ class WarmUp:
         return _mean_us(self.steady)
 
     @property
+    def elapsed_us(self) -> float:
+        """A call's time with that of its preparation."""
+        return self.us + fmean(block.untimed_us for block in self.steady)
+
+    @property
     def slow_calls(self) -> int:
         """The calls before the steady state; 0 if there is none to wait for."""
         return sum(block.calls for block in self.blocks[: self.slow]) if self.settled else 0
@@ -129,7 +134,7 @@ def warm_up(
     known_slow = calls = 0
     while True:
         last = blocks[-1] if blocks else latest
-        blocks.append(block(_calls_for(last.us_per_call, 4 * last.calls)))
+        blocks.append(block(_calls_for(last.us_per_call + last.untimed_us, 4 * last.calls)))
         known_slow += calls < (slow_calls or 0)
         calls, seconds = calls + blocks[-1].calls, _seconds(blocks)
         if slow_calls is None:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from benchfw._core.arrays import Stored
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.specs import Distribution, Layout, TensorSpec
-from benchfw._sources import expressions, frameworks, functions
+from benchfw._sources import expressions, frameworks, functions, optimisers, sparse
 from benchfw._sources.inputs import Input, InputSet
 from benchfw.benchmark import Benchmark
 
@@ -122,9 +122,19 @@ class DefinedBenchmark(Benchmark):
         for name, value in zip(definition.inputs.sets, config, strict=False):
             setattr(self, _attribute(name), value)
         for name, found in definition.inputs.resolve(config).items():
-            setattr(self, _attribute(name), self._spec(found))
+            setattr(self, _attribute(name), self._held(found))
         # Binding readies the layers that it finds here: device, dtype and gradients.
-        self._layers = list(filter(frameworks.is_layer, frameworks.reached(definition.function)))
+        reached = frameworks.reached(definition.function)
+        if stepped := list(filter(optimisers.is_optimiser, reached)):
+            self._optimisers = optimisers.Optimisers(stepped)  # Their layers are theirs to train.
+        else:
+            self._layers = list(filter(frameworks.is_layer, reached))
+
+    def _held(self, found: Input) -> TensorSpec | sparse.Sparse:
+        if isinstance(found.source, Stored) and found.source.sparse_layout:
+            return sparse.given(found.source, found.dtype or dtype_name(self.dtype))
+        spec = self._spec(found)
+        return sparse.scattered(*found.sparsity, spec) if found.sparsity else spec
 
     def _spec(self, found: Input) -> TensorSpec:
         source, layout = found.source, found.layout or Layout.CONTIGUOUS
@@ -143,15 +153,18 @@ class DefinedBenchmark(Benchmark):
 
     def _notes(self) -> Sequence[str]:
         definition, dtype = self._definition, dtype_name(self.dtype)
+        specs = {name: getattr(self, _attribute(name)) for name in definition.inputs.names}
+        specs = {name: x.values if isinstance(x, sparse.Sparse) else x for name, x in specs.items()}
         notes = [
             f"{name} is {spec.dtype}, not {dtype}"
-            for name in definition.inputs.names
-            if (spec := getattr(self, _attribute(name))).is_float and spec.dtype != dtype
+            for name, spec in specs.items()
+            if spec.is_differentiable and spec.dtype != dtype
         ]
-        if any(map(frameworks.is_tensor, frameworks.reached(definition.function))):
+        held = any(map(frameworks.is_tensor, frameworks.reached(definition.function)))
+        if held and not hasattr(self, "_optimisers"):
             notes.append(
-                "it holds a tensor that is not an input, which keeps its own dtype, gets no "
-                "gradient and is left out of the bytes"
+                "it holds a tensor that is not an input, which keeps its own dtype and gets no "
+                "gradient"
             )
         return notes
 
@@ -175,8 +188,11 @@ def _forward(definition: Definition) -> Callable[..., Any]:
     given = [name for name in [*inputs.names, *inputs.sets] if name in definition.names]
     lines = [f"{name} = _self.{_attribute(name)}" for name in given]
     lines += ["ops = _self"] * ("ops" in definition.names)
+    code = definition.code
+    if any(map(optimisers.is_optimiser, frameworks.reached(definition.function))):
+        lines, code = [*lines, "_self._optimisers.before()"], f"_self._optimisers.after({code})"
     tree: Any = ast.parse(f"def forward(_self): {'; '.join([*lines, 'return 0'])}")
-    tree.body[0].body[-1].value = ast.parse(definition.code, mode="eval").body
+    tree.body[0].body[-1].value = ast.parse(code, mode="eval").body
     namespace: dict[str, Any] = {"__name__": __name__, "_function": definition.function}
     for name in definition.names.difference(given) & set(expressions.MODULES):
         # A worker has imported its framework. Any other is only named, and may not be installed.

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchfw._core import arrays, parsing
-from benchfw._core.arrays import Stored
+from benchfw._core.arrays import SPARSE_LAYOUTS, Stored
 from benchfw._core.case import freeze, spell
-from benchfw._core.dtypes import FLOATS, ITEMSIZE, dtype_name
+from benchfw._core.dtypes import FLOATS, ITEMSIZE, dtype_name, roundoff
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.specs import Layout
 
@@ -39,6 +39,8 @@ class Input:
     distribution: str | None = None
     arguments: tuple[float, ...] = ()
     layout: Layout | None = None
+    #: "csr" or "coo", and the share of the elements that are stored.
+    sparsity: tuple[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Pattern:
         """What stands for it in a case's config."""
         source = self.source
         if isinstance(source, Stored):
-            source = f"{spell(source.shape) or '()'} array"
+            source = f"{spell(source.shape) or '()'} {source.sparse_layout or 'array'}"
         return ":".join([spell(source) or "()", *self.qualifiers])
 
     def mentions(self, parameter: str) -> bool:
@@ -139,7 +141,8 @@ class InputSet:
         """The same for sets that give the same inputs."""
         found = hashlib.sha256(repr((self.patterns, self.sets)).encode())
         for stored in [*(pattern.source for pattern in self.patterns), *self.files.values()]:
-            found.update(stored.content if isinstance(stored, Stored) else b"")
+            for part in (stored, *stored.indices) if isinstance(stored, Stored) else ():
+                found.update(part.content)
         return found.hexdigest()[:12]
 
 
@@ -164,12 +167,13 @@ def input_set(patterns: Sequence[Pattern], sets: Mapping[str, Sequence[Any]]) ->
     follows = False
     for config in inputs.configs():
         for found in inputs.resolve(config).values():
-            fixed |= {found.dtype} if found.dtype in FLOATS else set()
+            fixed |= {found.dtype} if found.dtype else set()
             follows |= found.dtype is None
             if found.dtype is None and isinstance(found.source, Stored):
                 given.add(found.source.dtype)
     # Arrays keep their precision, and a case is labelled with the one that it really runs in.
-    usual = given if follows else fixed
+    # Indices and masks decide only where there is nothing else.
+    usual = given if follows else set(filter(roundoff, fixed)) or fixed - {"bool"}
     return replace(inputs, dtype=usual.pop()) if len(usual) == 1 else inputs
 
 
@@ -222,13 +226,15 @@ def _qualified(found: Input, text: str, values: Mapping[str, Any]) -> Input:
     changes: dict[str, Any]
     if call and call[1] in _DISTRIBUTIONS:
         changes = {"distribution": call[1], "arguments": _arguments(call[1], call[2], values)}
+    elif call and call[1] in SPARSE_LAYOUTS:
+        changes = {"sparsity": (call[1], _density(call[1], call[2], values))}
     elif call and call[0] in list(Layout):
         changes = {"layout": Layout(call[0])}
     else:
         try:
             changes = {"dtype": dtype_name(text)}
         except UsageError:
-            known = [*FLOATS, *_DISTRIBUTIONS, *Layout, *ITEMSIZE]
+            known = [*FLOATS, *_DISTRIBUTIONS, *Layout, *SPARSE_LAYOUTS, *ITEMSIZE]
             raise unknown("dtype, distribution or layout", text, known) from None
     kind = next(iter(changes))
     if getattr(found, kind) is not None:
@@ -250,11 +256,20 @@ def _arguments(distribution: str, text: str | None, values: Mapping[str, Any]) -
     return given
 
 
+def _density(layout: str, text: str | None, values: Mapping[str, Any]) -> float:
+    given = [values.get(item, item) for item in parsing.parse_config(text or "")]
+    if len(given) != 1 or type(given[0]) not in (int, float) or not 0 < given[0] <= 1:
+        raise UsageError(f"write {layout}(DENSITY) above 0 and up to 1, not {layout}{text or ''}")
+    return float(given[0])
+
+
 def _completed(found: Input) -> Input:
     """With the dtype and the distribution that each implies for the other."""
     source, dtype = found.source, found.dtype
     rank = len(source.shape if isinstance(source, Stored) else source)
     (found.layout or Layout.CONTIGUOUS).order(rank)
+    if found.sparsity and (rank != 2 or found.layout or isinstance(source, Stored)):
+        raise UsageError(f"{found.sparsity[0]} needs a shape of two extents, and no other layout")
     if isinstance(source, Stored):
         if found.distribution:
             raise UsageError(f"its values are given, so it cannot be {found.distribution}")

@@ -79,3 +79,8 @@ def _load_file(path: Path, content: bytes) -> None:
     # Tracebacks and compilers read source from here, also where the file itself is absent.
     linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
     exec(compile(text, str(path), "exec", dont_inherit=True), vars(module))
+
+
+def set_gradient(tensor: Any, state: list[Any]) -> None:
+    """The last step in unpickling a tensor that has a gradient."""
+    (tensor.grad,) = state

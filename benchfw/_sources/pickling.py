@@ -22,6 +22,11 @@ class _Pickler(cloudpickle.Pickler):
         # cloudpickle drops the file's name, which error messages and bug reports need.
         if isinstance(value, CodeType):
             return marshal.loads, (marshal.dumps(value, 2),)  # Later formats are not repeatable.
+        # PyTorch leaves a tensor's gradient behind, and an optimiser needs it.
+        torch = sys.modules.get("torch")
+        if torch and isinstance(value, torch.Tensor) and value.is_leaf and value.grad is not None:
+            rebuild, arguments = value.__reduce_ex__(5)
+            return rebuild, arguments, [value.grad], None, None, loading.set_gradient
         return super().reducer_override(value)
 
 

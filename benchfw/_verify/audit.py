@@ -27,6 +27,8 @@ class Audit:
     call_us: float
     #: Inputs that only receive an output, as with `out=`.
     buffers: frozenset[TensorSpec]
+    #: The indices of the other inputs that a call changes.
+    changed: tuple[int, ...]
 
 
 def _checksum(values: Array) -> int:
@@ -154,7 +156,8 @@ def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
         for index, spec in enumerate(prepared.program.specs)
         if changed[index] and spans[index] in returned and _is_only_written(prepared, index)
     )
-    if sum(changed) > len(buffers):
+    mutated = [i for i, s in enumerate(prepared.program.specs) if changed[i] and s not in buffers]
+    if mutated:
         flags.append("mutates-inputs")
     sources = [span for span in spans if span]
     # An output that is written into an input's memory is no view.
@@ -171,4 +174,4 @@ def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
     del gradients
     if not slow:
         call_us = min(call_us, _require_afresh(prepared, outputs, sources))
-    return Audit(tuple(flags), tuple(notes), finite, call_us, buffers)
+    return Audit(tuple(flags), tuple(notes), finite, call_us, buffers, tuple(mutated))

@@ -204,13 +204,13 @@ class Checker:
                 raise Unusable("its results differ from call to call")
 
         def forward(point: Sequence[Array]) -> list[Array]:
-            return [y.values for y in reference.run(point).results if y.is_float]
+            return [y.values for y in reference.run(point).results if y.is_differentiable]
 
         if len(found) < len(names):
             raise Mismatch(f"there are {len(found)} gradients, not {len(names)}")
         gradients = {}
         for (index, name), g in zip(names.items(), found, strict=False):
-            gradients[index] = np.zeros(point[index].shape) if g is None else g
+            gradients[index] = np.zeros_like(point[index]) if g is None else g
             structure.require_shape(f"the gradient of {name}", gradients[index], point[index])
         slow = sum(x.size for x in point) > _MANY or reference.seconds > 1
         slopes = Slopes(forward, point, cotangents, (dtype, reference.arithmetic), slow)

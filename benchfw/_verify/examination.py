@@ -15,7 +15,7 @@ from benchfw._core import machine
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import Checked, CheckSize, Examined, Expected, Mismatch
 from benchfw._results.figures import Figures
-from benchfw._verify import audit, closeness, rivals, sizing, state, workload
+from benchfw._verify import audit, closeness, counting, rivals, sizing, state, workload
 from benchfw._verify.check import NO_BACKWARD, Checker, check
 from benchfw._verify.references import precision_of
 
@@ -147,16 +147,19 @@ class Examination:
             state.require_finished(prepared)
             if expected:
                 state.require_no_memory(prepared, expected)
+        prepared.keep_restoring(found.changed)
         prepared.used -= found.buffers
+        works = None
         if self._is_users:
             prepared.drop_ignored_inputs()
-        counts, correction = workload.workload(prepared)
+            on_numpy = checked.config is None and self._fits()
+            works = [counting.watched(prepared, feed, on_numpy) for feed in prepared.feeds]
+        counts, correction, bounds = workload.workload(prepared, works)
         flags = [*checked.flags, *found.flags, *(["declared-bytes"] if correction else [])]
         if counts.sol is None:  # No bandwidth is claimed.
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
         notes = [*found.notes, correction, *prepared.bound.notes(), *self.framework.notes]
-        if self._is_users:
-            notes.append(workload.lookup_note(prepared))
+        notes += bounds
         if self.job.case.mode == "both" and not self.program.backward:
             notes.append("no output depends on an input, so `both` is the forward pass alone")
         return Examined(
@@ -172,4 +175,5 @@ class Examination:
             versions=versions(self.framework),
             threads=self.framework.threads(),
             expected=expected,
+            changed_inputs=found.changed,
         )

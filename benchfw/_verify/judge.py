@@ -85,9 +85,9 @@ class Judge:
         """The observed ones, in the order of the reference's floating-point outputs."""
         ours = {pair.theirs: self.seen.cotangents.get(pair.ours) for pair in self.pairs}
         return [
-            np.zeros(y.values.shape) if (c := ours.get(index)) is None else c
+            np.zeros_like(y.values) if (c := ours.get(index)) is None else c
             for index, y in enumerate(self.first.results)
-            if y.is_float
+            if y.is_differentiable
         ]
 
     def finding(self, draw: randomness.Draw) -> Finding:
@@ -180,7 +180,7 @@ class Judge:
             return gradient
         wanted = zip(self.seen.inputs, self._program.specs, strict=True)
         sources = [*(x for x, spec in wanted if spec.requires_grad), *self.seen.weights]
-        return np.zeros(sources[source].shape, np.float32)
+        return np.zeros_like(sources[source])
 
     def _steady_finding(self, only: Collection[str] | None = None) -> Finding:
         grades, outputs = self._grades(self.dtype, only)

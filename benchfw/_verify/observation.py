@@ -61,7 +61,7 @@ def _with_gradients(
     prepared: PreparedCase, inputs: Sequence[Array], first: Values
 ) -> tuple[Values, dict[int, Array]]:
     random = np.random.default_rng(prepared.program.seed)
-    floats = {index: y for index, y in enumerate(first.results) if y.is_float}
+    floats = {index: y for index, y in enumerate(first.results) if y.is_differentiable}
     wanted = {index: _cotangent(y.values, random) for index, y in floats.items()}
     # A float16 parameter's gradient sums many cotangents, and can overflow.
     for scale in (1, 2**-6, 2**-12) if prepared.program.case.dtype == "float16" else (1,):
@@ -74,6 +74,8 @@ def _with_gradients(
 
 def _cotangent(y: Array, random: np.random.Generator) -> Array:
     """It has a mean and follows `y`, or a normalisation's missing terms would not show."""
+    if y.dtype.kind == "c":
+        return _cotangent(y.real, random) + 1j * _cotangent(y.imag, random)
     usable = np.abs(y) <= np.float64(closeness.largest(y))
     ordinary = np.where(usable, y, 0).astype(np.promote_types(y.dtype, np.float32))
     ordinary /= closeness.rms(ordinary) or 1

@@ -13,7 +13,7 @@ from benchfw._binding.binding import Binding
 from benchfw._binding.prepared import tensor_of
 from benchfw._binding.program import Program
 from benchfw._binding.results import Output, Values
-from benchfw._core.dtypes import coarsest, roundoff
+from benchfw._core.dtypes import coarsest, roundoff, widened
 from benchfw._core.errors import explain
 from benchfw._core.specs import TensorSpec
 from benchfw._sources import frameworks
@@ -114,12 +114,14 @@ class OwnCode(Reference):
     """The benchmark's own code, op by op, in `dtype` or else as it is. It has gradients."""
 
     def __init__(self, program: Program, framework: Framework, dtype: str | None) -> None:
-        super().__init__(program.computing_in(dtype) if dtype else program)
+        super().__init__(
+            program.computing_in(widened(program.case.dtype, dtype)) if dtype else program
+        )
         self.name, self.dtype = f"its own code in {dtype or program.case.dtype}", dtype
         self._framework = framework = framework.eager()
         self._bound = bound = Binding(self.program, framework)
         self._specs = [
-            replace(spec, dtype=dtype if dtype and spec.is_float else spec.dtype, strides=None)
+            replace(spec, dtype=widened(spec.dtype, dtype) if dtype else spec.dtype, strides=None)
             for spec in bound.specs
         ]
         self.weights = [np.array(framework.numpy(weight)) for weight in bound.held_weights]
@@ -159,18 +161,22 @@ class OwnCode(Reference):
     def _note(self, found: Values) -> None:
         assert self.survey is not None
         dtypes = [y.dtype for y in found.results if y.dtype]
-        self._floats = [str(y.dtype) for y in found.results if y.is_float]
+        self._floats = [str(y.dtype) for y in found.results if y.is_differentiable]
         given = [spec.dtype for spec in self._specs]
         self.arithmetic = self.declared = coarsest([*self.survey.dtypes, *dtypes, *given])
+
+
+def is_portable(program: Program) -> bool:
+    return frameworks.framework_needed(program.benchmark) is None and not program.eager_only
 
 
 def independent(program: Program, framework: Framework) -> Iterator[Reference]:
     """The references that do not rest on the framework under test, best first."""
     if program.cls.reference is not Benchmark.reference:
         yield OnNumPy(program, HOOK)
-    if frameworks.framework_needed(program.benchmark) is None:
+    if is_portable(program):
         portable = OnNumPy(program, NUMPY)
-        portable.doubt = _doubt(program, framework)
+        portable.doubt = doubt(program, framework)
         yield portable
 
 
@@ -185,7 +191,8 @@ def own_code(program: Program, framework: Framework) -> Iterator[OwnCode]:
 def precision_of(program: Program) -> str:
     """The dtype whose rounding a case is allowed."""
     floats = [spec.dtype for spec in program.specs if roundoff(spec.dtype)]
-    return coarsest(floats or [program.case.dtype])
+    # Frameworks compute in float32 where whole numbers give fractions.
+    return coarsest(floats or [program.case.dtype if roundoff(program.case.dtype) else "float32"])
 
 
 def _methods(program: Program, among: set[str]) -> str:
@@ -193,7 +200,8 @@ def _methods(program: Program, among: set[str]) -> str:
     return ", ".join(f".{name}()" for name in sorted(found & among))
 
 
-def _doubt(program: Program, framework: Framework) -> str | None:
+def doubt(program: Program, framework: Framework) -> str | None:
+    """Why portable code may rightly do another thing on NumPy."""
     if framework.own_methods and (warning := ambiguity(program)):
         return warning
     if frameworks.framework_of_constants(program.cls.forward):

@@ -51,6 +51,11 @@ def _norm(arrays: Sequence[Array]) -> float:
     return math.sqrt(sum(float(np.vdot(x, x)) for x in arrays))
 
 
+def _real(x: Array) -> Array:
+    """A complex array gets a last dimension for its two parts."""
+    return np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x
+
+
 def _finite(x: Array) -> Array:
     x = np.asarray(x, np.float64)
     return x if np.isfinite(x.sum()) else np.nan_to_num(x, posinf=0, neginf=0)
@@ -68,17 +73,24 @@ class Slopes:
         slow: bool,
     ) -> None:
         """`dtypes` are those of the gradients and of `forward`. If `slow`, it is spared runs."""
-        self._forward, self._point, self._slow = forward, point, slow
+        self._function, self._point, self._slow = forward, list(map(_real, point)), slow
+        self._complex = [x.dtype.kind == "c" for x in point]
         # Code that takes float64 may still compute in float32, out of sight.
         self._rounding = max(roundoff(dtypes[0]), roundoff("float32"))
         self._own_rounding = roundoff(dtypes[1])
         coarsest = max(map(roundoff, dtypes))
         self._steps = _STEPS[0 if coarsest < 1e-10 else 1 if coarsest < 1e-4 else 3 :]
         self._random = np.random.default_rng(0)
-        self._y = forward(point)
-        self._cotangents = [c * np.isfinite(y) for c, y in zip(cotangents, self._y, strict=True)]
+        self._y = self._forward(self._point)
+        pairs = zip(map(_real, cotangents), self._y, strict=True)
+        self._cotangents = [c * np.isfinite(y) for c, y in pairs]
         self._y = list(map(_finite, self._y))
         self._weighted = _norm([c * y for c, y in zip(self._cotangents, self._y, strict=True)])
+
+    def _forward(self, point: Sequence[Array]) -> list[Array]:
+        pairs = zip(point, self._complex, strict=True)
+        given = [x[..., 0] + 1j * x[..., 1] if parts else x for x, parts in pairs]
+        return list(map(_real, self._function(given)))
 
     def _at(self, direction: Arrays, step: float) -> list[Array]:
         point = [
@@ -119,6 +131,7 @@ class Slopes:
 
     def unconfirmed(self, gradients: Arrays, names: Mapping[int, str]) -> list[str]:
         """The names of the gradients that no step can confirm. Raises `WrongGradient`."""
+        gradients = {index: _real(gradient) for index, gradient in gradients.items()}
         count = min(len(gradients), 1 if self._slow else _MOST_GROUPS)
         groups = [list(gradients)[first::count] for first in range(count)]
         return [

@@ -6,15 +6,20 @@ from pathlib import Path
 
 from benchfw._binding.prepared import PreparedCase
 from benchfw._protocol import Diagnosis
+from benchfw.engines._framework import Staged
 
 
 def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
-    def run(calls: int = profiled_calls) -> None:
-        for _ in range(calls):
-            prepared.finish(prepared.calls[0])
+    framework, step, call = prepared.framework, prepared.step, prepared.calls[0]
 
-    framework, step = prepared.framework, prepared.step
-    run(framework.warm_up_calls)
+    def run() -> None:
+        for _ in range(profiled_calls):
+            prepared.finish(call)
+
+    for _ in range(framework.warm_up_calls):
+        prepared.finish(call)
+    if isinstance(call, Staged):  # What is off the clock stays out of the profile.
+        call, profiled_calls = call.prepare(), min(profiled_calls, 1)
     ops = trace = None
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "trace.json")

@@ -38,7 +38,7 @@ def _matched(program: Program, given: Arrays) -> dict[TensorSpec, Stored]:
                 f"at config {list(program.case.config)}, {name} has the shape {spec.shape}, "
                 f"not {array.shape}; pass the config that fits"
             )
-        if array.is_float and not spec.is_float:
+        if array.is_float and not spec.is_differentiable:
             raise Unsupported(f"{name} is {spec.dtype}, not {array.dtype}")
         if 0 in (spec.strides or ()):
             raise Unsupported(f"{name} is a broadcast view, which cannot hold other values")
@@ -64,7 +64,7 @@ def _fitting(program: Program, given: Given) -> Program:
 def _cotangents(prepared: PreparedCase, given: Sequence[Stored] | None) -> list[Array] | None:
     if not prepared.program.backward:
         return None
-    shapes = [output.shape for output in prepared.feeds[0].types if output.is_float]
+    shapes = [output.shape for output in prepared.feeds[0].types if output.is_differentiable]
     if given is None:
         return [np.ones(shape, np.float32) for shape in shapes]
     if [array.shape for array in given] != shapes:

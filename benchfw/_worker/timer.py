@@ -14,7 +14,7 @@ from typing import Any
 from benchfw._binding import values
 from benchfw._core import machine
 from benchfw._protocol import Block
-from benchfw.engines._framework import Call
+from benchfw.engines._framework import Call, Staged
 
 
 def _usage() -> tuple[int, float, float]:
@@ -57,6 +57,7 @@ class Timer:
     ) -> None:
         """`calls` are run in turn; `flush`, if given, before each of them and off the clock."""
         self._calls, self._wait, self._flush = list(calls), wait, flush
+        self._staged = isinstance(calls[0], Staged)
         gc.collect()
         gc.freeze()
 
@@ -69,8 +70,8 @@ class Timer:
         calls, untimed = (
             self._calls * math.ceil(count / len(self._calls)) for count in (least_calls, lead_in)
         )
-        stretches = [[call] for call in calls] if self._flush else [calls]
-        seconds, used = 0.0, [0.0, 0.0, 0.0]
+        stretches = [[call] for call in calls] if self._flush or self._staged else [calls]
+        seconds, preparing, used = 0.0, 0.0, [0.0, 0.0, 0.0]
         gc.collect()
         gc.disable()
         try:
@@ -79,6 +80,9 @@ class Timer:
                     call()
                 self._wait(untimed[-1]())
             for *others, last in stretches:
+                if isinstance(last, Staged):
+                    start, last = perf_counter(), last.prepare()
+                    preparing += perf_counter() - start
                 if self._flush:
                     self._flush()
                 before, start = _usage(), perf_counter()
@@ -92,4 +96,5 @@ class Timer:
             gc.enable()
         faults, user, system = used
         count = len(calls)
-        return Block(seconds / count * 1e6, faults / count, user, system, count, _peak_memory())
+        us, untimed_us = seconds / count * 1e6, preparing / count * 1e6
+        return Block(us, faults / count, user, system, count, _peak_memory(), untimed_us)

@@ -15,6 +15,7 @@ from benchfw._core.errors import Unsupported
 from benchfw._core.ops import Ops
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles, eager_engine
+from benchfw.engines._ledger import Work
 
 Array = NDArray[Any]
 Call = Callable[[], Any]
@@ -46,8 +47,9 @@ class Bound(Protocol):
     held_weights: Sequence[Tensor]
     #: The indices of the inputs that get gradients.
     wanted: Sequence[int]
-    #: Whether the mode is `both`.
+    #: Whether there are gradients, and whether the forward pass is then off the clock.
     backward: bool
+    backward_alone: bool
 
     def function(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """The outputs, flattened. It binds on every call, so it is for tracing."""
@@ -57,12 +59,28 @@ class Bound(Protocol):
 
 
 @dataclass(frozen=True)
+class Staged:
+    """A call with work before it that is off the clock."""
+
+    #: Finishes that work, and returns the call to time, which is made once.
+    prepare: Callable[[], Call]
+
+    def __call__(self) -> Any:
+        return self.prepare()()
+
+
+def ready(call: Call) -> Call:
+    """What is left of a call once the work before it is done."""
+    return call.prepare() if isinstance(call, Staged) else call
+
+
+@dataclass(frozen=True)
 class Step:
     """A benchmark made ready on an engine."""
 
-    #: Given inputs and cotangents, the call to time. In mode `fwd` that returns the outputs; in
-    #: `both`, `(outputs, gradients)`, with a gradient (or None) for each input that requires one
-    #: and then for each of `Bound.weights`. There is a cotangent for each floating-point output.
+    #: Given inputs and cotangents, the call to time. In mode `fwd` that returns the outputs, and
+    #: otherwise `(outputs, gradients)`, with a gradient (or None) for each input that requires one
+    #: and then for each of `Bound.weights`. Each output that can have a gradient has a cotangent.
     bind: Callable[[Sequence[Tensor], Sequence[Tensor]], Call]
     #: What `Engine.compile` returned, and arguments to call it with.
     compiled: Any
@@ -87,7 +105,8 @@ class Recipe:
     #: From what was compiled and its arguments, the call to time.
     bind: Callable[..., Call] = partial
     #: In mode `both`, runs `(forward, sources, cotangents)`. Without it, `wrap` adds the gradients,
-    #: and its function takes the cotangents after the inputs.
+    #: and its function takes the cotangents after the inputs. In mode `bwd` it runs the forward
+    #: pass alone, and returns the call that gives the gradients.
     gradients: Function | None = None
     #: Arguments before the inputs, such as a random key. No script has any.
     state: Sequence[Tensor] = ()
@@ -219,9 +238,15 @@ class Framework(ABC):
             if recipe.gradients is None:
                 return call
             sources = [*(inputs[index] for index in bound.wanted), *bound.weights]
-            return partial(recipe.gradients, call, sources, list(cotangents))
+            whole = partial(recipe.gradients, call, sources, list(cotangents))
+            return Staged(partial(self._finished, whole)) if bound.backward_alone else whole
 
         return Step(bind, compiled, arguments(inputs, cotangents))
+
+    def _finished(self, prepare: Callable[[], Call]) -> Call:
+        call = prepare()
+        self.wait(None)
+        return call
 
     def script_parts(self, bound: Bound, inputs: Sequence[Tensor]) -> dict[str, object]:
         """The recipe and the engine's own functions, by their keys in a bug report's script."""
@@ -274,6 +299,10 @@ class Framework(ABC):
         """Fill a mutable tensor with ones or, if it holds ones, with zeros."""
         raise NotImplementedError
 
+    def copy_into(self, tensor: Tensor, source: Tensor) -> None:
+        """Give a mutable tensor the values of another like it, unknown to the framework."""
+        raise NotImplementedError
+
     def refill(self, tensor: Tensor, values: Array, spec: TensorSpec) -> bool:
         """Write `values` into an input's memory, unknown to the framework. False if it cannot."""
         return False
@@ -299,6 +328,12 @@ class Framework(ABC):
     def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
         """Watch a forward pass, within `as_reference`."""
         return Survey()
+
+    def count(
+        self, bound: Bound, forward: Call, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]
+    ) -> Work | None:
+        """The work of `forward`, which is `bound.eager(inputs)`. None if it cannot be seen."""
+        return None
 
     def device_memory_peak(self) -> int | None:
         """The most bytes that tensors have taken on the GPU."""

@@ -30,6 +30,8 @@ from benchfw.engines._framework import (
     Framework,
     Recipe,
     Setup,
+    Staged,
+    Step,
     Survey,
     only_tensors,
 )
@@ -137,6 +139,40 @@ class Jax(Framework):
             state=[jax.device_put(jax.random.key(self.setup.seed), self.device)],
         )
 
+    def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
+        if not bound.backward_alone:
+            return super().step(bound, inputs, cotangents)
+        trees = []
+
+        def forward(*inputs: Tensor) -> Any:
+            """The outputs, and the arrays that the backward pass needs."""
+            keeping = jax_vjp(lambda *xs: (bound.function(*xs), KEYS.key), inputs, bound.wanted)
+            (*outputs, KEYS.key), pull_back = keeping
+            saved, tree = jax.tree.flatten(pull_back)
+            trees[:] = [tree]
+            return tuple(outputs), saved
+
+        def backward(*arguments: Tensor) -> Any:
+            count = trees[0].num_leaves
+            return jax_pull(jax.tree.unflatten(trees[0], arguments[:count]), arguments[count:])
+
+        key = jax.device_put(jax.random.key(self.setup.seed), self.device)
+        first = self.engine.compile(_keyed(forward), [key, *inputs])
+        arguments = [*first(key, *inputs)[0][1], *cotangents]
+        second = self.engine.compile(backward, arguments)
+
+        def bind(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
+            run = _rekeying(first, key, inputs)
+
+            def prepare() -> Call:
+                outputs, saved = jax.block_until_ready(run())
+                call = (partial if self.on_gpu else jax_finishing)(second, *saved, *cotangents)
+                return lambda: (outputs, call())
+
+            return Staged(prepare)
+
+        return Step(bind, second, arguments)
+
     def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
         options = jax.profiler.ProfileOptions()
         options.python_tracer_level = 0
@@ -186,15 +222,28 @@ def jax_finishing_one(function: Function, *arguments: Tensor) -> Call:
 
 def jax_with_gradients(function: Function, count: int, wanted: Sequence[int]) -> Function:
     def both(*arguments: Tensor) -> Any:
-        def forward(*sources: Tensor) -> Any:
-            given = dict(enumerate(arguments[:count])) | dict(zip(wanted, sources, strict=True))
-            outputs = only_tensors(function)(*given.values())
-            return [y for y in outputs if jnp.issubdtype(y.dtype, jnp.floating)], outputs
-
-        _, pull_back, outputs = jax.vjp(forward, *[arguments[i] for i in wanted], has_aux=True)
-        return outputs, pull_back(list(arguments[count:]))
+        outputs, pull_back = jax_vjp(function, arguments[:count], wanted)
+        return outputs, jax_pull(pull_back, arguments[count:])
 
     return both
+
+
+def jax_vjp(function: Function, inputs: Sequence[Tensor], wanted: Sequence[int]) -> Any:
+    def forward(*sources: Tensor) -> Any:
+        given = dict(enumerate(inputs)) | dict(zip(wanted, sources, strict=True))
+        outputs = only_tensors(function)(*given.values())
+        return [y for y in outputs if jnp.issubdtype(y.dtype, jnp.inexact)], outputs
+
+    _, pull_back, outputs = jax.vjp(forward, *[inputs[i] for i in wanted], has_aux=True)
+    return outputs, pull_back
+
+
+def jax_pull(pull_back: Function, cotangents: Sequence[Tensor]) -> Any:
+    # A complex gradient is the conjugate of PyTorch's and TensorFlow's.
+    def conjugated(arrays: Sequence[Tensor]) -> list[Tensor]:
+        return [x.conj() if jnp.iscomplexobj(x) else x for x in arrays]
+
+    return conjugated(pull_back(conjugated(cotangents)))
 
 
 def _keyed(function: Function) -> Function:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from benchfw._core.dtypes import widened
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine
@@ -52,6 +53,9 @@ class NumPy(Framework):
     def overwrite(self, tensor: Tensor) -> None:
         tensor[...] = not np.all(tensor == 1)
 
+    def copy_into(self, tensor: Tensor, source: Tensor) -> None:
+        tensor[...] = source
+
     def refill(self, tensor: Tensor, values: Array, spec: TensorSpec) -> bool:
         tensor[...] = values
         return True
@@ -71,7 +75,7 @@ class WideNumPy(NumPy):
     ops = ReferenceOps
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
-        return np.array(values, self.setup.dtype if spec.is_float else spec.dtype)
+        return np.array(values, widened(spec.dtype, self.setup.dtype))
 
     def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
         return formula(spec, weights)

@@ -199,6 +199,9 @@ class TensorFlow(Framework):
 
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         set_up, count = [partial(tf_set_up, self.threads(), gpus=[])], len(inputs)
+        if bound.backward_alone:  # A tape compiles a graph's backward pass as the graph was.
+            wrap = only_tensors if self.compiles else None
+            return Recipe(tf_tensor, set_up, wrap, gradients=tf_pullback)
         if not self.compiles:
             return Recipe(tf_tensor, set_up, gradients=tf_gradients if bound.backward else None)
         both = partial(tf_with_gradients, count=count, wanted=bound.wanted, weights=bound.weights)
@@ -245,7 +248,19 @@ def tf_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tensor])
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(sources)
         result = forward()
-    floats = [y for y in flatten(result) if tf.is_tensor(y) and y.dtype.is_floating]
+    return tf_backward(tape, result, sources, cotangents)
+
+
+def tf_pullback(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Call:
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        result = forward()
+    return partial(tf_backward, tape, result, sources, cotangents)
+
+
+def tf_backward(tape: Any, result: Any, sources: list[Tensor], cotangents: list[Tensor]) -> Any:
+    tensors = filter(tf.is_tensor, flatten(result))
+    floats = [y for y in tensors if y.dtype.is_floating or y.dtype.is_complex]
     if not floats:
         return result, [None] * len(sources)
     gradients = tape.gradient(floats, sources, cotangents)

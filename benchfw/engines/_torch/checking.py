@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from benchfw._core.dtypes import widened
 from benchfw._core.specs import Tensor
 from benchfw.engines._framework import Array, Bound, Call, Survey, flatten
 
@@ -16,6 +17,12 @@ _DETACHING = (torch.detach, torch.Tensor.detach, torch.Tensor.detach_, torch.Ten
 
 def dtype_of(tensor: Tensor) -> str:
     return str(tensor.dtype).removeprefix("torch.")
+
+
+def op_by_op() -> AbstractContextManager[object]:
+    """For code that calls torch.compile itself."""
+    compiles = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if compiles else nullcontext()
 
 
 @contextmanager
@@ -27,11 +34,10 @@ def as_reference(
     held = {id(x): x for module in modules for x in (*module.parameters(), *module.buffers())}
     torch.manual_seed(seed)
     with ExitStack() as stack:
-        if "torch._dynamo" in sys.modules:  # The code may call torch.compile itself.
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(op_by_op())
         for identity, tensor in held.items():
             stack.callback(setattr, tensor, "data", tensor.data)
-            kind = getattr(torch, dtype) if dtype and tensor.is_floating_point() else tensor.dtype
+            kind = getattr(torch, widened(dtype_of(tensor), dtype)) if dtype else tensor.dtype
             tensor.data = given.get(identity, tensor.data).to(tensor.device, kind, copy=True)
         yield
 

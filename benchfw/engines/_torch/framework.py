@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from benchfw._core.dtypes import is_float8
+from benchfw._core.dtypes import is_float8, roundoff
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine, Function
@@ -25,6 +25,7 @@ from benchfw.engines._framework import (
     Survey,
     flatten,
 )
+from benchfw.engines._ledger import Work
 from benchfw.engines._torch import checking, layers
 from benchfw.engines._torch.ops import TorchOps, torch_dtype
 
@@ -97,6 +98,9 @@ class Torch(Framework):
     def overwrite(self, tensor: Tensor) -> None:
         tensor.data.fill_(not bool((tensor == 1).all()))
 
+    def copy_into(self, tensor: Tensor, source: Tensor) -> None:
+        tensor.data.copy_(source.data)
+
     def refill(self, tensor: Tensor, values: Array, spec: TensorSpec) -> bool:
         stored = tuple(slice(None if step else 1) for step in tensor.stride())
         # Through `data`, the tensor's version stays as it is.
@@ -111,13 +115,25 @@ class Torch(Framework):
     def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
         return checking.survey(bound.eager(inputs))
 
+    def count(
+        self, bound: Bound, forward: Call, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]
+    ) -> Work:
+        from benchfw.engines._torch import counting
+
+        sources = [*(inputs[index] for index in bound.wanted), *bound.weights]
+        backward = partial(torch_gradients, sources=sources, cotangents=list(cotangents))
+        with checking.op_by_op():
+            return counting.count(
+                forward, backward if bound.backward else None, inputs, bound.held_weights
+            )
+
     def device_memory_peak(self) -> int | None:
         return torch.cuda.max_memory_allocated(self.device) if self.on_gpu else None
 
     def adopt(self, value: object, backward: bool) -> Sequence[Tensor] | None:
         if not isinstance(value, torch.nn.Module):
             return None
-        value.to(self.device, torch_dtype(self.setup.dtype))
+        value.to(self.device, torch_dtype(self.setup.dtype) if roundoff(self.setup.dtype) else None)
         if not backward:
             value.requires_grad_(False)
         return list(value.parameters())
@@ -152,11 +168,12 @@ class Torch(Framework):
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         if bound.backward:  # A file made from an inference script may have turned it off.
             torch.set_grad_enabled(True)
+        gradients = torch_pullback if bound.backward_alone else torch_gradients
         return Recipe(
             torch_view if any(spec.strides for spec in bound.specs) else torch_tensor,
             [partial(torch_set_threads, self.threads())],
             wrap=partial(_Holder, bound.layers) if bound.layers and self.compiles else None,
-            gradients=torch_gradients if bound.backward else None,
+            gradients=gradients if bound.backward else None,
         )
 
 
@@ -201,9 +218,15 @@ def torch_gradients(forward: Call, sources: list[Tensor], cotangents: list[Tenso
     result = forward()
     if type(result) is torch.Tensor and result.requires_grad:
         return result, torch.autograd.grad(result, sources, cotangents, allow_unused=True)
-    floats = [y for y in flatten(result) if isinstance(y, torch.Tensor) and y.is_floating_point()]
+    tensors = [y for y in flatten(result) if isinstance(y, torch.Tensor)]
+    floats = [y for y in tensors if y.is_floating_point() or y.is_complex()]
     live = [pair for pair in zip(floats, cotangents, strict=True) if pair[0].requires_grad]
     if not live:
         return result, [None] * len(sources)
     outputs, seeds = zip(*live, strict=True)
     return result, torch.autograd.grad(outputs, sources, seeds, allow_unused=True)
+
+
+def torch_pullback(forward: Call, sources: list[Tensor], cotangents: list[Tensor]) -> Call:
+    result = forward()
+    return partial(torch_gradients, lambda: result, sources, cotangents)
