@@ -47,7 +47,7 @@ class Marks:
         """`offset` and `strides` are in elements."""
         if math.prod(shape) == self._count and 0 not in strides:
             self.all()
-        elif not self._all and math.prod(shape):
+        elif not self._all and 0 not in shape:
             as_strided(self._marks()[offset:], tuple(shape), tuple(strides))[...] = True
 
     def places(self, places: NDArray[np.integer]) -> None:

@@ -142,7 +142,7 @@ class Jax(Framework):
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
         if not bound.backward_alone:
             return super().step(bound, inputs, cotangents)
-        trees = []
+        trees: list[Any] = []
 
         def forward(*inputs: Tensor) -> Any:
             """The outputs, and the arrays that the backward pass needs."""

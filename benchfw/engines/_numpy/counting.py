@@ -66,8 +66,8 @@ class Counted(np.ndarray[Any, Any]):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = _call(function, args, kwargs)
-        if formula := {np.dot: _matmul, np.einsum: _einsum}.get(function):
-            _multiply(formula(result, *args))
+        if function in (np.dot, np.einsum):
+            _multiply(_PRODUCTS["matmul" if function is np.dot else "einsum"](result, *args))
         return result
 
 
@@ -131,7 +131,7 @@ def _einsum(y: Tensor, equation: object, *operands: Tensor) -> list[Product]:
         Counted.ledger.opaque.add("einsum")
     if len(operands) != 2 or not isinstance(equation, str):
         return []
-    given, arrow, kept = equation.replace(" ", "").partition("->")
+    given, _, kept = equation.replace(" ", "").partition("->")
     extents = []
     for term, x in zip(given.split(","), operands, strict=True):
         head, _, tail = term.partition("...")

@@ -62,8 +62,8 @@ def _key(tensor: Tensor) -> int:
 
 def _flops(op: Any, name: str, given: Arguments, args: Any, kwargs: Any, result: Any) -> float:
     if "scaled_dot_product" in name:
-        shapes = (given[part].shape for part in ("query", "key", "value"))
-        flops = attention_flops(*shapes, causal=bool(given.get("is_causal")))
+        query, key, value = (given[part].shape for part in ("query", "key", "value"))
+        flops = attention_flops(query, key, value, causal=bool(given.get("is_causal")))
         return flops * (2 if "backward" in name else 1)
     if name in _VECTOR_PRODUCTS:
         return 2 * math.prod(given[_VECTOR_PRODUCTS[name]].shape)
