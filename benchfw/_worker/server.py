@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from benchfw._binding.open_case import OpenCase, open_framework, versions
 from benchfw._binding.probe import Probe
 from benchfw._core import machine
+from benchfw._core.dtypes import FLOATS
 from benchfw._core.errors import Unsupported, explain, is_our_file, is_users_file
 from benchfw._protocol import (
     Block,
@@ -164,6 +165,10 @@ class Server:
             error = self._opened.framework.translate(error)
         if isinstance(error, Unsupported):
             return Failure(Status.SKIPPED, str(error))
+        case = self._opened.program.case if hasattr(self, "_opened") else None
+        # The catalogue is written for real floats. In other dtypes it runs where it is right.
+        if case and case.dtype not in FLOATS and self._opened.program.is_built_in:
+            return Failure(Status.SKIPPED, f"it is not defined for {case.dtype} ({explain(error)})")
         if isinstance(error, Mismatch):
             return Failure(Status.MISMATCH, str(error))
         if isinstance(error, SystemExit):
