@@ -28,6 +28,10 @@ _TAKEN = {*dir(Benchmark), "mode", "device", "dtype", "requires_grad", "inputs"}
 _COMMON = {"T", "mT", "all", "any", "argmax", "argmin", "clip", "conj", "cumprod", "cumsum"}
 _COMMON |= {"diagonal", "dot", "dtype", "imag", "mean", "ndim", "prod", "ravel", "real", "reshape"}
 _COMMON |= {"shape", "squeeze", "sum", "swapaxes", "trace"}
+#: A function that calls one of these on a tensor is not meant for NumPy's arrays.
+_NOT_NUMPYS = {"abs", "bfloat16", "clamp", "clone", "contiguous", "cos", "detach", "exp", "float"}
+_NOT_NUMPYS |= {"half", "log", "masked_fill", "permute", "pow", "relu", "rsqrt", "sigmoid", "sin"}
+_NOT_NUMPYS |= {"softmax", "sqrt", "square", "tanh", "to", "unsqueeze"}
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ def _with_frameworks(definition: Definition, with_torch: bool) -> Definition:
     passes = frameworks.passes_to_numpy(cls.forward, {"_self", *inputs.sets})
     if numpy and (passes or names.isdisjoint(inputs.names)):
         return replace(definition, framework="numpy")
-    if numpy and definition.function is not None:
+    if numpy and definition.function is not None and methods.isdisjoint(_NOT_NUMPYS):
         return replace(definition, default_framework="numpy")
     return replace(definition, default_framework="torch" if torch and with_torch else None)
 

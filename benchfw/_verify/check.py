@@ -121,7 +121,12 @@ class Checker:
                 continue
             floats = set(usual)
             if got.dtype == "float32" and roundoff(got.dtype) < min(map(roundoff, own)):
-                self._notes.append(f"{pair.name} is float32, unlike the inputs")
+                sentence = f"{pair.name} is float32, unlike the inputs"
+                reduces = any(got.values.size < x.size for x in self.seen.inputs)
+                if reduces or want.dtype == "float32":
+                    self._notes.append(sentence)
+                else:
+                    self._doubts.append(f"{sentence}; if that is meant, have the hook cast to it")
             if 0 < roundoff(got.dtype) < min(map(roundoff, usual)):
                 narrow = OnNumPy(self.program, HOOK, "float32").run(self.seen.inputs)
                 floats |= {d for d in [narrow.results[pair.theirs].dtype] if d and roundoff(d)}

@@ -143,7 +143,8 @@ class Noise:
 
 def drowns(want: Array, unit: Array, typical: float) -> bool:
     """Whether `typical` units of noise are as large as a result that is not simply zero."""
-    top, usual = closeness.largest(want), _median(closeness.sample(unit))
+    top = closeness.largest(want)
+    usual = _median(closeness.sample(unit)[np.abs(closeness.sample(want)) <= np.float64(top)])
     return top / 4 < usual * typical and usual < 16 * top
 
 

@@ -115,6 +115,7 @@ def test_a_method_with_one_meaning_excuses_no_wrong_result(monkeypatch):
         (lambda x: np.sort(x), "numpy", "numpy"),
         (lambda x, op=np.exp: op(x), "numpy", "numpy"),
         (np.exp, "numpy", "numpy"),
+        (lambda x: x[np.s_[::2]].tanh(), None, None),
         (functools.partial(np.sum, axis=0), "numpy", "numpy"),
         (torch.relu, "torch", "torch"),
         (SCOPE["LAYER"].forward, "torch", "torch"),

@@ -283,3 +283,22 @@ def test_a_case_that_is_too_large_to_check_is_unchecked():
 def test_no_output_is_an_error(result):
     with pytest.raises(UsageError, match="returns no tensor"):
         examine(benchmark(lambda self: result))
+
+
+def test_masks_that_outnumber_the_values_do_not_drown_them():
+    def forward(self):
+        return self.where(self.x > 1, self.x * 3, self.x * 0 - 6e4)
+
+    assert examine(benchmark(forward), dtype="float16").checked.check == "passed"
+
+
+@pytest.mark.parametrize(
+    ("forward", "hook", "check"),
+    [
+        (lambda s: s.x.float() * 2, lambda s: s.x * 2, "unchecked"),
+        (lambda s: s.x.float() * 2, lambda s: (s.x * 2).astype(np.float32), "passed"),
+        (lambda s: s.x.float().sum(1), lambda s: s.x.sum(1), "passed"),
+    ],
+)
+def test_a_wider_output_passes_if_it_is_a_reduction_or_the_hook_asks_for_it(forward, hook, check):
+    assert examine(benchmark(forward, reference=hook), dtype="bfloat16").checked.check == check
