@@ -21,7 +21,7 @@ from typing import Any
 from _measuring import verdict
 
 _CORPUS = Path(__file__).with_name("corpus")
-_FRAMEWORKS = ("torch", "tensorflow", "jax")
+_ENGINES = {"torch": "pt", "tensorflow": "tf", "jax": "jax"}
 _BATCH = 32
 Row = dict[str, Any]
 
@@ -37,7 +37,7 @@ class Trial:
     @property
     def outcome(self) -> str:
         if self.row["status"] != "ok":
-            return "refused"
+            return "refused" if self.row["status"] == "mismatch" else str(self.row["status"])
         if "inexact" in self.row["flags"]:
             return "inexact"
         return str(self.row["check"])
@@ -51,6 +51,7 @@ class Trial:
 def _rows(kernels: Sequence[Any], *arguments: str, verb: Sequence[str] = ()) -> list[Row]:
     """The kernels are of one framework and mode. No time is used, so runs need not take turns."""
     flags = [f"--load={_CORPUS / 'as_benchmarks.py'}", f"--mode={kernels[0].mode}", "--threads=1"]
+    flags.append(f"--engine={_ENGINES[kernels[0].framework]}")
     command = [sys.executable, "-m", "benchfw", *verb, *arguments, *flags, "--output=json"]
     with tempfile.TemporaryDirectory() as folder:
         env = {"CORPUS": kernels[0].framework, "BENCHFW_LOCK": os.path.join(folder, "lock")}
@@ -77,7 +78,7 @@ def _run(kernels: Sequence[Any], verb: Sequence[str] = ()) -> list[Trial]:
     for kind in dict.fromkeys((kernel.framework, kernel.mode) for kernel in kernels):
         alike = [kernel for kernel in kernels if (kernel.framework, kernel.mode) == kind]
         batches += [alike[start : start + _BATCH] for start in range(0, len(alike), _BATCH)]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+    with ThreadPoolExecutor(min(2 * (os.cpu_count() or 1), 8)) as pool:
         found = pool.map(lambda batch: list(_trials(batch, verb)), batches)
         return [trial for trials in found for trial in trials]
 
@@ -92,18 +93,20 @@ def _report(title: str, trials: Sequence[Trial], misses: Sequence[Trial], target
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="kernels to run; the default is all")
-    parser.add_argument("--framework", choices=_FRAMEWORKS, action="append")
+    parser.add_argument("--framework", choices=_ENGINES, action="append")
     parser.add_argument("--rows", action="store_true", help="also print every row")
     args = parser.parse_args()
     sys.path.insert(0, str(_CORPUS))
-    modules = [importlib.import_module(f"on_{name}") for name in args.framework or _FRAMEWORKS]
+    modules = [importlib.import_module(f"on_{name}") for name in args.framework or _ENGINES]
     kernels = [k for m in modules for k in m.KERNELS if k.name in (args.names or [k.name])]
     trials, hard = _run(kernels), _run([kernel for kernel in kernels if kernel.hard], ["check"])
     if args.rows:
         print(*trials, *hard, sep="\n")
 
     def report(title: str, among: Sequence[Trial], bad: set[str], target: str) -> None:
-        _report(title, among, [trial for trial in among if trial.outcome in bad], target)
+        # An error or a skip says nothing of the check, so it never counts in its favour.
+        good = {"passed", "unchecked", "inexact", "refused"} - bad
+        _report(title, among, [trial for trial in among if trial.outcome not in good], target)
 
     wrong = [t for t in trials if t.twin == "wrong" and not t.kernel.hard]
     report("wrong", wrong, {"passed"}, "plain passes")

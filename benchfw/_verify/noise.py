@@ -119,12 +119,16 @@ class Noise:
         first = [e.flat[at] for e, at in zip(errors, places, strict=True)]
         left, excused = [sum(map(len, places))], [0] * len(places)
         patience = 2 if slow else 8
+        reaches = (2, 6) if self._size > 1e-4 else (8, 32)
+        # A threshold may lie behind an op that flattens its input's nudges, and rounds on its own.
+        pairs = zip(self._want, places, strict=True)
+        if all(y.dtype.kind == "b" for y, at in pairs if at.size):
+            reaches = (reaches[1], 2 * reaches[1])
         for attempt in range(_MOST_SEARCHES):
             stalled = attempt >= patience and left[-1] >= 0.9 * left[-1 - patience]
             if not left[-1] or stalled:
                 break
-            reach = (2, 6) if self._size > 1e-4 else (8, 32)
-            nudge = self._nudge(self._size * reach[attempt % 2])
+            nudge = self._nudge(self._size * reaches[attempt % 2])
             sides = [self._at(_moved(self._point, nudge, sign)) or self._want for sign in (1, -1)]
             for index, at in enumerate(places):
                 jump = _jump(*(side[index].flat[at] for side in (*sides, self._want)))
