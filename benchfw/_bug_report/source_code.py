@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import collections
 import copy
 import functools
 import inspect
@@ -139,6 +140,13 @@ class SourceWriter:
             return value.__name__
         if place := _public_place(value):
             return self._imported(value, hint or place[1], *place)
+        if (
+            isinstance(value, type)
+            and value.__module__.startswith("benchfw.")
+            and (fields := getattr(value, "_fields", None))
+        ):
+            make = f"{self.code_for(collections)}.namedtuple({value.__name__!r}, {fields!r})"
+            return self.name_for(value, hint, lambda name: f"{name} = {make}")
         if isinstance(value, type) and issubclass(value, Exception):
             return "RuntimeError"
         if type(value).__module__.startswith("benchfw.") and not callable(value):

@@ -83,9 +83,12 @@ class FreshRandomness(_Conformance):
     name = "conformance_random"
     configs = ([64, 96],)
 
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+    def make_inputs(self, M: int, N: int) -> list[Tensor]:
+        return [*super().make_inputs(M, N), self.randn([M * N], requires_grad=True)]
+
+    def forward(self, x: Tensor, y: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         # Two draws that were the same would cancel.
-        return x * y + (self.rand_like(x) - self.rand_like(x))
+        return x * y + (self.rand_like(x) - self.rand_like(x)), self.dropout(z, 0.3)
 
     def small_config(self) -> list[int]:
         return [64, 96]

@@ -2,8 +2,8 @@
 
 An op is declared once, as a method of one of the groups in this package. Its docstring is its
 meaning, its body is the NumPy engine's op and in float64 the reference, and `@case` is its
-conformance case. Each other framework has a method for it in `engines/*/ops.py`, unless it is
-`@shared`.
+conformance case. Each other framework has a method for it in its group's file in
+`engines/*/ops/`, unless it is `@shared`.
 
 Binding puts a framework's subclass of `Ops` after the benchmark's own classes, so a call goes
 straight to that method. Ops never call one another through `self`, because a benchmark may use any
@@ -23,7 +23,6 @@ from benchfw._core.ops.images import Images
 from benchfw._core.ops.norms import Norms
 from benchfw._core.ops.pointwise import Pointwise
 from benchfw._core.ops.products import Products
-from benchfw._core.ops.reductions import Dims as Dims
 from benchfw._core.ops.reductions import Reductions
 from benchfw._core.ops.shapes import Shapes
 
@@ -40,7 +39,7 @@ GROUPS = {
 _DECLARATIONS = {name: op for group in GROUPS.values() for name, op in group.items()}
 #: The ops that only PyTorch has one kernel for.
 SELDOM_FUSED = frozenset({"group_norm", "instance_norm", "layer_norm", "rms_norm", "linear"})
-SELDOM_FUSED |= {"scaled_dot_product_attention"}
+SELDOM_FUSED |= {"scaled_dot_product_attention", "addmm", "var", "mse_loss", "nll_loss"}
 
 if not TYPE_CHECKING:  # Editors and mypy read the signatures there. `Ops` must not get the bodies.
     _Declared = object

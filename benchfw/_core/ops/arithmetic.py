@@ -1,8 +1,9 @@
-"""Arithmetic, comparisons and selection, element by element."""
+"""Arithmetic, selection and rounding, element by element."""
 
 from typing import TYPE_CHECKING
 
-from benchfw._core.ops.declaring import MATRIX, case, shared
+from benchfw._core.ops.declaring import MATRIX, Indices, case, shared
+from benchfw._core.ops.numerics import like, wide
 from benchfw._core.specs import Tensor
 
 if TYPE_CHECKING:
@@ -55,6 +56,11 @@ class Arithmetic:
         """`x` where `condition` holds, else `y`. One of the two may be a number."""
         return np.where(condition, x, y)
 
+    @case(MATRIX, Indices(MATRIX[1:], below=2), call=lambda o, x, i: o.masked_fill(x, i > 0, -3.0))
+    def masked_fill(self, x: Tensor, mask: Tensor, value: float) -> Tensor:
+        """`value` where `mask` holds, else `x`."""
+        return np.where(mask, x.dtype.type(value), x)
+
     @case(MATRIX, call=lambda o, x: o.clamp(x, -0.5, 1.0))
     def clamp(self, x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
         """`x` limited to `[min, max]`."""
@@ -64,3 +70,23 @@ class Arithmetic:
     def abs(self, x: Tensor) -> Tensor:
         """The absolute value."""
         return np.abs(x)
+
+    @case(MATRIX, call=lambda o, x: (o.round(x) * x, o.round(x * 16, decimals=-1)))
+    def round(self, x: Tensor, *, decimals: int = 0) -> Tensor:
+        """The nearest number with so many decimals; a half goes to the even one."""
+        return like(np.round(wide(x), decimals), x) if decimals else np.round(x)
+
+    @case(MATRIX, call=lambda o, x: o.floor(x) * x)
+    def floor(self, x: Tensor) -> Tensor:
+        """Round down."""
+        return np.floor(x)
+
+    @case(MATRIX, call=lambda o, x: o.ceil(x) * x)
+    def ceil(self, x: Tensor) -> Tensor:
+        """Round up."""
+        return np.ceil(x)
+
+    @case(MATRIX, call=lambda o, x: o.trunc(x) * x)
+    def trunc(self, x: Tensor) -> Tensor:
+        """Round towards zero."""
+        return np.trunc(x)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import Unsupported
+from benchfw._core.ops.arguments import Margins, cropping
 from benchfw._core.specs import Tensor
 
 if TYPE_CHECKING:
@@ -14,6 +15,11 @@ def numpy_dtype(dtype: object) -> "np.dtype[Any]":
     if dtype_name(dtype) == "bfloat16":
         raise Unsupported("NumPy has no bfloat16")
     return np.dtype(dtype_name(dtype))
+
+
+def converted(x: Tensor, dtype: object) -> Tensor:
+    """For an op's optional `dtype`."""
+    return x if dtype is None else x.astype(numpy_dtype(dtype), copy=False)
 
 
 def wide(x: Tensor) -> Tensor:
@@ -39,3 +45,9 @@ def affine(y: Tensor, weight: Tensor, bias: Tensor, trailing: int = 0) -> Tensor
     if bias is not None:
         y += bias[index]
     return y
+
+
+def padded(x: Tensor, margins: Margins, value: float = 0) -> Tensor:
+    """With margins on the last dimensions. A negative one crops."""
+    index, margins = cropping([(0, 0)] * (x.ndim - len(margins)) + margins)
+    return np.pad(x[index], margins, constant_values=value) if any(map(any, margins)) else x[index]

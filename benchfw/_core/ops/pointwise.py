@@ -3,8 +3,9 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from benchfw._core.ops.arguments import choice, keep_rate
 from benchfw._core.ops.declaring import MATRIX, case
-from benchfw._core.ops.numerics import like
+from benchfw._core.ops.numerics import like, wide
 from benchfw._core.specs import Tensor
 
 if TYPE_CHECKING:
@@ -36,6 +37,16 @@ class Pointwise:
     def log(self, x: Tensor) -> Tensor:
         """The natural logarithm."""
         return np.log(x)
+
+    @case(MATRIX)
+    def expm1(self, x: Tensor) -> Tensor:
+        """`exp(x) - 1`, accurate near zero."""
+        return np.expm1(x)
+
+    @case(MATRIX, call=lambda o, x: o.log1p(x * x))
+    def log1p(self, x: Tensor) -> Tensor:
+        """`log(1 + x)`, accurate near zero."""
+        return np.log1p(x)
 
     @case(MATRIX, call=lambda o, x: o.sqrt(x * x + 1))
     def sqrt(self, x: Tensor) -> Tensor:
@@ -77,6 +88,16 @@ class Pointwise:
         """`max(x, 0)`."""
         return np.maximum(x, 0)
 
+    @case(MATRIX, call=lambda o, x: o.leaky_relu(x, 0.3))
+    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01) -> Tensor:
+        """`x` where it is positive, else `negative_slope * x`."""
+        return np.where(x > 0, x, x * negative_slope)
+
+    @case(MATRIX, call=lambda o, x: (o.elu(x), o.elu(x, 0.5)))
+    def elu(self, x: Tensor, alpha: float = 1.0) -> Tensor:
+        """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
+        return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
+
     @case(MATRIX)
     def silu(self, x: Tensor) -> Tensor:
         """`x * sigmoid(x)`."""
@@ -88,11 +109,25 @@ class Pointwise:
         return np.logaddexp(x, 0)
 
     @case(MATRIX)
-    def gelu(self, x: Tensor) -> Tensor:
-        """The exact GELU, `x * (1 + erf(x / sqrt(2))) / 2`."""
+    @case(MATRIX, call=lambda o, x: o.gelu(x, approximate="tanh"))
+    def gelu(self, x: Tensor, approximate: str = "none") -> Tensor:
+        """`x * (1 + erf(x / sqrt(2))) / 2`, or with `approximate="tanh"` GPT-2's form of it."""
+        if choice("approximate", approximate, "none", "tanh") == "tanh":
+            y = wide(x)
+            inner = math.sqrt(2 / math.pi) * (y + 0.044715 * y * y * y)
+            return like(y * (1 + np.tanh(inner)) / 2, x)
         return x * (1 + _erf(x * math.sqrt(0.5))) / 2
 
     # Its case is conformance_random.
     def rand_like(self, x: Tensor) -> Tensor:
         """Uniform values in [0, 1) of `x`'s shape and dtype, new on every call."""
         return like(RANDOM.random(x.shape, np.promote_types(x.dtype, np.float32)), x)
+
+    # Its case in training is conformance_random.
+    @case(MATRIX, call=lambda o, x: o.dropout(x, 0.25, training=False) * 2)
+    def dropout(self, x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+        """In training, zero each element with probability `p`, and divide the rest by `1 - p`."""
+        if (rate := keep_rate(p, training)) == 1:
+            return x
+        kept = RANDOM.random(x.shape, np.float32) < rate
+        return like(wide(x) * kept / (rate or 1), x)

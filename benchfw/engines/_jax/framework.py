@@ -33,7 +33,8 @@ from benchfw.engines._framework import (
     Survey,
     only_tensors,
 )
-from benchfw.engines._jax.ops import KEYS, JaxOps, Needs64Bits, is_narrowed
+from benchfw.engines._jax.ops import JaxOps
+from benchfw.engines._jax.tensors import KEYS, Needs64Bits, is_narrowed
 
 
 class Jax(Framework):

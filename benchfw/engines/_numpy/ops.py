@@ -20,6 +20,7 @@ def reseed(seed: int) -> None:
 class NumPyOps(Ops):
     _title = "NumPy"
     _composed = SELDOM_FUSED | {"batch_norm", "cross_entropy", "gelu", "silu", "softmax"}
+    _composed |= {"log_softmax", "logsumexp", "leaky_relu", "elu", "dropout", "interpolate"}
 
 
 for _name, _body in numpy_bodies().items():
@@ -33,9 +34,30 @@ class ReferenceOps(NumPyOps):
     halves: ClassVar[set[str]] = set()
 
     def cast(self, x: Tensor, dtype: object) -> Tensor:
-        name = dtype_name(dtype)
-        ReferenceOps.halves |= {name} & {"float16", "bfloat16"}
-        return x.astype(np.float64 if name in FLOATS else name, copy=False)
+        return _widened(x, dtype)
 
     def softmax(self, x: Tensor, dim: int = -1, dtype: object = None) -> Tensor:
         return super().softmax(x, dim)
+
+    def log_softmax(self, x: Tensor, dim: int = -1, dtype: object = None) -> Tensor:
+        return super().log_softmax(_widened(x, dtype), dim)
+
+    def cumsum(self, x: Tensor, dim: int, *, dtype: object = None) -> Tensor:
+        return super().cumsum(_widened(x, dtype), dim)
+
+    def cumprod(self, x: Tensor, dim: int, *, dtype: object = None) -> Tensor:
+        return super().cumprod(_widened(x, dtype), dim)
+
+    def prod(
+        self, x: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: object = None
+    ) -> Tensor:
+        return super().prod(_widened(x, dtype), dim, keepdim)
+
+
+def _widened(x: Tensor, dtype: object) -> Tensor:
+    """`x` in `dtype`, with float64 for any float."""
+    if dtype is None:
+        return x
+    name = dtype_name(dtype)
+    ReferenceOps.halves |= {name} & {"float16", "bfloat16"}
+    return x.astype(np.float64 if name in FLOATS else name, copy=False)

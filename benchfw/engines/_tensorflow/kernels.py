@@ -1,14 +1,18 @@
-"""The TensorFlow ops whose best spelling depends on the device, the dtype or the layout."""
+"""What TensorFlow's ops are built from. The best spelling depends on device, dtype and layout."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import tensorflow as tf
 
+from benchfw._core.dtypes import dtype_name
+from benchfw._core.ops.arguments import Margins, cropping
 from benchfw._core.specs import Tensor
 
 _HALVES = (tf.float16, tf.bfloat16)
-_TRANSPOSED = "TensorFlow's CPU kernel takes NHWC, so the time includes transposing to it and back"
+_TRANSPOSED = "TensorFlow's {} kernel takes {}, so the time includes transposing to it and back"
 
 
 @dataclass
@@ -20,6 +24,19 @@ class Target:
 
 
 TARGET = Target()
+
+
+def tell(note: str) -> None:
+    if note not in TARGET.notes:
+        TARGET.notes.append(note)
+
+
+def in_xla() -> bool:
+    return not tf.executing_eagerly() and bool(tf.__internal__.get_enclosing_xla_context())
+
+
+def converted(x: Tensor, dtype: object) -> Tensor:
+    return x if dtype is None else tf.cast(x, tf.as_dtype(dtype_name(dtype)))
 
 
 def wide(x: Tensor) -> Tensor:
@@ -38,6 +55,45 @@ def like(y: Tensor, x: Tensor) -> Tensor:
 
 def shaped(x: Tensor, shape: Sequence[int]) -> Tensor:
     return None if x is None else tf.reshape(x, shape)
+
+
+def swapped(x: Tensor, first: int, second: int) -> Tensor:
+    order = list(range(x.shape.rank))
+    if order[first] == order[second]:
+        return x
+    order[first], order[second] = order[second], order[first]
+    return tf.transpose(x, order)
+
+
+def padded(x: Tensor, margins: Margins, value: float = 0) -> Tensor:
+    """A negative margin crops."""
+    if min(map(min, margins)) < 0:
+        index, margins = cropping(margins)
+        x = x[index]
+    if not any(map(any, margins)):
+        return x
+    if value == 0:
+        return tf.pad(x, margins)
+    return tf.pad(x, margins, constant_values=tf.constant(value, x.dtype))
+
+
+def flat_places(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """For an `index` along `dim`, the places that it names in `x` flattened."""
+    rank = x.shape.rank
+    strides = [math.prod(x.shape[axis + 1 :]) for axis in range(rank)]
+    others = tf.constant(0, tf.int64)
+    for axis in range(rank):
+        if axis != dim % rank:
+            starts = tf.range(index.shape[axis], dtype=tf.int64) * strides[axis]
+            others += tf.reshape(starts, [-1] + [1] * (rank - 1 - axis))
+    return tf.cast(index, tf.int64) * strides[dim] + others
+
+
+def gather_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    last = x.shape.rank - 1
+    if dim in (-1, last) and x.shape[:-1] == index.shape[:-1]:
+        return tf.gather(x, index, axis=last, batch_dims=last)
+    return tf.gather_nd(tf.reshape(x, [-1]), flat_places(x, dim, index)[..., None])
 
 
 def normalise(x: Tensor, axes: Sequence[int], weight: Tensor, bias: Tensor, eps: float) -> Tensor:
@@ -78,35 +134,18 @@ def batch_norm(
     return like(tf.nn.batch_normalization(wide(x), mean, var, bias, weight, eps), x)
 
 
-def _in_kernel_layout(op: Callable[[Tensor, str], Tensor], x: Tensor, layout: str) -> Tensor:
-    if layout == "NHWC" or TARGET.on_gpu:
-        return op(x, layout)
-    if _TRANSPOSED not in TARGET.notes:
-        TARGET.notes.append(_TRANSPOSED)
-    return tf.transpose(op(tf.transpose(x, [0, 2, 3, 1]), "NHWC"), [0, 3, 1, 2])
+def by_axis(spatial: Sequence[Any], layout: str, others: Any) -> list[Any]:
+    """A value for each dimension of a layout, from those for its spatial ones."""
+    return [others, others, *spatial] if layout[1] == "C" else [others, *spatial, others]
 
 
-def pool(op: Callable[..., Tensor], x: Tensor, size: int, stride: int, layout: str) -> Tensor:
-    return _in_kernel_layout(lambda x, layout: op(x, size, stride, "VALID", layout), x, layout)
-
-
-def conv2d(
-    x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int, groups: int, layout: str
+def in_kernel_layout(
+    op: Callable[[Tensor, str], Tensor], x: Tensor, layout: str, on_any_device: bool = False
 ) -> Tensor:
-    filters = tf.transpose(accumulating(weight), [2, 3, 1, 0])
-
-    def convolve(image: Tensor, layout: str) -> Tensor:
-        spatial = [axis in "HW" for axis in layout]
-        strides = [stride if flag else 1 for flag in spatial]
-        pads = [[padding * flag] * 2 for flag in spatial] if padding else "VALID"
-        if groups > 1 and filters.shape[2] == 1:
-            depthwise = tf.reshape(filters, [*filters.shape[:2], groups, -1])
-            y = tf.nn.depthwise_conv2d(image, depthwise, strides, pads, layout)
-        elif groups == 1 or TARGET.on_gpu:
-            y = tf.nn.conv2d(image, filters, strides, pads, layout)
-        else:  # The CPU's grouped kernel has no gradient.
-            pairs = zip(tf.split(image, groups, 3), tf.split(filters, groups, 3), strict=True)
-            y = tf.concat([tf.nn.conv2d(*pair, strides, pads) for pair in pairs], 3)
-        return y if bias is None else tf.nn.bias_add(y, accumulating(bias), layout)
-
-    return like(_in_kernel_layout(convolve, accumulating(x), layout), x)
+    """Calls `op` with the channels last on a CPU, or wherever it runs."""
+    if layout[-1] == "C" or (TARGET.on_gpu and not on_any_device):
+        return op(x, layout)
+    rank, channels_last = len(layout), f"N{layout[2:]}C"
+    tell(_TRANSPOSED.format("GPU" if TARGET.on_gpu else "CPU", channels_last))
+    y = op(tf.transpose(x, [0, *range(2, rank), 1]), channels_last)
+    return tf.transpose(y, [0, rank - 1, *range(1, rank - 1)])

@@ -26,7 +26,8 @@ from benchfw.engines._framework import (
     flatten,
 )
 from benchfw.engines._torch import checking, layers
-from benchfw.engines._torch.ops import TorchOps, torch_dtype
+from benchfw.engines._torch.ops import TorchOps
+from benchfw.engines._torch.tensors import torch_dtype
 
 _NO_KERNEL = re.compile(r""""(\w+)" not implemented for '(\w+)'""")
 

@@ -1,0 +1,77 @@
+"""JAX's matrix products, attention and Fourier transforms."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from benchfw._core.ops import SharedOps
+from benchfw._core.ops.arguments import (
+    fft_scale,
+    folded_heads,
+)
+from benchfw._core.specs import Tensor
+from benchfw.engines._jax.tensors import affine, wide
+
+
+def _transformed(transform: Any, x: Tensor, n: int | None, dim: int, norm: str | None) -> Tensor:
+    scale = fft_scale(norm, n or x.shape[dim])
+    y = transform(wide(x), n, dim)
+    return y if scale == 1 else y * scale
+
+
+class Products(SharedOps):
+    def matmul(self, x: Tensor, y: Tensor) -> Tensor:
+        return jnp.matmul(x, y)
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
+        y = jnp.einsum("...i,oi->...o", x, weight)
+        return y if bias is None else affine(wide(y), None, bias).astype(x.dtype)
+
+    def addmm(
+        self, x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
+        return (beta * wide(x) + alpha * wide(mat1 @ mat2)).astype(mat1.dtype)
+
+    def einsum(self, equation: str, *operands: Tensor) -> Tensor:
+        return jnp.einsum(equation, *operands)
+
+    def scaled_dot_product_attention(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        causal: bool = False,
+        attn_mask: Tensor = None,
+        scale: float | None = None,
+        enable_gqa: bool = False,
+    ) -> Tensor:
+        # jax.nn.dot_product_attention takes the length before the heads, and its softmax is
+        # float32 even for float64.
+        queries = query.reshape(folded_heads(query.shape, key.shape)) if enable_gqa else query
+        scores = jnp.einsum(
+            "...qd,...kd->...qk", queries, key, preferred_element_type=wide(query).dtype
+        )
+        scores *= 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+        folded = scores.shape
+        if enable_gqa:
+            scores = scores.reshape(*query.shape[:-1], -1)
+        if attn_mask is not None and attn_mask.dtype == bool:
+            scores = jnp.where(attn_mask, scores, -math.inf)
+        elif attn_mask is not None:
+            scores += attn_mask.astype(scores.dtype)
+        if causal:
+            scores = jnp.where(jnp.tri(*scores.shape[-2:], dtype=bool), scores, -math.inf)
+        y = jax.nn.softmax(scores).astype(value.dtype).reshape(folded) @ value
+        return y.reshape(*query.shape[:-1], -1) if enable_gqa else y
+
+    def fft(
+        self, x: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None
+    ) -> Tensor:
+        return _transformed(jnp.fft.fft, x, n, dim, norm)
+
+    def rfft(
+        self, x: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None
+    ) -> Tensor:
+        return _transformed(jnp.fft.rfft, x, n, dim, norm)

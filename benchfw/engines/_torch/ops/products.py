@@ -1,0 +1,58 @@
+"""PyTorch's matrix products, attention and Fourier transforms."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+
+from benchfw._core.ops import SharedOps
+from benchfw._core.specs import Tensor
+
+
+def _transformable(x: Tensor) -> Tensor:
+    """PyTorch transforms half precision only on a GPU, at some lengths, and into complex32."""
+    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
+class Products(SharedOps):
+    def matmul(self, x: Tensor, y: Tensor) -> Tensor:
+        return torch.matmul(x, y)
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
+        return F.linear(x, weight, bias)
+
+    def addmm(
+        self, x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
+        return torch.addmm(x, mat1, mat2, beta=beta, alpha=alpha)
+
+    def einsum(self, equation: str, *operands: Tensor) -> Tensor:
+        return torch.einsum(equation, *operands)
+
+    def scaled_dot_product_attention(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        causal: bool = False,
+        attn_mask: Tensor = None,
+        scale: float | None = None,
+        enable_gqa: bool = False,
+    ) -> Tensor:
+        if causal and attn_mask is not None:  # Only some of PyTorch's kernels take both.
+            later = query.new_ones([query.shape[-2], key.shape[-2]], dtype=torch.bool).triu(1)
+            hidden = False if attn_mask.dtype == torch.bool else -math.inf
+            attn_mask, causal = torch.where(later, hidden, attn_mask), False
+        return F.scaled_dot_product_attention(
+            query, key, value, attn_mask, is_causal=causal, scale=scale, enable_gqa=enable_gqa
+        )
+
+    def fft(
+        self, x: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None
+    ) -> Tensor:
+        return torch.fft.fft(_transformable(x), n, dim, norm)
+
+    def rfft(
+        self, x: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None
+    ) -> Tensor:
+        return torch.fft.rfft(_transformable(x), n, dim, norm)
