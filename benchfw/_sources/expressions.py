@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection
 
 from benchfw._core.errors import UsageError, unknown
-from benchfw._core.ops import Ops
+from benchfw._core.ops import Ops, no_such_op
 
 #: The modules that an expression sees, by the name that it sees them under.
 MODULES = {
@@ -36,7 +36,7 @@ def names_in(text: str, inputs: Collection[str], parameters: Collection[str]) ->
             raise _pointing(_unknown_name(node.id, known), text, node)
     for attribute in (n for n in nodes if isinstance(n, ast.Attribute)):
         if getattr(attribute.value, "id", None) == "ops" and attribute.attr not in OPS:
-            raise _pointing(str(unknown("op", attribute.attr, OPS)), text, attribute)
+            raise _pointing(no_such_op(attribute.attr), text, attribute)
     names = {n.id for n in read if n.id in given or n.id not in bound}
     packages = {MODULES[name].partition(".")[0] for name in names - given if name in MODULES}
     if len(named := sorted(packages - {"numpy", "math"})) > 1:

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Protocol, Self
 
 from numpy.typing import NDArray
 
-from benchfw._core.errors import Unsupported
-from benchfw._core.ops import Ops
+from benchfw._core.errors import Unsupported, UsageError
+from benchfw._core.ops import Ops, no_such_op
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles, eager_engine
 
@@ -268,6 +268,10 @@ class Framework(ABC):
 
     def translate(self, error: Exception) -> Exception:
         """What to report for an error: `Unsupported` where it only means a missing kernel."""
+        # A `__getattr__` on the benchmark could say this, but would slow every timed lookup down.
+        if isinstance(error, AttributeError) and isinstance(error.obj, Ops) and error.name:
+            own = [name for name in dir(error.obj) if not name.startswith("_")]
+            return UsageError(no_such_op(error.name, own)).with_traceback(error.__traceback__)
         return error
 
     def overwrite(self, tensor: Tensor) -> None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import ndimage, signal, special, stats
 
 import benchfw.benchmarks  # noqa: F401
 from benchfw._core.ops import Ops
@@ -78,6 +79,16 @@ def depthwise(x, weight, bias):
     return np.einsum("nchwij,cij->nchw", twice, weight[:, 0]) + bias[:, None, None]
 
 
+def causal_conv(x, weight, bias):
+    filters = zip(x.swapaxes(0, 1), weight[:, 0], bias, strict=True)
+    y = np.stack([signal.lfilter(w[::-1], 1, rows) + b for rows, w, b in filters], 1)
+    return y * special.expit(y)
+
+
+def bilinear(x):
+    return ndimage.zoom(x, (1, 1, 4, 4), order=1, mode="nearest", grid_mode=True)
+
+
 FORMULAS = {
     "simple_element": lambda x: x + 0.003,
     "simple_dynamic_element": lambda x: x + 0.003,
@@ -110,6 +121,10 @@ FORMULAS = {
     "linear": lambda x, w, b: np.einsum("ti,oi->to", x, w) + b,
     "transpose": np.transpose,
     "copy": lambda x: x,
+    "log_softmax": lambda x: special.log_softmax(x, 1),
+    "causal_conv1d": causal_conv,
+    "decay_scan": lambda x: np.cumprod(np.exp(x), 2),
+    "upsample_bilinear": bilinear,
 }
 
 
@@ -167,6 +182,32 @@ def test_nhwc_puts_the_channels_last(name):
     config = [3, 2, 4, 7, 9] + [4] * ("conv" in name)
     (x, *_), result = run(name, [*config, "NHWC"])
     assert (x.shape, result.shape) == ((2, 7, 9, 4), (2, 5, 7, 4))
+
+
+def test_a_token_goes_to_the_experts_with_the_highest_scores():
+    (x, gate), (weights, chosen, load) = run("moe_routing")
+    scores = x @ gate.T
+    assert_allclose(chosen, np.argsort(-scores)[:, :2])
+    assert_allclose(weights, special.softmax(-np.sort(-scores)[:, :2], 1))
+    assert_allclose(load, np.bincount(chosen.ravel(), minlength=len(gate)))
+
+
+def test_decoding_writes_the_cache_and_attends_up_to_the_new_token():
+    (query, key, value, keys, values, _), result = run("gqa_decode", [1, 4, 2, 8, 9])
+    keys[:, :, 6:7], values[:, :, 6:7] = key, value
+    assert_allclose(result[1:], [keys, values])
+    for head in range(4):
+        weights = special.softmax(keys[0, head // 2, :7] @ query[0, head, 0] / 3)
+        assert_allclose(result[0][0, head, 0], weights @ values[0, head // 2, :7])
+
+
+def test_the_adam_step_is_pytorch_s_tenth():
+    inputs, result = run("adam_step")
+    weight, gradient, mean, square = map(torch.tensor, inputs)
+    weight.grad, optimizer = gradient, torch.optim.Adam([weight])
+    optimizer.state[weight] = {"step": torch.tensor(9.0), "exp_avg": mean, "exp_avg_sq": square}
+    optimizer.step()
+    assert_allclose(result, [y.numpy() for y in (weight, mean, square)], atol=1e-12)
 
 
 def test_swish_inputs_reach_every_piece():

@@ -10,9 +10,10 @@ straight to that method. Ops never call one another through `self`, because a be
 of these names for an attribute.
 """
 
+import difflib
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from benchfw._core.errors import Unsupported, UsageError
@@ -56,6 +57,16 @@ class Ops(_Declared):
     #: The ops that this framework has no single kernel for, and that it builds from others.
     _composed: ClassVar[frozenset[str]] = frozenset()
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """A mix-in that follows `Benchmark` among the bases keeps its members, too."""
+        super().__init_subclass__(**keywords)
+        order = cls.__mro__
+        earlier, later = order[: order.index(Ops)], order[order.index(Ops) + 1 :]
+        for base in later:
+            for name in _DECLARATIONS.keys() & vars(base).keys():
+                if not any(name in vars(each) for each in earlier):
+                    setattr(cls, name, vars(base)[name])
+
     def _require_fused(self, op: str) -> None:
         if op in self._composed:
             raise Unsupported(f"{self._title} has no fused {op} kernel")
@@ -80,6 +91,18 @@ for _name, _op in _DECLARATIONS.items():
     setattr(Ops, _name, _placeholder(_name))
     if _name in SHARED:
         setattr(SharedOps, _name, _op)
+
+
+def no_such_op(name: str, attributes: Iterable[str] = ()) -> str:
+    """What to tell someone who asks for an op that we lack. `attributes` may be what they meant."""
+    close = difflib.get_close_matches(name, [*_DECLARATIONS, *attributes], n=1)
+    guess = f" (did you mean {close[0]!r}?)" if close else ""
+    if close and close[0] not in _DECLARATIONS:
+        return f"there is no attribute or portable op {name!r}{guess}"
+    return (
+        f"there is no portable op {name!r}{guess}; you can call a framework directly, through "
+        "torch, torch.nn.functional, tf or jnp, and the case then runs on that framework's engines"
+    )
 
 
 def numpy_bodies() -> dict[str, Callable[..., Any]]:

@@ -78,8 +78,10 @@ def _convolve(
 ) -> Tensor:
     """`_kernel`, at any strides and dilations."""
     ones, depthwise = [1] * len(strides), _is_depthwise(filters, groups)
-    if max(dilations) > 1 and (depthwise or not (TARGET.on_gpu or in_xla())):
-        # As in tf.nn.convolution: the CPU's kernels, or their gradients, do not dilate.
+    # The CPU's kernels or their gradients do not dilate, and XLA gets some 3-D dilations wrong.
+    dilates = not depthwise and (len(strides) == 2 if in_xla() else TARGET.on_gpu)
+    if max(dilations) > 1 and not dilates:  # This is what tf.nn.convolution does.
+
         def undilated(blocks: Tensor, *_: object) -> Tensor:
             return _kernel(blocks, filters, ones, [(0, 0)] * len(ones), ones, groups, layout)
 

@@ -154,7 +154,7 @@ class TensorFlow(Framework):
                     dtype = tf.as_dtype(found["dtype"].lower()).name
                     where = "GPU" if self.on_gpu else "CPU"
                     return Unsupported(f"TensorFlow has no {dtype} {found['op']} on the {where}")
-        return error
+        return super().translate(error)
 
     def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
         layer: Callable[..., Tensor]

@@ -137,7 +137,7 @@ class Torch(Framework):
             )
         if isinstance(error, NotImplementedError) and (found := _NO_KERNEL.match(str(error))):
             return Unsupported(f"PyTorch has no {found[1]} kernel for {found[2]}")
-        return error
+        return super().translate(error)
 
     def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
         kinds = torch.profiler.ProfilerActivity

@@ -100,7 +100,7 @@ class Reductions(SharedOps):
         self, x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
     ) -> Sorted:
         values, indices = lax.top_k(_reversed_if(not largest, x), k, axis=dim)
-        return Sorted(_reversed_if(not largest, values), indices)
+        return Sorted(_reversed_if(not largest, values), indices.astype(int))
 
     def softmax(self, x: Tensor, dim: int = -1, dtype: object = None) -> Tensor:
         x = converted(x, dtype)

@@ -32,9 +32,8 @@ def _transformed(
 
 
 def _fft(x: Tensor) -> Tensor:
-    if not x.dtype.is_complex:
-        x = tf.cast(x, tf.complex128 if x.dtype is tf.float64 else tf.complex64)
-    return tf.signal.fft(x)
+    # A cast's gradient would log a warning on every call.
+    return tf.signal.fft(x if x.dtype.is_complex else tf.complex(x, tf.zeros([], x.dtype)))
 
 
 def _as_bias(visible: Tensor, dtype: tf.DType) -> Tensor:
