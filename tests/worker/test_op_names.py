@@ -29,7 +29,9 @@ def with_every_other_name_taken(engine):
     return outcome(engine, benchmark(with_ops, **members), [4, 5], mode="fwd")
 
 
-@pytest.mark.parametrize("engine", ["numpy", "pt", "tf", "jax"])
+@pytest.mark.parametrize(
+    "engine", ["numpy", "pt", *(pytest.param(e, marks=pytest.mark.full) for e in ("tf", "jax"))]
+)
 def test_an_op_does_not_depend_on_the_other_names(engine):
     assert isolated(with_every_other_name_taken, engine) == "passed"
 
@@ -86,9 +88,7 @@ def reason(forward):
 
 
 def test_a_misspelt_attribute_is_not_taken_for_an_op():
-    assert reason(lambda self: self.wieght).endswith(
-        "there is no attribute or portable op 'wieght' (did you mean 'weight'?)"
-    )
+    assert "'wieght' (did you mean 'weight'?)" in reason(lambda self: self.wieght)
 
 
 def test_a_tensor_s_missing_method_is_not_taken_for_an_op():
@@ -113,7 +113,8 @@ def test_a_class_that_asks_for_an_op_that_we_lack_is_told_what_to_do(tmp_path):
     done = quick("--load", write(tmp_path / "mine.py", source), "--engine=pt,numpy", "--mode=fwd")
     assert [row["status"] for row in done.rows] == ["error"] * 2
     for row in done.rows:
-        assert row["reason"].startswith("mine.py:12: there is no portable op 'cummax' (did you")
+        assert row["reason"].startswith("mine.py:12: there is no attribute or portable op")
+        assert "'cummax' (did you mean " in row["reason"]
         assert "call a framework directly" in row["reason"]
 
 
@@ -126,4 +127,4 @@ def test_so_is_an_expression():
 
 def test_so_is_a_function():
     (result,) = package.run(lambda ops, x: ops.zzz(x), inputs={"x": 4}, engine="numpy", budget=0)
-    assert "there is no portable op 'zzz'; you can call a framework directly" in result.reason
+    assert "portable op 'zzz'; for an op that benchfw lacks, call a framework" in result.reason

@@ -13,7 +13,7 @@ of these names for an attribute.
 import difflib
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from benchfw._core.errors import Unsupported, UsageError
@@ -93,15 +93,14 @@ for _name, _op in _DECLARATIONS.items():
         setattr(SharedOps, _name, _op)
 
 
-def no_such_op(name: str, attributes: Iterable[str] = ()) -> str:
+def no_such_op(name: str, attributes: Collection[str] = ()) -> str:
     """What to tell someone who asks for an op that we lack. `attributes` may be what they meant."""
     close = difflib.get_close_matches(name, [*_DECLARATIONS, *attributes], n=1)
     guess = f" (did you mean {close[0]!r}?)" if close else ""
-    if close and close[0] not in _DECLARATIONS:
-        return f"there is no attribute or portable op {name!r}{guess}"
     return (
-        f"there is no portable op {name!r}{guess}; you can call a framework directly, through "
-        "torch, torch.nn.functional, tf or jnp, and the case then runs on that framework's engines"
+        f"there is no {'attribute or ' * bool(attributes)}portable op {name!r}{guess}; for an op "
+        "that benchfw lacks, call a framework directly, through torch, tf or jnp, and the case "
+        "runs on that framework's engines"
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from benchfw._core.ops import resampling
-from benchfw._core.ops.arguments import Extents, Margins, conv_margins, each, transposed_margins
+from benchfw._core.ops.arguments import Extents, conv_margins, each, transposed_margins
 from benchfw._core.ops.declaring import IMAGE, case
 from benchfw._core.ops.numerics import affine, like, padded, wide
 from benchfw._core.specs import Tensor
@@ -85,7 +85,7 @@ def _convolve_transposed(
 def _pool(
     x: Tensor, size: Extents, stride: Extents, padding: Extents, combine: Callable[..., Tensor]
 ) -> Tensor:
-    margins: Margins = [(n, n) for n in each(padding, 2)]
+    margins = [(n, n) for n in each(padding, 2)]
     x = padded(x, margins, -math.inf if combine is np.maximum else 0)
     first, *rest = (tap for _, tap in _taps(x, each(size, 2), each(stride, 2), (1, 1)))
     y = first.copy(order="K")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -53,7 +54,7 @@ def _kernel(
 ) -> Tensor:
     """`filters` are [..., in / groups, out]. The kernel must take these strides and dilations."""
     steps, gaps = by_axis(strides, layout, 1), by_axis(dilations, layout, 1)
-    pads: Margins | str = by_axis(margins, layout, (0, 0)) if any(map(any, margins)) else "VALID"
+    pads: Any = by_axis(margins, layout, (0, 0)) if any(map(any, margins)) else "VALID"
     if _is_depthwise(filters, groups):
         depthwise = tf.reshape(filters, [*filters.shape[:2], groups, -1])
         return tf.nn.depthwise_conv2d(image, depthwise, steps, pads, layout)
