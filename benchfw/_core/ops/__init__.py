@@ -2,17 +2,18 @@
 
 An op is declared once, as a method of one of the groups in this package. Its docstring is its
 meaning, its body is the NumPy engine's op and in float64 the reference, and `@case` is its
-conformance case. Each other framework has a method for it in `engines/*/ops.py`, unless it is
-`@shared`.
+conformance case. Each other framework has a method for it in its group's file in
+`engines/*/ops/`, unless it is `@shared`.
 
 Binding puts a framework's subclass of `Ops` after the benchmark's own classes, so a call goes
 straight to that method. Ops never call one another through `self`, because a benchmark may use any
 of these names for an attribute.
 """
 
+import difflib
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from benchfw._core.errors import Unsupported, UsageError
@@ -23,7 +24,6 @@ from benchfw._core.ops.images import Images
 from benchfw._core.ops.norms import Norms
 from benchfw._core.ops.pointwise import Pointwise
 from benchfw._core.ops.products import Products
-from benchfw._core.ops.reductions import Dims as Dims
 from benchfw._core.ops.reductions import Reductions
 from benchfw._core.ops.shapes import Shapes
 
@@ -40,7 +40,7 @@ GROUPS = {
 _DECLARATIONS = {name: op for group in GROUPS.values() for name, op in group.items()}
 #: The ops that only PyTorch has one kernel for.
 SELDOM_FUSED = frozenset({"group_norm", "instance_norm", "layer_norm", "rms_norm", "linear"})
-SELDOM_FUSED |= {"scaled_dot_product_attention"}
+SELDOM_FUSED |= {"scaled_dot_product_attention", "addmm", "var", "mse_loss", "nll_loss"}
 
 if not TYPE_CHECKING:  # Editors and mypy read the signatures there. `Ops` must not get the bodies.
     _Declared = object
@@ -56,6 +56,16 @@ class Ops(_Declared):
     _title: ClassVar[str | None] = None
     #: The ops that this framework has no single kernel for, and that it builds from others.
     _composed: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """A mix-in that follows `Benchmark` among the bases keeps its members, too."""
+        super().__init_subclass__(**keywords)
+        order = cls.__mro__
+        earlier, later = order[: order.index(Ops)], order[order.index(Ops) + 1 :]
+        for base in later:
+            for name in _DECLARATIONS.keys() & vars(base).keys():
+                if not any(name in vars(each) for each in earlier):
+                    setattr(cls, name, vars(base)[name])
 
     def _require_fused(self, op: str) -> None:
         if op in self._composed:
@@ -81,6 +91,17 @@ for _name, _op in _DECLARATIONS.items():
     setattr(Ops, _name, _placeholder(_name))
     if _name in SHARED:
         setattr(SharedOps, _name, _op)
+
+
+def no_such_op(name: str, attributes: Collection[str] = ()) -> str:
+    """What to tell someone who asks for an op that we lack. `attributes` may be what they meant."""
+    close = difflib.get_close_matches(name, [*_DECLARATIONS, *attributes], n=1)
+    guess = f" (did you mean {close[0]!r}?)" if close else ""
+    return (
+        f"there is no {'attribute or ' * bool(attributes)}portable op {name!r}{guess}; for an op "
+        "that benchfw lacks, call a framework directly, through torch, tf or jnp, and the case "
+        "runs on that framework's engines"
+    )
 
 
 def numpy_bodies() -> dict[str, Callable[..., Any]]:

@@ -27,7 +27,8 @@ from benchfw.engines._framework import (
 )
 from benchfw.engines._ledger import Work
 from benchfw.engines._torch import checking, layers
-from benchfw.engines._torch.ops import TorchOps, torch_dtype
+from benchfw.engines._torch.ops import TorchOps
+from benchfw.engines._torch.tensors import torch_dtype
 
 _NO_KERNEL = re.compile(r""""(\w+)" not implemented for '(\w+)'""")
 
@@ -152,7 +153,7 @@ class Torch(Framework):
             )
         if isinstance(error, NotImplementedError) and (found := _NO_KERNEL.match(str(error))):
             return Unsupported(f"PyTorch has no {found[1]} kernel for {found[2]}")
-        return error
+        return super().translate(error)
 
     def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
         kinds = torch.profiler.ProfilerActivity
