@@ -106,6 +106,7 @@ class Job:
     #: Known once the case has been examined, which saves each replicate a call.
     output_types: tuple[tuple[TensorType, ...], ...] | None = None
     changed_inputs: tuple[int, ...] = ()
+    kernels: frozenset[int] = frozenset()
     #: A folder for the case's compiled code. It is empty when the case is examined, so the first
     #: call owes nothing to earlier runs, and replicates load what that call compiled.
     compile_cache: str | None = None
@@ -193,6 +194,8 @@ class Examined:
     expected: Expected | None = None
     #: The indices of the inputs that a call changes, and that must be restored before the next.
     changed_inputs: tuple[int, ...] = ()
+    #: Those of the weights that the framework holds in its own order.
+    kernels: frozenset[int] = frozenset()
 
     @property
     def flags(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
@@ -12,6 +12,7 @@ from benchfw._binding.program import Program, children_of
 from benchfw._binding.results import Keys, tensor_keys
 from benchfw._core.errors import Unsupported
 from benchfw._core.ops import Ops
+from benchfw._core.ops.weights import stand_in
 from benchfw._core.specs import Assembly, Composite, LayerSpec, Tensor, TensorSpec
 from benchfw.engines._framework import PLAIN, Call, Framework, flatten
 
@@ -27,8 +28,12 @@ def _with_ops(cls: type, ops: type[Ops]) -> Any:
 class Binding:
     """Copies a benchmark with one framework's tensors, layers and ops. It implements `Bound`."""
 
-    def __init__(self, program: Program, framework: Framework) -> None:
+    def __init__(
+        self, program: Program, framework: Framework, kernels: Collection[int] = ()
+    ) -> None:
         self.program, self.framework = program, framework
+        #: The indices of the weights that come in the framework's own order.
+        self.kernels = kernels
         self.specs: Sequence[TensorSpec] = program.specs
         self.backward, self.backward_alone = program.backward, program.backward_alone
         self.wanted: Sequence[int] = [i for i, spec in enumerate(self.specs) if spec.requires_grad]
@@ -113,6 +118,8 @@ class Binding:
     def _holding(self, instance: Any, inputs: Sequence[Tensor]) -> Any:
         for name, method in self._methods:
             setattr(instance, name, getattr(instance, method))
+        if self.kernels and inputs is not self.specs:
+            inputs = [stand_in(x) if i in self.kernels else x for i, x in enumerate(inputs)]
         return _fill(instance, self._builders, inputs)
 
     def function(self, *inputs: Tensor) -> tuple[Tensor, ...]:

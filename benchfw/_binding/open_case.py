@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from benchfw._binding.prepared import Feed, PreparedCase
+from benchfw._binding.feed import Feed
+from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.program import Program
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import Job
@@ -77,6 +78,6 @@ class OpenCase:
         job = self.job
         if job.compile_cache is not None:
             self.framework.cache_compiled_code(job.compile_cache, job.output_types is not None)
-        prepared = PreparedCase(self.feeds, job.output_types)
+        prepared = PreparedCase(self.feeds, job.output_types, job.kernels)
         prepared.keep_restoring(job.changed_inputs)
         return prepared

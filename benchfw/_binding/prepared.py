@@ -6,62 +6,34 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from benchfw._binding import results, values
 from benchfw._binding.binding import Binding
-from benchfw._binding.program import Program
+from benchfw._binding.feed import Feed
+from benchfw._binding.kernels import kernels_of
 from benchfw._binding.results import Values
 from benchfw._core.errors import Unsupported, UsageError
+from benchfw._core.ops.weights import kernel_order
 from benchfw._core.specs import Tensor, TensorSpec, TensorType
 from benchfw.engines._framework import Array, Call, Framework, Staged, flatten, ready
 
-#: Engines trace on one set of values, and are checked on another. Further sets follow `UNSEEN`.
-TIMED, CHECKED, COTANGENTS, UNSEEN = range(4)
 _MOST_PROBED = 8
-
-
-def cotangent_spec(output: TensorType) -> TensorSpec:
-    """It is random, because a constant one would make many gradients zero."""
-    return TensorSpec(output.shape, output.dtype, scale=2.0, shift=-1.0)
-
-
-class Feed:
-    """The tensors of one call."""
-
-    def __init__(self, program: Program, framework: Framework) -> None:
-        self.program, self.framework = program, framework
-        if not framework.strided and any(s.strides for s in program.specs):
-            raise Unsupported("an input is a strided PyTorch view, which only PyTorch can hold")
-        self.inputs = list(map(self.tensor, program.specs))
-        self.cotangents: list[Tensor] = []
-        self.types: Sequence[TensorType] = ()
-
-    def tensor(self, spec: TensorSpec) -> Tensor:
-        return self.framework.tensor(self.program.values(spec, TIMED), spec)
-
-    def expect(self, types: Sequence[TensorType]) -> None:
-        """Make the cotangents for outputs of these types."""
-        self.types, self.cotangents = types, self.cotangents_for(types)
-
-    def cotangents_for(self, types: Sequence[TensorType]) -> list[Tensor]:
-        program = self.program
-        specs = {
-            i: cotangent_spec(y)
-            for i, y in enumerate(types)
-            if program.backward and y.is_differentiable
-        }
-        return [
-            self.framework.tensor(values.draw(s, (program.seed, COTANGENTS, i), program.threads), s)
-            for i, s in specs.items()
-        ]
 
 
 class PreparedCase:
     """A case with its tensors, compiled by its engine and called once."""
 
     def __init__(
-        self, feeds: Sequence[Feed], types: Sequence[Sequence[TensorType]] | None = None
+        self,
+        feeds: Sequence[Feed],
+        types: Sequence[Sequence[TensorType]] | None = None,
+        kernels: frozenset[int] = frozenset(),
     ) -> None:
-        """`feeds` has one entry, or one for each shape of a dynamic benchmark."""
+        """`feeds` has one entry, or one for each shape of a dynamic benchmark.
+
+        `types` and `kernels` are found out, unless the first is given.
+        """
         self.feeds = feeds
         first = feeds[0]
         self.program, self.framework = first.program, first.framework
@@ -74,9 +46,12 @@ class PreparedCase:
             if "__dict__" not in names:
                 self.used = self.program.specs_under(names)
             self.bound.collect_weights()
+            kernels = kernels_of(first, names, self.used, types[0])
+        self.bound.kernels = kernels
         self._require_results(types[0])
         for feed, outputs in zip(feeds, types, strict=True):
             feed.expect(outputs)
+            feed.hold_as_kernels(kernels)
         start = time.perf_counter()
         self.step = self.framework.step(self.bound, first.inputs, first.cotangents)
         self.calls = [self.step.bind(feed.inputs, feed.cotangents) for feed in feeds]
@@ -114,7 +89,7 @@ class PreparedCase:
 
     def _restoring(self, feed: Feed, call: Call, indices: Sequence[int]) -> Call:
         framework = self.framework
-        pairs = [(feed.inputs[i], feed.tensor(feed.program.specs[i])) for i in indices]
+        pairs = [(feed.inputs[i], feed.tensor(i)) for i in indices]
 
         def prepare() -> Call:
             for tensor, source in pairs:
@@ -156,11 +131,15 @@ class PreparedCase:
 
     def on_host(self, result: Any) -> Values:
         outputs, gradients = result if self.program.backward else (result, ())
-        return results.on_host(self.framework, outputs, gradients, self.bound.keys)
+        found = results.on_host(self.framework, outputs, gradients, self.bound.keys)
+        restored = list(found.gradients)
+        for place, (index, g) in enumerate(zip(self.bound.wanted, restored, strict=False)):
+            if g is not None and index in self.bound.kernels:
+                restored[place] = g.transpose(np.argsort(kernel_order(g.ndim)))
+        return Values(found.results, restored)
 
     def tensors(self, inputs: Sequence[Array]) -> list[Tensor]:
-        specs = self.program.specs
-        return [self.framework.tensor(x, spec) for x, spec in zip(inputs, specs, strict=True)]
+        return [self.feeds[0].tensor(index, x) for index, x in enumerate(inputs)]
 
     def seeded_cotangents(self, inputs: Sequence[Array]) -> list[Tensor]:
         """Cotangents that fit the outputs for these inputs, whose shapes may depend on values."""

@@ -8,7 +8,7 @@ import itertools
 import linecache
 import os
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from benchfw._binding.binding import Binding
+from benchfw._binding.feed import CHECKED, Feed, cotangent_spec
+from benchfw._binding.kernels import kernels_of
 from benchfw._binding.open_case import OpenCase
-from benchfw._binding.prepared import CHECKED, Feed, cotangent_spec
 from benchfw._binding.program import Program
 from benchfw._bug_report import source_code
 from benchfw._bug_report.privacy import anonymous
@@ -25,6 +26,7 @@ from benchfw._bug_report.source_code import NotStandalone, SourceWriter, literal
 from benchfw._core.arrays import Stored, store
 from benchfw._core.errors import Unsupported, explain
 from benchfw._core.ops import Ops
+from benchfw._core.ops.weights import kernel_order, stand_in
 from benchfw._core.specs import Composite, Distribution, Layout, TensorSpec
 from benchfw._protocol import Reproduction
 from benchfw._sources import expressions
@@ -46,15 +48,20 @@ class _BodyWriter:
         self.program, self.framework = program, framework
         self.constants: dict[str, str] = {}
         self.source = SourceWriter(["inputs", "Benchmark", "Ops"])
-        bound = Binding(program, framework)
+        bound, feed = Binding(program, framework), Feed(program, framework)
         #: The attributes and methods that a call reaches.
         self._read: set[str]
         with bound.watching() as self._read:
-            framework.output_types(bound, Feed(program, framework).inputs)
+            types = framework.output_types(bound, feed.inputs)
+        self.kernels = kernels_of(feed, self._read, program.specs_under(self._read), types)
 
     def body(self) -> str:
         definition = definition_of(self.program.cls)
         own = self._function(definition) if definition else self._benchmark()
+        if self.kernels:
+            each = f"{self.source.code_for(stand_in)}(x) if i in {sorted(self.kernels)} else x"
+            own[-1] = own[-1].replace("return", "_forward =", 1)
+            own += [f"return lambda *xs: _forward(*[{each} for i, x in enumerate(xs)])"]
         return "\n".join([*sorted(self.source.imports), *self.source.definitions, *own])
 
     def _function(self, definition: Definition) -> list[str]:
@@ -167,30 +174,37 @@ def _values(program: Program, spec: TensorSpec, arrays: dict[str, Stored]) -> st
     return text
 
 
-def _feed(program: Program, framework: Framework, arrays: dict[str, Stored]) -> str:
+def _feed(
+    program: Program, framework: Framework, kernels: Collection[int], arrays: dict[str, Stored]
+) -> str:
     specs = list(program.specs)
     if program.backward:
         types = framework.output_types(Binding(program, framework), Feed(program, framework).inputs)
         specs += [cotangent_spec(output) for output in types if output.is_differentiable]
-    inputs = [
-        f"({_values(program, spec, arrays)}, {spec.dtype!r}, {spec.requires_grad}"
-        + (f", {spec.strides})" if spec.strides else ")")
-        for spec in specs
-    ]
+    inputs = []
+    for index, spec in enumerate(specs):
+        text = _values(program, spec, arrays)
+        text = f"({text}).transpose({kernel_order(spec.ndim)})" if index in kernels else text
+        strides = f", {spec.strides}" if spec.strides else ""
+        inputs.append(f"({text}, {spec.dtype!r}, {spec.requires_grad}{strides})")
     runs = [(text, len(list(same))) for text, same in itertools.groupby(inputs)]
     return f"[{', '.join(t if n == 1 else f'*({t} for _ in range({n}))' for t, n in runs)}]"
 
 
-def _prove(body: str, constants: Mapping[str, str], program: Program, framework: Framework) -> None:
+def _prove(body: str, constants: Mapping[str, str], writer: _BodyWriter) -> None:
+    program, framework = writer.program, writer.framework
     namespace: dict[str, Any] = {}
     exec(f"def make({', '.join(constants)}):\n{_indented([body])}", namespace)
     function = namespace["make"](**{name: eval(text) for name, text in constants.items()})
 
+    feed = Feed(program, framework)
+    feed.hold_as_kernels(writer.kernels)
+
     def outputs(call: Any) -> list[Any]:
-        tensors = [framework.tensor(program.values(s, CHECKED), s) for s in program.specs]
+        tensors = [feed.tensor(*pair) for pair in enumerate(program.inputs(CHECKED))]
         return [framework.numpy(y) for y in flatten(call(*tensors)) if framework.type_of(y)]
 
-    theirs = Binding(program, framework).function
+    theirs = Binding(program, framework, writer.kernels).function
     want, got = outputs(theirs), outputs(function)
     same_types = [(y.shape, y.dtype) for y in got] == [(y.shape, y.dtype) for y in want]
     # Values that differ from call to call anyway can only be held to their types.
@@ -215,12 +229,12 @@ def reproduce(opened: OpenCase, sources: Mapping[str, Sequence[str]]) -> Reprodu
         writer = _BodyWriter(program, framework)
         body = anonymous(writer.body())
         constants = {anonymous(name): anonymous(text) for name, text in writer.constants.items()}
-        _prove(body, constants, program, framework)
+        _prove(body, constants, writer)
     except NotStandalone as reason:
         raise Unsupported(str(reason)) from None
     except Exception as error:
         raise Unsupported(f"its code does not run outside benchfw ({explain(error)})") from None
-    feeds = tuple(_feed(variant, framework, arrays) for variant in opened.variants)
+    feeds = tuple(_feed(variant, framework, writer.kernels, arrays) for variant in opened.variants)
     parts = framework.script_parts(bound, Feed(program, framework).inputs)
     if "gradients" in parts:
         parts["inputs"] = len(program.specs)

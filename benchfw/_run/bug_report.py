@@ -50,6 +50,8 @@ def _entry(host: Host, task: Task, record: Record, label: str) -> script.Entry:
         raise Failure(Status.SKIPPED, "scripts are written for the CPU only")
     if case.cache != "warm":
         raise Failure(Status.SKIPPED, "scripts do not flush the caches")
+    if "mutates-inputs" in record.flags:
+        raise Failure(Status.SKIPPED, "scripts do not restore the inputs that a call changes")
     # A notebook's cells are in no file.
     cells = {n: e[2] for n, e in list(linecache.cache.items()) if len(e) == 4 and e[1] is None}
     with host.worker_for(task) as side:

@@ -130,6 +130,7 @@ class Side:
             self.job,
             output_types=examined.output_types,
             changed_inputs=examined.changed_inputs,
+            kernels=examined.kernels,
             shuffle_heap=shuffle,
         )
 

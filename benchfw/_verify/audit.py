@@ -7,7 +7,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from benchfw._binding.prepared import CHECKED, Feed, PreparedCase
+from benchfw._binding.feed import CHECKED, Feed
+from benchfw._binding.prepared import PreparedCase
 from benchfw._core.specs import Tensor, TensorSpec
 from benchfw._protocol import Mismatch
 from benchfw.engines._framework import Array, Framework

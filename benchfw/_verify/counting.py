@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from benchfw._binding.binding import Binding
-from benchfw._binding.prepared import CHECKED, TIMED, Feed, PreparedCase
+from benchfw._binding.feed import CHECKED, TIMED, Feed
+from benchfw._binding.prepared import PreparedCase
 from benchfw._core.specs import TensorSpec
 from benchfw._verify import closeness, references
 from benchfw.engines._engine import ENGINES
@@ -51,7 +52,7 @@ def needed_by_gradients(prepared: PreparedCase) -> set[TensorSpec]:
     for index, spec in enumerate(program.specs):
         if spec in needed and spec.data is None:
             with suppress(Exception):  # Other values may give other shapes.
-                other = prepared.framework.tensor(program.values(spec, CHECKED), spec)
+                other = feed.tensor(index, program.values(spec, CHECKED))
                 inputs = [*feed.inputs[:index], other, *feed.inputs[index + 1 :]]
                 if closeness.identical(
                     first, gradients(prepared.step.bind(inputs, feed.cotangents))

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from benchfw._binding.binding import Binding
+from benchfw._binding.feed import Feed
 from benchfw._binding.open_case import OpenCase, versions
-from benchfw._binding.prepared import Feed, PreparedCase
+from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
 from benchfw._core import machine
@@ -176,4 +177,5 @@ class Examination:
             threads=self.framework.threads(),
             expected=expected,
             changed_inputs=found.changed,
+            kernels=prepared.feeds[0].kernels,
         )

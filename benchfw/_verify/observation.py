@@ -8,7 +8,8 @@ import numpy as np
 
 from benchfw._binding import values
 from benchfw._binding.binding import Binding
-from benchfw._binding.prepared import CHECKED, PreparedCase
+from benchfw._binding.feed import CHECKED
+from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.results import Values
 from benchfw._core.dtypes import roundoff
 from benchfw._verify import closeness
@@ -92,7 +93,7 @@ def _survey(prepared: PreparedCase, inputs: Sequence[Array]) -> Survey:
         bound = Binding(prepared.program, framework)
         held = [np.array(framework.numpy(weight)) for weight in bound.held_weights]
         with framework.as_reference(bound, None, held, 0):
-            return framework.survey(bound, prepared.tensors(inputs))
+            return framework.survey(bound, list(map(framework.tensor, inputs, bound.specs)))
     return Survey()
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchfw._binding.feed import CHECKED
 from benchfw._binding.open_case import OpenCase
-from benchfw._binding.prepared import CHECKED, PreparedCase
+from benchfw._binding.prepared import PreparedCase
 from benchfw._core.dtypes import roundoff
 from benchfw._protocol import Checked, Mismatch
 from benchfw._verify import randomness, references, structure

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from benchfw._binding.prepared import CHECKED, TIMED, UNSEEN, PreparedCase
+from benchfw._binding.feed import CHECKED, TIMED, UNSEEN
+from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.program import Program
 from benchfw._core.errors import is_users_file
 from benchfw._protocol import Expected, Mismatch

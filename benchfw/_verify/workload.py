@@ -7,7 +7,8 @@ from numbers import Real
 from statistics import fmean
 from typing import NamedTuple
 
-from benchfw._binding.prepared import Feed, PreparedCase
+from benchfw._binding.feed import Feed
+from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.program import Program
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import UsageError, explain

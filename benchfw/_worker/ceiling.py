@@ -15,7 +15,8 @@ from time import perf_counter
 import numpy as np
 
 from benchfw._binding import values
-from benchfw._binding.prepared import Feed, PreparedCase
+from benchfw._binding.feed import Feed
+from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
 from benchfw._core import machine

@@ -8,8 +8,9 @@ import numpy as np
 
 from benchfw._binding import values
 from benchfw._binding.binding import Binding
+from benchfw._binding.feed import CHECKED, Feed
 from benchfw._binding.open_case import OpenCase
-from benchfw._binding.prepared import CHECKED, Feed, PreparedCase
+from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.program import Program
 from benchfw._core.arrays import Stored, store
 from benchfw._core.errors import Unsupported, unknown

@@ -162,6 +162,8 @@ class Framework(ABC):
     own_methods: ClassVar[bool] = False
     #: Whether a gradient that nothing reaches is zeros, and not None.
     fills_gradients: ClassVar[bool] = False
+    #: The ops that take a stand-in for their weight; see `_core/ops/weights.py`.
+    kernel_ops: ClassVar[Collection[str]] = ()
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         self.setup = setup

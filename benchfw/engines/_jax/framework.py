@@ -44,6 +44,7 @@ class Jax(Framework):
 
     ops = JaxOps
     fills_gradients = True
+    kernel_ops = ("linear", "conv1d", "conv2d", "conv3d")
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         super().__init__(setup, engine)

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from benchfw._core.ops.arguments import Extents, Margins, conv_margins, each, transposed_margins
+from benchfw._core.ops.weights import kernel_of, kernel_order, stand_in
 from benchfw._core.specs import Tensor
 from benchfw.engines._tensorflow.kernels import (
     TARGET,
@@ -23,6 +24,18 @@ _UNSTRIDED = (
     "TensorFlow's kernel does not take this convolution's strides, so the time includes computing "
     "at smaller ones"
 )
+
+
+def _filters(weight: Tensor) -> Tensor:
+    if (kernel := kernel_of(weight)) is not None:
+        return accumulating(kernel)
+    return tf.transpose(accumulating(weight), kernel_order(weight.shape.rank))
+
+
+def of_one_row(weight: Tensor) -> Tensor:
+    """The weight of a convolution in one dimension, as one in two."""
+    kernel = kernel_of(weight)
+    return tf.expand_dims(weight, 2) if kernel is None else stand_in(tf.expand_dims(kernel, 0))
 
 
 def _by_group(
@@ -115,7 +128,7 @@ def conv(
     kernel = list(weight.shape[2:])
     strides, dilations = each(stride, len(kernel)), each(dilation, len(kernel))
     margins = conv_margins(padding, kernel, dilations)
-    filters = tf.transpose(accumulating(weight), [*range(2, len(layout)), 1, 0])
+    filters = _filters(weight)
 
     def convolve(image: Tensor, layout: str) -> Tensor:
         y = _convolve(image, filters, strides, margins, dilations, groups, layout)
@@ -150,7 +163,7 @@ def conv_transpose(
     _, per_group, *kernel = weight.shape
     strides, dilations = each(stride, 2), each(dilation, 2)
     margins = transposed_margins(padding, output_padding, kernel, dilations)
-    filters = tf.transpose(accumulating(weight), [2, 3, 1, 0])
+    filters = _filters(weight)
 
     def directly(image: Tensor, filters: Tensor, layout: str) -> Tensor:
         shape = [

@@ -51,6 +51,7 @@ class TensorFlow(Framework):
     """TensorFlow in a worker. An engine that compiles gets the gradients' code, too."""
 
     ops = TensorFlowOps
+    kernel_ops = ("linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d")
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         super().__init__(setup, engine)

@@ -118,6 +118,8 @@ def batch_norm(
         y = batch_norm(tf.reshape(x, shape), mean, var, training, weight, bias, eps, layout)
         return tf.reshape(y, x.shape)
     if x.dtype != tf.float64 and (training or TARGET.on_gpu or layout == "NHWC"):
+        if layout == "NCHW" and not TARGET.on_gpu and not in_xla():
+            tell(_TRANSPOSED.format("CPU", "NHWC"))  # The kernel does so itself.
         channels = [first if layout == "NCHW" else last]
         statistics = (None, None) if training else (wide(mean), wide(var))
         scale = tf.ones(channels) if weight is None else wide(weight)

@@ -16,15 +16,18 @@ from benchfw._core.ops.arguments import (
     each,
     transposed_margins,
 )
+from benchfw._core.ops.weights import kernel_of
 from benchfw._core.specs import Tensor
 from benchfw.engines._jax.tensors import affine, wide
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor, layout: str, **window: Any) -> Tensor:
     """Any layout but NHWC has its channels first, in any number of dimensions."""
-    last = layout == "NHWC"
-    numbers = (layout, "OIHW", layout) if last else None
-    y = lax.conv_general_dilated(x, weight, dimension_numbers=numbers, **window)
+    last, kernel, space = layout == "NHWC", kernel_of(weight), "DHW"[5 - x.ndim :]
+    image = layout if last else f"NC{space}"
+    numbers = image, f"OI{space}" if kernel is None else f"{space}IO", image
+    filters = weight if kernel is None else kernel
+    y = lax.conv_general_dilated(x, filters, dimension_numbers=numbers, **window)
     return affine(wide(y), None, bias, 0 if last else x.ndim - 2).astype(x.dtype)
 
 

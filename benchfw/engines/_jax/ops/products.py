@@ -11,6 +11,7 @@ from benchfw._core.ops.arguments import (
     fft_scale,
     folded_heads,
 )
+from benchfw._core.ops.weights import kernel_of
 from benchfw._core.specs import Tensor
 from benchfw.engines._jax.tensors import affine, wide
 
@@ -26,7 +27,8 @@ class Products(SharedOps):
         return jnp.matmul(x, y)
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
-        y = jnp.einsum("...i,oi->...o", x, weight)
+        kernel = kernel_of(weight)
+        y = jnp.einsum("...i,oi->...o", x, weight) if kernel is None else jnp.dot(x, kernel)
         return y if bias is None else affine(wide(y), None, bias).astype(x.dtype)
 
     def addmm(

@@ -77,7 +77,7 @@ class Images(SharedOps):
         margin = padding if isinstance(padding, str) else (0, *each(padding, 1))
         window = each(stride, 1) * 2, margin, (1, *each(dilation, 1))
         y = convolutions.conv(
-            tf.expand_dims(x, 2), tf.expand_dims(weight, 2), bias, *window, groups, "NCHW"
+            tf.expand_dims(x, 2), convolutions.of_one_row(weight), bias, *window, groups, "NCHW"
         )
         return tf.squeeze(y, 2)
 
@@ -119,7 +119,7 @@ class Images(SharedOps):
     ) -> Tensor:
         y = convolutions.conv_transpose(
             tf.expand_dims(x, 2),
-            tf.expand_dims(weight, 2),
+            convolutions.of_one_row(weight),
             bias,
             (1, *each(stride, 1)),
             (0, *each(padding, 1)),

@@ -10,6 +10,7 @@ from benchfw._core.ops.arguments import (
     fft_scale,
     folded_heads,
 )
+from benchfw._core.ops.weights import kernel_of
 from benchfw._core.specs import Tensor
 from benchfw.engines._tensorflow.kernels import (
     accumulating,
@@ -50,8 +51,9 @@ class Products(SharedOps):
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
         # One matrix product, whose weight gradient needs no sum over a batch of them.
-        flat = x.shape.rank == 2
-        y = tf.matmul(x if flat else tf.reshape(x, [-1, x.shape[-1]]), weight, transpose_b=True)
+        flat, kernel = x.shape.rank == 2, kernel_of(weight)
+        rows = x if flat else tf.reshape(x, [-1, x.shape[-1]])
+        y = tf.matmul(rows, weight, transpose_b=True) if kernel is None else tf.matmul(rows, kernel)
         if bias is not None:
             y = tf.nn.bias_add(y, bias)
         return y if flat else tf.reshape(y, [*x.shape[:-1], -1])
