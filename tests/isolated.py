@@ -49,8 +49,10 @@ def outcome(*case, **axes):
     opened = None
     try:
         opened = session(*case, **axes)
-        return str(opened.examine().checked.check)
+        checked = opened.examine().checked
+        return f"inexact: {checked.inexact}" if checked.inexact else str(checked.check)
     except Exception as raised:
         error = opened.framework.translate(raised) if opened else raised
-        status = {Unsupported: "skipped", Mismatch: "mismatch"}.get(type(error), "error")
+        kinds = {Unsupported: "skipped", Mismatch: "mismatch"}
+        status = next((name for kind, name in kinds.items() if isinstance(error, kind)), "error")
         return f"{status}: {explain(error) if status == 'error' else error}"

@@ -34,8 +34,10 @@ def test_complex_inputs_have_imaginary_parts_and_gradients(cli):
 def test_a_built_in_runs_in_those_dtypes_where_it_is_defined(cli):
     flags = ["--dtype=int32,complex64", "--mode=fwd"]
     assert {r["check"] for r in cli("batch_matmul", "--config=2,4,8,4", *flags).rows} == {"passed"}
-    done = cli("swish", "--config=4,8", "--dtype=int32", "--mode=fwd", "--engine=pt,numpy")
-    assert [row["status"] for row in done.rows] == ["skipped"] * 2
+    done = cli("batch_matmul", "--config=2,4,8,4", "--dtype=int32", "--mode=both")
+    assert "no gradient" in done.rows[0]["reason"]
+    (row,) = cli("layernorm", "--config=2,4,8,4", "--dtype=int32", "--mode=fwd", "--engine=tf").rows
+    assert row["status"] == "skipped" and "not defined for int32" in row["reason"]
 
 
 def test_sparse_rivals_are_checked_and_other_engines_skip_them(cli):

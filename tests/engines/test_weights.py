@@ -56,7 +56,7 @@ def test_a_weight_is_a_kernel_unless_it_has_other_uses(engine, kernels):
 
 
 def batch_norm_notes(engine):
-    configs = [(2, 4, 4, 4, layout, "fused") for layout in ("NHWC", "NCHW")]
+    configs = [(2, 4, 4, 4, "fused", layout) for layout in ("NHWC", "NCHW")]
     return [session(engine, "batchnorm_train", config).examine().notes for config in configs]
 
 
