@@ -184,7 +184,7 @@ def on_tf(text, arrays, compiled=False):
             tape.watch(sources)
             ys = run(text, methods(TensorFlowOps()), xs)
             terms = [tf.reduce_sum(y * cotangent(y)) for y in ys if y.dtype.is_floating]
-            loss = sum(terms, tf.constant(0, tf.float64))
+            loss = tf.add_n(terms or [tf.zeros([])])
         gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
         return [*ys, *map(tf.convert_to_tensor, gradients)]
 
@@ -258,6 +258,18 @@ def test_an_op_means_what_pytorch_s_function_does(engine):
         elif off := [n for n, pair in enumerate(zip(got, want, strict=True)) if not agree(*pair)]:
             wrong.append(f"{ours}: results {off} differ")
     assert not wrong, "\n".join(wrong)
+
+
+def resized_in_float32(engine):
+    texts = [text for text, theirs in PAIRS if text == theirs and "interpolate" in text]
+    return {t: RUNNERS[engine](t, [x.astype("float32") for x in inputs_of(t)]) for t in texts}
+
+
+@pytest.mark.parametrize("engine", ["tf", pytest.param("tf-xla", marks=pytest.mark.full)])
+def test_tensorflow_s_resizing_kernels_which_float64_does_not_reach(engine):
+    for text, found in isolated(resized_in_float32, engine).items():
+        for got, want in zip(found, on_torch(text, inputs_of(text)), strict=True):
+            np.testing.assert_allclose(got, want, atol=1e-5, err_msg=text)
 
 
 def test_every_op_since_the_first_release_is_among_the_calls():

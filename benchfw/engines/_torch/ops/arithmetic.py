@@ -23,6 +23,9 @@ class Arithmetic(SharedOps):
         return torch.clamp(x, min, max)
 
     def abs(self, x: Tensor) -> Tensor:
+        if x.is_complex() and x.requires_grad and torch.jit.is_tracing():
+            # TorchScript's own gradient of abs raises on complex numbers.
+            return torch.linalg.vector_norm(torch.view_as_real(x), dim=-1)
         return torch.abs(x)
 
     def round(self, x: Tensor, *, decimals: int = 0) -> Tensor:
