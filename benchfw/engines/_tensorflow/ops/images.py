@@ -190,8 +190,9 @@ class Images(SharedOps):
         layout: str = "NCHW",
     ) -> Tensor:
         dims = resampling.resizes(_extents(x, layout), size, scale_factor, mode, align_corners)
-        # XLA lacks the gradient of the nearest kernel, and the bilinear one computes in float32.
-        usable = not in_xla() if mode == "nearest" else x.dtype is not tf.float64
+        # The bilinear kernel computes in float32. Under XLA its gradient is wrong at some sizes,
+        # and the nearest kernel has none.
+        usable = not in_xla() and (mode == "nearest" or x.dtype is not tf.float64)
         if usable and (align_corners or resampling.is_proportional(dims)):
             after = [dim.after for dim in dims]
 
