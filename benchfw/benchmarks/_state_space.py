@@ -9,7 +9,7 @@ class CausalConvolution(Benchmark):
 
     name = "causal_conv1d"
     family = "state_space"
-    configs = ([4, 1536, 2048, 4], [1, 5120, 2048, 4])
+    configs = ([2, 1536, 2048, 4], [1, 5120, 1024, 4])
 
     def __init__(
         self, mode: str, device: str, dtype: str, batch: int, channels: int, length: int, k: int

@@ -34,6 +34,8 @@ SKIPS = [
 ]
 CHEAP = ["numpy", "pt", "tf"]
 OTHERS = [engine for engine in ENGINES.built_in if engine not in CHEAP]
+#: These run the kernels that `tf` does, so every op's gradient is left to --full.
+SAME_KERNELS = ["tf-async", "tf-graph"]
 #: The long lists come in parts, so that parallel test processes finish together.
 PARTS = 4
 
@@ -70,6 +72,8 @@ def distinct_cases(engine):
         name, config, _ = case
         # A word in a config, such as an `impl` or a group of ops, chooses among branches.
         words = tuple(value for value in config if isinstance(value, str))
+        if name == "conformance_ops" and engine in SAME_KERNELS and case[2] == "both":
+            continue
         if not reasons_to_skip(engine, *case):
             first.setdefault((_REGISTRY.get(name).forward.__code__, words), case)
     return list(first.values())

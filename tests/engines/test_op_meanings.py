@@ -72,6 +72,7 @@ CALLS = [
     "fft(r(2, 5)), fft(r(6, 2), n=4, dim=0, norm='ortho'), fft(rfft(r(2, 7)), 9, norm='forward')",
     "abs(rfft(r(2, 7)) + 1j), abs(rfft(r(7, 2), n=4, dim=0) + 1j), abs(fft(rfft(r(6))) + 1j)",
     "conv1d(r(2, 4, 9), r(4, 1, 4), r(4), padding=3, groups=4)",
+    "conv1d(r(1, 2, 12), r(2, 1, 3), stride=3, padding=1, dilation=2, groups=2)",
     "conv1d(r(1, 2, 9), r(4, 1, 3), stride=2, dilation=2, groups=2)",
     "conv1d(r(1, 2, 9), r(3, 2, 4), padding='same', dilation=(3,))",
     "conv2d(r(1, 4, 7, 8), r(6, 2, 2, 3), r(6), (2, 1), (0, 2), dilation=(1, 2), groups=2)",

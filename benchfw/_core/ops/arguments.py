@@ -105,6 +105,22 @@ def conv_margins(padding: Extents | str, kernel: Sequence[int], dilation: Sequen
     return [(total // 2, total - total // 2) for total in totals]
 
 
+def is_short_filter(x: Sequence[int], weight: Sequence[int], groups: int) -> bool:
+    """Whether a `conv1d` of these shapes has one filter of a few taps for each channel.
+
+    XLA fuses a sum of shifted slices into one loop, and has no such kernel for the convolution.
+    """
+    return x[1] == weight[0] == groups and weight[1] == 1 and weight[2] <= 32
+
+
+def shifted_slices(length: int, taps: int, stride: Extents, dilation: Extents) -> list[slice]:
+    """For each tap of a filter, the part of a padded sequence that passes under it."""
+    (step,), (gap,) = each(stride, 1), each(dilation, 1)
+    if (room := length - gap * (taps - 1)) < 1:
+        raise ValueError(f"a window of {taps} taps does not fit in a length of {length}")
+    return [slice(tap * gap, tap * gap + room, step) for tap in range(taps)]
+
+
 def transposed_margins(
     padding: Extents, output_padding: Extents, kernel: Sequence[int], dilation: Sequence[int]
 ) -> Margins:

@@ -14,6 +14,8 @@ from benchfw._core.ops.arguments import (
     along,
     conv_margins,
     each,
+    is_short_filter,
+    shifted_slices,
     transposed_margins,
 )
 from benchfw._core.specs import Tensor
@@ -122,7 +124,13 @@ class Images(SharedOps):
         dilation: Extents = 1,
         groups: int = 1,
     ) -> Tensor:
-        return _conv(x, weight, bias, stride, padding, dilation, groups)
+        if not is_short_filter(x.shape, weight.shape, groups):
+            return _conv(x, weight, bias, stride, padding, dilation, groups)
+        margins = conv_margins(padding, weight.shape[2:], each(dilation, 1))
+        y, taps = jnp.pad(wide(x), [(0, 0), (0, 0), *margins]), wide(weight)
+        parts = shifted_slices(y.shape[2], taps.shape[2], stride, dilation)
+        y = sum(y[:, :, part] * taps[:, :, i] for i, part in enumerate(parts))
+        return affine(y, None, bias, 1).astype(x.dtype)
 
     def conv2d(
         self,

@@ -9,7 +9,10 @@ import tensorflow as tf
 from benchfw._core.ops import SharedOps, resampling
 from benchfw._core.ops.arguments import (
     Extents,
+    conv_margins,
     each,
+    is_short_filter,
+    shifted_slices,
 )
 from benchfw._core.specs import Tensor
 from benchfw.engines._tensorflow import convolutions, kernels
@@ -73,6 +76,12 @@ class Images(SharedOps):
         dilation: Extents = 1,
         groups: int = 1,
     ) -> Tensor:
+        if in_xla() and is_short_filter(x.shape, weight.shape, groups):
+            margins = conv_margins(padding, [weight.shape[2]], each(dilation, 1))
+            y, taps = padded(wide(x), [(0, 0), (0, 0), *margins]), wide(weight)
+            parts = shifted_slices(y.shape[2], taps.shape[2], stride, dilation)
+            y = tf.add_n([y[:, :, part] * taps[:, :, i] for i, part in enumerate(parts)])
+            return like(y if bias is None else y + wide(bias)[:, None], x)
         # An image of one row, as in tf.nn.conv1d. The depthwise kernel wants equal strides.
         margin = padding if isinstance(padding, str) else (0, *each(padding, 1))
         window = each(stride, 1) * 2, margin, (1, *each(dilation, 1))
