@@ -35,9 +35,15 @@ class Feed:
         """An input anew, with its timed values or those of `array`."""
         spec = self.program.specs[index]
         array = self.program.values(spec, TIMED) if array is None else array
-        if index in self.kernels:
-            array = array.transpose(kernel_order(spec.ndim))
-        return self.framework.tensor(array, spec)
+        return self.framework.tensor(self._as_held(index, array), spec)
+
+    def refill(self, index: int, array: Array) -> bool:
+        """Write other values into an input's memory. False if the framework cannot."""
+        held = self._as_held(index, array)
+        return self.framework.refill(self.inputs[index], held, self.program.specs[index])
+
+    def _as_held(self, index: int, array: Array) -> Array:
+        return array.transpose(kernel_order(array.ndim)) if index in self.kernels else array
 
     def as_kernel(self, index: int) -> Tensor:
         spec, framework = self.program.specs[index], self.framework

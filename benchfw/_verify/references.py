@@ -92,14 +92,14 @@ class OnNumPy(Reference):
     def _run(self, point: Sequence[Array], seed: int, cotangents: Sequence[Array] | None) -> Values:
         bound = self._bound
         assert bound is not None
-        ReferenceOps.halves.clear()
+        ReferenceOps.casts.clear()
         arrays = [bound.framework.tensor(x, s) for x, s in zip(point, bound.specs, strict=True)]
         result = bound.bind(arrays).reference() if self.name == HOOK else bound.eager(arrays)()
         outputs = [_output(keys, leaf) for keys, leaf in results.leaves(result)]
         if not outputs:
             raise ValueError("it returned nothing")
         self.arithmetic = coarsest(y.dtype for y in outputs if y.dtype)
-        self.declared = coarsest([self.arithmetic, *ReferenceOps.halves])
+        self.declared = coarsest([self.arithmetic, *ReferenceOps.casts])
         return Values(outputs)
 
 

@@ -39,8 +39,8 @@ def expectation(prepared: PreparedCase) -> Expected | None:
 
 def _refilled(prepared: PreparedCase, inputs: Sequence[Array]) -> Call:
     """The timed call with other values in its own buffers or, failing that, in new ones."""
-    feed, refill = prepared.feeds[0], prepared.framework.refill
-    if not all(map(refill, feed.inputs, inputs, prepared.program.specs)):
+    feed = prepared.feeds[0]
+    if not all(feed.refill(index, x) for index, x in enumerate(inputs)):
         return prepared.call_on(inputs)
     return prepared.step.bind(feed.inputs, prepared.seeded_cotangents(inputs))
 

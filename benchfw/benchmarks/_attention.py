@@ -24,6 +24,9 @@ class Bahdanau(Benchmark):
     def small_config(self) -> list[int]:
         return [4, 3, 10, 64]
 
+    def compute_workload(self) -> float:
+        return 2 * self.scores * self.n * (3 if self.requires_grad else 1)
+
     def memory_workload(self) -> dict[str, float]:
         # Unless the product is fused, tanh's result is written and read, and so is its gradient.
         size = self.scores * self.dtype_to_bytes()

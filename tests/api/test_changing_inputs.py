@@ -33,7 +33,7 @@ def adam(**options):
     return torch.optim.Adam(parameters, **options)
 
 
-@pytest.mark.parametrize("stepped", [False, True])
+@pytest.mark.parametrize("stepped", [False, pytest.param(True, marks=pytest.mark.full)])
 def test_an_optimisers_step_is_judged_by_the_state_that_it_leaves(stepped):
     optimisers = {"plain": adam(foreach=False), "fused": adam(fused=True), "other": adam()}
     for optimiser in optimisers.values() if stepped else ():

@@ -105,7 +105,7 @@ FAULTS = """
     class reads_little(Base):
         size = 1 << 24
         def forward(self):
-            return self.x[:4] * 2
+            return np.asarray(self.x)[:4] * 2  # Out of sight of the count.
 """
 
 

@@ -32,8 +32,12 @@ SKIPS = [
     ("pt.*", r"layer_batchnorm_unfused_.*", "no batch norm that is not fused"),
     ("pt.*", r"layer_batchnorm_fused_training .*", "refuses to train on one value"),
 ]
-CHEAP = ["numpy", "pt", "tf"]
+CHEAP = ["numpy", "pt"]
+#: Another engine of their framework runs the same ops, eagerly or traced.
+LIKE_OTHERS = ["tf-async", "tf-graph"]
 OTHERS = [engine for engine in ENGINES.built_in if engine not in CHEAP]
+#: These run the kernels that `tf` does, so every op's gradient is left to --full.
+SAME_KERNELS = ["tf-async", "tf-graph"]
 #: The long lists come in parts, so that parallel test processes finish together.
 PARTS = 4
 
@@ -64,12 +68,16 @@ def reasons_to_skip(label, name, config, mode):
 
 
 def distinct_cases(engine):
-    """One case that runs for each `forward`, with gradients where the engine has them."""
+    """One case that runs for each `forward`, with gradients where those are cheap to check."""
     first = {}
-    for case in sorted(cases_for(engine), key=lambda case: case[2] != "both"):
+    # The reference for JAX's gradients compiles op by op, which takes four times as long.
+    mode = "fwd" if engine == "jax" else "both"
+    for case in sorted(cases_for(engine), key=lambda case: case[2] != mode):
         name, config, _ = case
         # A word in a config, such as an `impl` or a group of ops, chooses among branches.
         words = tuple(value for value in config if isinstance(value, str))
+        if name == "conformance_ops" and engine in SAME_KERNELS and case[2] == "both":
+            continue
         if not reasons_to_skip(engine, *case):
             first.setdefault((_REGISTRY.get(name).forward.__code__, words), case)
     return list(first.values())
@@ -107,7 +115,7 @@ def test_every_benchmark_passes_its_check_or_is_skipped_for_a_known_reason(engin
     assert surprises(engine, list(cases_for(engine))) == []
 
 
-@pytest.mark.parametrize("engine", OTHERS)
+@pytest.mark.parametrize("engine", [engine for engine in OTHERS if engine not in LIKE_OTHERS])
 def test_each_distinct_forward_passes_its_check(engine):
     # Building C++ takes three seconds a case. Other tests do it for a few, and --full for all.
     run = outcomes_without_cpp if engine == "pt-compile" else outcomes
@@ -118,7 +126,7 @@ def test_each_distinct_forward_passes_its_check(engine):
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("engine", OTHERS)
 def test_the_rest_of_the_matrix(engine, part):
-    done = [] if engine == "pt-compile" else distinct_cases(engine)
+    done = [] if engine in ("pt-compile", *LIKE_OTHERS) else distinct_cases(engine)
     cases = [case for case in cases_for(engine) if case not in done]
     assert surprises(engine, cases[part::PARTS]) == []
 

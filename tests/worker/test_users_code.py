@@ -177,11 +177,11 @@ def test_only_an_error_in_the_users_own_line_may_become_a_skip(monkeypatch, forw
 def test_a_table_that_is_counted_in_full_is_noted():
     def notes(**hooks):
         def forward(self):
-            return self.embedding(self.held, self.x)
+            return torch.from_numpy(self.x.numpy()[self.held.numpy()])
 
         return examine(holding(forward, lambda self: self.randint(0, 32, [2]), **hooks)).notes
 
-    assert "counts every input and weight in full" in notes()[0]
+    assert "SOL is an upper bound" in notes()[0]
     assert notes(memory_workload=lambda self: {"sol": 1040}) == ()
 
 

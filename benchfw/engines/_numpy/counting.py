@@ -206,7 +206,7 @@ class CountingNumPy(WideNumPy):
 def count(forward: Call, inputs: Sequence[Counted], outputs: Sequence[int]) -> Work:
     """`outputs` are their bytes on the case's own engine, which has their true dtypes."""
     Counted.ledger = ledger = Ledger({id(x): x.memory for x in inputs if x.memory})
-    ReferenceOps.halves.clear()
+    ReferenceOps.casts.clear()
     results = [y for y in flatten(forward()) if isinstance(y, np.ndarray | np.generic)]
-    ledger.dtypes |= ReferenceOps.halves
+    ledger.dtypes |= ReferenceOps.casts
     return ledger.work(list(map(id, inputs)), list(zip(map(id, results), outputs, strict=True)))

@@ -30,8 +30,8 @@ for _name, _body in numpy_bodies().items():
 class ReferenceOps(NumPyOps):
     """Every engine's reference: the same ops, except that nothing leaves float64."""
 
-    #: The half-precision dtypes that casts have asked for, which an engine does round to.
-    halves: ClassVar[set[str]] = set()
+    #: The narrower floats that casts have asked for, which an engine does round to.
+    casts: ClassVar[set[str]] = set()
 
     def cast(self, x: Tensor, dtype: object) -> Tensor:
         return _widened(x, dtype)
@@ -59,5 +59,5 @@ def _widened(x: Tensor, dtype: object) -> Tensor:
     if dtype is None:
         return x
     name = dtype_name(dtype)
-    ReferenceOps.halves |= {name} & {"float16", "bfloat16"}
+    ReferenceOps.casts |= {name} & {"float16", "bfloat16", "float32"}
     return x.astype(np.float64 if name in FLOATS else name, copy=False)
