@@ -73,11 +73,16 @@ def _flops(op: Any, name: str, given: Arguments, args: Any, kwargs: Any, result:
 
 
 class _Counter(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing is compiled meanwhile, and importing Dynamo to say so takes seconds."""
+        return False
+
     def __init__(self) -> None:
         super().__init__()
         self.ledger, self.in_backward = Ledger(), False
         self._made: set[int] = set()
-        #: So that no address is used twice: packed weights are unpacked only to be counted.
+        #: Packed weights are unpacked to be counted, once, and kept so that their addresses last.
         self._packed: dict[int, list[Tensor]] = {}
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
