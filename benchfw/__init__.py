@@ -18,6 +18,7 @@ from benchfw.engines._engine import Engine, register_engine
 if _typing.TYPE_CHECKING:
     from benchfw._api.evaluation import Evaluation, evaluate
     from benchfw._api.functions import register_function
+    from benchfw._api.models import model
     from benchfw._api.results import Result, Results
     from benchfw._api.running import run
 else:
@@ -27,6 +28,7 @@ else:
         "Result": "results",
         "Results": "results",
         "evaluate": "evaluation",
+        "model": "models",
         "register_function": "functions",
         "run": "running",
     }
@@ -48,6 +50,7 @@ __all__ = [
     "Results",
     "UsageError",
     "evaluate",
+    "model",
     "register_benchmark_class",
     "register_engine",
     "register_function",

@@ -26,6 +26,8 @@ class Source:
     #: A file's absolute path, or what to call it in messages.
     name: str
     content: bytes = field(repr=False)
+    #: For a file that has only a KernelBench `ModelNew`: the file with its `Model` and inputs.
+    problem: "Source | None" = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class Hard(StrEnum):
     STRIDED = "strided views"
 
 
+class Role(StrEnum):
+    """What a case is to `benchfw model`. Either is checked as a built-in benchmark is."""
+
+    MODEL = "model"
+    OP = "op"
+
+
 @dataclass(frozen=True)
 class Job:
     """One case, with all that a fresh process needs to run it."""
@@ -115,6 +124,9 @@ class Job:
     check: CheckSize | None = None
     tolerance: float | None = None
     hard_inputs: Hard | None = None
+    role: Role | None = None
+    #: The benchmark's name in its source, if the case goes by another.
+    registered_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -222,11 +234,21 @@ class Block:
 
 
 @dataclass(frozen=True)
+class ProfiledOp:
+    """An op at one set of input shapes, within one call of the benchmark."""
+
+    name: str
+    shapes: str
+    calls: float
+    us: float
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     graph: str | None = None
     kernel: str | None = None
-    #: Each op's name and µs per call, and the trace. None without a profiler.
-    ops: tuple[tuple[str, float], ...] | None = None
+    #: The slowest first, and the trace. None without a profiler.
+    ops: tuple[ProfiledOp, ...] | None = None
     trace: bytes | None = field(default=None, repr=False)
 
 
@@ -266,6 +288,31 @@ class Evaluated:
     inputs: dict[str, Stored]
     outputs: list[Stored]
     gradients: dict[str, Stored]
+
+
+@dataclass(frozen=True)
+class CapturedOp:
+    """The calls in a model's pass that have the same function, shapes, strides and arguments."""
+
+    name: str
+    arguments: str
+    calls: int
+    modules: tuple[str, ...]
+    #: Of the pass that was watched.
+    share: float
+    #: Why it cannot be replayed, if so.
+    obstacle: str | None
+    #: The benchmark file that replays it, and its config.
+    code: str = field(repr=False)
+    parameters: Mapping[str, int]
+    portable: bool
+
+
+@dataclass(frozen=True)
+class Capture:
+    ops: tuple[CapturedOp, ...]
+    #: The library modules that the model is made of.
+    imports: tuple[str, ...]
 
 
 class Failure(Exception):
@@ -338,6 +385,9 @@ class Requests(Protocol):
 
     def evaluate(self, given: Given) -> Evaluated:
         """One call on the caller's arrays."""
+
+    def capture(self) -> Capture:
+        """The distinct ops of the case, which is on the engine `pt`."""
 
     def reproduce(self, cells: Mapping[str, Sequence[str]]) -> Reproduction:
         """The case as source code. `cells` has the text of a notebook's cells."""

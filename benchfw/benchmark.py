@@ -62,6 +62,8 @@ class Benchmark(_Ops, ABC):
 
     _least_calls: ClassVar[int] = 1
     _has_gradient: ClassVar[bool] = True
+    #: Classes with the same value here compute the same, and are compared.
+    _rivals: ClassVar[str | None] = None
     _arguments: tuple[Any, ...] = ()
     __note = ""
 

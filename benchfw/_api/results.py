@@ -57,6 +57,11 @@ class _Keys:
     kernel_ratio: float | None = None
     kernel_ratio_interval: list[float] | None = None
     kernel_verdict: Literal["faster", "slower", "same", "unclear"] | None = None
+    #: Of a model's op: its shapes and other arguments, the modules that call it, and whether it is
+    #: too small to be measured.
+    arguments: str | None = None
+    modules: Sequence[str] = ()
+    minor: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

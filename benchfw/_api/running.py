@@ -8,6 +8,7 @@ from benchfw._api.results import Results
 from benchfw._api.targets import driver_for
 from benchfw._core.console import notice
 from benchfw._plan.request import DEFAULT_TIMEOUT
+from benchfw._run.driver import Driver
 from benchfw.engines._engine import Engine
 
 Target: TypeAlias = str | Callable[..., Any]
@@ -72,7 +73,10 @@ def run(
     A case that fails is a row, not an exception. A tripped `fail_above` raises `AssertionError`.
     That, and the `KeyboardInterrupt` after Ctrl-C, have what was finished as their `results`.
     """
-    driver = driver_for(targets, inputs, dict(locals()))
+    return results_of(driver_for(targets, inputs, dict(locals())))
+
+
+def results_of(driver: Driver) -> Results:
     try:
         if regressions := driver.drive():
             error = AssertionError("\n".join([*regressions, "", repr(Results(driver.run))]))
@@ -81,7 +85,7 @@ def run(
     except KeyboardInterrupt as interrupt:
         # Returning instead would keep a script's loop going.
         vars(interrupt)["results"] = results = Results(driver.run)
-        if results and not output:
+        if results and not driver.options.output:
             notice(f"interrupted; the exception's `results` holds these rows\n{results}")
         raise
     return Results(driver.run)

@@ -19,21 +19,28 @@ from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, Engine, register_engine
 
 
-def _engine_names(given: Any) -> list[str]:
+def with_engine_names(flags: Flags) -> dict[str, Any]:
     """An `Engine` subclass is registered on the way."""
     names = []
-    for item in several(given):
+    for item in several(flags.get("engine")):
         if isinstance(item, type) and issubclass(item, Engine):
             known = ENGINES.all().get(getattr(item, "name", ""))
             names.append((item if known is item else register_engine(item)).name)
         else:
             names.append(item)
-    return names
+    return {**flags, "engine": names}
+
+
+def add_engines(driver: Driver) -> None:
+    """The caller's own that are asked for."""
+    for engine in ENGINES.added.values():
+        if {engine.name, "all"} & set(driver.request.engines):
+            callers_code.add_engine(driver.catalogue, engine)
 
 
 def driver_for(targets: Sequence[Any], inputs: Mapping[str, Any] | None, flags: Flags) -> Driver:
     """With `inputs`, text is an expression; without, it selects benchmarks."""
-    driver = Driver({**flags, "engine": _engine_names(flags["engine"])})
+    driver = Driver(with_engine_names(flags))
     catalogue, request = driver.catalogue, driver.request
     named: list[tuple[str | None, Any]] = []
     for target in targets:
@@ -41,16 +48,14 @@ def driver_for(targets: Sequence[Any], inputs: Mapping[str, Any] | None, flags: 
             named += [(str(name), value) for name, value in target.items()]
         else:
             named += [(None, t) for t in (target if type(target) in (list, tuple) else [target])]
-    for engine in ENGINES.added.values():
-        if engine.name in request.engines or "all" in request.engines:
-            callers_code.add_engine(catalogue, engine)
+    add_engines(driver)
     if inputs is None and any(is_optimiser(getattr(t, "__self__", None)) for _, t in named):
         inputs = {}  # An optimiser's `step` has them all.
     names, exact, rivals = [], [], []
     for name, target in named:
         if isinstance(target, str) and inputs is None:
             names.append(target)
-        elif cls := _class_of(target, inputs is None):
+        elif cls := class_of(target, inputs is None):
             exact.append(callers_code.add_class(catalogue, cls))
         elif not isinstance(target, str) and (isinstance(target, type) or not callable(target)):
             raise UsageError(
@@ -78,7 +83,7 @@ def driver_for(targets: Sequence[Any], inputs: Mapping[str, Any] | None, flags: 
     return driver
 
 
-def _class_of(target: object, registered: bool) -> type[Benchmark] | None:
+def class_of(target: object, registered: bool) -> type[Benchmark] | None:
     if isinstance(target, type) and issubclass(target, Benchmark):
         return target
     for cls in _REGISTRY.added.values() if registered else ():

@@ -11,6 +11,7 @@ from benchfw.engines._framework import Array, Framework
 
 #: Engines trace on one set of values, and are checked on another. Further sets follow `UNSEEN`.
 TIMED, CHECKED, COTANGENTS, UNSEEN = range(4)
+_DENSE = "an input that is a strided view on PyTorch is contiguous here"
 
 
 def cotangent_spec(output: TensorType) -> TensorSpec:
@@ -23,8 +24,11 @@ class Feed:
 
     def __init__(self, program: Program, framework: Framework) -> None:
         self.program, self.framework = program, framework
-        if not framework.strided and any(s.strides for s in program.specs):
+        views = [] if framework.strided else [spec for spec in program.specs if spec.strides]
+        if not all(spec.dense_elsewhere for spec in views):
             raise Unsupported("an input is a strided PyTorch view, which only PyTorch can hold")
+        if views and _DENSE not in framework.notes:
+            framework.notes.append(_DENSE)
         #: The indices of the weights that are held in the framework's own order.
         self.kernels: frozenset[int] = frozenset()
         self.inputs = list(map(self.tensor, range(len(program.specs))))

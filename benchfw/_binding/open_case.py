@@ -50,7 +50,7 @@ class OpenCase:
         if job.benchmark_source is None:
             import benchfw.benchmarks  # noqa: F401
         loading.load(job.benchmark_source)
-        cls = cls or _REGISTRY.get(job.case.benchmark)
+        cls = cls or _REGISTRY.get(job.registered_as or job.case.benchmark)
         self._require_framework(frameworks.framework_needed(cls))
         self.program = Program(cls, job.case, job.seed, job.threads, hard=job.hard_inputs)
         self._require_framework(frameworks.framework_needed(self.program.benchmark))

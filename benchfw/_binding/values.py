@@ -77,7 +77,9 @@ def _fill(chunk: Array, spec: TensorSpec, key: tuple[int, ...]) -> None:
 def draw(spec: TensorSpec, key: tuple[int, ...], threads: int = 1) -> Array:
     """The values of an input, in its layout. `key` seeds them."""
     if spec.data is not None:
-        given = np.asarray(spec.data())
+        # Inputs that are made together, such as a matrix and its mask, get the same seed.
+        seed = hash(key[:2]) % 2**32
+        given = np.asarray(spec.redraw(seed) if spec.redraw else spec.data())
         if (spec.scale, spec.shift) != (1, 0):
             given = given * spec.scale + spec.shift
         return in_layout(rounded(given, spec.dtype), spec.layout)
@@ -93,7 +95,10 @@ def draw(spec: TensorSpec, key: tuple[int, ...], threads: int = 1) -> Array:
     else:
         for start in starts:
             fill(start)
-    return in_layout(flat.reshape(spec.shape), spec.layout)
+    drawn = flat.reshape(spec.shape)
+    if 0 in (strides := spec.strides or ()):  # A broadcast view repeats its values.
+        drawn[...] = drawn[tuple(slice(None if step else 1) for step in strides)]
+    return in_layout(drawn, spec.layout)
 
 
 def in_layout(values: Array, layout: Layout) -> Array:

@@ -1,13 +1,16 @@
 """The flags of the verbs that measure."""
 
 import argparse
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from benchfw._core import parsing
+from benchfw._core import arrays, parsing
 from benchfw._core.case import AXES
+from benchfw._core.errors import UsageError
 from benchfw._plan.flags import FUSER_SWITCHES, FUSER_VALUES, JIT_MODES
 from benchfw._plan.request import DEFAULT_TIMEOUT
 from benchfw._reports.text import OUTPUTS
+from benchfw._sources.inputs import Pattern, pattern
 
 #: A flag, its value's name in the help (None for a switch), and its help.
 _Flag = tuple[str, str | None, str]
@@ -77,8 +80,23 @@ def add_names(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help="a family, a benchmark, part of a name or a glob"
     )
+    add_load(parser)
+
+
+def add_load(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--load", action="append", default=[], metavar="FILE", help="add a file's benchmarks"
+    )
+
+
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=SHAPE",
+        help="SHAPE[:DTYPE][:DISTRIBUTION][:LAYOUT], such as x=8,N:float16:rand, or an .npy or "
+        ".npz file; a bare FILE.npz gives all of its arrays; repeatable",
     )
 
 
@@ -116,3 +134,24 @@ def flags_of(args: argparse.Namespace) -> dict[str, Any]:
         "env": {key: text.split(",") for key, text in env.items()},
         "config": [parsing.parse_config(text) for text in args.config] or None,
     }
+
+
+def _patterns(texts: Sequence[str]) -> Iterator[Pattern]:
+    for text in texts:
+        name, equals, given = text.partition("=")
+        if equals:
+            yield pattern(name.strip(), given)
+        elif text.lower().endswith(".npz"):
+            usable = (key for key in arrays.keys(text) if key.isidentifier())
+            yield from (Pattern(key, f"{text}:{key}") for key in usable)
+        else:
+            raise UsageError(f"--input takes NAME=SHAPE or NAME=FILE.npy, as in x={text}")
+
+
+def patterns_of(args: argparse.Namespace) -> list[Pattern]:
+    """What `--input` gives."""
+    patterns = list(_patterns(args.input))
+    names = [each.name for each in patterns]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UsageError(f"the input {twice[0]} is given twice; to sweep it, use a name and --set")
+    return patterns

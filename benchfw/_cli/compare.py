@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from benchfw._cli.exit_status import Exit
 from benchfw._core.console import emit, notice
 from benchfw._core.parsing import parse_percent
+from benchfw._reports.culprits import culprits
 from benchfw._reports.escape import plain
 from benchfw._reports.text import changes
 from benchfw._results import gate
@@ -52,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
     if text := changes.render(comparison, args.output):
         emit(text)
     if args.output in ("csv", "json"):
-        _tell("note", changes.differences(comparison))
+        _tell("note", [*changes.differences(comparison), *culprits(comparison)])
 
     problems = gate.losses(comparison)
     if threshold is not None:

@@ -9,38 +9,16 @@ np and math. It is code, and runs with your rights.
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
 
 from benchfw._cli import arguments
-from benchfw._core import arrays
 from benchfw._core.errors import UsageError
-from benchfw._sources.inputs import Pattern, pattern
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s EXPR [EXPR ...] --input NAME=SHAPE [flags]"
     parser.add_argument("expressions", nargs="*", metavar="EXPR", help="a Python expression")
-    parser.add_argument(
-        "--input",
-        action="append",
-        default=[],
-        metavar="NAME=SHAPE",
-        help="SHAPE[:DTYPE][:DISTRIBUTION][:LAYOUT], such as x=8,N:float16:rand, or an .npy or "
-        ".npz file; a bare FILE.npz gives all of its arrays; repeatable",
-    )
+    arguments.add_input(parser)
     arguments.add_flags(parser, tensorexpr=False)
-
-
-def _patterns(texts: Sequence[str]) -> Iterator[Pattern]:
-    for text in texts:
-        name, equals, given = text.partition("=")
-        if equals:
-            yield pattern(name.strip(), given)
-        elif text.lower().endswith(".npz"):
-            usable = (key for key in arrays.keys(text) if key.isidentifier())
-            yield from (Pattern(key, f"{text}:{key}") for key in usable)
-        else:
-            raise UsageError(f"--input takes NAME=SHAPE or NAME=FILE.npy, as in x={text}")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -50,10 +28,7 @@ def main(args: argparse.Namespace) -> int:
 
     if not args.expressions:
         raise UsageError("give an expression, as in: benchfw expr 'x * 2' --input x=1024,1024")
-    patterns = list(_patterns(args.input))
-    names = [each.name for each in patterns]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise UsageError(f"the input {twice[0]} is given twice; to sweep it, use a name and --set")
+    patterns = arguments.patterns_of(args)
     driver = Driver(arguments.flags_of(args) | {"mode": args.mode or "fwd"})
     targets = [(None, text) for text in args.expressions]
     driver.request = add_rivals(driver.catalogue, driver.request, targets, patterns)

@@ -16,6 +16,7 @@ VERBS = {
     "list": "show the benchmarks",
     "machine": "measure this machine's ceilings",
     "expr": "time and compare expressions",
+    "model": "rank a model's ops by the time to be won",
     "check": "check results on ordinary and hard inputs, without timing",
     "compare": "compare two saved runs",
     "report": "show saved runs as a table, a page or a chart",

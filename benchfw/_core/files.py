@@ -47,3 +47,12 @@ def write_output(path: str, content: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def make_folder(path: str | os.PathLike[str], contents: str) -> Path:
+    folder = Path(path).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot write {contents} to {folder}: {error.strerror}") from None
+    return folder

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeAlias
@@ -80,10 +80,14 @@ class TensorSpec(TensorType):
     scale: float = 1.0
     shift: float = 0.0
     data: Callable[[], Any] | None = None
+    #: Where `data` is random: from a seed, other values of the same kind.
+    redraw: Callable[[int], Any] | None = None
     #: The share of the elements that a call reads; below 1 for a table that is indexed.
     read_share: float = 1.0
     #: Those of a PyTorch view that no `Layout` describes.
     strides: tuple[int, ...] | None = None
+    #: Whether the frameworks that have no views may hold it contiguously.
+    dense_elsewhere: bool = False
     #: Shared by specs that arithmetic derives from one another, so that they draw the same values.
     origin: object = field(default_factory=object, repr=False)
 
@@ -105,6 +109,13 @@ class TensorSpec(TensorType):
         if not share >= 0:
             raise UsageError(f"reading takes a share such as 0.25, not {share!r}")
         return replace(self, read_share=share)
+
+    def strided(self, *strides: int) -> Self:
+        """This input as a PyTorch view with these strides. Other frameworks hold it densely."""
+        valid = len(strides) == self.ndim and all(type(n) is int and n >= 0 for n in strides)
+        if not valid or overlaps(self.shape, strides):
+            raise UsageError(f"{list(strides)} are no strides for the shape {list(self.shape)}")
+        return replace(self, strides=strides, dense_elsewhere=True)
 
     def _affine(self, scale: object, shift: object) -> Self:
         if not (isinstance(scale, int | float) and isinstance(shift, int | float)):
@@ -143,6 +154,16 @@ class TensorSpec(TensorType):
 
         def __getattr__(self, name):
             raise AttributeError(_no_values(f"`.{name}`"))
+
+
+def overlaps(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether elements may share memory, other than by broadcasting."""
+    reach = 0
+    for stride, extent in sorted(zip(strides, shape, strict=True)):
+        if extent > 1 and 0 < stride <= reach:
+            return True
+        reach += (extent - 1) * stride
+    return False
 
 
 def _no_values(what: str) -> str:

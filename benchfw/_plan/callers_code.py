@@ -1,14 +1,18 @@
 """Adds what the caller holds to a catalogue: expressions, functions, classes and engines."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from benchfw._core.case import without_home
 from benchfw._core.errors import UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request
-from benchfw._protocol import Contents
-from benchfw._sources import describe, expressions, frameworks
+from benchfw._protocol import BenchmarkInfo, Contents
+from benchfw._results.model import WHOLE
+from benchfw._sources import describe, expressions, frameworks, hub
 from benchfw._sources.definitions import Definition, define, definition_of
 from benchfw._sources.inputs import Pattern, dimensions_of, input_set
 from benchfw._sources.pickling import source_of
@@ -54,6 +58,22 @@ def add_rivals(
     rest = () if request.names else inputs.configs()[0][count:]
     configs = [(*config, *rest) for config in request.configs]
     return replace(request, exact=[*request.exact, *added], sets=sets, configs=configs)
+
+
+def add_pretrained(
+    catalogue: Catalogue, name: str, patterns: Sequence[Pattern], sets: Mapping[str, Sequence[Any]]
+) -> BenchmarkInfo:
+    """A Hugging Face model, which takes its inputs by name."""
+    if not name:
+        raise UsageError(f"{hub.PREFIX} needs a model's name or folder after it")
+    inputs = input_set(patterns, sets)
+    call = f"_self._built({', '.join(f'{each}={each}' for each in inputs.names)})"
+    build = partial(hub.load, os.path.expanduser(name), tuple(inputs.names))
+    title, names = without_home(name), frozenset(inputs.names)
+    _add_definition(
+        catalogue, Definition(WHOLE, title, inputs, call, names, None, "torch", build=build)
+    )
+    return catalogue.benchmarks[WHOLE]
 
 
 def _sets(request: Request, patterns: Sequence[Pattern]) -> Mapping[str, Sequence[Any]]:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchfw._core.axes import one_of, parse_device
@@ -16,7 +16,7 @@ from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request
 from benchfw._plan.selection import Selected, select
-from benchfw._protocol import BenchmarkInfo, EngineInfo
+from benchfw._protocol import BenchmarkInfo, EngineInfo, Role
 from benchfw.engines._engine import FRAMEWORKS
 
 
@@ -31,6 +31,11 @@ class Task:
     imports: tuple[str, ...] = ()
     #: The same case of the benchmark whose results this one must give.
     rival: "Task | None" = None
+    role: Role | None = None
+    #: Why it is listed and not run.
+    skip: str | None = None
+    #: Fields of its record that the plan already knows.
+    facts: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Group:
 
 
 def count_comparisons(groups: Sequence[Group]) -> int:
-    return max(1, sum(len(group.tasks) - 1 for group in groups))
+    return max(1, sum(not task.skip for group in groups for task in group.tasks[1:]))
 
 
 def _engines(catalogue: Catalogue, request: Request) -> list[str]:

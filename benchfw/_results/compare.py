@@ -35,7 +35,8 @@ class Fate(StrEnum):
     MISSING = "missing"  # was ok; now absent
     FIXED = "fixed"
     ADDED = "added"
-    UNTIMED = "untimed"  # ok in neither
+    UNTIMED = "untimed"  # ok in neither; or a model's op that either run found too small to time
+    REMOVED = "removed"  # an op that the model no longer calls
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Change:
     verdict: Verdict | None = None
     #: The same for the records `as_kernel`, where either run had to measure that apart.
     kernel: "Change | None" = None
+    #: Whether the new run has all the cases that it planned.
+    complete: bool = False
 
     @property
     def busy(self) -> bool:
@@ -55,9 +58,13 @@ class Change:
 
     @property
     def fate(self) -> Fate:
+        if self.old and self.new and (self.old.minor or self.new.minor):
+            return Fate.UNTIMED
         if _time(self.old):
             if self.new is None:
-                return Fate.MISSING
+                return (
+                    Fate.REMOVED if self.old and self.old.calls and self.complete else Fate.MISSING
+                )
             return Fate.COMPARED if _time(self.new) else Fate.BROKEN
         if self.old is None:
             return Fate.ADDED
@@ -110,10 +117,11 @@ def compare_runs(
     drifts = {key: drift * (_TWICE if key in kernels else 1) for key in timed}
     alpha = ALPHA / max(len(plain) + len(kernels), 1)
     plain, kernels = (_judged(view, alpha, least_effect, drifts) for view in (plain, kernels))
+    complete = len(new.records) >= (new.info.planned or 0)
     changes = [
         replace(plain[key], case=record.case, kernel=kernels.get(key))
         if key in plain
-        else Change(record.case, before.get(key), after.get(key))
+        else Change(record.case, before.get(key), after.get(key), complete=complete)
         for key, record in (before | after).items()
     ]
     return RunComparison(old, new, tuple(changes), drift, least_effect)

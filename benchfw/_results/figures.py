@@ -45,6 +45,9 @@ class Figures:
     error: float | None = _figure(Unit.NUMBER, "error, in units of rounding noise")
     #: What `--tolerance` or the benchmark allows, as a share of the largest right value.
     tolerance: float | None = _figure(Unit.NUMBER, "tolerance")
+    #: Of a model's op: how often one pass calls it, and its share of the pass on `pt`.
+    calls: int | None = _figure(Unit.COUNT, "calls in a pass")
+    model_share: float | None = _figure(Unit.SHARE_OF_TIME, "share of the model")
 
 
 FIGURES: dict[str, Figure] = {each.name: each.metadata["figure"] for each in fields(Figures)}

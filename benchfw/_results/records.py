@@ -161,6 +161,11 @@ class Record(Figures):
     environment: Mapping[str, str] = field(default_factory=dict)
     #: A digest of the benchmark's source code.
     source: str | None = None
+    #: Of a model's op: its shapes and other arguments, the modules that call it, and whether it is
+    #: too small to be measured.
+    arguments: str | None = None
+    modules: tuple[str, ...] = ()
+    minor: bool = False
 
     @property
     def us(self) -> float | None:

@@ -10,8 +10,7 @@ from tabulate import tabulate
 
 from benchfw._core.case import Case
 from benchfw._core.console import emit, notice
-from benchfw._core.errors import UsageError
-from benchfw._core.files import check_output, write_output
+from benchfw._core.files import check_output, make_folder, write_output
 from benchfw._plan.grouping import Group
 from benchfw._plan.request import Options, Settings
 from benchfw._protocol import Diagnosis, Failure, Requests
@@ -25,12 +24,7 @@ _MOST_CALLS, _PROFILE_US = 20, 200e3
 def prepare(options: Options) -> None:
     """Fail before the run, not after it."""
     if options.profile:
-        folder = Path(options.profile).expanduser()
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"cannot write profiles to {folder}: {error.strerror}") from None
-        check_output(str(folder / "trace.json"))
+        check_output(str(make_folder(options.profile, "profiles") / "trace.json"))
 
 
 def trace_name(case: Case) -> str:
@@ -52,12 +46,15 @@ def _sections(record: Record, found: Diagnosis, options: Options) -> list[str]:
     if found.trace is not None:
         path = Path(options.profile or "").expanduser() / trace_name(case)
         write_output(str(path), found.trace)
-        ops = sorted(found.ops or (), key=lambda op: -op[1])
-        total = sum(us for _, us in ops) or 1.0
-        rows = [(name[:70], f"{us:,.1f}", f"{us / total:.0%}") for name, us in ops[:_TOP_OPS]]
+        total = sum(op.us for op in found.ops or ()) or 1.0
+        rows = [
+            (op.name[:38], op.shapes, f"{op.calls:g}", f"{op.us:,.1f}", f"{op.us / total:.0%}")
+            for op in (found.ops or ())[:_TOP_OPS]
+        ]
         table = tabulate(
-            rows, ("op", "µs per call", "share"), disable_numparse=True,
-            colalign=("left", "right", "right") if rows else None,
+            rows, ("op", "input shapes", "calls", "µs in all", "share"), disable_numparse=True,
+            colalign=("left", "left", "right", "right", "right") if rows else None,
+            maxcolwidths=[None, 30] if rows else None,
         )  # fmt: skip
         sections.append(f"profile of {case.desc}, in {path}\n\n{table}")
     elif options.profile and record.status is Status.OK:

@@ -12,7 +12,7 @@ from benchfw._plan.request import DEFAULT_TIMEOUT
 from benchfw._protocol import Contents, Failure, Requests, Source, SourceKind
 from benchfw._results.records import Status
 from benchfw._run.processes.launcher import Interpreter, Launcher
-from benchfw._sources import describe, loading
+from benchfw._sources import describe, files, kernelbench
 from benchfw.engines._engine import FRAMEWORKS
 
 PLUGIN_GROUP = "benchfw.plugins"
@@ -36,7 +36,7 @@ def _frameworks_at_top(source: Source) -> tuple[str, ...]:
     """What a file is sure to import. The seconds that this takes are not the file's own."""
     if source.kind is not SourceKind.FILE:
         return ()
-    names = re.findall(r"^(?:import|from) +(\w+)", loading.decode(source.content), re.MULTILINE)
+    names = re.findall(r"^(?:import|from) +(\w+)", files.decode(source.content), re.MULTILINE)
     return tuple(name for name in dict.fromkeys(names) if name in FRAMEWORKS)
 
 
@@ -53,7 +53,7 @@ def _inspect(source: Source, timeout: float, echo: bool, python: str | None) -> 
         raise Failure(
             Status.ERROR,
             "it registers nothing; put @benchfw.register_benchmark_class on a class "
-            "or @benchfw.register_function on a function",
+            "or @benchfw.register_function on a function, or define Model and get_inputs()",
         )
     return contents
 
@@ -77,7 +77,7 @@ def open_catalogue(
         except Failure as failure:
             package = f" of {entry.dist.name}" if entry.dist else ""
             notify(f"the plug-in {entry.name!r}{package} is broken and left out: {failure.reason}")
-    for source in dict.fromkeys(sources):
+    for source in kernelbench.with_problems(list(dict.fromkeys(sources))):
         try:
             catalogue.add(_inspect(source, timeout, echo, python), source, notify)
         except Failure as failure:

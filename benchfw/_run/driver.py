@@ -99,12 +99,15 @@ class Driver:
         if request.fuser and not {"pt-script", "all"} & set(request.engines):
             flags = ", ".join(f"--{flag}" for flag in request.fuser)
             notice(f"{flags}: no effect without TorchScript; add --jit-mode=trace")
-        groups = plan(self.catalogue, request)
+        groups = self._groups()
         if self.options.fail_above is not None and not any(group.axis for group in groups):
             raise UsageError(
                 "--fail-above needs a comparison: add --baseline AXIS=VALUE or an engine"
             )
         return groups
+
+    def _groups(self) -> list[Group]:
+        return plan(self.catalogue, self.request)
 
     def _measure(self, groups: Sequence[Group]) -> None:
         output, save = self.options.output, self.options.save
@@ -128,7 +131,7 @@ class Driver:
 
 
 def _print_plan(groups: Sequence[Group], output: str | None) -> None:
-    cases = [task.case for group in groups for task in group.tasks]
+    cases = [task.case for group in groups for task in group.tasks if not task.skip]
     for case in cases:
         if output == "json":
             keys = ("desc", "benchmark", "engine", "mode", "device", "dtype", "config", "threads")

@@ -29,6 +29,7 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
         threads=side.job.threads,
         environment=host_environment() | dict(examined.versions if examined else {}),
         source=task.benchmark.digest,
+        **task.facts,
     )
     if failure := side.failure:
         check = Check.FAILED if failure.status is Status.MISMATCH else Check.UNCHECKED

@@ -71,8 +71,9 @@ class Rounds:
     def run(self) -> None:
         with tempfile.TemporaryDirectory(prefix="benchfw-", ignore_cleanup_errors=True) as folder:
             try:
-                self._prepare(self.sides)
-                for side in self.sides:
+                sides = [side for side in self.sides if not side.failure]
+                self._prepare(sides)
+                for side in sides:
                     with _isolated(side):
                         self._examine(side, tempfile.mkdtemp(dir=folder))
                     side.stop()

@@ -14,6 +14,7 @@ from benchfw._core.errors import Notify
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, count_comparisons
 from benchfw._plan.request import Options, Settings
+from benchfw._results.model import with_shares
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
@@ -97,7 +98,8 @@ class Runner:
                 created = RunWriter.create(path, self.info, options.overwrite)
                 writer = stack.enter_context(created)
             measured = stack.enter_context(closing(measure(groups)))
-            for records in chain([self._unloadable] if self._unloadable else [], measured):
+            for found in chain([self._unloadable] if self._unloadable else [], measured):
+                records = with_shares(found, self._records)
                 self._records += records
                 if writer:
                     writer.append(records)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
-from benchfw._protocol import Block, Examined, Failure, Job, Method, P, Reply, Requests
+from benchfw._protocol import Block, Examined, Failure, Job, Method, P, Reply, Requests, Role
 from benchfw._results import guards
 from benchfw._results.figures import Figures
 from benchfw._results.records import Replicate, Status
@@ -41,11 +41,13 @@ class Side:
             settings.dynamic_shapes,
             check=settings.check,
             tolerance=settings.tolerance,
+            role=task.role,
+            registered_as=task.benchmark.name,
         )
         self.reuses_memory = task.case.allocator == "reuse"
         self.worker: Worker | None = None
         self.examined: Examined | None = None
-        self.failure: Failure | None = None
+        self.failure = Failure(Status.SKIPPED, task.skip) if task.skip else None
         self.replicates: list[Replicate] = []
         self.usages: list[Figures] = []
         self.twin: Twin | None = None
@@ -160,7 +162,8 @@ class Side:
     def may_start_beside_others(self) -> bool:
         """A first call on a GPU, or of users' code, may choose its kernels by timing them."""
         task = self.task
-        return task.case.device == "cpu" and not (task.benchmark.source or task.engine.source)
+        is_users = task.benchmark.source and task.role is not Role.OP
+        return task.case.device == "cpu" and not (is_users or task.engine.source)
 
     @property
     def _least_replicates(self) -> int:

@@ -26,7 +26,7 @@ def examine(side: Side, folder: str, rival: Task | None) -> Examined:
 def _at_a_bearable_size(side: Side, folder: str) -> Examined:
     """A user's reference may be far too slow or too large at the size that is timed."""
     job = side.job
-    by_default = job.check is None and job.benchmark_source is not None
+    by_default = job.check is None and job.benchmark_source is not None and job.role is None
     if not by_default or side.ask(Requests.extents).config == job.case.config:
         return side.ask(Requests.examine)
     try:

@@ -50,6 +50,8 @@ class Definition:
     framework: str | None = None
     #: Whose engine it gets when none is asked for, if it is portable.
     default_framework: str | None = None
+    #: Makes, in the worker, the layer that `code` calls as `_self._built`.
+    build: Callable[[], Any] | None = None
 
     def benchmark_class(self) -> type[Benchmark]:
         def construct(
@@ -127,6 +129,8 @@ class DefinedBenchmark(Benchmark):
             setattr(self, _attribute(name), value)
         for name, found in definition.inputs.resolve(config).items():
             setattr(self, _attribute(name), self._held(found))
+        if definition.build:
+            self._built = definition.build()
         # Binding readies the layers that it finds here: device, dtype and gradients.
         reached = frameworks.reached(definition.function)
         if stepped := list(filter(optimisers.is_optimiser, reached)):

@@ -11,7 +11,7 @@ from benchfw._core.case import freeze
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError
 from benchfw._protocol import BenchmarkInfo, Contents, EngineInfo, Source, SourceKind
-from benchfw._sources import frameworks, loading
+from benchfw._sources import files, frameworks, loading
 from benchfw._sources.definitions import definition_of
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS, Engine, compiles
@@ -50,9 +50,14 @@ def _digest(cls: type[Benchmark], source: Source | None) -> str:
     if source is None or source.kind is SourceKind.PLUGIN:
         content = _module_digest(cls.forward.__module__)
     elif source.kind is SourceKind.FILE:
-        content = loading.decode(source.content).encode()
+        parts = filter(None, [source.problem, source])
+        content = "\n".join(files.decode(part.content) for part in parts).encode()
     else:
         content = source.content
+    return digest(content)
+
+
+def digest(content: bytes) -> str:
     lines = [line.rstrip() for line in content.splitlines() if line.strip()]
     return hashlib.sha256(b"\n".join(lines)).hexdigest()[:12]
 
@@ -90,7 +95,7 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
         framework=needed or (definition.default_framework if definition else None),
         digest=_digest(cls, source),
         source=source,
-        rivals=definition.inputs.digest() if definition else None,
+        rivals=definition.inputs.digest() if definition else cls._rivals,
     )
 
 

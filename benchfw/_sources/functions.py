@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from benchfw._core.errors import UsageError
@@ -59,3 +60,24 @@ def arguments(
             f"({', '.join(inputs)}): {error}"
         ) from None
     return positional, keywords
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for one of the inputs among a call's other arguments."""
+
+    index: int
+
+
+def call_with(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], *inputs: Any
+) -> Any:
+    return function(*_filled(args, inputs), **_filled(kwargs, inputs))
+
+
+def _filled(value: Any, inputs: Sequence[Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)([_filled(item, inputs) for item in value])
+    if type(value) is dict:
+        return {key: _filled(item, inputs) for key, item in value.items()}
+    return inputs[value.index] if type(value) is Slot else value

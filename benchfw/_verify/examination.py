@@ -14,11 +14,11 @@ from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
 from benchfw._core import machine
 from benchfw._core.errors import Unsupported
-from benchfw._protocol import Checked, CheckSize, Examined, Expected, Mismatch
+from benchfw._protocol import Checked, CheckSize, Examined, Expected, Mismatch, Role
 from benchfw._results.figures import Figures
 from benchfw._verify import audit, closeness, counting, rivals, sizing, state, workload
 from benchfw._verify.check import NO_BACKWARD, Checker, check
-from benchfw._verify.references import precision_of
+from benchfw._verify.references import independent, precision_of
 
 #: Guards that need one more call are left to the check where a call takes longer than this.
 _SLOW_US = 50e3
@@ -30,7 +30,7 @@ class Examination:
     def __init__(self, opened: OpenCase) -> None:
         self._opened = opened
         self.job, self.program, self.framework = opened.job, opened.program, opened.framework
-        self._is_users = self.job.benchmark_source is not None
+        self._is_users = self.job.benchmark_source is not None and self.job.role is None
         self._has_compiled = False
         #: The case as it was checked, if it was.
         self._checked_case: PreparedCase | None = None
@@ -73,6 +73,12 @@ class Examination:
     def _is_small(self) -> bool:
         return sizing.looks_small(self.program) and self._elements <= sizing.SMALL
 
+    def _is_its_own_reference(self) -> bool:
+        """Running a whole model again in float64 would take minutes and confirm nothing."""
+        if self.job.role is not Role.MODEL or self.framework.compiles:
+            return False
+        return not any(independent(self.program, self.framework))
+
     @np.errstate(all="ignore")
     def check(self) -> Checked:
         """Raises `Mismatch` for a wrong result and `Unsupported` for a case that cannot run."""
@@ -80,6 +86,10 @@ class Examination:
         size = self.job.check
         if size is CheckSize.OFF:
             return Checked(notes=("the check is off",))
+        if size is None and self._is_its_own_reference():
+            return Checked(
+                notes=("the model as it stands is the reference, so only its ops are checked",)
+            )
         if self._is_small():
             return self._check_full()
         wants_full = size is CheckSize.FULL or (size is None and self._is_users)
@@ -153,6 +163,7 @@ class Examination:
         works = None
         if self._is_users:
             prepared.drop_ignored_inputs()
+        if self.job.benchmark_source is not None:
             on_numpy = checked.config is None and self._fits()
             works = [counting.watched(prepared, feed, on_numpy) for feed in prepared.feeds]
         counts, correction, bounds = workload.workload(prepared, works)

@@ -2,11 +2,13 @@
 
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from benchfw._binding.prepared import PreparedCase
-from benchfw._protocol import Diagnosis
+from benchfw._protocol import Diagnosis, ProfiledOp
 from benchfw.engines._framework import Staged
+from benchfw.engines._profiles import OpTime
 
 
 def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
@@ -23,15 +25,22 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
     ops = trace = None
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "trace.json")
-        if profiled_calls and (times := framework.profile(run, file)) is not None:
-            totals: defaultdict[str, float] = defaultdict(float)
-            for op, us in times:
-                totals[str(op)] += us
-            each = [(op, us / profiled_calls) for op, us in totals.items() if us > 0]
-            ops, trace = tuple(sorted(each, key=lambda item: -item[1])), file.read_bytes()
+        if profiled_calls and (times := framework.profile(run, file, step)) is not None:
+            ops, trace = _per_call(times, profiled_calls), file.read_bytes()
     return Diagnosis(
         framework.graph(step) if graph else None,
         framework.kernel(step) if kernel else None,
         ops,
         trace,
     )
+
+
+def _per_call(times: Iterable[OpTime], count: int) -> tuple[ProfiledOp, ...]:
+    alike: defaultdict[tuple[str, str], list[OpTime]] = defaultdict(list)
+    for each in times:
+        alike[str(each.name), each.shapes].append(each)
+    ops = [
+        ProfiledOp(*key, sum(t.calls for t in parts) / count, sum(t.us for t in parts) / count)
+        for key, parts in alike.items()
+    ]
+    return tuple(sorted((op for op in ops if op.us > 0), key=lambda op: -op.us))

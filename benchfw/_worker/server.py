@@ -17,6 +17,7 @@ from benchfw._core.dtypes import FLOATS
 from benchfw._core.errors import Unsupported, explain, is_our_file, is_users_file
 from benchfw._protocol import (
     Block,
+    Capture,
     Checked,
     Contents,
     Diagnosis,
@@ -152,6 +153,11 @@ class Server:
 
     def evaluate(self, given: Given) -> Evaluated:
         return evaluation.evaluate(self._opened, given)
+
+    def capture(self) -> Capture:
+        from benchfw._capture.capture import capture
+
+        return capture(self._opened)
 
     def reproduce(self, cells: Mapping[str, Sequence[str]]) -> Reproduction:
         from benchfw._bug_report.extraction import reproduce

@@ -16,6 +16,7 @@ from benchfw._core.ops import Ops, no_such_op
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles, eager_engine
 from benchfw.engines._ledger import Work
+from benchfw.engines._profiles import OpTime
 
 Array = NDArray[Any]
 Call = Callable[[], Any]
@@ -345,8 +346,8 @@ class Framework(ABC):
         """The most bytes that tensors have taken on the GPU."""
         return None
 
-    def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]] | None:
-        """Profile `run()`, write a Chrome trace, and return ops' names with µs to add up.
+    def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime] | None:
+        """Profile `run()`, which calls `step`, and write a Chrome trace.
 
         None means that the framework has no profiler.
         """

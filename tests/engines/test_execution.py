@@ -67,7 +67,7 @@ def drops_a_result(function, examples):
 def diagnose(engine):
     found = session(engine, Product, [64], mode="both").diagnose(True, True, 3)
     events = json.loads(found.trace)["traceEvents"]
-    return found.graph, found.kernel, dict(found.ops), [e["name"] for e in events if "dur" in e]
+    return found.graph, found.kernel, found.ops, [e["name"] for e in events if "dur" in e]
 
 
 def observe(engine):
@@ -110,9 +110,11 @@ def check_observations(engine, seen):
     in_graph, in_kernel, in_profile = WORDS[engine]
     assert in_graph in graph if in_graph else graph is None
     assert in_kernel in kernel if in_kernel else kernel is None
-    assert any(in_profile in op for op in ops), ops
+    assert any(in_profile in op.name for op in ops), ops
+    assert any(op.shapes.startswith("64x64, 64x64") and op.calls >= 1 for op in ops), ops
+    assert all(op.calls == round(op.calls) for op in ops if op.shapes), ops
     assert any(in_profile in event for event in events)
-    assert list(ops.values()) == sorted(ops.values(), reverse=True)
+    assert list(ops) == sorted(ops, key=lambda op: -op.us)
     assert seen["children"] == []
     assert seen["cuda"].startswith("skipped: no cuda:63")
     if in_graph:

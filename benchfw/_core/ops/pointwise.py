@@ -84,8 +84,8 @@ class Pointwise:
         return _sigmoid(x)
 
     @case(MATRIX)
-    def relu(self, x: Tensor) -> Tensor:
-        """`max(x, 0)`."""
+    def relu(self, x: Tensor, inplace: bool = False) -> Tensor:
+        """`max(x, 0)`. `inplace` lets PyTorch write the result into `x`."""
         return np.maximum(x, 0)
 
     @case(MATRIX, call=lambda o, x: o.leaky_relu(x, 0.3))

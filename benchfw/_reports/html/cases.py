@@ -91,6 +91,7 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
         text("engine", lambda item: item.axes["engine"] * ("engine" in scene.varying)),
         _Column("time", time),
         _Column("±", margin),
+        figure("of the model", lambda r: r.model_share, numbers.percent),
         figure(
             "kernel alone", lambda r: r.kernel.time.value if r.kernel else None, numbers.duration
         ),
@@ -122,6 +123,7 @@ def _tags(item: Item, history: History) -> Iterator[str]:
 def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, str]]:
     record, time = item.record, item.record.time
     yield "case", words(item.axes)
+    yield from (("arguments", record.arguments or ""), ("modules", ", ".join(record.modules)))
     if len(scene.runs) > 1:
         yield "run", scene.names[item.place[0]]
     if not time:

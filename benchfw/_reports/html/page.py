@@ -6,7 +6,7 @@ from importlib import resources
 from typing import Any
 
 from benchfw._reports import captions
-from benchfw._reports.charts import history, limits, sides, standings
+from benchfw._reports.charts import breakdown, history, limits, sides, standings
 from benchfw._reports.charts.model import COLOURS, SHAPES, Chart
 from benchfw._reports.charts.scene import Scene, dotted, grouped
 from benchfw._reports.escape import plain
@@ -24,6 +24,7 @@ def render_page(scene: Scene) -> bytes:
     changes = history.largest_changes(scene, results)
     timelines = history.timelines(scene, results)
     alone: dict[str, Sequence[Chart]] = {
+        "model": breakdown.where_time_goes(scene),
         "change": [changes] if changes else [],
         "history": [chart for chart, _ in timelines],
         "overview": standings.overview(scene, ranked) if len(pages) > 1 else [],

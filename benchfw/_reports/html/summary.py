@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchfw._reports.axes import phrase
+from benchfw._reports.charts.breakdown import models
 from benchfw._reports.charts.history import History, changes, latest
 from benchfw._reports.charts.model import MOST_SERIES
 from benchfw._reports.charts.scales import multiple
 from benchfw._reports.charts.scene import Item, Scene
 from benchfw._reports.charts.sides import axis_of, caveats, meaning
 from benchfw._reports.charts.standings import Standing
+from benchfw._reports.choices import choices, setting_name, whereabouts
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.escape import plain
-from benchfw._reports.numbers import counted, duration, span
+from benchfw._reports.numbers import counted, duration, percent, span
 from benchfw._reports.text.remarks import outcome
+from benchfw._results.model import Breakdown
 from benchfw._results.records import Status, Verdict
 
 #: The lines that a card shows at first.
@@ -45,12 +48,14 @@ class Card:
 def cards(scene: Scene, history: History, ranked: Sequence[Standing]) -> list[Card]:
     failed = [item for item in scene.items if item.record.status.failed]
     skipped = [item for item in scene.items if item.record.status is Status.SKIPPED]
+    skipped = [item for item in skipped if not item.record.minor]
     regressed = _regressions(scene, history)
     behind = _behind_baseline(scene)
     axes = {standing.axis: None for standing in ranked}
     found = [
         Card(f"{len(failed):,} failed", _reasons(scene, failed), True, "status=failed"),
         Card(counted(len(regressed), "regression"), regressed, True, "change=slower"),
+        *(_to_win(scene, model) for model in models(scene)),
         *(
             Card(_fastest(scene, axis), [_winner(s) for s in ranked if s.axis == axis])
             for axis in axes
@@ -74,6 +79,19 @@ def all_clear(scene: Scene, history: History) -> str:
         unclear = f" ({verdicts[Verdict.UNCLEAR]:,} unclear)" * bool(verdicts[Verdict.UNCLEAR])
         said.append(f"No case is surely slower than it last was{unclear}.")
     return " ".join(said)
+
+
+def _to_win(scene: Scene, model: Breakdown) -> Card:
+    items = {item.record.case.key: item for item in scene.items}
+    faster = {id(c.op): c for c in choices(model, scene.least_effect) if c.saving}
+    lines = []
+    for op in model.timed:
+        text = f"{duration(op.to_win_us)} of its {duration(op.us)}: {whereabouts(op.own)}."
+        if choice := faster.get(id(op)):
+            name = setting_name(choice.best.record.case, model)
+            text += f" {name} would save an estimated {percent(choice.saving)} of the pass."
+        lines.append(Line(plain(op.own.case.benchmark), plain(text), items[op.own.case.key].index))
+    return Card(f"Most time to win in mode {model.whole.case.mode}", lines)
 
 
 def _reasons(scene: Scene, items: Sequence[Item]) -> list[Line]:

@@ -50,7 +50,7 @@ class Ranking:
         rest = [r.replicates for r in self.records if r is not record and r is not over]
         # From their own samples, since the baseline's noise is in both of their ratios.
         direct = estimate_ratio(record.replicates, over.replicates, self._comparisons, rest)
-        ratio = direct or _quotient(self._level(record), self._level(over))
+        ratio = direct or quotient(self._level(record), self._level(over))
         return Standing(record, ratio, verdict(ratio, self._least_effect))
 
     def words(self, name: Name) -> str:
@@ -79,7 +79,7 @@ def _is_behind(standing: Standing) -> bool:
     return Verdict.SLOWER in (standing.verdict, comparison and comparison.verdict)
 
 
-def _quotient(a: Estimate, b: Estimate) -> Estimate:
+def quotient(a: Estimate, b: Estimate) -> Estimate:
     reach = math.exp(math.hypot(math.log(a.high / a.low), math.log(b.high / b.low)) / 2)
     return Estimate(a.value / b.value, a.value / b.value / reach, a.value / b.value * reach)
 

@@ -9,6 +9,7 @@ from typing import Any
 from benchfw._core.case import SETTINGS
 from benchfw._reports import captions, numbers
 from benchfw._reports.axes import by_host
+from benchfw._reports.culprits import culprits
 from benchfw._reports.text.formats import as_csv, case_cells
 from benchfw._reports.text.grid import Column, Grid, fitted, page
 from benchfw._reports.text.labels import label_columns
@@ -49,7 +50,8 @@ def differences(comparison: RunComparison) -> list[str]:
             if max(rates) > min(rates) * (1 + _CEILING_NOISE):
                 was, now = (f"{numbers.significant(rate)} GB/s" for rate in rates)
                 facts.setdefault("ceiling", {})[was, now] = None
-        if old.source and new.source and old.source != new.source:
+        # An op's file follows from the model, down to the range of its values.
+        if old.source and new.source and old.source != new.source and not new.calls:
             edited[new.case.benchmark] = None
     if (seeds := (comparison.old.info.seed, comparison.new.info.seed))[0] != seeds[1] and all(
         run.info.started for run in (comparison.old, comparison.new)
@@ -149,7 +151,7 @@ def _remarkable(change: Change) -> Record:
 
 
 def _table(comparison: RunComparison, markdown: bool) -> str:
-    changes = comparison.changes
+    changes = [c for c in comparison.changes if not all(r.minor for r in (c.old, c.new) if r)]
     above = [_about("old", comparison.old), _about("new", comparison.new)]
     if not changes:
         return page([above], markdown)
@@ -167,8 +169,8 @@ def _table(comparison: RunComparison, markdown: bool) -> str:
             [bool(c.kernel) for c in changes]
         )
         grids.append(fitted([replace(frame, figures=_figures(kernels))], markdown))
-    below = [*_summary(comparison), *differences(comparison), *lines]
-    return page([above, *grids, below], markdown)
+    below = [*_summary(comparison, changes), *differences(comparison), *lines]
+    return page([above, *grids, below, list(culprits(comparison))], markdown)
 
 
 def _about(side: str, run: Run) -> str:
@@ -202,8 +204,8 @@ def _counts(changes: Sequence[Change]) -> str:
     return ", ".join(f"{counts[word]:,} {word}" for word in order if counts[word]) + "."
 
 
-def _summary(comparison: RunComparison) -> list[str]:
-    lines = [_counts(comparison.changes)]
+def _summary(comparison: RunComparison, shown: Sequence[Change]) -> list[str]:
+    lines = [_counts(shown)]
     if comparison.kernels:
         lines.append(f"The kernel alone: {_counts(comparison.kernels)}")
     if any(c.verdict is Verdict.SAME for c in (*comparison.changes, *comparison.kernels)):

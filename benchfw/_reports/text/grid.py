@@ -13,6 +13,7 @@ from benchfw._reports.axes import phrase
 WIDTH = 100
 _GAP = 2
 _INDENT = "  "
+_DEEP = _INDENT * 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Grid:
     #: A last column that takes no width: a cell that does not fit goes on a line of its own.
     trailer: Column | None = None
     title: str = ""
+    #: For each row, a line to stand below it.
+    details: Sequence[str] = ()
 
     @property
     def columns(self) -> list[Column]:
@@ -109,6 +112,8 @@ class Grid:
         rows = [(indent + line).rstrip() for line in table.split("\n")]
         trailed = self._trailed(rows, len(head))
         lines, body = [line for row in trailed[: len(head)] for line in row], trailed[len(head) :]
+        for row, detail in zip(body, self.details, strict=False):
+            row[1:1] = textwrap.wrap(detail, WIDTH, initial_indent=_DEEP, subsequent_indent=_DEEP)
         for (_, heading), indexes in groupby(range(len(body)), self._block):
             if len(lines) > len(head):
                 lines.append("")
@@ -128,7 +133,7 @@ class Grid:
             elif escape.width(row + cell) < WIDTH // 2:  # A row without figures.
                 lines.append([f"{row}  {cell}"])
             else:
-                lines.append([row, f"{_INDENT * 3}{trailer.header}: {cell}"])
+                lines.append([row, f"{_DEEP}{trailer.header}: {cell}"])
         return lines
 
     def _block(self, row: int) -> tuple[int, str]:

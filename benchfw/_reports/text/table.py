@@ -8,25 +8,33 @@ from benchfw._reports import captions
 from benchfw._reports.axes import by_host, describe, phrase, shown_axes, split_axes
 from benchfw._reports.comparisons import compared_axis, compared_value, geometric_means, groups
 from benchfw._reports.escape import plain
+from benchfw._reports.text import model
 from benchfw._reports.text.answers import Ranking, disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
 from benchfw._reports.text.grid import Grid, fitted, page
 from benchfw._reports.text.labels import label_columns
 from benchfw._reports.text.layout import Layout, fitting, kernel_layouts, plain_layouts
 from benchfw._reports.text.remarks import remarks
+from benchfw._results.model import breakdowns
 from benchfw._results.records import Record, Run, Status
 
 _IN_A_LOOP = "In a loop, page faults included:"
 
 
 def table(run: Run, markdown: bool = False) -> str:
-    hosts = by_host(run.records)
-    about = captions.about_run(run)
-    if not hosts:
+    about, least_effect = captions.about_run(run), run.info.least_effect
+    if not run.records:
         return page([about or ["No cases."]], markdown)
     parts: list[Grid | Sequence[str]] = []
+    models = breakdowns(run.records)
+    for each in models:
+        title = [*([] if parts else about), f"{each.whole.case.family}, the whole pass"]
+        parts += _Section(each.wholes, least_effect, markdown).parts(title, name_host=False)
+        parts += model.parts(each, least_effect, markdown)
+    shown = {id(record) for each in models for record in each.records}
+    hosts = by_host(record for record in run.records if id(record) not in shown)
     for records in hosts:
-        section = _Section(records, run.info.least_effect, markdown)
+        section = _Section(records, least_effect, markdown)
         parts += section.parts([] if parts else about, name_host=len(hosts) > 1)
     return page(parts, markdown)
 

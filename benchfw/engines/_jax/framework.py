@@ -21,7 +21,6 @@ from jax.experimental.compilation_cache import compilation_cache
 from benchfw._core.dtypes import is_float8
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import Layout, Tensor, TensorSpec, TensorType
-from benchfw.engines._chrome_trace import own_times
 from benchfw.engines._engine import Engine, Function
 from benchfw.engines._framework import (
     Array,
@@ -37,6 +36,7 @@ from benchfw.engines._framework import (
 )
 from benchfw.engines._jax.ops import JaxOps
 from benchfw.engines._jax.tensors import KEYS, Needs64Bits, is_narrowed
+from benchfw.engines._profiles import OpTime, hlo_shapes, own_times
 
 
 class Jax(Framework):
@@ -175,7 +175,7 @@ class Jax(Framework):
 
         return Step(bind, second, arguments)
 
-    def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
+    def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime]:
         options = jax.profiler.ProfileOptions()
         options.python_tracer_level = 0
         with tempfile.TemporaryDirectory() as folder:
@@ -184,7 +184,9 @@ class Jax(Framework):
             text = gzip.decompress(next(Path(folder).rglob("*.trace.json.gz")).read_bytes())
         trace.write_bytes(text)
         events = json.loads(text)["traceEvents"]
-        return own_times(e for e in events if "dur" in e and "hlo_op" in e.get("args", {}))
+        ops = (e for e in events if "dur" in e and "hlo_op" in e.get("args", {}))
+        shapes = hlo_shapes(self.kernel(step) or "")
+        return own_times(ops, lambda event: shapes.get(event["name"], ""))
 
 
 def _gpu(device: str) -> Any:

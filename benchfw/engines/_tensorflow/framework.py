@@ -26,10 +26,12 @@ from benchfw.engines._framework import (
     Framework,
     Recipe,
     Setup,
+    Step,
     Survey,
     flatten,
     only_tensors,
 )
+from benchfw.engines._profiles import OpTime, hlo_shapes
 from benchfw.engines._tensorflow import layers
 from benchfw.engines._tensorflow.dlpack import address
 from benchfw.engines._tensorflow.kernels import TARGET
@@ -208,10 +210,15 @@ class TensorFlow(Framework):
         both = partial(tf_with_gradients, count=count, wanted=bound.wanted, weights=bound.weights)
         return Recipe(tf_tensor, set_up, both if bound.backward else only_tensors)
 
-    def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
-        from benchfw.engines._tensorflow.profiler import profile
+    def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime]:
+        from benchfw.engines._tensorflow.profiler import node_shapes, profile
 
-        return profile(run, trace)
+        if not hasattr(step.compiled, "get_concrete_function"):
+            return profile(run, trace, {})
+        if step.compiled._jit_compile:
+            return profile(run, trace, hlo_shapes(self.kernel(step) or ""))
+        graph = step.compiled.get_concrete_function(*step.arguments).graph
+        return profile(run, trace, node_shapes(graph))
 
 
 def tf_set_up(threads: int, gpus: list[Any]) -> None:

@@ -2,26 +2,58 @@
 
 import json
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.framework import op_callbacks
 from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
 
-from benchfw.engines._chrome_trace import Event, own_times
 from benchfw.engines._framework import Call
+from benchfw.engines._profiles import Event, OpTime, own_times, shapes_text
 
 
-def profile(run: Call, trace: Path) -> Iterator[tuple[str, float]]:
+def node_shapes(graph: Any) -> dict[str, str]:
+    return {op.name: _shapes(op.inputs) for op in graph.get_operations()}
+
+
+def _shapes(inputs: Iterable[Any]) -> str:
+    return shapes_text(list(x.shape) for x in inputs if tf.is_tensor(x) and x.shape.rank)
+
+
+def _eager_shapes(run: Call) -> dict[str, list[str]]:
+    """For each kind of op, its inputs' shapes call by call. The profiler records none."""
+    seen: dict[str, list[str]] = {}
+
+    def note(kind: str, inputs: Iterable[Any], *_: object, **__: object) -> None:
+        seen.setdefault(kind, []).append(_shapes(inputs))
+
+    op_callbacks.add_op_callback(note)
+    try:
+        run()
+    finally:
+        op_callbacks.remove_op_callback(note)
+    return seen
+
+
+def profile(run: Call, trace: Path, shapes: Mapping[str, str]) -> Iterator[OpTime]:
+    """`shapes` are those of a compiled function's nodes or instructions, by their names."""
     with tempfile.TemporaryDirectory() as folder:
         with tf.profiler.experimental.Profile(folder):
             run()
         space = XSpace.FromString(next(Path(folder).rglob("*.xplane.pb")).read_bytes())
     events = list(_chrome_events(space))
     _name_eager_kernels(events)
+    ops = sorted((event for event in events if event.get("cat") == "op"), key=lambda e: e["ts"])
+    for event in ops:
+        event["args"]["shapes"] = shapes.get(event["args"]["name"].partition(":")[0], "")
+    for kind, each in ({} if shapes else _eager_shapes(run)).items():
+        alike = [event for event in ops if event["name"] == kind]
+        for event, text in zip(alike, each, strict=True) if len(alike) == len(each) else ():
+            event["args"]["shapes"] = text
     trace.write_text(json.dumps({"traceEvents": events}))
-    return own_times(event for event in events if event.get("cat") == "op")
+    return own_times(ops, lambda event: event["args"]["shapes"])
 
 
 def _name_eager_kernels(events: Iterable[Event]) -> None:

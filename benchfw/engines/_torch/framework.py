@@ -22,10 +22,12 @@ from benchfw.engines._framework import (
     Framework,
     Recipe,
     Setup,
+    Step,
     Survey,
     flatten,
 )
 from benchfw.engines._ledger import Work
+from benchfw.engines._profiles import OpTime, shapes_text
 from benchfw.engines._torch import checking, layers
 from benchfw.engines._torch.ops import TorchOps
 from benchfw.engines._torch.tensors import torch_dtype
@@ -155,16 +157,20 @@ class Torch(Framework):
             return Unsupported(f"PyTorch has no {found[1]} kernel for {found[2]}")
         return super().translate(error)
 
-    def profile(self, run: Call, trace: Path) -> Iterable[tuple[str, float]]:
+    def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime]:
         kinds = torch.profiler.ProfilerActivity
-        with torch.profiler.profile(activities=[kinds.CPU, *[kinds.CUDA] * self.on_gpu]) as profile:
+        activities = [kinds.CPU, *[kinds.CUDA] * self.on_gpu]
+        with torch.profiler.profile(activities=activities, record_shapes=True) as profile:
             run()
         profile.export_chrome_trace(str(trace))
-        ops = profile.key_averages()
+        ops = profile.key_averages(group_by_input_shape=True)
         if self.on_gpu:  # The op that launches a kernel is credited with its time, too.
             kernels = [op for op in ops if op.device_type.name == "CUDA"]
-            return [(kernel.key, kernel.self_device_time_total) for kernel in kernels]
-        return [(op.key, op.self_cpu_time_total) for op in ops]
+            return [OpTime(k.key, "", k.self_device_time_total, k.count) for k in kernels]
+        return [
+            OpTime(op.key, shapes_text(op.input_shapes or ()), op.self_cpu_time_total, op.count)
+            for op in ops
+        ]
 
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         if bound.backward:  # A file made from an inference script may have turned it off.

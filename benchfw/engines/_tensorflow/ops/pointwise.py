@@ -51,7 +51,7 @@ class Pointwise(SharedOps):
     def sigmoid(self, x: Tensor) -> Tensor:
         return tf.sigmoid(x)
 
-    def relu(self, x: Tensor) -> Tensor:
+    def relu(self, x: Tensor, inplace: bool = False) -> Tensor:
         return tf.nn.relu(x)
 
     def leaky_relu(self, x: Tensor, negative_slope: float = 0.01) -> Tensor:

@@ -41,8 +41,8 @@ class Pointwise(SharedOps):
     def sigmoid(self, x: Tensor) -> Tensor:
         return torch.sigmoid(x)
 
-    def relu(self, x: Tensor) -> Tensor:
-        return torch.relu(x)
+    def relu(self, x: Tensor, inplace: bool = False) -> Tensor:
+        return torch.relu_(x) if inplace else torch.relu(x)
 
     def leaky_relu(self, x: Tensor, negative_slope: float = 0.01) -> Tensor:
         return F.leaky_relu(x, negative_slope)

@@ -1,0 +1,86 @@
+"""`benchfw.model`."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from benchfw._api.results import Results
+from benchfw._api.running import StrPath, Words, results_of, run
+from benchfw._api.targets import add_engines, class_of, with_engine_names
+from benchfw._core.dtypes import dtype_name
+from benchfw._core.errors import UsageError, unknown
+from benchfw._plan import callers_code
+from benchfw._plan.values import patterns_of
+from benchfw._run.model import ModelDriver
+from benchfw._sources import frameworks
+from benchfw._sources.functions import Slot, call_with
+from benchfw._sources.inputs import Pattern, pattern
+
+
+def model(
+    model: StrPath | Callable[..., Any],
+    inputs: Any = None,
+    *,
+    op: Words = None,
+    write_ops: StrPath | None = None,
+    **flags: Any,
+) -> Results:
+    """Time a PyTorch model and each of its distinct ops, ranked by the time to be won.
+
+    `model` is a `torch.nn.Module` or a function that calls one, a registered benchmark, or what
+    `benchfw model` takes. `inputs` are example arguments: a tensor, a list or tuple by position, or
+    a dictionary by name, which may also hold shapes. Those, and `flags`, are as in `benchfw.run`.
+    """
+    known = inspect.signature(run).parameters
+    if stray := [name for name in flags if name not in known or name == "targets"]:
+        raise unknown("argument", stray[0], known)
+    flags = with_engine_names(flags) | {"op": op, "write_ops": write_ops}
+    if isinstance(model, str | os.PathLike):
+        driver = ModelDriver.named(os.fspath(model), patterns_of(inputs), flags)
+    else:
+        driver = ModelDriver(flags)
+        if cls := class_of(model, inputs is None):
+            name = callers_code.add_class(driver.catalogue, cls)
+        else:
+            name = _add_callable(driver, model, inputs)
+        driver.model = driver.catalogue.benchmarks[name]
+    add_engines(driver)
+    return results_of(driver)
+
+
+def _add_callable(driver: ModelDriver, model: Any, inputs: Any) -> str:
+    if isinstance(model, type) or not callable(model):
+        raise UsageError(f"cannot run {model!r}; give a torch.nn.Module that has been constructed")
+    if inputs is None:
+        raise UsageError("a model needs example inputs, as in benchfw.model(net, [x])")
+    name, patterns = getattr(model, "__name__", type(model).__name__), list[Pattern]()
+    function = _taking_tensors(model, inputs, patterns)
+    added = callers_code.add_rivals(driver.catalogue, driver.request, [(name, function)], patterns)
+    layers = filter(frameworks.is_layer, frameworks.reached(model))
+    weights = (w for layer in layers for w in layer.parameters() if w.is_floating_point())
+    dtypes = driver.request.values("dtype") or [dtype_name(w.dtype) for w in weights][:1]
+    driver.request = replace(added, exact=()).along(dtype=dtypes)
+    return name
+
+
+def _taking_tensors(model: Any, inputs: Any, patterns: list[Pattern]) -> Callable[..., Any]:
+    """The model as a function of the tensors among its arguments, each added to `patterns`."""
+
+    def hollow(value: Any, name: str, shapes: bool) -> Any:
+        is_shape = type(value) is tuple and all(type(n) in (int, str) for n in value)
+        if hasattr(value, "__array__") or (shapes and (is_shape or isinstance(value, str))):
+            patterns.append(pattern(name, value))
+            return Slot(len(patterns) - 1)
+        if type(value) in (list, tuple):
+            return type(value)(hollow(x, f"{name}_{i}", False) for i, x in enumerate(value))
+        if isinstance(value, Mapping):
+            return {k: hollow(x, f"{name}_{i}", False) for i, (k, x) in enumerate(value.items())}
+        return value
+
+    if isinstance(inputs, Mapping):
+        return partial(call_with, model, (), {k: hollow(x, k, True) for k, x in inputs.items()})
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return partial(call_with, model, [hollow(x, f"x{i}", False) for i, x in enumerate(given)], {})

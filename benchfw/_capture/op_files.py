@@ -1,0 +1,103 @@
+"""A replay as a benchmark file, written with the public API alone."""
+
+import base64
+import io
+import re
+import string
+import textwrap
+import zlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from benchfw._capture.replay import Input, Replay
+from benchfw._capture.values import Span
+from benchfw._core.specs import Layout
+from benchfw.engines._framework import Array
+
+#: Extents up to this are a window's or a batch's, and are no parameters.
+_SMALL_EXTENT = 16
+_MOST_LISTED = 16
+_UNPACK = '''
+def unpack(text):
+    """The model's own values."""
+    return np.load(io.BytesIO(zlib.decompress(base64.b85decode(text))))
+
+'''
+
+
+def parameters_of(replay: Replay) -> dict[int, str]:
+    """A name for each extent that can change on its own, so that a check can take a small size."""
+    fixed = set(map(int, re.findall(r"\b\d+\b", " ".join(replay.body))))
+    for each in replay.inputs:
+        if not isinstance(each.values, Span) and each.values.dtype.kind in "iu":
+            return {}  # Indices need the extents that they index.
+        if each.operand.strides or not (isinstance(each.values, Span) or _is_flat(each.values)):
+            fixed |= {*each.operand.shape}
+    extents = (n for each in replay.inputs for n in each.operand.shape)
+    free = dict.fromkeys(n for n in extents if n > _SMALL_EXTENT and n not in fixed)
+    return dict(zip(free, string.ascii_uppercase, strict=False))
+
+
+def _is_flat(values: Array) -> bool:
+    return bool((values == values.flat[0]).all() and np.isfinite(values.flat[0]))
+
+
+def _array(values: Array, shape: str) -> str:
+    if _is_flat(values):
+        return f'np.full({shape}, {values.flat[0].item()}, "{values.dtype}")'
+    if values.size <= _MOST_LISTED and np.isfinite(values).all():
+        return f'np.array({values.tolist()}, "{values.dtype}")'
+    packed = io.BytesIO()
+    np.save(packed, values)
+    return f'unpack("{base64.b85encode(zlib.compress(packed.getvalue())).decode()}")'
+
+
+def _spec(given: Input, parameters: Mapping[int, str]) -> str:
+    operand, values = given.operand, given.values
+    shape = f"[{', '.join(parameters.get(n, str(n)) for n in operand.shape)}]"
+    options = f', dtype="{operand.dtype}"' * bool(operand.dtype)
+    options += ", requires_grad=True" * operand.requires_grad
+    strides = operand.strides
+    if isinstance(values, Span):
+        options += f', layout="{operand.layout}"' * (operand.layout is not Layout.CONTIGUOUS)
+        made, scaled = f"self.rand({shape}{options})", f" * {values.width:.3g} + {values.low:.3g}"
+    else:
+        made, scaled = f"self.from_numpy({_array(values, shape)}{options})", ""
+    view = f".strided({', '.join(map(str, strides))})" if strides else ""
+    return made + view + scaled.replace("+ -", "- ")
+
+
+def _lines(name: str, replay: Replay, dtype: str, backward: bool) -> Iterator[str]:
+    parameters = parameters_of(replay)
+    keywords = ", has_gradient=False" * (backward and not replay.has_gradient)
+    yield "@benchfw.register_benchmark_class"
+    yield f"class Op(benchfw.Benchmark{keywords}):"
+    yield f'    name = "{name}"'
+    yield f"    configs = [{list(parameters)}]"
+    yield f'    default_dtype = "{dtype}"'
+    yield ""
+    yield f"    def __init__({', '.join(['self, mode, device, dtype', *parameters.values()])}):"
+    note = f', note="{replay.note}"' * bool(replay.note)
+    yield f"        super().__init__(mode, device, dtype{note})"
+    yield "        self.inputs = ["
+    yield from (f"            {_spec(each, parameters)}," for each in replay.inputs)
+    yield "        ]"
+    yield ""
+    yield f"    def forward({', '.join(['self', *(each.name for each in replay.inputs)])}):"
+    yield from (f"        {line}" for line in replay.body)
+
+
+def text(name: str, replay: Replay, dtype: str, mode: str) -> str:
+    code = "\n".join(_lines(name, replay, dtype, mode == "both"))
+    packs = "unpack(" in code
+    standard = ["base64", "io"] * packs + ["operator"] * ("operator." in code) + ["zlib"] * packs
+    others = ["benchfw", *["numpy as np"] * (packs or "(np." in code)]
+    others += ["torch"] * (not replay.portable)
+    imports = ("".join(f"import {module}\n" for module in group) for group in (standard, others))
+    about = textwrap.fill(
+        f"{replay.name}({replay.arguments})".replace("\\", "/").replace('"', "'"), 96
+    )
+    usage = f"benchfw --load {name}.py --mode={mode}"
+    head = "\n".join([f'"""{about}\n\n{usage}\n"""\n', *filter(None, imports)])
+    return f"{head}\n{_UNPACK * packs}\n{code}\n".replace("\n\n\n\n", "\n\n\n")

@@ -1,0 +1,38 @@
+"""Find the ops that make a PyTorch model slow, and what would help each of them.
+
+benchfw model net.py
+benchfw model hf:distilbert/distilgpt2 --input 'input_ids=4,256:randint(0,20000)'
+benchfw model net.py --mode=both --engine=pt,pt-compile,jax
+
+The file has a class Model, get_inputs() and get_init_inputs(), or registers a benchmark.
+"""
+
+import argparse
+
+from benchfw._cli import arguments
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE.py | hf:NAME | NAME [flags]"
+    parser.add_argument(
+        "model", metavar="MODEL", help="a file, hf:NAME, hf:FOLDER, or a benchmark's name"
+    )
+    arguments.add_load(parser)
+    arguments.add_input(parser)
+    parser.add_argument(
+        "--op",
+        action="append",
+        default=[],
+        metavar="NAMES",
+        help="run these rows alone, as ordinary cases: linear_3fa2, linear, or a glob",
+    )
+    parser.add_argument("--write-ops", metavar="DIR", help="write a benchmark file for each op")
+    arguments.add_flags(parser, tensorexpr=False)
+
+
+def main(args: argparse.Namespace) -> int:
+    from benchfw._cli.execute import execute
+    from benchfw._run.model import ModelDriver
+
+    patterns = arguments.patterns_of(args)
+    return execute(ModelDriver.named(args.model, patterns, arguments.flags_of(args)))

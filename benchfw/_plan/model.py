@@ -1,0 +1,127 @@
+"""A model's groups: the whole pass, and then each of its ops on every setting."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from benchfw._core.case import AXES, spell
+from benchfw._core.dtypes import roundoff
+from benchfw._core.errors import Notify, UsageError, unknown
+from benchfw._plan.catalogue import Catalogue
+from benchfw._plan.grouping import Group, Task, plan
+from benchfw._plan.request import Request
+from benchfw._plan.selection import Selected
+from benchfw._protocol import BenchmarkInfo, Capture, CapturedOp, Role, Source, SourceKind
+from benchfw._results.model import OWN_ENGINE, WHOLE
+from benchfw._sources import describe
+
+#: The smallest ops are not measured, as long as together they stay within this share.
+MINOR_SHARE = 0.02
+_MINOR = f"it is among the ops that together make the last {MINOR_SHARE:.0%} of the pass"
+
+
+class ModelPlan:
+    """Plans one model at one size. Its own setting is `pt` and each other axis's first value."""
+
+    def __init__(
+        self, catalogue: Catalogue, request: Request, info: BenchmarkInfo, notify: Notify
+    ) -> None:
+        if info.framework not in (None, "torch"):
+            raise UsageError(f"a model is PyTorch code, and {info.name} calls {info.framework}")
+        self.modes: Sequence[str] = request.values("mode") or ["fwd"]
+        if "bwd" in self.modes:
+            raise UsageError("a model runs in mode fwd or both; bwd is for single ops")
+        if stray := [name for name in request.sets if name not in info.parameters]:
+            raise unknown("parameter", stray[0], info.parameters)
+        config, *others = Selected(info, request).configs()
+        if others and (request.configs or any(len(v) > 1 for v in request.sets.values())):
+            raise UsageError("a model is taken at one size; give each parameter one value")
+        if others:
+            notify(f"taking {info.name} at {','.join(map(spell, config))}; --config gives another")
+        dtype = info.default_dtype if roundoff(info.default_dtype) else "float32"
+        request = request.along(
+            engine=[OWN_ENGINE, *request.engines], dtype=request.values("dtype") or [dtype]
+        )
+        lists = {name: request.values(name) for name in AXES if name != "mode"}
+        compared = ((name, spell(values[0])) for name, values in lists.items() if len(values) > 1)
+        baseline = request.baseline or next(compared, None)
+        self._request = replace(
+            request, names=(), sets={}, configs=(), baseline=baseline, same_values=False
+        )
+        self._catalogue, self._info = catalogue, replace(info, configs=(config,))
+
+    def _groups(self, info: BenchmarkInfo, mode: str) -> list[Group]:
+        imports = {info.source: ()} if info.source else {}
+        catalogue = Catalogue(
+            {info.name: info}, self._catalogue.engines, imports | self._catalogue.imports
+        )
+        return plan(catalogue, replace(self._request, exact=[info.name]).along(mode=[mode]))
+
+    def whole(self, mode: str, imports: Sequence[str] = ()) -> list[Group]:
+        """On PyTorch's engines. `imports` are modules that its workers should start with."""
+
+        def renamed(task: Task) -> Task:
+            case = replace(task.case, benchmark=WHOLE, family=self._title)
+            return replace(task, case=case, imports=(*task.imports, *imports), role=Role.MODEL)
+
+        groups = []
+        for group in self._groups(self._info, mode):
+            tasks = tuple(renamed(task) for task in group.tasks if task.engine.framework == "torch")
+            groups += [Group(tasks, group.axis if len(tasks) > 1 else None)] * bool(tasks)
+        return groups
+
+    @property
+    def _title(self) -> str:
+        return self._info.family if self._info.name == WHOLE else self._info.name
+
+    def own_task(self, mode: str) -> Task:
+        tasks = (task for group in self.whole(mode) for task in group.tasks)
+        return next(task for task in tasks if task.case.engine == OWN_ENGINE)
+
+    def ops(self, capture: Capture, mode: str) -> list[Group]:
+        """The largest first. Those that are not measured have their groups too, as skipped ones."""
+        ops = sorted(capture.ops, key=lambda op: op.share)
+        minor, total = set(), 0.0
+        for op in (op for op in ops if not op.obstacle):
+            if (total := total + op.share) <= MINOR_SHARE:
+                minor.add(op.name)
+        return [
+            _with_tasks(group, partial(_as_part, op, op.name in minor))
+            for op in reversed(ops)
+            for group in self.alone(op, mode)
+        ]
+
+    def alone(self, op: CapturedOp, mode: str) -> list[Group]:
+        """An op as an ordinary benchmark."""
+        source = Source(SourceKind.FILE, f"{op.name}.py", op.code.encode())
+        info = BenchmarkInfo(
+            name=op.name,
+            family=self._title,
+            summary="",
+            parameters=tuple(op.parameters),
+            defaults=(),
+            variadic=False,
+            configs=(tuple(op.parameters.values()),),
+            default_dtype=self._request.values("dtype")[0],
+            framework="torch",
+            digest=describe.digest(source.content),
+            source=source,
+        )
+        return [_with_tasks(group, partial(_as_op, op)) for group in self._groups(info, mode)]
+
+
+def _with_tasks(group: Group, change: Callable[[Task], Task]) -> Group:
+    return replace(group, tasks=tuple(map(change, group.tasks)))
+
+
+def _as_op(op: CapturedOp, task: Task) -> Task:
+    skip = op.obstacle and f"cannot be replayed: {op.obstacle}"
+    if not (skip or op.portable or task.engine.framework == "torch"):
+        skip = "no portable op does this, so it runs as PyTorch code, on PyTorch's engines only"
+    return replace(task, role=Role.OP, skip=skip)
+
+
+def _as_part(op: CapturedOp, minor: bool, task: Task) -> Task:
+    facts: dict[str, object] = {"calls": op.calls, "model_share": op.share, "minor": minor}
+    facts |= {"arguments": op.arguments, "modules": op.modules}
+    return replace(task, skip=_MINOR if minor else task.skip, facts=facts)

@@ -1,0 +1,104 @@
+"""A model's run: the whole pass, its ops, and the time that each of them could win."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from benchfw._core.case import Case
+from benchfw._results.records import Record
+
+#: The whole model's `benchmark`, and the engine that it is captured on.
+WHOLE, OWN_ENGINE = "model", "pt"
+
+
+def setting_of(case: Case) -> Case:
+    """All that a model's cases can differ in, other than the op."""
+    return replace(case, benchmark="", config=(), parameters=(), family="")
+
+
+@dataclass(frozen=True)
+class Op:
+    """One distinct op's records."""
+
+    #: On the model's own setting.
+    own: Record
+    others: Sequence[Record]
+
+    @property
+    def share(self) -> float:
+        return self.own.model_share or 0
+
+    @property
+    def us(self) -> float:
+        """Of all its calls; 0 where it has no time."""
+        return (self.own.calls or 0) * (self.own.us or 0)
+
+    @property
+    def to_win_us(self) -> float:
+        """The time above the memory or the compute limit."""
+        return self.us * max(1 - (self.own.limit[1] if self.own.limit else 0), 0)
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """A model's records in one mode."""
+
+    #: The whole pass, on the model's own setting first.
+    wholes: Sequence[Record]
+    #: By falling time to be won, and then by falling share.
+    ops: Sequence[Op]
+
+    @property
+    def whole(self) -> Record:
+        return self.wholes[0]
+
+    @property
+    def records(self) -> list[Record]:
+        return [*self.wholes, *(record for op in self.ops for record in (op.own, *op.others))]
+
+    @property
+    def timed(self) -> list[Op]:
+        return [op for op in self.ops if op.own.us]
+
+    @property
+    def minor(self) -> list[Op]:
+        return [op for op in self.ops if op.own.minor]
+
+    @property
+    def untimed(self) -> list[Op]:
+        """Those that cannot be replayed, or have failed."""
+        return [op for op in self.ops if not (op.own.us or op.own.minor)]
+
+
+def breakdowns(records: Iterable[Record]) -> list[Breakdown]:
+    """One for each mode in which the records hold a model and its ops."""
+    modes: dict[str, dict[str, list[Record]]] = {}
+    for record in records:
+        if record.calls or record.case.benchmark == WHOLE:
+            cases = modes.setdefault(record.case.mode, {})
+            cases.setdefault(record.case.benchmark, []).append(record)
+    found = []
+    for cases in modes.values():
+        wholes = sorted(cases.pop(WHOLE, []), key=lambda r: r.case.engine != OWN_ENGINE)
+        if wholes and cases:
+            ops = [_op(each, setting_of(wholes[0].case)) for each in cases.values()]
+            ranked = sorted(filter(None, ops), key=lambda op: (-op.to_win_us, -op.share))
+            found.append(Breakdown(wholes, ranked))
+    return found
+
+
+def _op(records: Sequence[Record], setting: Case) -> Op | None:
+    own = next((record for record in records if setting_of(record.case) == setting), None)
+    return Op(own, [record for record in records if record is not own]) if own else None
+
+
+def with_shares(records: Sequence[Record], earlier: Sequence[Record]) -> list[Record]:
+    """An op's share as measured, in place of the estimate from the pass that captured it."""
+    if not any(record.calls for record in records):
+        return list(records)
+    shares = {
+        op.own.case.benchmark: op.us / each.whole.us
+        for each in breakdowns([*earlier, *records])
+        for op in each.timed
+        if each.whole.us
+    }
+    return [replace(r, model_share=shares.get(r.case.benchmark, r.model_share)) for r in records]

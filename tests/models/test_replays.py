@@ -1,0 +1,70 @@
+"""What each kind of call becomes, and that the file then gives the model's own result."""
+
+import pytest
+from command import benchfw, quick, write
+from nets import net
+
+#: A call, and what the `forward` of its file has.
+SPELLINGS = {
+    "F.conv2d(x, w, None, 2, 1, 1, 2)": "self.conv2d(x, weight, stride=2, padding=1, groups=2)",
+    "F.conv2d(x.to(memory_format=torch.channels_last), w, groups=2)": 'layout="channels_last"',
+    "F.avg_pool2d(x, 2)": "self.avg_pool2d(x, 2, stride=2)",
+    "F.max_pool2d(x, 4, ceil_mode=True)": "torch.nn.functional.max_pool2d(",
+    "2 - x": "self.sub(2, y)",
+    "x * x": "self.mul(x, x)",
+    "torch.add(x, x, alpha=3)": "torch.add(x0, x0, alpha=3)",
+    "x.mean(dim=(2, 3))": "self.mean(x, dims=(2, 3))",
+    "F.rms_norm(x, [6])": "self.rms_norm(x, eps=1.19",
+    "torch.einsum('abcd,abed->abce', x, x)": "self.einsum('abcd,abed->abce', x1, x1)",
+    "torch.cat([x, x.cos()], 1)": "self.cat([x0, x1], dim=1)",
+    "x.sin().mul_(x)": "operator.imul(x, y)",
+    "F.relu(x.tanh(), inplace=True)": "self.relu(x, inplace=True)",
+    "x.masked_fill(self.mask, float('-inf'))": 'self.masked_fill(x, mask, float("-inf"))',
+    "x[..., ::2].exp()": ".strided(144, 36, 6, 2)",
+    "x[:1].expand(5, 4, 6, 6).sigmoid()": ".strided(0, 36, 6, 1)",
+    "x.index_select(1, self.index)": 'np.array([3, 3, 0], "int64")',
+    "self.positive.rsqrt()": "self.rsqrt(x)",
+    "F.dropout(x, 0.25)": "self.dropout(x, p=0.25)",
+    "torch.ops.aten.hardswish(x)": "torch.ops.aten.hardswish(x0)",
+    "self.assign(x)": "torch.Tensor.__setitem__(x0, (slice(None, None, None), 0), 1)",
+    "self.mixed(x)": "with torch.autocast(",
+}
+MEMBERS = """
+    self.w, self.positive = torch.randn(4, 2, 3, 3), torch.rand(50) ** 8 + 1e-4
+    self.mask, self.index = torch.ones(6, 6).triu(1).bool(), torch.tensor([3, 3, 0])
+    self.assign = lambda x: ((y := x.clone()).__setitem__((slice(None), 0), 1), y)[1]
+    self.mixed = torch.autocast("cpu", torch.bfloat16)(lambda x: x @ x)
+"""
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ops")
+    source = net(MEMBERS, f"w = self.w\nreturn [{', '.join(SPELLINGS)}]", "torch.randn(2, 4, 6, 6)")
+    done = benchfw("model", write(folder / "net.txt", source), "--dry-run", "--write-ops", folder)
+    assert done.status == 0, done.stderr
+    return folder
+
+
+@pytest.mark.parametrize("call", SPELLINGS)
+def test_a_call_is_spelled(files, call):
+    assert any(SPELLINGS[call] in file.read_text() for file in files.glob("*.py"))
+
+
+@pytest.mark.parametrize("engine", ["pt", pytest.param("jax", marks=pytest.mark.full)])
+def test_every_op_runs_and_every_portable_one_passes(files, engine):
+    done = quick("model", files / "net.txt", "--op=*", f"--engine={engine}")
+    for row in done.rows:
+        portable = "import torch" not in (files / f"{row['benchmark']}.py").read_text()
+        expected = "ok" if portable or row["engine"] == "pt" else "skipped"
+        assert row["status"] == expected and "non-finite" not in row["flags"], row
+        assert row["check"] == "passed" or not portable, row
+    assert len(done.rows) > len(SPELLINGS)
+
+
+def test_the_gradient_of_a_slice_is_an_op_in_mode_both(tmp_path):
+    source = net("", "return sum(x[t] for t in range(8))", "torch.randn(8, 500)")
+    file = write(tmp_path / "net.py", source)
+    forward, both = (quick("model", file, f"--mode={mode}").rows for mode in ("fwd", "both"))
+    assert not any(row["benchmark"].startswith("getitem") for row in forward)
+    assert [row["calls"] for row in both if row["benchmark"].startswith("getitem")] == [8]
