@@ -3,9 +3,13 @@
 import json
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 WORKLOADS = str(Path(__file__).with_name("_workloads.py"))
 
@@ -23,6 +27,20 @@ def benchfw(*arguments: str) -> tuple[list[dict[str, Any]], float]:
     """A command's JSON rows, and its wall-clock seconds."""
     output, seconds = python("-m", "benchfw", *arguments, "--output=json")
     return [json.loads(line) for line in output.splitlines()], seconds
+
+
+def watched(*arguments: str) -> tuple[list[dict[str, Any]], float, int]:
+    """As `benchfw`, and the most memory that all of the command's processes held together."""
+    command, peak = [sys.executable, "-m", "benchfw", *arguments, "--output=json"], 0
+    start = time.perf_counter()
+    with tempfile.TemporaryFile() as output, psutil.Popen(command, stdout=output) as run:
+        while run.poll() is None:
+            with suppress(psutil.Error):
+                family = [run, *run.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in family))
+            time.sleep(0.2)
+        output.seek(0)
+        return [json.loads(line) for line in output], time.perf_counter() - start, peak
 
 
 def verdict(met: bool) -> str:

@@ -1,15 +1,8 @@
 """What benchfw costs its user: the main job against a bare script, and start-up against torch's."""
 
-import json
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from statistics import median
-from typing import Any
 
-import psutil
-from _measuring import python, verdict
+from _measuring import python, verdict, watched
 
 _BARE = """
 import time, torch, torch.nn.functional as F
@@ -37,18 +30,6 @@ def compare(name: str, ours: list[str], theirs: list[str], turns: int, most: flo
     )
 
 
-def watched(arguments: list[str]) -> tuple[list[dict[str, Any]], int]:
-    """A command's rows, and the most memory that all of its processes held together."""
-    command, peak = [sys.executable, *arguments, "--output=json"], 0
-    with psutil.Popen(command, stdout=subprocess.PIPE) as run:
-        while run.poll() is None:
-            with suppress(psutil.Error):
-                family = [run, *run.children(recursive=True)]
-                peak = max(peak, sum(process.memory_info().rss for process in family))
-            time.sleep(0.2)
-        return [json.loads(line) for line in run.stdout], peak
-
-
 if __name__ == "__main__":
     for verb in ("list", "--help"):
         compare(
@@ -56,7 +37,7 @@ if __name__ == "__main__":
         )
     main_job = ["-m", "benchfw", "--engine=pt", "--mode=both", "normalization"]
     compare("the main job over a bare script", main_job, ["-c", _BARE], 2, 1.0)
-    rows, peak = watched(main_job)
+    rows, _, peak = watched(*main_job[2:])
     for view in ("", "kernel_"):
         reaches = [row[f"{view}interval_us"][1] / row[f"{view}us"] - 1 for row in rows]
         listed = ", ".join(f"{reach:.0%}" for reach in reaches)

@@ -25,6 +25,19 @@ def three():
     )
 
 
+def model_op(name, us, share, calls=1, **changes):
+    """An op whose memory limit is 10 ms a call."""
+    facts = {"calls": calls, "model_share": share, "arguments": "8x64", "modules": ("up",)}
+    shared = {"family": "net", "config": (), "parameters": (), "mode": "fwd"}
+    workload = Workload(400_000_000, 400_000_000, 1e6)
+    return record(us, benchmark=name, workload=workload, **shared | facts | changes)
+
+
+def model_run(*ops, us=200_000.0):
+    whole = record(us, benchmark="model", family="net", config=(), parameters=(), mode="fwd")
+    return run([whole, *ops])
+
+
 def sweep(
     benchmark="layernorm", family="normalization", sizes=5, engines=_SPEEDS, rng=None, **changes
 ):

@@ -26,12 +26,18 @@ def value_of(flag, arguments):
 
 
 def measures(arguments):
-    return (arguments[0] == "expr" or arguments[0] not in VERBS) and "--dry-run" not in arguments
+    verb = arguments[0] if arguments[0] in VERBS else None
+    return verb in (None, "expr", "model") and "--dry-run" not in arguments
+
+
+def downloads(arguments):
+    return any(argument.startswith("hf:") for argument in arguments)
 
 
 def is_slow(page):
-    named = (value_of("--engine", each) for each, _ in shown_commands(page.read_text("utf-8")))
-    return any(engines and set(engines.split(",")) - QUICK_ENGINES for engines in named)
+    shown = [arguments for arguments, _ in shown_commands(page.read_text("utf-8"))]
+    named = (set((value_of("--engine", each) or "pt").split(",")) for each in shown)
+    return any(engines - QUICK_ENGINES for engines in named) or any(map(downloads, shown))
 
 
 def lay_out(text):
@@ -59,7 +65,7 @@ def problems(text):
             yield f"{arguments} exits with {done.status}: {done.stdout}{done.stderr}"
         elif saved:
             for record in read_run(saved).records:
-                if record.status != "ok" and record.status not in shown:
+                if record.status != "ok" and record.status not in shown and not record.minor:
                     yield f"{arguments} has {record.case.desc} {record.status}: {record.reason}"
 
 
@@ -73,7 +79,7 @@ def test_slow_commands_select_cases(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out(text := page.read_text("utf-8"))
     for arguments, _ in shown_commands(text):
-        if measures(arguments) and not value_of("--cluster", arguments):
+        if measures(arguments) and not (value_of("--cluster", arguments) or downloads(arguments)):
             done = benchfw(*arguments, "--dry-run")
             assert done.status == 0 and done.stdout, (arguments, done.stderr)
 

@@ -10,12 +10,14 @@ The file has a class Model, get_inputs() and get_init_inputs(), or registers a b
 import argparse
 
 from benchfw._cli import arguments
+from benchfw._core.console import notice
+from benchfw._core.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE.py | hf:NAME | NAME [flags]"
     parser.add_argument(
-        "model", metavar="MODEL", help="a file, hf:NAME, hf:FOLDER, or a benchmark's name"
+        "model", nargs="?", metavar="MODEL", help="a file, hf:NAME, hf:FOLDER or a benchmark's name"
     )
     arguments.add_load(parser)
     arguments.add_input(parser)
@@ -32,7 +34,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from benchfw._cli.execute import execute
+    from benchfw._run.driver import Driver
     from benchfw._run.model import ModelDriver
 
-    patterns = arguments.patterns_of(args)
-    return execute(ModelDriver.named(args.model, patterns, arguments.flags_of(args)))
+    flags = arguments.flags_of(args)
+    if args.model is not None:
+        return execute(ModelDriver.named(args.model, arguments.patterns_of(args), flags))
+    if not args.load:
+        raise UsageError("which model? Give FILE.py, hf:NAME or a benchmark's name")
+    # The first release has no such verb, and there the word is a name in the loaded file.
+    notice(f"running what is named 'model'; for a model's ops, say: benchfw model {args.load[0]}")
+    return execute(Driver({**flags, "names": ["model"]}))

@@ -125,6 +125,11 @@ def test_a_registered_function_is_a_model(tmp_path):
     assert named.stdout == done.stdout and "linear_" in done.stdout
 
 
+def test_the_word_still_selects_a_family_of_that_name(tmp_path):
+    done = quick("model", "--load", write(tmp_path / "model.py", REGISTERED), "--mode=fwd")
+    assert [row["benchmark"] for row in done.rows] == ["block", "block"]
+
+
 def test_from_python_with_any_arguments():
     import torch
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from factories import ENVIRONMENT, failed, record, run
-from report_samples import many, over_time, sweep, three
+from report_samples import many, model_op, model_run, over_time, sweep, three
 
 from benchfw._reports.charts.scene import Scene
 from benchfw._reports.html.page import render_page
@@ -119,6 +119,16 @@ def test_the_table_sorts_by_value_and_filters(show):
     ]:
         page.fill("#filter", text)
         assert column(page, "engine") == engines
+
+
+def test_a_models_ops_are_drawn_by_their_time_and_on_the_roofline(show):
+    ops = model_op("add_1", 12_000.0, 0.6, 10), model_op("gelu_2", 40_000.0, 0.2)
+    page = show(model_run(*ops))
+    widths = [box["width"] for box in drawn(page, "#model .bars .point path") if box["width"]]
+    assert widths[0] / widths[1] == pytest.approx(3, rel=0.01)
+    assert len(drawn(page, "#roofline .scatterlayer .point")) == 2
+    assert "30.0 ms of its 40.0 ms: 8x64 in up" in page.inner_text("#summary")
+    turn_to_phone(page)
 
 
 def test_a_thousand_cases(show):

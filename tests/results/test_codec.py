@@ -66,6 +66,7 @@ def test_a_failed_case_has_no_speed_even_if_it_was_timed():
         record(
             workload=Workload(flops=1e9), device_ceiling=None, environment={}, peak_memory_bytes=5
         ),
+        record(calls=6, model_share=0.25, arguments="4x8", modules=("a.0", "a.1"), minor=True),
         *compared([record(), record(7.0, engine="tf"), failed(engine="jax")]),
         *compared([faulting(100, 40), faulting(80, 60, engine="tf")]),
         record(replicates=(Replicate(0, 1, (1.0, 9.0), 0, 0, 0, True, 7, False),)),
