@@ -37,7 +37,7 @@ def backward_graph(engine):
 
     worker = session(engine, benchmark(forward), (4, 8), mode="bwd")
     found = worker.diagnose(True, False, 1)
-    return " ".join(name for name, _ in found.ops).lower() if engine == "pt" else found.graph
+    return " ".join(op.name for op in found.ops).lower() if engine == "pt" else found.graph
 
 
 @pytest.mark.parametrize(("engine", "forward"), [("pt", "aten::exp "), ("jax", "exp")])
