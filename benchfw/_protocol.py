@@ -1,12 +1,15 @@
 """What the parent can ask a worker (`Requests`, at the end), and the data that they exchange."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeAlias, TypeVar
 
 from benchfw._core.arrays import Stored
 from benchfw._core.case import Case
+from benchfw._core.errors import is_users_file
 from benchfw._core.specs import TensorType
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Check, Status, Workload
@@ -31,6 +34,24 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Tree:
+    """A revision's files, in a folder that stands in for the user's checkout."""
+
+    checkout: str
+    folder: str
+    commit: str
+
+    def moved(self, path: str) -> str:
+        """Its counterpart here. A virtualenv inside the checkout stays where it is."""
+        real = Path(os.path.realpath(path))
+        if not (real.is_relative_to(self.checkout) and is_users_file(str(real))):
+            return path
+        if real.is_relative_to(Path(self.folder).parents[1]):  # The temporary folder may be inside.
+            return path
+        return str(self.folder / real.relative_to(self.checkout))
+
+
+@dataclass(frozen=True)
 class BenchmarkInfo:
     """What the parent knows of a benchmark class, which it may be unable to import."""
 
@@ -52,6 +73,8 @@ class BenchmarkInfo:
     source: Source | None = None
     #: Functions with the same value here take the same inputs, and are compared by default.
     rivals: str | None = None
+    #: The parameters that a function or an expression has, and makes no use of.
+    ignored: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -127,6 +150,7 @@ class Job:
     role: Role | None = None
     #: The benchmark's name in its source, if the case goes by another.
     registered_as: str | None = None
+    tree: Tree | None = None
 
 
 @dataclass(frozen=True)
@@ -335,7 +359,7 @@ class Requests(Protocol):
     The first three stand alone. The others follow `open`. Any may raise `Failure`.
     """
 
-    def contents(self, source: Source) -> Contents:
+    def contents(self, source: Source, tree: Tree | None) -> Contents:
         """Load a source, and say what it registers."""
 
     def versions(self, job: Job) -> dict[str, str]:
@@ -359,8 +383,11 @@ class Requests(Protocol):
     def save_results(self, path: str) -> None:
         """After a check, store its results for the `judge_results` of a rival's worker."""
 
-    def judge_results(self, path: str) -> Checked:
-        """Fail with a mismatch unless the stored results are those of this benchmark."""
+    def judge_results(self, path: str, name: str) -> Checked:
+        """Fail with a mismatch unless the stored results are those of this case, called `name`."""
+
+    def revision_digest(self) -> str:
+        """Of the files in the job's tree that the case has used. Fails unless it ran those."""
 
     def expectation(self) -> Expected | None:
         """What `recheck` should find later, if calls agree with one another."""

@@ -14,8 +14,8 @@ from benchfw._results.flags import FLAGS
 from benchfw._results.store import read_run
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
-#: These need a cluster or smaller sizes, and have tests of their own.
-ELSEWHERE = {"cluster.md", "recipes.md"}
+#: These need a cluster, a repository or smaller sizes, and have tests of their own.
+ELSEWHERE = {"cluster.md", "kernel-recipe.md", "recipes.md", "revisions.md"}
 #: A page whose commands name another engine takes up to a minute, and runs with --full.
 QUICK_ENGINES = {"pt", "pt-script", "numpy"}
 

@@ -62,6 +62,12 @@ class _Keys:
     arguments: str | None = None
     modules: Sequence[str] = ()
     minor: bool = False
+    #: Under `git`: the revision as it was given, and its commit.
+    revision: str | None = None
+    commit: str | None = None
+    #: Under `best`: the axes that were raced, and whether this row won.
+    tuned: Sequence[str] = ()
+    best: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

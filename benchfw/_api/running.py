@@ -8,6 +8,8 @@ from benchfw._api.results import Results
 from benchfw._api.targets import driver_for
 from benchfw._core.console import notice
 from benchfw._plan.request import DEFAULT_TIMEOUT
+from benchfw._reports.escape import plain
+from benchfw._results import gate
 from benchfw._run.driver import Driver
 from benchfw.engines._engine import Engine
 
@@ -62,6 +64,9 @@ def run(
     cuda_pointwise_block_size: int | None = None,
     check: str | None = None,
     tolerance: float | None = None,
+    git: Words = None,
+    build: str | None = None,
+    best: Words = None,
 ) -> Results:
     """Check and time benchmarks, each case in fresh processes.
 
@@ -70,16 +75,23 @@ def run(
     `--input` takes it, or to an array. The other arguments are the flags of the same names, and an
     axis takes one value or a list.
 
-    A case that fails is a row, not an exception. A tripped `fail_above` raises `AssertionError`.
-    That, and the `KeyboardInterrupt` after Ctrl-C, have what was finished as their `results`.
+    A case that fails is a row, not an exception, unless `fail_above` is given: a regression or a
+    failed case then raises `AssertionError`. That, and the `KeyboardInterrupt` after Ctrl-C, have
+    what was finished as their `results`.
     """
-    return results_of(driver_for(targets, inputs, dict(locals())))
+    flags = dict(locals())
+    __tracebackhide__ = True  # pytest then shows the caller's line, and the table.
+    return results_of(driver_for(targets, inputs, flags))
 
 
 def results_of(driver: Driver) -> Results:
+    __tracebackhide__ = True
     try:
-        if regressions := driver.drive():
-            error = AssertionError("\n".join([*regressions, "", repr(Results(driver.run))]))
+        problems = driver.drive()
+        if driver.options.fail_above is not None and not driver.options.dry_run:
+            problems = problems or list(map(plain, gate.failures(driver.run.records)))
+        if problems:
+            error = AssertionError("\n".join([*problems, "", repr(Results(driver.run))]))
             vars(error)["results"] = Results(driver.run)
             raise error
     except KeyboardInterrupt as interrupt:

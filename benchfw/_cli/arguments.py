@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from benchfw._core import arrays, parsing
-from benchfw._core.case import AXES
+from benchfw._core.case import AXES, FLAG_OF
 from benchfw._core.errors import UsageError
 from benchfw._plan.flags import FUSER_SWITCHES, FUSER_VALUES, JIT_MODES
 from benchfw._plan.request import DEFAULT_TIMEOUT
@@ -16,13 +16,14 @@ from benchfw._sources.inputs import Pattern, pattern
 _Flag = tuple[str, str | None, str]
 
 _AXES: list[_Flag] = [
-    *((name, axis.metavar, axis.help) for name, axis in AXES.items()),
+    *((FLAG_OF[name], axis.metavar, axis.help) for name, axis in AXES.items()),
     ("set", "NAME=VALUES", "a parameter's values: N=1,8,64 or W=256:16384:pow2"),
     ("config", "VALUES", "one whole config, such as 8,32,64,64; repeatable"),
     ("opt", "KEY=VALUES", "an engine option, such as grappler=on,off"),
     ("env", "VAR=VALUES", "a variable that is set before the framework is imported"),
 ]
 _CHECKING: list[_Flag] = [
+    ("build", "COMMAND", "run this once in each revision of --git, before its code is loaded"),
     ("check", "SIZE", "check at the full size, at a small one, or not at all: full, small, off"),
     ("tolerance", "SHARE", "the error allowed to code that is approximate by design, as in 1e-2"),
     ("different-values", None, "compare functions or expressions that do not compute the same"),
@@ -31,6 +32,7 @@ _CHECKING: list[_Flag] = [
 ]
 _MEASURING: list[_Flag] = [
     ("baseline", "AXIS=VALUE", "compare along this axis, against this value"),
+    ("best", "NAMES", "race these parameters' values, and show the fastest that is right"),
     ("least-effect", "PERCENT", "the least difference that is called one (3%%)"),
     ("fail-above", "PERCENT", "exit 3 if a case is slower than its baseline by more"),
     ("budget", "SECONDS", "for each case's replicates; 0 runs just one"),
@@ -115,6 +117,13 @@ def add_flags(parser: argparse.ArgumentParser, tensorexpr: bool) -> None:
 def add_checking_flags(parser: argparse.ArgumentParser) -> None:
     shown = [flag for flag in _RESULTS + _DIAGNOSIS if flag[0] in ("output", "verbose")]
     _add(parser, {_AXES_TITLE: _AXES, "checking": _CHECKING, "results": shown})
+
+
+def add_bisecting_flags(parser: argparse.ArgumentParser) -> None:
+    axes = [flag for flag in _AXES if flag[0] != "git"]
+    wanted = ("least-effect", "budget", "verbose")
+    measuring = [flag for flag in _MEASURING + _DIAGNOSIS if flag[0] in wanted]
+    _add(parser, {_AXES_TITLE: axes, "checking": _CHECKING, "measuring": measuring})
 
 
 def _add(parser: argparse.ArgumentParser, groups: dict[str, list[_Flag]]) -> None:

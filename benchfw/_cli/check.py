@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Iterator
 
 from benchfw._cli import arguments
-from benchfw._core.case import AXES, Case, goes_without_saying, spell
+from benchfw._core.case import AXES, FLAG_OF, Case, goes_without_saying, spell
 from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
 
@@ -24,16 +24,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _words(case: Case, rival: Case | None, args: argparse.Namespace) -> Iterator[str]:
     """A command that checks this case alone."""
     yield from ["benchfw", "check", *(f"--load={path}" for path in args.load)]
-    yield from [*([rival.benchmark] if rival else []), case.benchmark]
+    cases = [rival, case] if rival else [case]
+    yield from dict.fromkeys(each.benchmark for each in cases)
     if case.config:
         yield "--config=" + ",".join(map(spell, case.config))
     for name in AXES:
         value = getattr(case, name)
+        if name == "revision" and value:
+            value = ",".join(dict.fromkeys(each.revision or value for each in cases))
         if value is not None and not goes_without_saying(name, spell(value)):
-            yield f"--{name}={value}"
+            yield f"--{FLAG_OF[name]}={value}"
     yield from (f"--opt={key}={value}" for key, value in case.options)
     yield from (f"--env={key}={value}" for key, value in case.env)
-    yield from (f"--{n}={v}" for n in ("check", "tolerance", "seed") if (v := getattr(args, n)))
+    others = ("build", "check", "tolerance", "seed")
+    yield from (f"--{n}={v}" for n in others if (v := getattr(args, n)))
 
 
 def main(args: argparse.Namespace) -> int:

@@ -57,6 +57,13 @@ def main(args: argparse.Namespace) -> int:
 
     problems = gate.losses(comparison)
     if threshold is not None:
+        if threshold < drift:
+            limit, allowance = (f"{share * 100:g}%" for share in (threshold, drift))
+            notice(
+                f"two saved runs cannot show a slowdown as small as {limit}, since the machine may "
+                f"drift by {allowance} between them; a paired run can, such as "
+                f"`benchfw --load FILE --git main,. --fail-above={limit}`"
+            )
         _tell("not counted", gate.possible_slowdowns(comparison, threshold))
         if problems := problems + gate.slowdowns(comparison, threshold):
             _tell("gate tripped", problems)

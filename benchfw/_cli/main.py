@@ -18,6 +18,7 @@ VERBS = {
     "expr": "time and compare expressions",
     "model": "rank a model's ops by the time to be won",
     "check": "check results on ordinary and hard inputs, without timing",
+    "bisect": "find the first commit that is slower, or wrong",
     "compare": "compare two saved runs",
     "report": "show saved runs as a table, a page or a chart",
     "export": "write a saved run in another tool's format",

@@ -30,6 +30,8 @@ class Axis:
     always_shown: bool = False
     #: Whether several values are compared with the first, even without `--baseline`.
     compared: bool = False
+    #: Its flag and argument, if that is not its name.
+    flag: str | None = None
 
 
 def one_of(kind: str, known: Iterable[str]) -> Callable[[Any], str]:

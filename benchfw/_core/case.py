@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, TypeVar
@@ -13,6 +14,8 @@ from benchfw._core.parsing import parse_values
 _T = TypeVar("_T")
 #: The axes that every `Case.key` lists. A later one is in it only where it is not the default.
 _ALWAYS_IN_KEY = ("engine", "mode", "dtype", "device", "threads", "allocator", "cache")
+#: The revision that has the uncommitted changes.
+WORKING_TREE = "."
 
 
 def _axis(default: _T, metavar: str, help: str, **traits: Any) -> _T:
@@ -99,6 +102,14 @@ class Case:
     python: str | None = _axis(
         None, "PATHS", "other interpreters; they need no benchfw", read=find_python, compared=True
     )
+    #: As it was typed; the record has the commit.
+    revision: str | None = _axis(
+        None,
+        "REVISIONS",
+        f"git revisions of the code that is imported; {WORKING_TREE} is the working tree",
+        compared=True,
+        flag="git",
+    )
 
     @property
     def name(self) -> str:
@@ -123,6 +134,10 @@ class Case:
         optional = {name: str(value) for name, value in values.items() if value is not None}
         return axes | fixed | dict(self.options) | dict(self.env) | optional
 
+    def apart_from(self, names: Collection[str]) -> tuple[tuple[str, str], ...]:
+        """The same for cases that differ only on these axes."""
+        return tuple(item for item in self.axes().items() if item[0] not in names)
+
     def unusual(self) -> dict[str, Any]:
         """The axes on which it does not have the default."""
         return {name: own for name in AXES if (own := getattr(self, name)) != getattr(Case, name)}
@@ -139,6 +154,7 @@ class Case:
 
 
 AXES: dict[str, Axis] = {f.name: f.metadata["axis"] for f in fields(Case) if f.metadata}
+FLAG_OF = {name: axis.flag or name for name, axis in AXES.items()}
 #: The axes on which every case has a value. The others are absent unless they are asked for.
 SETTINGS = [n for n, axis in AXES.items() if axis.always_shown or getattr(Case, n) is not None]
 

@@ -83,7 +83,8 @@ def _sets(request: Request, patterns: Sequence[Pattern]) -> Mapping[str, Sequenc
 
 
 def _add_definition(catalogue: Catalogue, definition: Definition) -> None:
-    source = source_of(definition.name, definition.function, replace(definition, function=None))
+    rest, revised = replace(definition, function=None), bool(catalogue.trees)
+    source = source_of(definition.name, definition.function, rest, revised)
     info = describe.benchmark_info(definition.name, definition.benchmark_class(), source)
     # Its framework is its engine's, or else the case is skipped, so there is none to preload.
     catalogue.add(Contents((info,)), source, lambda _: None)
@@ -95,7 +96,7 @@ def add_class(catalogue: Catalogue, cls: type[Benchmark]) -> str:
     if definition := definition_of(cls):
         _add_definition(catalogue, replace(definition, family=cls.family or "functions"))
     else:
-        source = source_of(name, cls)
+        source = source_of(name, cls, revised=bool(catalogue.trees))
         info = describe.benchmark_info(name, cls, source)
         imports = tuple(frameworks.imported_frameworks(cls) & {info.framework})
         catalogue.add(Contents((info,), imports=imports), source, lambda _: None)
@@ -103,5 +104,5 @@ def add_class(catalogue: Catalogue, cls: type[Benchmark]) -> str:
 
 
 def add_engine(catalogue: Catalogue, cls: type[Engine]) -> None:
-    source = source_of(cls.name, cls)
+    source = source_of(cls.name, cls, revised=bool(catalogue.trees))
     catalogue.add(Contents(engines=(describe.engine_info(cls, source),)), source, lambda _: None)

@@ -14,6 +14,7 @@ from benchfw._protocol import (
     Failure,
     Source,
     SourceKind,
+    Tree,
 )
 
 _Info = TypeVar("_Info", BenchmarkInfo, EngineInfo)
@@ -31,6 +32,8 @@ class Catalogue:
     loaded: list[str] = field(default_factory=list)
     #: The files that could not be loaded.
     broken: list[tuple[Source, Failure]] = field(default_factory=list)
+    #: Where each revision has been unpacked.
+    trees: dict[str, Tree] = field(default_factory=dict)
 
     def add(self, contents: Contents, source: Source | None, notify: Notify) -> None:
         self._merge("benchmark", self.benchmarks, contents.benchmarks, notify)

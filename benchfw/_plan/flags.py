@@ -9,7 +9,7 @@ from typing import Any
 
 from benchfw._core import parsing
 from benchfw._core.axes import one_of
-from benchfw._core.case import AXES, spell
+from benchfw._core.case import AXES, FLAG_OF, spell
 from benchfw._core.errors import UsageError
 from benchfw._plan.request import Options, Request, Settings
 from benchfw._plan.values import listed, mapping, sets_of, several
@@ -32,14 +32,18 @@ def request_of(flags: Flags) -> Request:
     options, env = (mapping(flags.get(name), name) for name in ("opt", "env"))
     request = Request(
         names=flags.get("names", ()),
-        axes={name: listed(flags.get(name), axis.split) for name, axis in AXES.items()},
+        axes={name: listed(flags.get(FLAG_OF[name]), axis.split) for name, axis in AXES.items()},
         configs=_configs(flags.get("config")),
         sets=sets_of(flags.get("set")),
         options={key: list(map(str, listed(values))) for key, values in options.items()},
         env={key: list(map(str, several(values))) for key, values in env.items()},
         baseline=_baseline(flags.get("baseline")),
         same_values=not flags.get("different_values"),
+        best=tuple(dict.fromkeys(map(str, listed(flags.get("best"))))),
     )
+    # Whatever else has several values, revisions are what is being compared.
+    if len(revisions := request.values("revision")) > 1 and not request.baseline:
+        request = replace(request, baseline=("revision", revisions[0]))
     return _with_tensorexpr(request, flags)
 
 
@@ -53,6 +57,7 @@ def settings_of(flags: Flags) -> Settings:
     return Settings(
         # A gate below the least effect could never trip.
         least_effect=least_effect if gate is None else min(least_effect, gate),
+        gate=gate,
         dynamic_shapes=not flags.get("no_dynamic_shape"),
         **given,
     )

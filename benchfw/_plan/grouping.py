@@ -3,8 +3,7 @@
 import importlib.util
 import itertools
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,7 +15,7 @@ from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request
 from benchfw._plan.selection import Selected, select
-from benchfw._protocol import BenchmarkInfo, EngineInfo, Role
+from benchfw._protocol import BenchmarkInfo, EngineInfo, Role, Tree
 from benchfw.engines._engine import FRAMEWORKS
 
 
@@ -36,6 +35,7 @@ class Task:
     skip: str | None = None
     #: Fields of its record that the plan already knows.
     facts: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    tree: Tree | None = None
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,23 @@ class Group:
 
     tasks: tuple[Task, ...]
     axis: str | None = None
+    #: Tasks that differ only on these axes race, and their winners are compared.
+    tuned: tuple[str, ...] = ()
+
+    @property
+    def contests(self) -> list[list[Task]]:
+        found: dict[object, list[Task]] = {}
+        for task in self.tasks:
+            found.setdefault(
+                task.case.apart_from(self.tuned) if self.tuned else id(task), []
+            ).append(task)
+        return list(found.values())
 
 
 def count_comparisons(groups: Sequence[Group]) -> int:
-    return max(1, sum(not task.skip for group in groups for task in group.tasks[1:]))
+    raced = sum(max(len(group.contests) - 1, 1) for group in groups if group.tuned)
+    others = (task for group in groups if not group.tuned for task in group.tasks[1:])
+    return max(1, raced + sum(not task.skip for task in others))
 
 
 def _engines(catalogue: Catalogue, request: Request) -> list[str]:
@@ -75,9 +88,6 @@ def _validate_options(
             raise unknown("engine option", key, keys)
         for engine, value in itertools.product(takers, values):
             one_of(f"value of {key}", engine.options[key])(value)
-    for key, values in request.env.items():
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) or any("\0" in v for v in values):
-            raise UsageError(f"{key!r} is not the name of an environment variable")
 
 
 def _assignments(axes: dict[str, Sequence[str]]) -> list[tuple[tuple[str, str], ...]]:
@@ -128,13 +138,17 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
 def _task(catalogue: Catalogue, case: Case, info: BenchmarkInfo, engine: EngineInfo) -> Task:
     sources = [source for source in (info.source, engine.source) if source]
     imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
-    return Task(case, info, engine, tuple(imports))
+    return Task(case, info, engine, tuple(imports), tree=catalogue.trees.get(case.revision or ""))
 
 
 def _with_rivals(
     catalogue: Catalogue, group: Group, firsts: Mapping[str | None, BenchmarkInfo]
 ) -> Group:
-    """Along the benchmark axis a case answers to the baseline, and else to the first of its set."""
+    """Along the benchmark axis a case answers to the baseline, and else to the first of its set.
+
+    That first one answers to the baseline's revision, and to the first value of its race.
+    """
+    starters = {id(task): contest[0] for contest in group.contests for task in contest}
 
     def with_rival(task: Task) -> Task:
         own = task.benchmark
@@ -142,7 +156,9 @@ def _with_rivals(
             return task if task is group.tasks[0] else replace(task, rival=group.tasks[0])
         info = firsts[own.rivals] if own.rivals else own
         if info.name == own.name:
-            return task
+            first = group.tasks[0] if group.axis == "revision" else starters[id(task)]
+            comparable = first is not task and first.case.dtype == task.case.dtype
+            return replace(task, rival=first) if comparable else task
         engine, case = task.engine, replace(task.case, benchmark=info.name)
         if info.framework in FRAMEWORKS and info.framework != engine.framework:
             engine = catalogue.engines[FRAMEWORKS[info.framework].default_engine]
@@ -195,8 +211,7 @@ def _grouped(
     for task in tasks:
         axes = task.case.axes()
         names |= dict.fromkeys(axes)
-        rest = tuple(item for item in axes.items() if item[0] != axis and item[0] not in loose)
-        sides.setdefault(rest, []).append((axes.get(axis), task))
+        sides.setdefault(task.case.apart_from({axis, *loose}), []).append((axes.get(axis), task))
     if axis not in names:
         raise unknown("axis", axis, names)
     present = dict.fromkeys(own for group in sides.values() for own, _ in group if own is not None)
@@ -209,7 +224,9 @@ def _grouped(
     for group in sides.values():
         ordered = tuple(task for _, task in sorted(group, key=lambda side: side[0] != value))
         if len(group) > 1 and any(own == value for own, _ in group):
-            groups.append(Group(ordered, axis))
+            groups.append(Group(ordered, axis, request.best))
+        elif len(group) > 1 and request.best:
+            groups.append(Group(ordered, request.best[0], request.best))
         else:
             groups += [Group((task,)) for task in ordered]
     if request.baseline and all(group.axis is None for group in groups):
@@ -229,10 +246,29 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
         if items
         for group in _compared(catalogue, request, items, named, baseline)
     ]
+    _require_races(groups, request)
     used = {task.engine.name: task.engine for group in groups for task in group.tasks}
     _validate_options(request, list(used.values()), catalogue)
     firsts = {item.info.rivals: item.info for item in reversed(chosen)}
     return [_with_rivals(catalogue, g, firsts) for g in groups] if request.same_values else groups
+
+
+def _without_idle_values(tasks: Iterable[Task], raced: Sequence[str]) -> list[Task]:
+    """A benchmark that ignores a raced parameter runs at its first value alone."""
+    kept: dict[object, Task] = {}
+    for task in tasks:
+        idle = [name for name in task.benchmark.ignored if name in raced]
+        kept.setdefault(task.case.apart_from(idle) if idle else task.case.key, task)
+    return list(kept.values())
+
+
+def _require_races(groups: Sequence[Group], request: Request) -> None:
+    cases = [task.case.axes() for group in groups for task in group.tasks]
+    for name in request.best:
+        if len(values := {axes[name] for axes in cases if name in axes}) == 0:
+            raise unknown("parameter", name, (key for axes in cases for key in axes))
+        if len(values) == 1:
+            raise UsageError(f"--best needs several values of {name}, as in --set {name}=16,32,64")
 
 
 def _compared(
@@ -261,10 +297,13 @@ def _compared(
 
     used = list({e.name: e for item in chosen for e in engines_of(item.info)}.values())
     every = (task for item in chosen for task in _tasks(catalogue, item, engines_of(item.info)))
-    tasks = list({task.case.key: task for task in every}.values())
+    tasks = _without_idle_values({task.case.key: task for task in every}.values(), request.best)
+    if baseline is None and request.best:
+        values = (task.case.axes().get(request.best[0]) for task in tasks)
+        baseline = next(((request.best[0], value) for value in values if value), None)
     if baseline is None:
         return [Group((task,)) for task in tasks]
-    loose: set[str] = set()
+    loose = set(request.best)
     if axis == "engine":
         loose |= {key for key in request.options if any(key not in e.options for e in used)}
         loose |= set(request.fuser)

@@ -1,6 +1,7 @@
 """What the user asks for: which cases, how to measure them, and what to do with the results."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -31,6 +32,13 @@ class Request:
     same_values: bool = False
     #: tensorexpr's fuser flags, which go to `pt-script` as options.
     fuser: Mapping[str, str] = field(default_factory=dict)
+    #: The parameters or other axes whose values race.
+    best: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for key, values in self.env.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) or any("\0" in v for v in values):
+                raise UsageError(f"{key!r} is not the name of an environment variable")
 
     def values(self, axis: str) -> list[Any]:
         """The distinct values that were asked for, as a case holds them."""
@@ -60,6 +68,8 @@ class Settings:
     comparisons: int = 1
     check: CheckSize | None = None
     tolerance: float | None = None
+    #: The slowdown that `--fail-above` allows, as a fraction.
+    gate: float | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**31:
@@ -84,6 +94,7 @@ class Options:
     """The flags that bear on the run as a whole, under their own names. Paths are text."""
 
     load: Sequence[str] = ()
+    build: str | None = None
     cluster: str | None = None
     dry_run: bool = False
     #: The form to print the results in; None prints none.

@@ -59,6 +59,11 @@ def machine_lines(records: Sequence[Record], name_host: bool = False) -> list[st
     return [line for line in lines if line]
 
 
+def revision_lines(records: Sequence[Record]) -> list[str]:
+    commits = {r.case.revision: short_commit(r.commit) for r in records if r.commit}
+    return [f"Revisions: {', '.join(f'{k} is {v}' for k, v in commits.items())}"] * bool(commits)
+
+
 def _facts(records: Iterable[Record]) -> dict[str, list[str]]:
     facts: dict[str, dict[str, None]] = {}
     for record in records:

@@ -78,6 +78,7 @@ _RECORD: _Keys = {
 }
 _RECORD |= {"flags": list_of(text), "notes": list_of(text), "checked_against": text, "source": text}
 _RECORD |= {"arguments": text, "modules": list_of(text), "minor": boolean}
+_RECORD |= {"commit": text, "tuned": list_of(text), "best": boolean}
 _RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.items()}
 _REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
 _REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}

@@ -48,6 +48,8 @@ class Figures:
     #: Of a model's op: how often one pass calls it, and its share of the pass on `pt`.
     calls: int | None = _figure(Unit.COUNT, "calls in a pass")
     model_share: float | None = _figure(Unit.SHARE_OF_TIME, "share of the model")
+    #: Under `--best`: its time over the winner's, in the race.
+    over_best: float | None = _figure(Unit.NUMBER, "time over the best value's")
 
 
 FIGURES: dict[str, Figure] = {each.name: each.metadata["figure"] for each in fields(Figures)}

@@ -22,6 +22,12 @@ def regressions(records: Sequence[Record], threshold: float) -> list[str]:
     return sentences
 
 
+def failures(records: Sequence[Record]) -> list[str]:
+    """What keeps a run from passing whatever its times."""
+    sentences = [f"{title(r.case)}: {_why(r)}" for r in records if r.status.failed]
+    return sentences or ["no case ran"] * all(r.status is not Status.OK for r in records)
+
+
 def doubts(records: Iterable[Record], threshold: float) -> list[str]:
     """Cases that measured above `threshold` without being called slower. They do not trip."""
     return _unsure(_against_baselines(records), threshold)

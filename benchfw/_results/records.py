@@ -166,6 +166,11 @@ class Record(Figures):
     arguments: str | None = None
     modules: tuple[str, ...] = ()
     minor: bool = False
+    #: Its revision's full hash, with `-dirty` after it if there were uncommitted changes.
+    commit: str | None = None
+    #: Under `--best`: the axes that were raced, and whether it won; None if it had no race.
+    tuned: tuple[str, ...] = ()
+    best: bool | None = None
 
     @property
     def us(self) -> float | None:

@@ -1,6 +1,7 @@
 """How long a replicate times, and when a time or a ratio has had enough replicates."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchfw._results.records import Estimate, Verdict
@@ -26,6 +27,8 @@ _SLOW_ROUNDS = 4
 _PROMISING_ROUNDS = 16
 #: A case gets two replicates, not three, if each takes longer than this.
 _COSTLY_SECONDS = 0.6
+#: A value leaves a race if it is this far behind after one round. The margin shrinks with more.
+_FIRST_MARGIN, _MARGIN_SHRINKS, _RACE_ROUNDS = 0.35, 1.25, 8
 
 
 def blocks_for(call_us: float) -> int:
@@ -40,6 +43,11 @@ def calls_for(call_us: float, uneven: bool) -> int:
     return max(enough, blocks_for(call_us), round(_REPLICATE_SECONDS * 1e6 / call_us))
 
 
+def is_out_of_race(behind: Estimate, rounds: int, least_effect: float) -> bool:
+    margin = max(_FIRST_MARGIN / rounds**_MARGIN_SHRINKS, least_effect)
+    return behind.value > 1 + margin or verdict(behind, least_effect) is Verdict.SLOWER
+
+
 @dataclass(frozen=True)
 class StoppingRule:
     """Decides when a time or a ratio needs no more replicates."""
@@ -47,6 +55,16 @@ class StoppingRule:
     budget: float | None
     least_effect: float
     comparisons: int = 1
+    #: The slowdown that trips `--fail-above`.
+    gate: float | None = None
+    #: Says when a ratio is known, in place of its verdict.
+    until: Callable[[Estimate], bool] | None = None
+
+    def race_is_over(self, rounds: int, seconds: float) -> bool:
+        """For values that are still close after `rounds`, which took `seconds` for each."""
+        if rounds < self._least_rounds(seconds / rounds):
+            return False
+        return rounds >= _RACE_ROUNDS or seconds >= self._limit(_COMPARED)
 
     def time_is_known(self, time: Estimate, rounds: int, seconds: float) -> bool:
         """For a case that stands alone, whose `rounds` have taken `seconds`."""
@@ -67,6 +85,10 @@ class StoppingRule:
         """
         if rounds < self._least_rounds(seconds / rounds):
             return False
+        if self.until:
+            return self.until(ratio) or seconds >= self._limit(_LARGE)
+        if decisive and self._leaves_gate_open(ratio):
+            return seconds >= self._limit(_LARGE)
         distance = abs(math.log(ratio.value))
         if verdict(ratio, self.least_effect) is not Verdict.UNCLEAR:
             # With little time to go round, a ratio that is sure to be beyond 2 can stay rough.
@@ -78,6 +100,12 @@ class StoppingRule:
         in_sight = distance > (2 * math.log1p(self.least_effect) if decisive else math.log(2))
         longer = (in_sight or share == 1) and rounds < _PROMISING_ROUNDS
         return seconds >= self._limit((_PROMISING if longer else _COMPARED) * share)
+
+    def _leaves_gate_open(self, ratio: Estimate) -> bool:
+        """Whether it neither trips the gate nor rules that out."""
+        if self.gate is None or verdict(ratio, self.least_effect) is Verdict.SAME:
+            return False
+        return ratio.high > 1 + self.gate and not (ratio.low > 1 and ratio.value > 1 + self.gate)
 
     def _least_rounds(self, seconds_each: float) -> int:
         return 1 if self.budget == 0 else 2 if seconds_each > _COSTLY_SECONDS else 3

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.catalogue import Catalogue
-from benchfw._plan.request import DEFAULT_TIMEOUT
-from benchfw._protocol import Contents, Failure, Requests, Source, SourceKind
+from benchfw._plan.request import DEFAULT_TIMEOUT, Request
+from benchfw._protocol import Contents, Failure, Requests, Source, SourceKind, Tree
 from benchfw._results.records import Status
 from benchfw._run.processes.launcher import Interpreter, Launcher
 from benchfw._sources import describe, files, kernelbench
@@ -18,6 +19,24 @@ from benchfw.engines._engine import FRAMEWORKS
 PLUGIN_GROUP = "benchfw.plugins"
 MAX_SOURCE_BYTES = 16 << 20
 _PLUGIN_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a file is read, which must be where its imports exist."""
+
+    python: str | None = None
+    env: tuple[tuple[str, str], ...] = ()
+    tree: Tree | None = None
+
+
+def places_for(request: Request, trees: Mapping[str, Tree]) -> list[Place]:
+    """The run's first setting in each revision, and then with each other `PYTHONPATH`."""
+    python = next(iter(request.values("python")), None)
+    env = {name: values[0] for name, values in request.env.items() if values}
+    envs = [env, *(env | {"PYTHONPATH": path} for path in request.env.get("PYTHONPATH", [])[1:])]
+    newest_first: list[Tree | None] = [*reversed(list(trees.values()))] if trees else [None]
+    return [Place(python, tuple(each.items()), tree) for each in envs for tree in newest_first]
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
@@ -40,11 +59,24 @@ def _frameworks_at_top(source: Source) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name in FRAMEWORKS)
 
 
-def _inspect(source: Source, timeout: float, echo: bool, python: str | None) -> Contents:
-    interpreter = Interpreter(python, modules=_frameworks_at_top(source))
+def _inspect_in_any(
+    source: Source, timeout: float, echo: bool, places: Sequence[Place]
+) -> Contents:
+    """Raises the first place's failure, if it fails in all."""
+    failures = []
+    for place in places:
+        try:
+            return _inspect(source, timeout, echo, place)
+        except Failure as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def _inspect(source: Source, timeout: float, echo: bool, place: Place) -> Contents:
+    interpreter = Interpreter(place.python, place.env, _frameworks_at_top(source))
     try:
         with Launcher(echo).spawn(interpreter) as worker:
-            contents = worker.request(Requests.contents, source)(timeout)
+            contents = worker.request(Requests.contents, source, place.tree)(timeout)
     except Failure as failure:
         if failure.status is Status.TIMEOUT:
             raise Failure(failure.status, f"importing it took more than {timeout:g} s") from None
@@ -63,23 +95,23 @@ def open_catalogue(
     notify: Notify,
     timeout: float = DEFAULT_TIMEOUT,
     echo: bool = False,
-    python: str | None = None,
+    places: Sequence[Place] = (Place(),),
 ) -> Catalogue:
-    """The built-ins, then installed plug-ins, then `sources`, which `python` can import."""
+    """The built-ins, then plug-ins, then `sources`, in the first place where they load."""
     catalogue = Catalogue()
     catalogue.add(describe.built_in(), None, notify)
     for entry in entry_points(group=PLUGIN_GROUP):
         plugin = Source(SourceKind.PLUGIN, entry.name, entry.value.encode())
         try:
             catalogue.add(
-                _inspect(plugin, min(timeout, _PLUGIN_TIMEOUT), echo, None), plugin, notify
+                _inspect(plugin, min(timeout, _PLUGIN_TIMEOUT), echo, Place()), plugin, notify
             )
         except Failure as failure:
             package = f" of {entry.dist.name}" if entry.dist else ""
             notify(f"the plug-in {entry.name!r}{package} is broken and left out: {failure.reason}")
     for source in kernelbench.with_problems(list(dict.fromkeys(sources))):
         try:
-            catalogue.add(_inspect(source, timeout, echo, python), source, notify)
+            catalogue.add(_inspect_in_any(source, timeout, echo, places), source, notify)
         except Failure as failure:
             catalogue.broken.append((source, failure))
     return catalogue

@@ -15,13 +15,15 @@ from benchfw._core.files import check_output
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.flags import Flags, options_of, request_of, settings_of
 from benchfw._plan.grouping import Group, plan
+from benchfw._protocol import Source
 from benchfw._reports.escape import plain
 from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results import gate
 from benchfw._results.records import Run, RunInfo
 from benchfw._results.titles import ambiguous_axes, title
 from benchfw._run import bug_report, diagnosis
-from benchfw._run.discovery import open_catalogue, read_source
+from benchfw._run.discovery import open_catalogue, places_for, read_source
+from benchfw._run.git.revisions import Revisions
 from benchfw._run.host import Host
 from benchfw._run.progress import with_progress
 from benchfw._run.runner import Runner
@@ -40,15 +42,34 @@ class Driver:
         if self.options.output is not None:
             one_of("output", OUTPUTS)(self.options.output)
         sources = [read_source(path) for path in self.options.load]
-        # A file is read where its imports exist.
-        python = next(iter(self.request.values("python")), None)
+        self.revisions = self._revisions_for(sources)
+        trees = self.revisions.trees(self.request.values("revision")) if self.revisions else {}
         timeout, verbose = self.settings.timeout, self.settings.verbose
-        self.catalogue: Catalogue = open_catalogue(sources, notice, timeout, verbose, python)
+        places = places_for(self.request, trees)
+        self.catalogue: Catalogue = open_catalogue(sources, notice, timeout, verbose, places)
+        self.catalogue.trees |= trees
         #: Whatever ends `drive`, this has all that had finished.
         self.run = Run(RunInfo(), ())
 
+    def _revisions_for(self, sources: Sequence[Source]) -> Revisions | None:
+        options = self.options
+        if not self.request.values("revision"):
+            if options.build:
+                raise UsageError("--build runs in each revision of --git; give that too")
+            return None
+        if options.cluster:
+            raise UsageError("revisions are unpacked on this machine, so --git takes no --cluster")
+        return Revisions(sources, options.build, notice, self.settings.verbose)
+
     def drive(self) -> list[str]:
         """Returns a sentence for each case that trips `--fail-above`."""
+        try:
+            return self._drive()
+        finally:
+            if self.revisions:
+                self.revisions.close()
+
+    def _drive(self) -> list[str]:
         options, groups = self.options, self._plan()
         if options.dry_run:
             self.catalogue.require_loadable()

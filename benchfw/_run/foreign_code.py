@@ -21,7 +21,8 @@ def classified(failure: Failure, task: Task, host: Host) -> Failure:
     others = [usual, *(["torch", "numpy", "jax"] if failure.foreign else [])]
     for other in (FRAMEWORKS[name] for name in dict.fromkeys(others) if name and name != own):
         engine = describe.engine_info(ENGINES.built_in[other.default_engine], None)
-        trial = Task(replace(task.case, engine=engine.name, options=()), task.benchmark, engine)
+        case = replace(task.case, engine=engine.name, options=())
+        trial = Task(case, task.benchmark, engine, tree=task.tree)
         with suppress(Failure), host.worker_for(trial) as side:
             side.ask(Requests.open, side.job)
             side.ask(Requests.check)

@@ -27,6 +27,8 @@ class ModelDriver(Driver):
     model: BenchmarkInfo
 
     def __init__(self, flags: Flags) -> None:
+        if refused := [name for name in ("git", "best") if flags.get(name)]:
+            raise UsageError(f"`benchfw model` takes no --{refused[0]}; use that with --load FILE")
         super().__init__(flags)
         self._chosen, self._folder = listed(flags.get("op")), flags.get("write_ops")
         if self.options.cluster:

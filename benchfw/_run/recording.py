@@ -29,6 +29,7 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
         threads=side.job.threads,
         environment=host_environment() | dict(examined.versions if examined else {}),
         source=task.benchmark.digest,
+        commit=task.tree.commit if task.tree else None,
         **task.facts,
     )
     if failure := side.failure:
@@ -40,6 +41,10 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
         notes.append(_TWO_SPEEDS)
     if kernel(side) is None:
         notes.append(f"no time for the kernel alone: {_why_no_kernel(side)}")
+    baseline = questions.sides[0]
+    other_tree = side.task.tree != baseline.task.tree
+    if other_tree and side.revision_digest == baseline.revision_digest:
+        notes.append("the files that it uses from the repository are unchanged from the baseline's")
     twin = _shown_twin(side)
     record = replace(
         record,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from benchfw._core.case import WORKING_TREE
 from benchfw._core.errors import Notify, UsageError
 from benchfw._core.version import VERSION
 from benchfw._plan.grouping import Group, Task
@@ -74,6 +75,10 @@ def remaining(
     for task, record in done:
         if record.source != task.benchmark.digest:
             raise _refuse(path, f"the source of {task.case.benchmark} has changed since")
+        if task.case.revision == WORKING_TREE:
+            raise _refuse(path, "the working tree may have changed since")
+        if task.tree and record.commit != task.tree.commit:
+            raise _refuse(path, f"{task.case.revision} was another commit then")
     if local:
         _require_same_setting(path, done, settings, notify)
     else:  # A cluster's hosts may differ anyway, and each record names its own.
@@ -87,7 +92,10 @@ def remaining(
         # A mismatch is what one gives --check or --tolerance for, so it is then tried again.
         again = Status.MISMATCH if settings.check or settings.tolerance else None
         return all(
-            r and r.status is not again and (r.comparison and r.comparison.baseline) == baseline
+            r
+            and r.status is not again
+            and r.tuned == group.tuned
+            and (group.tuned or (r.comparison and r.comparison.baseline) == baseline)
             for r in found
         )
 

@@ -1,6 +1,5 @@
 """A whole run: its groups in turn, saved as they finish."""
 
-import subprocess
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -9,15 +8,17 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from benchfw._core.case import Case
-from benchfw._core.errors import Notify
+from benchfw._core.case import WORKING_TREE, Case
+from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, count_comparisons
 from benchfw._plan.request import Options, Settings
+from benchfw._reports.captions import short_commit
 from benchfw._results.model import with_shares
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
+from benchfw._run.git.repository import Repository
 from benchfw._run.host import Host, host_environment
 from benchfw._run.measuring import Measurer
 
@@ -25,12 +26,10 @@ Measured = Generator[list[Record], None, None]
 
 
 def git_commit() -> str | None:
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
     try:
-        found = subprocess.run(command, capture_output=True, text=True, timeout=5)
-    except (OSError, subprocess.TimeoutExpired):
+        return short_commit(Repository(Path()).commit(WORKING_TREE))
+    except UsageError:
         return None
-    return found.stdout.strip() if found.returncode == 0 else None
 
 
 def run_here(groups: Sequence[Group], settings: Settings, notify: Notify) -> Measured:

@@ -43,10 +43,13 @@ class Side:
             tolerance=settings.tolerance,
             role=task.role,
             registered_as=task.benchmark.name,
+            tree=task.tree,
         )
         self.reuses_memory = task.case.allocator == "reuse"
         self.worker: Worker | None = None
         self.examined: Examined | None = None
+        #: Of the files that it uses from its revision.
+        self.revision_digest: str | None = None
         self.failure = Failure(Status.SKIPPED, task.skip) if task.skip else None
         self.replicates: list[Replicate] = []
         self.usages: list[Figures] = []

@@ -4,6 +4,7 @@ import math
 import os
 from dataclasses import replace
 
+from benchfw._core.case import Case
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Checked, CheckSize, Examined, Failure, Requests
 from benchfw._results.records import Status
@@ -18,6 +19,8 @@ def examine(side: Side, folder: str, rival: Task | None) -> Examined:
     side.job = replace(side.job, compile_cache=os.path.join(folder, "compiled"))
     side.open()
     examined = _at_a_bearable_size(side, folder)
+    if side.task.tree:
+        side.revision_digest = side.ask(Requests.revision_digest)
     examined = replace(examined, checked=against_rival(side, examined.checked, folder, rival))
     side.take(examined)
     return examined
@@ -48,7 +51,7 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
     """`checked`, and what the rival says of the results that the side's worker has just checked."""
     if rival is None:
         return checked
-    path, name = os.path.join(folder, "results"), rival.case.benchmark
+    path, name = os.path.join(folder, "results"), _name_of(rival.case, side.task.case)
     with side.on_own_time():
         side.ask(Requests.save_results, path)
     if not os.path.exists(path):
@@ -57,7 +60,7 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
     judge.job = replace(judge.job, hard_inputs=side.job.hard_inputs)
     try:
         judge.open()
-        return checked.merged(judge.ask(Requests.judge_results, path))
+        return checked.merged(judge.ask(Requests.judge_results, path, name))
     except Failure as failure:
         if failure.status is not Status.MISMATCH:
             note = f"it could not be held against {name} ({failure.reason})"
@@ -67,6 +70,13 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
     finally:
         judge.stop()
         os.remove(path)
+
+
+def _name_of(rival: Case, case: Case) -> str:
+    if rival.benchmark != case.benchmark:
+        return rival.benchmark
+    own = case.axes()
+    return " ".join(f"{k}={v}" for k, v in rival.axes().items() if own.get(k) != v)
 
 
 def recheck(side: Side, owner: Side) -> None:

@@ -53,6 +53,12 @@ class Definition:
     #: Makes, in the worker, the layer that `code` calls as `_self._built`.
     build: Callable[[], Any] | None = None
 
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        """The parameters that neither its code nor an input's shape uses."""
+        unread = (name for name in self.inputs.sets if name not in self.names)
+        return tuple(n for n in unread if not any(p.mentions(n) for p in self.inputs.patterns))
+
     def benchmark_class(self) -> type[Benchmark]:
         def construct(
             self: DefinedBenchmark, mode: str, device: str, dtype: str, *config: Any

@@ -96,6 +96,7 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
         digest=_digest(cls, source),
         source=source,
         rivals=definition.inputs.digest() if definition else cls._rivals,
+        ignored=definition.ignored if definition else (),
     )
 
 

@@ -12,6 +12,7 @@ from types import ModuleType
 
 from benchfw import benchmark, tensor_engine
 from benchfw._protocol import Source
+from benchfw._sources import revision
 
 #: The package that loaded files belong to, so that `from . import benchmark` works in them.
 _PACKAGE = "_benchfw_loaded"
@@ -35,7 +36,7 @@ def parse(source: Source) -> ast.Module:
 
 def execute(source: Source, tree: ast.Module, names: Mapping[str, object]) -> ModuleType:
     """Run `tree`, which was parsed from `source`, in a new module that starts with `names`."""
-    path = Path(source.name)
+    path = Path(revision.moved(source.name))
     package = sys.modules.setdefault(_PACKAGE, ModuleType(_PACKAGE))
     package.__path__ = [str(path.parent)]
     # The folder may be tensorexpr's own, with its benchmark.py; ours must win.

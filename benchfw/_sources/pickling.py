@@ -3,6 +3,7 @@
 import io
 import marshal
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -36,16 +37,22 @@ def _dumps(value: object) -> bytes:
     return buffer.getvalue()
 
 
-def source_of(name: str, code: object, definition: object = None) -> Source:
-    """What has a worker register `code`: a class, or the function, if any, of `definition`."""
-    pickled = None if code is None else _pickled(code, name)
+def source_of(name: str, code: object, definition: object = None, revised: bool = False) -> Source:
+    """What has a worker register `code`: a class, or the function, if any, of `definition`.
+
+    With `revised`, only the calling files' code travels, and a revision has the rest.
+    """
+    pickled = None if code is None else _pickled(code, name, revised)
     loader = partial(loading.register_pickled, sys.version_info[:2], pickled, definition)
     return Source(SourceKind.PICKLE, name, _pickled(loader, name))
 
 
-def _pickled(value: object, name: str) -> bytes:
+def _pickled(value: object, name: str, revised: bool = False) -> bytes:
     own = [m for m in list(sys.modules.values()) if _is_users_module(m)]
-    lost = [module for module in own if not _is_importable(module)]
+    if revised:
+        calling = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
+        own = [module for module in own if module.__name__ in calling]
+    lost = [module for module in own if revised or not _is_importable(module)]
     kinds = [v if isinstance(v, type) else type(v) for v in frameworks.reached(value)]
     named = {getattr(value, "__module__", None), *(c.__module__ for k in kinds for c in k.__mro__)}
     # By value, a worker needs neither the file nor to run it again. But a module's own state may

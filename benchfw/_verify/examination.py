@@ -137,7 +137,7 @@ class Examination:
     @np.errstate(all="ignore")
     def save_for_rival(self, path: str) -> None:
         if self._checked_case:
-            rivals.save(self._checked_case, self._tolerance, path)
+            rivals.save(self._checked_case, self.job.case, self._tolerance, path)
 
     @np.errstate(all="ignore")
     def examine(self) -> Examined:

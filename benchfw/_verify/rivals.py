@@ -2,12 +2,14 @@
 
 import pickle
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from benchfw._binding.feed import CHECKED
 from benchfw._binding.open_case import OpenCase
 from benchfw._binding.prepared import PreparedCase
+from benchfw._core.case import Case
 from benchfw._core.dtypes import roundoff
 from benchfw._protocol import Checked, Mismatch
 from benchfw._verify import randomness, references, structure
@@ -17,22 +19,35 @@ from benchfw._verify.observation import observe
 from benchfw._verify.references import OwnCode, Unusable
 
 
-def save(prepared: PreparedCase, tolerance: float | None, path: str) -> None:
+def save(prepared: PreparedCase, case: Case, tolerance: float | None, path: str) -> None:
     seen = observe(prepared)
     draws = randomness.draws_of(prepared, seen) if seen.varies else None
     with open(path, "wb") as file:
-        pickle.dump(
-            (prepared.program.case.config, tolerance, replace(seen, inputs=()), draws), file
-        )
+        config = prepared.program.case.config
+        pickle.dump((case, config, tolerance, replace(seen, inputs=()), draws), file)
+
+
+def _counterpart(own: Case, other: Case, checked: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Our config at the size that the other was checked at. A raced parameter keeps our value."""
+    if own.config == other.config:
+        return checked
+    theirs, smaller = (
+        dict(zip(other.parameters, c, strict=False)) for c in (other.config, checked)
+    )
+    return tuple(
+        smaller.get(name, value) if theirs.get(name) == value else value
+        for name, value in zip(own.parameters, own.config, strict=False)
+    )
 
 
 @np.errstate(all="ignore")
-def judge(opened: OpenCase, path: str) -> Checked:
+def judge(opened: OpenCase, path: str, name: str) -> Checked:
     """Raises `Mismatch` unless the stored results are those of the open case."""
     with open(path, "rb") as file:
-        config, tolerance, seen, draws = pickle.load(file)
+        other, checked, tolerance, seen, draws = pickle.load(file)
+    config = _counterpart(opened.job.case, other, checked)
     program = opened.program if config == opened.job.case.config else opened.program.at(config)
-    program, name = opened.variants_of(program)[0], opened.job.case.benchmark
+    program = opened.variants_of(program)[0]
     seen = replace(seen, inputs=program.inputs(CHECKED))
 
     def draw() -> randomness.Draws:

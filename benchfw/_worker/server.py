@@ -33,10 +33,11 @@ from benchfw._protocol import (
     Requests,
     Source,
     SourceKind,
+    Tree,
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
-from benchfw._sources import describe
+from benchfw._sources import describe, revision
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import ceiling, diagnosis, evaluation, heap
@@ -68,11 +69,13 @@ class Server:
     _opened: OpenCase
     _timer: Timer
 
-    def contents(self, source: Source) -> Contents:
+    def contents(self, source: Source, tree: Tree | None) -> Contents:
+        revision.enter(tree)
         _prepare_for(source)
         return describe.contents(source)
 
     def versions(self, job: Job) -> dict[str, str]:
+        revision.enter(job.tree)
         _prepare_for(job.engine_source)
         return versions(open_framework(job))
 
@@ -84,6 +87,7 @@ class Server:
 
     def open(self, job: Job, probe: bool = False) -> None:
         _pin(job.threads)
+        revision.enter(job.tree, watch=job.output_types is None)
         _prepare_for(job.engine_source)
         _prepare_for(job.benchmark_source)
         self._ballast = heap.shuffle() if job.shuffle_heap else []
@@ -111,8 +115,14 @@ class Server:
     def save_results(self, path: str) -> None:
         self._examination.save_for_rival(path)
 
-    def judge_results(self, path: str) -> Checked:
-        return rivals.judge(self._opened, path)
+    def judge_results(self, path: str, name: str) -> Checked:
+        return rivals.judge(self._opened, path, name)
+
+    def revision_digest(self) -> str:
+        job = self._opened.job
+        given = [job.engine_source, job.benchmark_source]
+        given += [source.problem for source in given if source]
+        return revision.digest([source.name for source in given if source])
 
     def expectation(self) -> Expected | None:
         return state.expectation(self._opened.prepared)

@@ -32,8 +32,8 @@ _FIRST_COLUMNS = (
     *("kernel_gflops", "kernel_limit_share"),
     *("kernel_ratio", "kernel_ratio_low", "kernel_ratio_high", "kernel_verdict"),
 )
-_OF_OPS = ("arguments", "modules", "minor")
-CSV_COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_OF_OPS]))
+_LATER_KEYS = ("arguments", "modules", "minor", "commit", "tuned", "best")
+CSV_COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_KEYS]))
 
 
 def render(run: Run, output: str) -> str:
@@ -106,7 +106,7 @@ def csv_row(record: Record) -> dict[str, Any]:
     keys["sol_bytes"], keys["algorithmic_bytes"] = keys["bytes"].values()
     keys["config"] = codec.dumps(keys["config"])
     keys["flags"], keys["notes"] = " ".join(record.flags), " ".join(record.notes)
-    keys["modules"] = " ".join(record.modules)
+    keys["modules"], keys["tuned"] = " ".join(record.modules), " ".join(record.tuned)
     keys["host"], keys["cpu"] = record.environment.get("host"), record.environment.get("cpu")
     return {name: keys[name] for name in CSV_COLUMNS} | case_cells(record.case, CSV_COLUMNS)
 

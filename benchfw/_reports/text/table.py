@@ -8,7 +8,7 @@ from benchfw._reports import captions
 from benchfw._reports.axes import by_host, describe, phrase, shown_axes, split_axes
 from benchfw._reports.comparisons import compared_axis, compared_value, geometric_means, groups
 from benchfw._reports.escape import plain
-from benchfw._reports.text import model
+from benchfw._reports.text import best, model
 from benchfw._reports.text.answers import Ranking, disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
 from benchfw._reports.text.grid import Grid, fitted, page
@@ -34,8 +34,11 @@ def table(run: Run, markdown: bool = False) -> str:
     shown = {id(record) for each in models for record in each.records}
     hosts = by_host(record for record in run.records if id(record) not in shown)
     for records in hosts:
-        section = _Section(records, least_effect, markdown)
-        parts += section.parts([] if parts else about, name_host=len(hosts) > 1)
+        if others := [record for record in records if not record.tuned]:
+            section = _Section(others, least_effect, markdown)
+            parts += section.parts([] if parts else about, name_host=len(hosts) > 1)
+        if tuned := [record for record in records if record.tuned]:
+            parts += [[] if parts else about, *best.parts(tuned, least_effect, markdown)]
     return page(parts, markdown)
 
 
@@ -64,6 +67,7 @@ class _Section:
             *about,
             *captions.shared_line(self.records, self.shared),
             *captions.machine_lines(self.records, name_host),
+            *captions.revision_lines(self.records),
             *captions.ceiling_lines(self.records),
         ]
         names = [f"{short} {name}" for name, short in main.names.items()]

@@ -33,6 +33,12 @@ class Watchdog:
                     start_new_session=True,
                 )
 
+    def fire(self) -> None:
+        """Kill the group now."""
+        if shell := self._shell:
+            self._shell = None
+            shell.communicate()
+
     def dismiss(self) -> None:
         if shell := self._shell:
             self._shell = None
@@ -70,10 +76,14 @@ class OutputLog:
                     print(chunk.decode(errors="replace"), end="", file=sys.stderr, flush=True)
         os.close(self._reader)
 
+    def text(self) -> str:
+        """The end of the output of a process that has ended."""
+        self._thread.join(2)
+        return self._tail.decode(errors="replace")
+
     def last_output(self) -> str:
         """Where the user's code was when the process died, and the last thing that it said."""
-        self._thread.join(2)
-        said, _, stack = self._tail.decode(errors="replace").partition("Fatal Python error")
+        said, _, stack = self.text().partition("Fatal Python error")
         frames = re.findall(r'File "(.+)", line (\d+)', stack)
         places = (f" at {_name(file)}:{line}" for file, line in frames if is_users_file(file))
         last = said.strip().rpartition("\n")[2].strip()[-200:]

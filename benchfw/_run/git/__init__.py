@@ -1,0 +1,1 @@
+"""Revisions of the user's repository: unpacking and building them, and bisecting."""

@@ -1,0 +1,136 @@
+"""The user's git repository. Nothing here writes to it, not even to its index."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from benchfw._core.case import WORKING_TREE
+from benchfw._core.errors import UsageError
+
+_SUBMODULE = "160000"
+#: A hook that runs benchfw has these set, and they would turn every command on its repository.
+_OF_HOOKS = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+_SETTINGS = ("core.sparseCheckout=false", "core.splitIndex=false", "core.fsmonitor=false")
+
+
+class GitError(UsageError):
+    """git has refused a command."""
+
+
+def _git(folder: Path, *arguments: str, **variables: str) -> str:
+    env = {name: value for name, value in os.environ.items() if name not in _OF_HOOKS}
+    command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            env=env | variables | {"GIT_OPTIONAL_LOCKS": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+    except OSError as error:
+        raise UsageError(f"cannot run git: {error.strerror}") from None
+    if done.returncode:
+        raise GitError(" ".join(os.fsdecode(done.stderr).removeprefix("fatal:").split()))
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+class Repository:
+    """Answers questions about commits, and copies their files to other folders."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @classmethod
+    def around(cls, folders: Sequence[Path]) -> "Repository":
+        """That of the first folder that is in one."""
+        causes = []
+        for folder in folders:
+            try:
+                return cls(Path(_git(folder, "rev-parse", "--show-toplevel")).resolve())
+            except GitError as error:
+                causes.append(error)
+        raise UsageError(f"revisions need a git repository, and git says: {causes[0]}")
+
+    def commit(self, revision: str) -> str:
+        """Its full hash. The working tree's ends in `-dirty` if a tracked file has changed."""
+        if revision == WORKING_TREE:
+            changed = _git(self.root, "status", "--porcelain", "--untracked-files=no")
+            return self.commit("HEAD") + "-dirty" * bool(changed)
+        try:
+            name = _git(self.root, "rev-parse", "--verify", "--end-of-options", revision)
+            return _git(self.root, "rev-parse", "--verify", f"{name}^{{commit}}")
+        except GitError:
+            raise UsageError(f"unknown revision {revision!r}{self._hint(revision)}") from None
+
+    def _hint(self, revision: str = "") -> str:
+        with suppress(GitError):
+            _git(self.root, "rev-parse", "--verify", f"refs/remotes/origin/{revision}")
+            return f"; did you mean 'origin/{revision}'?"
+        if _git(self.root, "rev-parse", "--is-shallow-repository") == "true":
+            return (
+                "; this is a shallow clone, so fetch the rest with `git fetch --unshallow`, or "
+                "give actions/checkout `fetch-depth: 0`"
+            )
+        return ""
+
+    def subject(self, commit: str) -> str:
+        if commit == WORKING_TREE:
+            return "the uncommitted changes"
+        return _git(self.root, "log", "-1", "--no-show-signature", "--format=%s", commit, "--")
+
+    def line(self, old: str, new: str) -> list[str]:
+        """The commits from `old` to `new`, by first parents wherever those descend from `old`."""
+        listed = _git(self.root, "rev-list", "--parents", "--ancestry-path", f"{old}..{new}", "--")
+        parents = {words[0]: words[1:] for words in map(str.split, listed.splitlines())}
+        if new != old and new not in parents:
+            hint = self._hint() or f"; `git merge-base {old[:12]} {new[:12]}` gives one"
+            raise UsageError(f"the good revision is no ancestor of the bad one{hint}")
+        found = [new]
+        while found[-1] != old:
+            found.append(next(p for p in parents[found[-1]] if p == old or p in parents))
+        return found[::-1]
+
+    def merged_line(self, commit: str, parent: str) -> list[str]:
+        """The branch that a merge brought to `parent`, from where they parted. Else nothing."""
+        others = _git(self.root, "rev-parse", f"{commit}^@").split()
+        others.remove(parent)
+        with suppress(GitError):  # Their histories may be unrelated.
+            for tip in others[:1]:
+                return self.line(_git(self.root, "merge-base", parent, tip), tip)
+        return []
+
+    def unpack(self, revision: str, folder: Path) -> None:
+        """A commit's files, or the working tree's that git does not ignore; submodules' too."""
+        folder.mkdir(parents=True, exist_ok=True)
+        if revision == WORKING_TREE:
+            self._copy_working_tree(folder)
+            return
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            own = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
+            _git(self.root, "read-tree", revision, **own)
+            _git(self.root, f"--work-tree={folder}", "checkout-index", "--all", **own)
+            entries = _git(self.root, "ls-files", "--stage", "-z", **own).split("\0")
+        for entry in (entry for entry in entries if entry.startswith(_SUBMODULE)):
+            commit, path = entry.split()[1], entry.partition("\t")[2]
+            if (self.root / path / ".git").exists():
+                try:
+                    Repository(self.root / path).unpack(commit, folder / path)
+                except GitError:
+                    raise UsageError(
+                        f"the submodule {path} lacks {commit[:12]}; fetch it"
+                    ) from None
+
+    def _copy_working_tree(self, folder: Path) -> None:
+        listed = _git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        for name in filter(None, dict.fromkeys(listed.split("\0"))):
+            source, target = self.root / name, folder / name
+            if source.is_symlink() or source.is_file():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(source, target, follow_symlinks=False)
+            elif (source / ".git").exists():
+                Repository(source).unpack(WORKING_TREE, target)

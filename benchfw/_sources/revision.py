@@ -1,0 +1,102 @@
+"""Has a worker take the user's code from an unpacked revision, never from the checkout."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+from benchfw._core.errors import UsageError
+from benchfw._protocol import Tree
+
+_tree: Tree | None = None
+#: What was read or loaded by its path, and which of that were shared libraries.
+_opened: set[str] = set()
+_libraries: set[str] = set()
+
+
+class _Redirect:
+    """Takes what any other finder finds in the checkout, as an editable install's does."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
+        if spec is None or not spec.origin or not spec.has_location:
+            return spec
+        if (moved := Path(self._tree.moved(spec.origin))) == Path(spec.origin):
+            return spec
+        if moved.suffix == ".py" and moved.is_file():
+            return spec_from_file_location(name, moved)
+        folder = moved.parent.parent if spec.submodule_search_locations else moved.parent
+        if found := PathFinder.find_spec(name, [str(folder)]):
+            return found
+        raise ModuleNotFoundError(f"this revision has no module named {name!r}", name=name)
+
+
+def _watch(event: str, arguments: tuple[object, ...]) -> None:
+    if event in ("open", "ctypes.dlopen") and isinstance(arguments[0], str | os.PathLike):
+        (_opened if event == "open" else _libraries).add(os.path.abspath(arguments[0]))
+
+
+def enter(tree: Tree | None, watch: bool = False) -> None:
+    """`watch` is for `digest`. It slows some calls down, so most timed processes go without."""
+    global _tree
+    if tree is None or _tree is not None:
+        return
+    _tree, cwd = tree, tree.moved(os.getcwd())
+    os.makedirs(cwd, exist_ok=True)
+    os.chdir(cwd)
+    # Before installed packages, one of which may be a copy of the project.
+    roots = dict.fromkeys([*[cwd] * (cwd.startswith(tree.folder)), tree.folder])
+    own = [folder for root in roots for folder in (os.path.join(root, "src"), root)]
+    given = [tree.moved(folder) for folder in sys.path]
+    library = given.index(os.path.dirname(os.__file__))
+    installed = (i for i, folder in enumerate(given) if folder.endswith("-packages"))
+    place = next((i for i in installed if i > library), len(given))
+    sys.path[:] = [*given[:place], *own, *given[place:]]
+    sys.meta_path.insert(0, _Redirect(tree))
+    # PyTorch keeps an extension's build under its name alone.
+    os.environ["TORCH_EXTENSIONS_DIR"] = f"{tree.folder}.extensions"
+    if watch:
+        sys.addaudithook(_watch)
+
+
+def moved(path: str) -> str:
+    return _tree.moved(path) if _tree else path
+
+
+def _code_files() -> Iterator[str]:
+    yield from _libraries
+    for module in list(sys.modules.values()):
+        if isinstance(module, ModuleType) and isinstance(file := vars(module).get("__file__"), str):
+            yield file
+
+
+def digest(benchmark_files: Sequence[str]) -> str:
+    """Of the revision's files that this process has used. Raises if it was not timing those."""
+    assert _tree is not None
+    code = set(_code_files())
+    if stray := next((file for file in sorted(code) if moved(file) != file), None):
+        name = os.path.relpath(os.path.realpath(stray), _tree.checkout)
+        raise UsageError(f"it took {name} from the checkout, so every revision would time that")
+    shared, found = {moved(file) for file in benchmark_files}, {}
+    for file in map(Path, sorted((code | _opened) - shared)):
+        if file.is_relative_to(_tree.folder) and "__pycache__" not in file.parts:
+            with suppress(OSError):
+                found[str(file.relative_to(_tree.folder))] = sha256(file.read_bytes()).digest()
+    if not found:
+        raise UsageError(
+            "it uses no file of the repository besides its own, so every revision would time the "
+            "same code; import the kernel from the project, and if its package is not at the top "
+            "or in src, add --env PYTHONPATH=FOLDER"
+        )
+    return sha256(repr(found).encode()).hexdigest()

@@ -1,0 +1,70 @@
+"""`--best`. The kernels sleep, so that a busy machine changes little."""
+
+import re
+
+import pytest
+from command import benchfw, quick, write
+
+from benchfw._results.store import read_run
+
+TUNED = """
+    import time
+    import benchfw
+
+    register = benchfw.register_function({"x": "N"}, set={"N": [2], "block": [1, 2, 3, 4]})
+
+    def plain(x):
+        time.sleep(0.004)
+        return x * 2
+
+    @register
+    def tuned(x, N, block):
+        time.sleep([0.016, 0.002, 0.008, 0][(block - 1) if N == 2 or block == 4 else block % 3])
+        return x * (2 + (block == 4))
+"""
+
+
+@pytest.fixture
+def flags(tmp_path):
+    return ["--load", write(tmp_path / "t.py", TUNED), "--engine=numpy", "--mode=fwd"]
+
+
+def test_the_fastest_right_value_wins_for_each_size(flags, tmp_path):
+    saved = tmp_path / "run.jsonl"
+    done = benchfw(*flags, "--best=block", "--set=N=2,3", "--budget=0.1", "--save", saved)
+    records = {record.case.config[:2]: record for record in read_run(saved).records}
+    assert [config for config, record in records.items() if record.best] == [(2, 2), (3, 1)]
+    assert records[2, 4].status == "mismatch" and records[2, 4].best is False
+    assert records[2, 2].comparison.baseline == records[2, 1].case.key
+    assert records[2, 2].comparison.verdict == "faster"
+    assert len(records[2, 3].replicates) == 1 and records[2, 3].over_best > 2
+    assert re.search(r"^ *2 +2 +none .* faster +block=1 ", done.stdout, re.MULTILINE), done.stdout
+    assert "N=2, block=4: mismatch" in done.stdout
+    assert benchfw("report", saved).stdout == done.stdout
+    again = benchfw(*flags, "--best=block", "--set=N=2,3", "--save", saved, "--resume")
+    assert again.stdout == done.stdout
+
+
+def test_a_rival_that_ignores_the_parameter_is_timed_once(flags, tmp_path):
+    write(tmp_path / "t.py", TUNED.replace("def plain", "@register\n    def plain"))
+    baseline, *rows = quick(*flags, "--best=block").rows
+    assert [row["benchmark"] for row in rows] == ["tuned"] * 4 and baseline["best"] is None
+    assert [row["best"] for row in rows] == [False, True, False, False]
+    assert rows[1]["comparison"] == {"axis": "benchmark", "baseline": baseline["key"]}
+
+
+def test_two_names_race_together_against_a_given_baseline():
+    expression = ["expr", "x.reshape(a, -1).reshape(b, -1).ravel() * 2", "--input=x=64"]
+    flags = ["--set=a=2,4", "--set=b=1,8", "--engine=numpy", "--best=a,b", "--baseline=a=4"]
+    rows = quick(*expression, *flags).rows
+    assert len(rows) == 4 and sum(row["best"] for row in rows) == 1
+    assert rows[0]["config"][:2] == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [(["--best=blok"], "did you mean 'block'"), (["--best=N"], "several values of N")],
+)
+def test_bad_input_gets_its_cause(flags, more, cause):
+    done = benchfw(*flags, *more)
+    assert done.status == 2 and cause in done.stderr, done.stderr
