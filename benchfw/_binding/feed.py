@@ -24,7 +24,8 @@ class Feed:
 
     def __init__(self, program: Program, framework: Framework) -> None:
         self.program, self.framework = program, framework
-        views = [] if framework.strided else [spec for spec in program.specs if spec.strides]
+        views = [s for s in program.specs if s.strides or s.dense_elsewhere]
+        views = [] if framework.strided else views
         if not all(spec.dense_elsewhere for spec in views):
             raise Unsupported("an input is a strided PyTorch view, which only PyTorch can hold")
         if views and _DENSE not in framework.notes:

@@ -59,12 +59,13 @@ def _spec(given: Input, parameters: Mapping[int, str]) -> str:
     options = f', dtype="{operand.dtype}"' * bool(operand.dtype)
     options += ", requires_grad=True" * operand.requires_grad
     strides = operand.strides
+    view = f".strided({', '.join(map(str, strides))})" if strides else ""
     if isinstance(values, Span):
-        options += f', layout="{operand.layout}"' * (operand.layout is not Layout.CONTIGUOUS)
+        if operand.layout is not Layout.CONTIGUOUS:
+            options, view = f'{options}, layout="{operand.layout}"', ".strided()"
         made, scaled = f"self.rand({shape}{options})", f" * {values.width:.3g} + {values.low:.3g}"
     else:
         made, scaled = f"self.from_numpy({_array(values, shape)}{options})", ""
-    view = f".strided({', '.join(map(str, strides))})" if strides else ""
     return made + view + scaled.replace("+ -", "- ")
 
 

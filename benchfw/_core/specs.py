@@ -111,7 +111,12 @@ class TensorSpec(TensorType):
         return replace(self, read_share=share)
 
     def strided(self, *strides: int) -> Self:
-        """This input as a PyTorch view with these strides. Other frameworks hold it densely."""
+        """This input as a PyTorch view, which other frameworks hold densely.
+
+        Without `strides`, it has those of its layout.
+        """
+        if not strides:
+            return replace(self, dense_elsewhere=True)
         valid = len(strides) == self.ndim and all(type(n) is int and n >= 0 for n in strides)
         if not valid or overlaps(self.shape, strides):
             raise UsageError(f"{list(strides)} are no strides for the shape {list(self.shape)}")

@@ -11,15 +11,19 @@ class Weighted(Benchmark):
 
     def __init__(self, mode, device, dtype, kind):
         super().__init__(mode, device, dtype)
-        extents = {"linear": [], "tied": [], "conv1d": [3], "conv3d": [3, 2, 1]}.get(kind, [3, 2])
+        windows = {"linear": [], "tied": [], "conv1d": [3], "depthwise": [2], "conv3d": [3, 2, 1]}
+        extents = windows.get(kind, [3, 2])
         channels = 4 if kind == "conv_transpose2d" else 3
         self.kind, self.layer = kind, self.conv2d_layer(3, 5, 2) if kind == "layer" else None
         self.x = self.randn([2, channels, *[5] * len(extents)], requires_grad=True)
         self.weight = self.randn([4, 3, *extents], requires_grad=True)
+        self.taps = self.randn([3, 1, 2], requires_grad=True)
 
     def forward(self):
         if self.kind == "tied":
             return self.linear(self.x, self.weight) @ self.weight
+        if self.kind == "depthwise":
+            return self.conv1d(self.x, self.taps, groups=3)
         if self.kind == "layer":
             return self.layer(self.x)
         return getattr(self, self.kind)(self.x, self.weight) * self.weight.shape[0]
@@ -37,7 +41,7 @@ def held(engine, kinds):
     return found
 
 
-KERNELS = {"linear": (3, 4), "conv2d": (3, 2, 3, 4), "layer": (2, 2, 3, 5)}
+KERNELS = {"linear": (3, 4), "conv2d": (3, 2, 3, 4), "layer": (2, 2, 3, 5), "depthwise": (2, 1, 3)}
 MORE = {"conv1d": (3, 3, 4), "conv3d": (3, 2, 1, 3, 4), "conv_transpose2d": (3, 2, 3, 4)}
 
 

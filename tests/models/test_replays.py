@@ -7,7 +7,7 @@ from nets import net
 #: A call, and what the `forward` of its file has.
 SPELLINGS = {
     "F.conv2d(x, w, None, 2, 1, 1, 2)": "self.conv2d(x, weight, stride=2, padding=1, groups=2)",
-    "F.conv2d(x.to(memory_format=torch.channels_last), w, groups=2)": 'layout="channels_last"',
+    "F.conv2d(x.to(memory_format=torch.channels_last), w, groups=2)": '"channels_last").strided()',
     "F.avg_pool2d(x, 2)": "self.avg_pool2d(x, 2, stride=2)",
     "F.max_pool2d(x, 4, ceil_mode=True)": "torch.nn.functional.max_pool2d(",
     "2 - x": "self.sub(2, y)",

@@ -21,6 +21,12 @@ def stand_in(kernel: Tensor) -> SimpleNamespace:
     return SimpleNamespace(kernel=kernel, shape=shape, ndim=len(shape), dtype=kernel.dtype)
 
 
+def tap_of(weight: Tensor, index: int) -> Tensor:
+    """One step of a `conv1d` weight that has a filter for each channel, as [channels, 1]."""
+    kernel = kernel_of(weight)
+    return weight[:, :, index] if kernel is None else kernel[index, 0, :, None]
+
+
 def kernel_of(weight: Tensor) -> Tensor:
     """None for a weight in PyTorch's order."""
     return weight.kernel if type(weight) is SimpleNamespace else None

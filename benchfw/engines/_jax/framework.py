@@ -75,7 +75,7 @@ class Jax(Framework):
         compilation_cache.reset_cache()
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
-        if spec.layout is not Layout.CONTIGUOUS:
+        if spec.layout is not Layout.CONTIGUOUS and not spec.dense_elsewhere:
             raise Unsupported(f"JAX has no {spec.layout} arrays: XLA chooses their memory layout")
         self._allow(spec.dtype)
         return jax_tensor(values, spec.dtype, device=self.device)

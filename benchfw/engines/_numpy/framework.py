@@ -33,7 +33,8 @@ class NumPy(Framework):
         return {"numpy": np.__version__}
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
-        return numpy_tensor(values, numpy_dtype(spec.dtype).name)
+        held = np.asarray(values, order="C" if spec.dense_elsewhere else "K")
+        return numpy_tensor(held, numpy_dtype(spec.dtype).name)
 
     def numpy(self, tensor: Tensor) -> Array:
         return np.asarray(tensor)

@@ -87,7 +87,7 @@ class TensorFlow(Framework):
         return tf.config.threading.get_intra_op_parallelism_threads() or self.setup.threads
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
-        if spec.layout is not Layout.CONTIGUOUS:
+        if spec.layout is not Layout.CONTIGUOUS and not spec.dense_elsewhere:
             raise Unsupported(f"TensorFlow has no {spec.layout} tensors: all are row-major")
         tensor = tf_tensor(values, spec.dtype, on_gpu=self.on_gpu)
         self.wait(tensor)

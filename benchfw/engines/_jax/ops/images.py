@@ -18,7 +18,7 @@ from benchfw._core.ops.arguments import (
     shifted_slices,
     transposed_margins,
 )
-from benchfw._core.ops.weights import kernel_of
+from benchfw._core.ops.weights import kernel_of, tap_of
 from benchfw._core.specs import Tensor
 from benchfw.engines._jax.tensors import affine, wide
 
@@ -130,9 +130,9 @@ class Images(SharedOps):
         if not is_short_filter(x.shape, weight.shape, groups):
             return _conv(x, weight, bias, stride, padding, dilation, groups)
         margins = conv_margins(padding, weight.shape[2:], each(dilation, 1))
-        y, taps = jnp.pad(wide(x), [(0, 0), (0, 0), *margins]), wide(weight)
-        parts = shifted_slices(y.shape[2], taps.shape[2], stride, dilation)
-        y = sum(y[:, :, part] * taps[:, :, i] for i, part in enumerate(parts))
+        y = jnp.pad(wide(x), [(0, 0), (0, 0), *margins])
+        parts = shifted_slices(y.shape[2], weight.shape[2], stride, dilation)
+        y = sum(y[:, :, part] * wide(tap_of(weight, i)) for i, part in enumerate(parts))
         return affine(y, None, bias, 1).astype(x.dtype)
 
     def conv2d(

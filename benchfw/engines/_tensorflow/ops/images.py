@@ -14,6 +14,7 @@ from benchfw._core.ops.arguments import (
     is_short_filter,
     shifted_slices,
 )
+from benchfw._core.ops.weights import tap_of
 from benchfw._core.specs import Tensor
 from benchfw.engines._tensorflow import convolutions, kernels
 from benchfw.engines._tensorflow.kernels import (
@@ -78,9 +79,9 @@ class Images(SharedOps):
     ) -> Tensor:
         if in_xla() and is_short_filter(x.shape, weight.shape, groups):
             margins = conv_margins(padding, [weight.shape[2]], each(dilation, 1))
-            y, taps = padded(wide(x), [(0, 0), (0, 0), *margins]), wide(weight)
-            parts = shifted_slices(y.shape[2], taps.shape[2], stride, dilation)
-            y = tf.add_n([y[:, :, part] * taps[:, :, i] for i, part in enumerate(parts)])
+            y = padded(wide(x), [(0, 0), (0, 0), *margins])
+            parts = shifted_slices(y.shape[2], weight.shape[2], stride, dilation)
+            y = tf.add_n([y[:, :, part] * wide(tap_of(weight, i)) for i, part in enumerate(parts)])
             return like(y if bias is None else y + wide(bias)[:, None], x)
         # An image of one row, as in tf.nn.conv1d. The depthwise kernel wants equal strides.
         margin = padding if isinstance(padding, str) else (0, *each(padding, 1))
