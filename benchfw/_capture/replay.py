@@ -44,7 +44,10 @@ class Witness:
 
     def __init__(self, call: Call) -> None:
         self._call, self._random = call, _random_state(call)
-        self._before = [x.detach() if is_plain(x) else x for x in call.tensors]
+        # PyTorch chooses some kernels by `requires_grad`, and they round differently.
+        self._before = [
+            x.detach().requires_grad_(x.requires_grad) if is_plain(x) else x for x in call.tensors
+        ]
         self._before = self._fresh()
 
     def _fresh(self) -> list[Tensor]:
@@ -53,8 +56,8 @@ class Witness:
     def replay(self, result: Any) -> Replay:
         call = self._call
         try:
-            if odd := next((x for x in call.tensors if not is_plain(x)), None):
-                raise Unwritable(f"an argument is no plain dense tensor but {_kind(odd)}")
+            if odd := [x for x in call.tensors if not is_plain(x)]:
+                raise Unwritable(f"an argument is no plain dense tensor but {_kind(odd[0])}")
             found = self._portable(result) or self._native(result)
         except Unwritable as obstacle:
             return Replay(
@@ -73,7 +76,10 @@ class Witness:
 
     def _inputs(self, names: dict[int, str]) -> list[Input]:
         operands = self._call.operands
-        return [Input(name, operands[i], values_of(self._before[i])) for i, name in names.items()]
+        return [
+            Input(name, operands[i], values_of(self._before[i].detach()))
+            for i, name in names.items()
+        ]
 
     def _portable(self, result: Any) -> Replay | None:
         call = self._call
@@ -105,7 +111,7 @@ class Witness:
             return False
         finally:
             _restore(after)
-        return all(_same(ours, theirs.detach()) for ours, theirs in pairs)
+        return all(_same(ours.detach(), theirs.detach()) for ours, theirs in pairs)
 
     def _native(self, result: Any) -> Replay:
         call = self._call

@@ -99,6 +99,7 @@ def test_what_cannot_be_replayed_is_listed_with_its_share(tmp_path):
         "torch.randn(300, 300)",
     )
     done = quick("model", write(tmp_path / "net.py", source))
+    assert done.status == 0, done.stderr
     rows = {kind(row): row for row in done.rows[1:]}
     assert rows["other_code"]["model_share"] > 0.3
     assert "outside PyTorch's ops" in rows["other_code"]["reason"]
