@@ -21,7 +21,9 @@ def _by_default(command: list[str]) -> None:
     (whole, *ops), seconds, peak = watched(*command)
     total, timed = sum(op["model_share"] for op in ops), sum(bool(op["us"]) for op in ops)
     print(f"  the pass takes {whole['us'] / 1e3:.0f} ms; {timed} of its {len(ops)} ops are timed")
-    print(f"  the rows add up to {total:.2f}: {verdict(0.85 <= total <= 1.15)}")
+    faults = max(1 - (whole["kernel_us"] or whole["us"]) / whole["us"], 0)
+    met = verdict(0.85 <= total + faults <= 1.15)
+    print(f"  the ops add up to {total:.2f}, and page faults to {faults:.2f}: {met}")
     print(f"  the command takes {seconds:.0f} s: {verdict(seconds <= 120)}")
     print(f"  and {peak / 2**30:.1f} GiB: {verdict(peak <= 6 << 30)}", flush=True)
 

@@ -117,6 +117,10 @@ def has_glibc(*least: int) -> bool:
     return library == "glibc" and tuple(map(int, version.split(".")[:2])) >= least
 
 
+def can_reuse_memory() -> bool:
+    return has_glibc(2, 26)
+
+
 def has_huge_pages() -> bool:
     """Whether glibc's malloc can be told to use transparent huge pages."""
     setting = _read(Path("/sys/kernel/mm/transparent_hugepage/enabled"))

@@ -46,6 +46,8 @@ class Group:
     axis: str | None = None
     #: Tasks that differ only on these axes race, and their winners are compared.
     tuned: tuple[str, ...] = ()
+    #: The share of the default seconds that a case gets which stands alone.
+    patience: float = 1
 
     @property
     def contests(self) -> list[list[Task]]:

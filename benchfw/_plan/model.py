@@ -7,6 +7,7 @@ from functools import partial
 from benchfw._core.case import AXES, spell
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Notify, UsageError, unknown
+from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, Task, plan
 from benchfw._plan.request import Request
@@ -17,6 +18,8 @@ from benchfw._sources import describe
 
 #: The smallest ops are not measured, as long as together they stay within this share.
 MINOR_SHARE = 0.02
+#: An op with this share of the pass gets the usual time, and a smaller one less in proportion.
+_MAJOR_SHARE = 1 / 3
 _MINOR = f"it is among the ops that together make the last {MINOR_SHARE:.0%} of the pass"
 
 
@@ -48,14 +51,18 @@ class ModelPlan:
         self._request = replace(
             request, names=(), sets={}, configs=(), baseline=baseline, same_values=False
         )
+        # An op alone takes page faults that it does not take in the pass, by the heap's layout.
+        on_cpu = all(device == "cpu" for device in request.values("device"))
+        reuses = on_cpu and can_reuse_memory() and not request.values("allocator")
+        self._for_ops = self._request.along(allocator=["reuse"]) if reuses else self._request
         self._catalogue, self._info = catalogue, replace(info, configs=(config,))
 
-    def _groups(self, info: BenchmarkInfo, mode: str) -> list[Group]:
+    def _groups(self, request: Request, info: BenchmarkInfo, mode: str) -> list[Group]:
         imports = {info.source: ()} if info.source else {}
         catalogue = Catalogue(
             {info.name: info}, self._catalogue.engines, imports | self._catalogue.imports
         )
-        return plan(catalogue, replace(self._request, exact=[info.name]).along(mode=[mode]))
+        return plan(catalogue, replace(request, exact=[info.name]).along(mode=[mode]))
 
     def whole(self, mode: str, imports: Sequence[str] = ()) -> list[Group]:
         """On PyTorch's engines. `imports` are modules that its workers should start with."""
@@ -65,7 +72,7 @@ class ModelPlan:
             return replace(task, case=case, imports=(*task.imports, *imports), role=Role.MODEL)
 
         groups = []
-        for group in self._groups(self._info, mode):
+        for group in self._groups(self._request, self._info, mode):
             tasks = tuple(renamed(task) for task in group.tasks if task.engine.framework == "torch")
             groups += [Group(tasks, group.axis if len(tasks) > 1 else None)] * bool(tasks)
         return groups
@@ -86,7 +93,10 @@ class ModelPlan:
             if (total := total + op.share) <= MINOR_SHARE:
                 minor.add(op.name)
         return [
-            _with_tasks(group, partial(_as_part, op, op.name in minor))
+            replace(
+                _with_tasks(group, partial(_as_part, op, op.name in minor)),
+                patience=min(op.share / _MAJOR_SHARE, 1),
+            )
             for op in reversed(ops)
             for group in self.alone(op, mode)
         ]
@@ -107,7 +117,8 @@ class ModelPlan:
             digest=describe.digest(source.content),
             source=source,
         )
-        return [_with_tasks(group, partial(_as_op, op)) for group in self._groups(info, mode)]
+        groups = self._groups(self._for_ops, info, mode)
+        return [_with_tasks(group, partial(_as_op, op)) for group in groups]
 
 
 def _with_tasks(group: Group, change: Callable[[Task], Task]) -> Group:

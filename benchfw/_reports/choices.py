@@ -86,7 +86,7 @@ def coverages(model: Breakdown, least_effect: float) -> list[Coverage]:
 
 def setting_name(case: Case, model: Breakdown, axes_of_case: Case | None = None) -> str:
     """A setting, by the axes on which it is not the model's own, or on which another is not."""
-    own, ours = axes_of(setting_of(model.whole.case)), axes_of(setting_of(case))
+    own, ours = axes_of(model.setting), axes_of(setting_of(case))
     theirs = axes_of(setting_of(axes_of_case or case))
     return describe({name: ours.get(name, "") for name in theirs if theirs[name] != own.get(name)})
 

@@ -52,6 +52,22 @@ class Breakdown:
         return self.wholes[0]
 
     @property
+    def setting(self) -> Case:
+        """The ops' own, which may reuse memory where the whole pass does not."""
+        return setting_of((self.ops[0].own if self.ops else self.whole).case)
+
+    @property
+    def fault_share(self) -> float:
+        """The share of the pass that goes to page faults and is in no op's row."""
+        whole, kernel = self.whole, self.whole.kernel_time
+        apart = whole.case.allocator != self.setting.allocator
+        return max(1 - kernel.value / whole.us, 0) if apart and kernel and whole.us else 0
+
+    @property
+    def explained(self) -> float:
+        return self.fault_share + sum(op.share for op in self.ops)
+
+    @property
     def records(self) -> list[Record]:
         return [*self.wholes, *(record for op in self.ops for record in (op.own, *op.others))]
 
@@ -87,7 +103,8 @@ def breakdowns(records: Iterable[Record]) -> list[Breakdown]:
 
 
 def _op(records: Sequence[Record], setting: Case) -> Op | None:
-    own = next((record for record in records if setting_of(record.case) == setting), None)
+    by_setting = {setting_of(record.case): record for record in records}
+    own = by_setting.get(setting) or by_setting.get(replace(setting, allocator="reuse"))
     return Op(own, [record for record in records if record is not own]) if own else None
 
 

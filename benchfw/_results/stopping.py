@@ -57,6 +57,8 @@ class StoppingRule:
     comparisons: int = 1
     #: The slowdown that trips `--fail-above`.
     gate: float | None = None
+    #: The share of the default seconds for a case that stands alone.
+    patience: float = 1
     #: Says when a ratio is known, in place of its verdict.
     until: Callable[[Estimate], bool] | None = None
 
@@ -73,7 +75,7 @@ class StoppingRule:
         reach = time.high / time.value
         imprecise = _ALONE_IMPRECISE if rounds >= 2 * _SLOW_ROUNDS else _LARGE
         default = _ALONE if reach <= _PRECISE else imprecise
-        return reach <= 1 + self.least_effect or seconds >= self._limit(default)
+        return reach <= 1 + self.least_effect or seconds >= self._limit(default * self.patience)
 
     def ratio_is_known(
         self, ratio: Estimate, rounds: int, seconds: float, share: float = 1, decisive: bool = True

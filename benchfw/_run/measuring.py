@@ -31,7 +31,9 @@ class Measurer:
     def measure(self, group: Group, rule: StoppingRule | None = None) -> list[Record]:
         """A record for each of the group's tasks, in their order. `rule` replaces the run's."""
         own = self._host.settings
-        rule = rule or StoppingRule(own.budget, own.least_effect, own.comparisons, own.gate)
+        rule = rule or StoppingRule(
+            own.budget, own.least_effect, own.comparisons, own.gate, group.patience
+        )
         return self._tune(group, rule) if group.tuned else self._compare(group, rule)
 
     def _measured(

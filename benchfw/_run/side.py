@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
 from benchfw._protocol import Block, Examined, Failure, Job, Method, P, Reply, Requests, Role
@@ -13,7 +14,7 @@ from benchfw._results import guards
 from benchfw._results.figures import Figures
 from benchfw._results.records import Replicate, Status
 from benchfw._results.statistics import has_slow_blocks, skew
-from benchfw._run.processes.interpreters import can_reuse_memory, interpreter_of, threads_of
+from benchfw._run.processes.interpreters import interpreter_of, threads_of
 from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._run.sampling import Sampler
 from benchfw._run.warm_up import WarmUp, warm_up

@@ -47,7 +47,7 @@ def test_a_models_ops_are_counted_checked_and_timed(tmp_path, name, mode):
     assert sum(row["model_share"] for row in ops if row["minor"]) <= 0.02
     timed = [row for row in ops if not row["minor"] and kind(row) != "other_code"]
     for row in timed:
-        assert row["status"] == "ok", row
+        assert (row["status"], row["allocator"]) == ("ok", "reuse"), row
         assert row["model_share"] == pytest.approx(row["calls"] * row["us"] / whole["us"])
     portable = [row for row in timed if kind(row) in expected.keys() - {"lstm"}]
     assert portable and {row["check"] for row in portable} == {"passed"}
@@ -87,7 +87,8 @@ def test_a_run_resumes_and_an_op_runs_alone(tmp_path):
 
     key, row = next(item for item in first.items() if kind(item[1]) == "linear")
     (by_flag,) = quick("model", file, "--op", row["benchmark"]).rows
-    (by_file,) = quick("--load", tmp_path / "ops" / f"{row['benchmark']}.py", "--mode=fwd").rows
+    alone = tmp_path / "ops" / f"{row['benchmark']}.py"
+    (by_file,) = quick("--load", alone, "--mode=fwd", "--allocator=reuse").rows
     assert by_flag["key"] == by_file["key"] == key
     assert by_flag["flops"] == by_file["flops"] == 2 * 512 * 128 * 256
 

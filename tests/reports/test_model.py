@@ -11,7 +11,7 @@ from benchfw._reports.choices import places
 from benchfw._reports.text import changes
 from benchfw._reports.text.table import table
 from benchfw._results.compare import Fate, compare_runs
-from benchfw._results.records import Status
+from benchfw._results.records import Estimate, Kernel, Status
 
 ADD, GELU = model_op("add_1", 12_000.0, 0.6, 10), model_op("gelu_2", 40_000.0, 0.2)
 
@@ -30,6 +30,17 @@ def test_ops_rank_by_their_time_above_the_limit_not_by_their_time():
     assert rows == [("gelu_2", "30.0 ms"), ("add_1", "20.0 ms")]
     assert "explain 80% of the pass of 200 ms; 50.0 ms is above the limits" in flat(text)
     assert "The pass is slower than its ops alone" in text
+
+
+@pytest.mark.parametrize(("allocator", "explained"), [("reuse", "95%"), ("system", "80%")])
+def test_page_faults_of_the_pass_count_once(allocator, explained):
+    ops = [replace(op, case=replace(op.case, allocator=allocator)) for op in (ADD, GELU)]
+    saved = model_run(*ops)
+    whole = saved.records[0]
+    whole = replace(whole, kernel=Kernel(Estimate(170e3, 160e3, 180e3), whole.replicates))
+    text = flat(table(replace(saved, records=(whole, *ops))))
+    assert f"explain {explained} of the pass" in text
+    assert ("Page faults take 15% of the pass" in text) == (allocator == "reuse")
 
 
 def test_minor_ops_share_a_line_and_others_without_a_time_keep_their_own():

@@ -41,11 +41,14 @@ def _chart(scene: Scene, model: Breakdown) -> RowChart:
         us = (share := sum(op.share for op in rest)) * whole
         name = f"the other {counted(len(rest), 'op')}"
         marks.append(Mark(name, _UNTIMED, percent(share), Estimate(us, us, us)))
+    if share := model.fault_share:
+        us = share * whole
+        marks.append(Mark("page faults", _UNTIMED, percent(share), Estimate(us, us, us)))
     ends = [mark.value.high for mark in marks if mark.value]
     title = f"{items[model.whole.case.key].family}: where the time goes"
-    explained = percent(sum(op.share for op in model.ops))
+    explained = percent(model.explained)
     notes = (
-        f"The ops on their own explain {explained} of the pass of {duration(whole)}.",
+        f"The bars explain {explained} of the pass of {duration(whole)}.",
         "Memory limits a blue op, and compute an orange one. A grey one was not timed on its own.",
     )
     subtitle = scene.subtitle([items[model.whole.case.key]], "model")

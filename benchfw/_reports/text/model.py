@@ -76,27 +76,32 @@ def _sums(model: Breakdown) -> Iterator[str]:
         calls = numbers.counted(sum(op.own.calls or 0 for op in minor), "call")
         yield (
             f"The rest, {numbers.counted(len(minor), 'op')} in {calls}, takes {_share(minor)} "
-            f"of the pass: {', '.join(names + ['...'] * (len(kinds) > len(names)))}."
+            f"of the pass: {', '.join(names)}{' and more' * (len(kinds) > len(names))}."
         )
     if not model.whole.us:
         yield "The whole model has no time, so shares are those seen while the ops were captured."
         return
-    total = sum(op.share for op in model.ops)
+    if faults := model.fault_share:
+        yield (
+            f"Page faults take {numbers.percent(faults)} of the pass. The ops are timed without "
+            "them, as under --allocator=reuse."
+        )
+    total, subject = model.explained, "The rows and page faults" if faults else "The rows"
     untimed = f", of which {_share(model.untimed)} has no time of its own" * bool(model.untimed)
     won = numbers.duration(sum(op.to_win_us for op in model.timed))
     yield (
-        f"The rows explain {numbers.percent(total)} of the pass of "
+        f"{subject} explain {numbers.percent(total)} of the pass of "
         f"{numbers.duration(model.whole.us)}{untimed}; {won} is above the limits."
     )
     if total < _EXPLAINED[0]:
         yield (
             "The pass is slower than its ops alone: it also runs Python and views, and its ops "
-            "find colder caches and take other page faults."
+            "find colder caches."
         )
     elif total > _EXPLAINED[1]:
         yield (
             "The ops alone are slower than the pass: look for page faults or a busy machine among "
-            "their flags, and try --allocator=reuse."
+            "their flags, and for a wide interval on the pass."
         )
 
 

@@ -42,10 +42,6 @@ def _preload(task: Task) -> list[str]:
     return list(dict.fromkeys(name for engine in engines for name in modules_to_preload(engine)))
 
 
-def can_reuse_memory() -> bool:
-    return machine.has_glibc(2, 26)
-
-
 def _malloc_settings(allocator: str, reuse: bool) -> list[str]:
     settings = []
     if allocator == "hugepages":
@@ -54,7 +50,7 @@ def _malloc_settings(allocator: str, reuse: bool) -> list[str]:
             raise Failure(Status.SKIPPED, reason)
         settings.append("hugetlb=1")
     if reuse or allocator == "reuse":
-        if not can_reuse_memory():
+        if not machine.can_reuse_memory():
             raise Failure(Status.SKIPPED, "reusing memory needs Linux with glibc 2.26 or later")
         settings += _REUSE
     return [f"glibc.malloc.{setting}" for setting in settings]
