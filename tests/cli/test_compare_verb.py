@@ -44,7 +44,13 @@ def test_exit_statuses(compare, old, new, ungated, gated, said):
     assert compare(old, new)[0] == ungated
     status, _, err = compare(old, new, "--fail-above=5%")
     assert status == gated
+    warning, _, err = err.partition("\n")
+    assert "cannot show a slowdown as small as 5%" in warning and "--git main,." in warning
     assert said in err if said else not err
+
+
+def test_a_limit_that_two_runs_can_show_gets_no_warning(compare):
+    assert compare([A], [A], "--fail-above=10%")[2] == ""
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,31 @@ def test_a_weight_is_a_kernel_unless_it_has_other_uses(engine, kernels):
     assert isolated(held, engine, [*kernels, "tied"]) == expected | {"tied": ("passed", [], True)}
 
 
+class Viewed(Benchmark):
+    name, configs = "viewed", [[]]
+
+    def __init__(self, mode, device, dtype):
+        super().__init__(mode, device, dtype)
+        self.x = self.randn([3, 4]).strided(16, 2)
+        self.y = self.randn([3, 4], layout="transposed").strided()
+
+    def forward(self):
+        return self.x * self.y
+
+
+def views(engine):
+    worker = session(engine, Viewed, ())
+    examined, inputs = worker.examine(), worker.prepared.feeds[0].inputs
+    strides = [x.stride() for x in inputs] if engine == "pt" else examined.notes
+    return str(examined.checked.check), strides
+
+
+@pytest.mark.parametrize("engine", ["pt", "tf", "jax", "numpy"])
+def test_a_view_keeps_its_strides_on_pytorch_and_is_dense_elsewhere(engine):
+    note = ("an input that is a strided view on PyTorch is contiguous here",)
+    assert isolated(views, engine) == ("passed", [(16, 2), (1, 3)] if engine == "pt" else note)
+
+
 def batch_norm_notes(engine):
     configs = [(2, 4, 4, 4, "fused", layout) for layout in ("NHWC", "NCHW")]
     return [session(engine, "batchnorm_train", config).examine().notes for config in configs]

@@ -113,6 +113,28 @@ def test_slow_cases_get_few_rounds_and_still_show_a_doubling():
     assert ratio.high / ratio.low > 1.5
 
 
+@pytest.mark.parametrize(
+    ("ratio", "known"),
+    [
+        (Estimate(1.04, 1.01, 1.08), False),
+        (Estimate(1.04, 1.031, 1.049), True),
+        (Estimate(1.09, 1.04, 1.14), True),
+    ],
+    ids=["slower, but is it by 5%", "below the gate", "above it"],
+)
+def test_a_gate_is_measured_until_it_is_decided(ratio, known):
+    assert StoppingRule(None, 0.03).ratio_is_known(ratio, 20, 7)
+    assert StoppingRule(None, 0.03, gate=0.05).ratio_is_known(ratio, 20, 7) == known
+
+
+def test_patience_shortens_the_default_seconds_and_no_budget():
+    wide = Estimate(1, 0.8, 1.25)
+    rules = [
+        StoppingRule(budget, 0.03, patience=p) for budget, p in [(None, 1), (None, 0.1), (5, 0.1)]
+    ]
+    assert [rule.time_is_known(wide, 5, 2) for rule in rules] == [False, True, False]
+
+
 def processes(draw, count, spread, us=100.0, **fields):
     return [
         Replicate(n, 1, (us * math.exp(draw.gauss(0, spread)),), **fields) for n in range(count)
