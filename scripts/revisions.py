@@ -53,7 +53,7 @@ def gate(folder: Path, runs: int) -> None:
 
 
 def bisect(folder: Path, runs: int) -> None:
-    right, times = 0, []
+    right, times = 0, list[float]()
     for seed in range(runs):
         (own := folder / str(seed)).mkdir()
         first = random.Random(seed).randint(1, _COMMITS)
