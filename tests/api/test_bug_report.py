@@ -187,6 +187,7 @@ def engines_and_scripts(framework, path):
     return found
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("framework", SET_UPS)
 def test_a_script_drives_the_framework_as_the_engine_does(framework):
     built_in = {name for name, cls in ENGINES.built_in.items() if cls.framework == framework}

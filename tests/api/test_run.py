@@ -65,6 +65,7 @@ def test_closures_and_modules_after_the_caller_has_run_torch(tmp_path):
     assert [r.us for r in read_run(tmp_path / "run.jsonl").records] == [r.us for r in results]
 
 
+@pytest.mark.full
 def test_a_keras_layer_after_the_caller_has_run_tensorflow():
     import keras
 
@@ -106,6 +107,7 @@ def test_an_interrupt_keeps_what_has_finished(monkeypatch, capsys):
     assert "1 of 3 cases" in capsys.readouterr().err
 
 
+@pytest.mark.full
 def test_the_manual_runs_as_a_script_without_a_main_guard(tmp_path):
     code = "\n".join(recipes.blocks((recipes.DOCS / "python-api.md").read_text(), "python"))
     code += "\nassert [row.status for row in results] == ['ok'] * 4 and dx.shape == y.shape"

@@ -64,6 +64,7 @@ def test_bytes_are_the_known_multiples_of_the_main_buffer(
     assert multiples == pytest.approx(counts, rel=0.012)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("dtype", ["float64", "float16", "bfloat16"])
 @pytest.mark.parametrize("name", NAMES)
 def test_the_inputs_suit_every_float_dtype(name, dtype):

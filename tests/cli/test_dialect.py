@@ -42,6 +42,7 @@ def said(row):
     return " ".join(row["notes"])
 
 
+@pytest.mark.full
 def test_a_portable_file_runs_checked_with_true_bytes():
     done = benchfw(PORTABLE, "--engine=pt,numpy", "--output=json")
     found = rows(done)

@@ -22,6 +22,7 @@ def outcomes(rows):
     return sorted((row["benchmark"], row["engine"], row["mode"], row["check"]) for row in rows)
 
 
+@pytest.mark.full
 def test_the_example_package_installs_and_runs(tmp_path):
     # A copy, because building leaves files beside the source.
     source, site = shutil.copytree(EXAMPLES / "plugin", tmp_path / "source"), tmp_path / "site"
@@ -44,6 +45,7 @@ def test_the_example_file_runs_alone():
     assert outcomes(rows) == [("mish", "pt", mode, "passed") for mode in ("both", "fwd")]
 
 
+@pytest.mark.full
 def test_conformance_fails_a_loaded_engine_by_exit_status(tmp_path):
     file = tmp_path / "engines.py"
     file.write_text(

@@ -46,6 +46,7 @@ def test_layout_as_an_axis(answer):
     assert checks(answer(3, {"10,64,112,112": "2,3,8,8"})) == ["passed"] * 2
 
 
+@pytest.mark.full
 def test_compile_time(answer):
     rows = answer(4, {"1e3,1e7": "1e3"})
     assert checks(rows) == ["passed"] * 3
@@ -96,6 +97,7 @@ def test_the_allocator_as_an_axis(answer):
     assert [row["allocator"] for row in rows] == ["system", "reuse"]
 
 
+@pytest.mark.full
 def test_the_recompile_limit_is_never_passed_in_silence(answer):
     # The limit is the same in kind at two compilations as at eight, which take a minute.
     limit = "import benchfw, torch._dynamo; torch._dynamo.config.recompile_limit = 2\n"

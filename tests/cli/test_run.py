@@ -140,6 +140,7 @@ def test_a_figure_beyond_the_ceiling_is_flagged_and_explained(tmp_path):
     assert "above-ceiling: faster than this machine allows" in done.stdout
 
 
+@pytest.mark.full
 @pytest.mark.skipif(not machine.has_huge_pages(), reason="needs transparent huge pages")
 def test_page_faults_are_counted_and_huge_pages_remove_them(tmp_path):
     saved = tmp_path / "run.jsonl"

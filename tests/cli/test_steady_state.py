@@ -51,7 +51,7 @@ def test_a_planted_slow_start_is_kept_out_of_the_figure(tmp_path):
 @glibc
 @pytest.mark.parametrize(
     ("engine", "rows"),
-    [("pt", 8192), ("jax", 20_000), pytest.param("tf-graph", 20_000, marks=pytest.mark.full)],
+    [("pt", 8192), *(pytest.param(e, 20_000, marks=pytest.mark.full) for e in ("jax", "tf-graph"))],
 )
 def test_a_row_with_page_faults_gets_the_kernel_s_time_too(tmp_path, engine, rows):
     case = ("swish", "--mode=fwd", f"--engine={engine}", f"--config={rows},1024", "--budget=0")
@@ -110,6 +110,7 @@ def test_a_row_gives_the_thread_count_in_effect(tmp_path):
     assert one["machine"] == two["machine"]
 
 
+@pytest.mark.full
 def test_every_run_compiles_once_and_its_replicates_never(tmp_path):
     source = f"""
         import benchfw, torch

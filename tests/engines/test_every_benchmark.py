@@ -70,8 +70,8 @@ def reasons_to_skip(label, name, config, mode):
 def distinct_cases(engine):
     """One case that runs for each `forward`, with gradients where those are cheap to check."""
     first = {}
-    # The reference for JAX's gradients compiles op by op, which takes four times as long.
-    mode = "fwd" if engine == "jax" else "both"
+    # Under XLA, gradients take three to four times as long.
+    mode = "fwd" if engine in ("jax", "tf-xla") else "both"
     for case in sorted(cases_for(engine), key=lambda case: case[2] != mode):
         name, config, _ = case
         # A word in a config, such as an `impl` or a group of ops, chooses among branches.
@@ -131,7 +131,8 @@ def test_the_rest_of_the_matrix(engine, part):
     assert surprises(engine, cases[part::PARTS]) == []
 
 
-@pytest.mark.parametrize("engine", ["tf", pytest.param("tf-async", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("engine", ["tf", "tf-async"])
 def test_all_twenty_layers_run_on_tf_keras(engine):
     cases = [case for case in cases_for(engine) if case[0].startswith("layer_")]
     assert len({name for name, _, _ in cases}) == 20

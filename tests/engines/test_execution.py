@@ -97,7 +97,9 @@ def observe_all(framework):
     return {name: observe(name) for name in WORDS if ENGINES.get(name).framework == framework}
 
 
-@pytest.mark.parametrize("framework", ["torch", "tensorflow", "jax"])
+@pytest.mark.parametrize(
+    "framework", [pytest.param("torch", marks=pytest.mark.full), "tensorflow", "jax"]
+)
 def test_engines_show_their_work_and_their_faults_are_noticed(framework):
     observed = isolated(observe_all, framework)
     assert observed

@@ -34,6 +34,7 @@ def examine_ops(engine, mode):
     return missing, {case: got for case, got in (found | timed).items() if got != "passed"}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("engine", ["tf", "jax"])
 def test_every_op_matches_numpy(engine):
     assert isolated(examine_ops, engine, "fwd") == ([], {})

@@ -8,6 +8,7 @@ MINI = "hf:sentence-transformers/all-MiniLM-L6-v2"
 WORDS = "--input=input_ids=2,24:randint(0,20000)"
 
 
+@pytest.mark.full
 def test_a_model_from_the_hub():
     done = quick("model", MINI, WORDS)
     assert done.status == 0, done.stdout + done.stderr

@@ -131,6 +131,7 @@ def test_a_models_ops_are_drawn_by_their_time_and_on_the_roofline(show):
     turn_to_phone(page)
 
 
+@pytest.mark.full
 def test_a_thousand_cases(show):
     page = show(many(1000))
     assert len(drawn(page, "#overview .scatterlayer .point")) == 10 * 5
@@ -157,6 +158,7 @@ def test_a_thousand_cases(show):
     assert drawn(page, "#sides .bars .point")
 
 
+@pytest.mark.full
 def test_history_shows_steps_and_changes(show):
     page = show(*over_time())
     assert len(drawn(page, "#change .scatterlayer .point")) == 4

@@ -118,6 +118,7 @@ def test_github_action_keeps_one_unit_at_every_size():
     assert "flags: busy" in large["extra"]
 
 
+@pytest.mark.full
 def test_tensorflow_reads_tf_test():
     from tensorflow.core.util import test_log_pb2
 

@@ -60,6 +60,7 @@ def test_stopping_early_keeps_coverage_and_false_alarms(machine):
         assert verdicts.count("same") >= 280
 
 
+@pytest.mark.full
 def test_a_hopeless_machine_gets_few_verdicts():
     # Its rate of false alarms is near the limit of 3%, so a few hundred trials could not tell.
     found = [compare(seed, "hopeless", 1.0) for seed in range(3000)]
@@ -77,6 +78,7 @@ def test_a_tenth_is_found(machine, ratio, expected):
     assert sum(estimate.low <= ratio <= estimate.high for estimate in found) >= 93
 
 
+@pytest.mark.full
 def test_a_table_of_many_rows_has_no_more_false_alarms_than_one_row():
     tables = [
         [compare((20 * table + row), "hopeless", 1.0, 20) for row in range(20)]

@@ -30,6 +30,7 @@ def test_the_search_closes_in_on_the_first_bad_place(first, broken):
     assert sum(mark is not Mark.SKIPPED for mark in marks.values()) <= 2 + 6 + len(broken)
 
 
+@pytest.mark.full
 def test_it_steps_round_commits_that_do_not_build_or_run(repository):
     texts = [kernel(FAST), "(", {"broken": ""}, kernel(FAST), kernel(SLOW)]
     commits = [repository.commit(text) for text in texts[:3]]
@@ -62,6 +63,7 @@ def test_a_culprit_among_broken_commits_is_not_guessed(repository):
     assert (done.status, last["commit"], last["candidates"]) == (1, None, commits[1:])
 
 
+@pytest.mark.full
 def test_a_loss_that_is_spread_blames_no_commit(repository):
     commits = [repository.commit(kernel(ms)) for ms in (3, 5, 8, 14, 24)]
     last = bisect(repository, commits[0]).rows[-1]
@@ -76,6 +78,7 @@ def test_ends_that_do_not_differ_are_not_bisected(repository):
     assert backwards.status == 2 and "no ancestor" in backwards.stderr
 
 
+@pytest.mark.full
 def test_the_uncommitted_changes_can_be_to_blame(repository):
     good, _ = repository.commit(kernel()), repository.commit()
     repository.write(kernel(factor=3))

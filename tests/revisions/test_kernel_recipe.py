@@ -3,11 +3,13 @@
 import shutil
 import subprocess
 
+import pytest
 from command import benchfw
 from recipes import DOCS, commands
 from repositories import Repository
 
 
+@pytest.mark.full
 def test_from_the_check_through_the_race_to_the_gate(tmp_path):
     repository = Repository(tmp_path)
     shutil.copytree(DOCS.parent / "examples" / "kernel", tmp_path, dirs_exist_ok=True)

@@ -83,6 +83,7 @@ def dask(shared):
     shared.stop(*shared.processes[1:])
 
 
+@pytest.mark.full
 def test_a_killed_workers_cases_run_elsewhere_and_are_recorded_once(dask, tmp_path):
     workers = [dask.worker("one"), dask.worker("two")]
     faults = ["gate1", "gate2", "abort", "a", "b"]
@@ -106,6 +107,7 @@ def test_a_killed_workers_cases_run_elsewhere_and_are_recorded_once(dask, tmp_pa
     eventually(lambda: not family(workers[1].pid), 20)  # The run's template has ended with it.
 
 
+@pytest.mark.full
 def test_one_machine_times_one_case_and_a_killed_client_leaves_nothing(dask, tmp_path):
     workers = [dask.worker("one"), dask.worker("one")]
     arguments = [*faulty(tmp_path, "a", "hang", "gate"), f"--cluster={dask.address}"]
@@ -170,6 +172,7 @@ def test_work_travels_whole_and_avoids_a_busy_machine(dask, tmp_path, monkeypatc
     assert "Warning" not in done.stderr
 
 
+@pytest.mark.full
 def test_a_machine_that_lacks_a_framework_or_a_plug_in_says_so(dask, tmp_path):
     (there := tmp_path / "there").mkdir()
     write(there / "sitecustomize.py", "import sys; sys.modules['jax'] = None")
@@ -198,6 +201,7 @@ def test_a_worker_with_another_benchfw_is_named(dask, tmp_path):
     assert f"has benchfw 0.0.1, and this is {package.__version__}" in done.stderr
 
 
+@pytest.mark.full
 def test_a_cluster_without_workers_is_waited_for_and_a_lost_scheduler_is_reported(tmp_path):
     own = Dask(tmp_path)
     try:

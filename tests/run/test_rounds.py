@@ -254,6 +254,7 @@ def until_reused(*us):
     return lambda worker: 0 if worker.tuned or worker.switched else us[worker.n - 1]
 
 
+@pytest.mark.full
 def test_each_process_gives_the_plain_time_and_then_the_kernel_s():
     launcher = Launcher([4e3, 6e3], faults=until_reused(6e3, 0))
     questions = ask(launcher)
