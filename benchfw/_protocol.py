@@ -96,6 +96,9 @@ class Contents:
     imports: tuple[str, ...] = ()
 
 
+CHECK_IS_OFF = "the check is off"
+
+
 class CheckSize(StrEnum):
     """The values of `--check`."""
 

@@ -183,6 +183,10 @@ class Record(Figures):
             return self.kernel.time
         return None if "page-faults" in self.flags else self.time
 
+    def is_as_good(self, least_effect: float) -> bool:
+        """Whether it lost its race by no more than that."""
+        return not self.best and self.over_best is not None and self.over_best <= 1 + least_effect
+
     def as_kernel(self) -> "Record":
         """This record with the kernel's time, samples and comparison in place of the plain ones."""
         comparison = self.comparison and Comparison(

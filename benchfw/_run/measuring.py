@@ -1,10 +1,11 @@
 """One group on this machine, from its tasks to its records."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from benchfw._plan.grouping import Group, Task
+from benchfw._protocol import CHECK_IS_OFF, CheckSize
 from benchfw._results.records import Record, Replicate
 from benchfw._results.stopping import StoppingRule
 from benchfw._run.ceilings import Ceilings
@@ -19,6 +20,7 @@ from benchfw._run.side import Side
 Asked = TypeVar("Asked", bound=Questions)
 #: This many of the latest cases show how the machine scatters.
 _RECENT = 6
+_LOST = "it lost the race, so it was not checked"
 
 
 class Measurer:
@@ -37,13 +39,14 @@ class Measurer:
         return self._tune(group, rule) if group.tuned else self._compare(group, rule)
 
     def _measured(
-        self, tasks: Sequence[Task], kind: type[Asked], rule: StoppingRule
+        self, tasks: Sequence[Task], kind: type[Asked], rule: StoppingRule, checked: bool = True
     ) -> tuple[Asked, list[Record]]:
         host = self._host
+        settings = host.settings if checked else replace(host.settings, check=CheckSize.OFF)
         with host.locked():
             host.launcher.trim()
             memory = available_memory()
-            sides = [Side(task, host.settings, host.launcher, memory) for task in tasks]
+            sides = [Side(task, settings, host.launcher, memory) for task in tasks]
             questions = kind(sides, rule, self._recent)
             Rounds(questions, host.launcher, memory).run()
             for side in sides:
@@ -62,23 +65,49 @@ class Measurer:
         ]
 
     def _tune(self, group: Group, rule: StoppingRule) -> list[Record]:
-        """Winners are measured anew, since the luck that made one win is in its race's time."""
-        found = {r.case.key: r for tasks in group.contests for r in self._race(tasks, rule)}
-        for final in _finals(group, found):
-            for record in self._compare(final, rule):
-                if (raced := found.get(record.case.key)) and record.time:
-                    record = replace(record, best=raced.best, over_best=raced.over_best)
-                found[record.case.key] = replace(record, best=bool(record.best) if raced else None)
-        return [replace(found[task.case.key], tuned=group.tuned) for task in group.tasks]
+        """Checks take longer than a race, so at first only the values that it chooses get one."""
+        if self._host.settings.check is None:
+            raced = self._races(group, rule, checked=False)
+            records = self._confirmed(group, rule, raced, checked=False)
+            # A wrong value may have driven right ones out.
+            if all(r.time or not raced.get(r.case.key, r).time for r in records):
+                return records
+        return self._confirmed(group, rule, self._races(group, rule, checked=True), checked=True)
 
-    def _race(self, tasks: Sequence[Task], rule: StoppingRule) -> Iterator[Record]:
-        """Nothing for a single value."""
-        if len(tasks) > 1:
-            race, records = self._measured(tasks, Race, rule)
+    def _races(self, group: Group, rule: StoppingRule, checked: bool) -> dict[str, Record]:
+        """By their keys. A single value has no race."""
+        found = {}
+        for tasks in (tasks for tasks in group.contests if len(tasks) > 1):
+            race, records = self._measured(tasks, Race, rule, checked)
             leader = race.leader
             for side, record in zip(race.sides, records, strict=True):
                 ratio = race.behind(side, leader) if leader else None
-                yield replace(record, best=side is leader, over_best=ratio.value if ratio else None)
+                notes = [_LOST if n == CHECK_IS_OFF and not checked else n for n in record.notes]
+                found[record.case.key] = replace(
+                    record,
+                    notes=tuple(notes),
+                    best=side is leader,
+                    over_best=ratio.value if ratio else None,
+                )
+        return found
+
+    def _confirmed(
+        self, group: Group, rule: StoppingRule, raced: Mapping[str, Record], checked: bool
+    ) -> list[Record]:
+        """Winners are measured anew, since the luck that made one win is in its race's time."""
+        finals = _finals(group, raced)
+        anew = [record for final in finals for record in self._compare(final, rule)]
+        if not checked:
+            done = {record.case.key for record in anew}
+            close = {key for key, r in raced.items() if r.is_as_good(rule.least_effect)} - done
+            for task in (task for task in group.tasks if task.case.key in close):
+                anew += self._compare(Group((task,)), replace(rule, budget=0))
+        found = dict(raced)
+        for record in anew:
+            if (earlier := raced.get(record.case.key)) and record.time:
+                record = replace(record, best=earlier.best, over_best=earlier.over_best)
+            found[record.case.key] = replace(record, best=bool(record.best) if earlier else None)
+        return [replace(found[task.case.key], tuned=group.tuned) for task in group.tasks]
 
 
 def _finals(group: Group, raced: Mapping[str, Record]) -> list[Group]:

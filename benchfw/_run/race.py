@@ -1,14 +1,23 @@
 """`--best`: which of a parameter's values are still in the race."""
 
-from benchfw._results.records import Estimate, Verdict
+from collections.abc import Sequence
+
+from benchfw._results.records import Estimate, Replicate, Verdict
 from benchfw._results.statistics import verdict
-from benchfw._results.stopping import is_out_of_race
+from benchfw._results.stopping import StoppingRule, is_out_of_race
 from benchfw._run.questions import Questions, View, kernel, plain
 from benchfw._run.side import Side
 
 
 class Race(Questions):
     """Sides take turns, and each drops out once it is far enough behind the leader."""
+
+    def __init__(
+        self, sides: Sequence[Side], rule: StoppingRule, earlier: Sequence[Sequence[Replicate]] = ()
+    ) -> None:
+        super().__init__(sides, rule, earlier)
+        for side in sides:
+            side.alike = [other for other in sides if other.task.engine == side.task.engine]
 
     @property
     def _view(self) -> View:

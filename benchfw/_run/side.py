@@ -2,7 +2,7 @@
 
 import mmap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -61,6 +61,8 @@ class Side:
         self.latest: Block | None = None
         #: The first process's, which found how many calls a slow start lasts.
         self.first_warm_up: WarmUp | None = None
+        #: Cases whose slow start is taken for this one's, until it has warmed up itself.
+        self.alike: Sequence[Side] = ()
         #: Seconds in this case's workers, which is what the time-out limits.
         self.spent = 0.0
         #: This side's part of the rounds' wall-clock time, which is what the budget limits.
@@ -174,7 +176,8 @@ class Side:
         return 1 if self.settings.budget == 0 else 2
 
     def _slow_calls(self) -> int | None:
-        return self.first_warm_up.slow_calls if self.first_warm_up else None
+        known = (side.first_warm_up for side in (self, *self.alike))
+        return next((warm.slow_calls for warm in known if warm), None)
 
     def warm_up(self) -> Sampler:
         """Bring the worker to its steady state, and return what times it there."""

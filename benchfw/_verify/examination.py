@@ -14,7 +14,7 @@ from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
 from benchfw._core import machine
 from benchfw._core.errors import Unsupported
-from benchfw._protocol import Checked, CheckSize, Examined, Expected, Mismatch, Role
+from benchfw._protocol import CHECK_IS_OFF, Checked, CheckSize, Examined, Expected, Mismatch, Role
 from benchfw._results.figures import Figures
 from benchfw._verify import audit, closeness, counting, rivals, sizing, state, workload
 from benchfw._verify.check import NO_BACKWARD, Checker, check
@@ -85,7 +85,7 @@ class Examination:
         Binding(self.program, self.framework).require_support()
         size = self.job.check
         if size is CheckSize.OFF:
-            return Checked(notes=("the check is off",))
+            return Checked(notes=(CHECK_IS_OFF,))
         if size is None and self._is_its_own_reference():
             return Checked(
                 notes=("the model as it stands is the reference, so only its ops are checked",)

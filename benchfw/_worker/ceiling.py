@@ -26,6 +26,8 @@ from benchfw.engines._engine import ENGINES, FRAMEWORKS
 from benchfw.engines._framework import Array, Call, Framework
 
 _TRIES = 4
+#: A product is over in milliseconds, and one disturbed thread holds the others up.
+_PRODUCT_TRIES = 24
 #: Each try moves at least this much on each thread.
 _BYTES_PER_TRY = 96 << 20
 #: Smaller slices live in a core's own cache, and threads would mostly wait for the GIL.
@@ -34,8 +36,8 @@ _PRIVATE = 128 << 10
 _GPU_FLUSH_BYTES = 256 << 20
 
 
-def _best(measure: Callable[[], float]) -> float:
-    return min(measure() for _ in range(_TRIES))
+def _best(measure: Callable[[], float], tries: int = _TRIES) -> float:
+    return min(measure() for _ in range(tries))
 
 
 def _timed(work: Call) -> float:
@@ -105,7 +107,8 @@ def _matmul_rate(dtype: str, threads: int) -> float:
     side = 256 * round(3 * threads ** (1 / 3))
     a, out = np.full((side, side), 0.5, dtype), np.ones((side, side), dtype)
     b = a.copy()
-    return 2 * side**3 / _best(lambda: _timed(lambda: np.matmul(a, b, out=out))) / 1e9
+    seconds = _best(lambda: _timed(lambda: np.matmul(a, b, out=out)), _PRODUCT_TRIES)
+    return 2 * side**3 / seconds / 1e9
 
 
 def cpu_ceiling(threads: int, memory: int) -> Ceiling:

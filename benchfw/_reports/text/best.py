@@ -48,10 +48,7 @@ def parts(
         return [above, ["No value gave a result to choose."], list(_failures(records, shared))]
     winners, keys = [best for best, _ in won], {record.case.key: record for record in records}
     labels = [column for column in label_columns(winners)[1] if column.header not in names]
-    good = [
-        [_value(r) for r in each if r is not best and (r.over_best or 9) <= 1 + least_effect]
-        for best, each in won
-    ]
+    good = [[_value(r) for r in each if r.is_as_good(least_effect)] for _, each in won]
     bases = [keys.get(best.comparison.baseline) if best.comparison else None for best in winners]
     flags, explanations = remarks(winners)
     values = [
