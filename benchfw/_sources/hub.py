@@ -10,6 +10,7 @@ from typing import Any
 from benchfw._core.errors import UsageError, install_hint, unknown
 
 PREFIX = "hf:"
+_REFUSALS = (401, 403, 404)
 
 
 @cache
@@ -66,4 +67,17 @@ def _cause(name: str, error: Exception) -> str:
         )
     if os.path.isabs(name) and not os.path.isdir(name):
         return "there is no such folder"
+    if (status := _hub_status(error)) in _REFUSALS:
+        return (
+            f"the hub answered {status}: it has no such model, or does not give it to you; "
+            "check the name, and HF_TOKEN for a private or gated model"
+        )
     return text
+
+
+def _hub_status(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error. transformers words a 403 as a lost connection."""
+    if error is None:
+        return None
+    response = getattr(error, "response", None)
+    return getattr(response, "status_code", None) or _hub_status(error.__cause__)

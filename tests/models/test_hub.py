@@ -1,5 +1,7 @@
 import json
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from command import benchfw, quick
@@ -41,6 +43,28 @@ def test_no_network_is_named(tmp_path):
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "NO_PROXY": "*"}
         done = benchfw("model", MINI, WORDS, env=env | {"HF_HUB_CACHE": str(tmp_path)})
     assert done.status == 2 and "connect" in done.stderr, done.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("status", "headers"), [(403, {}), (404, {"X-Error-Code": "RepoNotFound"})]
+)
+def test_a_name_that_the_hub_refuses_is_not_called_a_lost_connection(tmp_path, status, headers):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "NO_PROXY": "*"}
+        done = benchfw("model", MINI, WORDS, env=env | {"HF_HUB_CACHE": str(tmp_path)})
+        hub.shutdown()
+    assert done.status == 2 and f"the hub answered {status}" in done.stderr, done.stderr
 
 
 def test_a_repositorys_own_code_is_not_run(tmp_path):
