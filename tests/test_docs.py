@@ -18,6 +18,8 @@ PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 ELSEWHERE = {"cluster.md", "kernel-recipe.md", "recipes.md", "revisions.md"}
 #: A page whose commands name another engine takes up to a minute, and runs with --full.
 QUICK_ENGINES = {"pt", "pt-script", "numpy"}
+#: So do these, whose commands measure many cases.
+MANY_CASES = {"comparing-runs.md", "tuning.md"}
 
 
 def value_of(flag, arguments):
@@ -35,6 +37,8 @@ def downloads(arguments):
 
 
 def is_slow(page):
+    if page.name in MANY_CASES:
+        return True
     shown = [arguments for arguments, _ in shown_commands(page.read_text("utf-8"))]
     named = (set((value_of("--engine", each) or "pt").split(",")) for each in shown)
     return any(engines - QUICK_ENGINES for engines in named) or any(map(downloads, shown))

@@ -35,6 +35,7 @@ from benchfw.engines._engine import ENGINES, modules_to_preload
 from benchfw.engines._framework import flatten
 
 
+@pytest.mark.full
 def test_the_script_runs_without_benchfw_on_the_same_axes(cli):
     np.save("w.npy", np.ones((3, 2), np.float32))
     virtualenv("a", "numpy")

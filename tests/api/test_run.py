@@ -118,6 +118,7 @@ def test_the_manual_runs_as_a_script_without_a_main_guard(tmp_path):
     assert "built-in" in done.stdout and done.stdout.endswith("passed\n")
 
 
+@pytest.mark.full
 def test_a_notebook_shows_the_table_and_writes_a_report():
     import nbclient
     import nbformat

@@ -87,6 +87,7 @@ def test_wrong_units_are_named_in_other_dtypes():
         assert "counts elements" in said(found["te_rows", dtype])
 
 
+@pytest.mark.full
 def test_a_file_that_calls_torch_runs_there_and_is_skipped_elsewhere():
     done = benchfw(NATIVE, "--engine=pt,pt-script,numpy", "--output=json")
     found = rows(done)

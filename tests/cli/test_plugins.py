@@ -83,6 +83,7 @@ def site_with_broken_plugins(tmp_path):
     return tmp_path
 
 
+@pytest.mark.full
 def test_a_broken_plugin_gets_a_notice_and_stops_nothing(site_with_broken_plugins):
     arguments = ["mish", "simple_element", "--config=100", "--engine=numpy", "--mode=fwd"]
     done, rows = benchfw(*arguments, "--budget=0", site=site_with_broken_plugins)

@@ -31,6 +31,7 @@ def checks(rows):
     return [row["check"] if row["status"] == "ok" else row["status"] for row in rows]
 
 
+@pytest.mark.full
 def test_own_function_beside_the_built_in(answer):
     rows = answer(1, {"256,W": "4,W", "256:16384": "16:16"})
     assert [row["mode"] for row in rows] == ["fwd", "fwd", "both", "both"]
@@ -88,6 +89,7 @@ def test_cache_residence(answer):
     assert "cache-resident" in warm["flags"] and "cache-resident" not in cold["flags"]
 
 
+@pytest.mark.full
 def test_the_allocator_as_an_axis(answer):
     from benchfw._core.machine import has_glibc
 

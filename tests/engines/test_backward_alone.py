@@ -7,7 +7,7 @@ from isolated import isolated, outcome, session
 from benchfw.engines._framework import ready
 
 SLOW = pytest.mark.full
-ENGINES = ["pt", "pt-script", "jax", pytest.param("pt-compile", marks=SLOW)]
+ENGINES = ["pt", "pt-script", *(pytest.param(name, marks=SLOW) for name in ("jax", "pt-compile"))]
 ENGINES += [pytest.param(name, marks=SLOW) for name in ("tf", "tf-async", "tf-graph", "tf-xla")]
 
 

@@ -70,8 +70,8 @@ def reasons_to_skip(label, name, config, mode):
 def distinct_cases(engine):
     """One case that runs for each `forward`, with gradients where those are cheap to check."""
     first = {}
-    # Under XLA, gradients take three to four times as long.
-    mode = "fwd" if engine in ("jax", "tf-xla") else "both"
+    # Under XLA and eager TensorFlow, gradients take several times as long.
+    mode = "fwd" if engine in ("jax", "tf", "tf-xla") else "both"
     for case in sorted(cases_for(engine), key=lambda case: case[2] != mode):
         name, config, _ = case
         # A word in a config, such as an `impl` or a group of ops, chooses among branches.

@@ -40,7 +40,8 @@ def test_every_op_matches_numpy(engine):
     assert isolated(examine_ops, engine, "fwd") == ([], {})
 
 
-@pytest.mark.parametrize("engine", ["pt", *full("tf", "jax")])
+@pytest.mark.full
+@pytest.mark.parametrize("engine", ["pt", "tf", "jax"])
 def test_every_op_and_its_gradient_match_numpy(engine):
     assert isolated(examine_ops, engine, "both") == ([], {})
 

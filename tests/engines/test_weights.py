@@ -49,7 +49,7 @@ MORE = {"conv1d": (3, 3, 4), "conv3d": (3, 2, 1, 3, 4), "conv_transpose2d": (3, 
     ("engine", "kernels"),
     [
         ("tf", KERNELS | MORE),
-        ("jax", KERNELS),
+        pytest.param("jax", KERNELS, marks=pytest.mark.full),
         pytest.param("jax", {"conv1d": MORE["conv1d"]}, marks=pytest.mark.full),
         pytest.param("tf-xla", KERNELS | MORE, marks=pytest.mark.full),
     ],

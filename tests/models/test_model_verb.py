@@ -34,7 +34,7 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("mode", ["fwd", "both"])
+@pytest.mark.parametrize("mode", [pytest.param("fwd", marks=pytest.mark.full), "both"])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_models_ops_are_counted_checked_and_timed(tmp_path, name, mode):
     source, expected, (op, modules) = MODELS[name]
@@ -61,6 +61,7 @@ SMALL = net(
 )
 
 
+@pytest.mark.full
 def test_other_engines_run_the_portable_ops_and_the_whole_stays_on_pytorch(tmp_path):
     file, saved = write(tmp_path / "net.py", SMALL), tmp_path / "run.jsonl"
     done = benchfw("model", file, "--engine=numpy,pt-script", "--budget=0", "--save", saved)
@@ -75,6 +76,7 @@ def test_other_engines_run_the_portable_ops_and_the_whole_stays_on_pytorch(tmp_p
     assert benchfw("report", saved).stdout == done.stdout
 
 
+@pytest.mark.full
 def test_a_run_resumes_and_an_op_runs_alone(tmp_path):
     file, saved = write(tmp_path / "net.py", SMALL), tmp_path / "run.jsonl"
     first = quick("model", file, "--save", saved, "--write-ops", tmp_path / "ops").by("key")

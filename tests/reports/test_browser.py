@@ -100,6 +100,7 @@ def test_the_bars_are_drawn_to_scale_and_the_samples_open(show):
     assert page.is_hidden("#detail")
 
 
+@pytest.mark.full
 def test_the_table_sorts_by_value_and_filters(show):
     times = {"pt": 900.0, "pt-compile": 2e6, "tf": 10_000.0}
     records = [failed(engine="jax"), *(record(us, engine=name) for name, us in times.items())]
@@ -121,6 +122,7 @@ def test_the_table_sorts_by_value_and_filters(show):
         assert column(page, "engine") == engines
 
 
+@pytest.mark.full
 def test_a_models_ops_are_drawn_by_their_time_and_on_the_roofline(show):
     ops = model_op("add_1", 12_000.0, 0.6, 10), model_op("gelu_2", 40_000.0, 0.2)
     page = show(model_run(*ops))

@@ -158,6 +158,7 @@ def test_a_run_does_not_resume_after_its_branch_has_moved(repository, tmp_path):
     assert "main was another commit then" in run(repository, "main", *flags, "--resume").stderr
 
 
+@pytest.mark.full
 def test_one_call_fails_a_test_and_shows_the_table(repository):
     repository.commit(kernel())
     test = """
@@ -175,6 +176,7 @@ def test_one_call_fails_a_test_and_shows_the_table(repository):
     assert re.search(r"E +main .* baseline", done.stdout) and "driver" not in done.stdout
 
 
+@pytest.mark.full
 def test_the_workflows_command_writes_the_summary_and_trips(repository, tmp_path):
     import yaml
 

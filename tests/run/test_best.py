@@ -45,6 +45,7 @@ def test_the_fastest_right_value_wins_for_each_size(flags, tmp_path):
     assert again.stdout == done.stdout
 
 
+@pytest.mark.full
 def test_only_the_values_that_are_chosen_need_a_check(flags):
     def checks(*more):
         rows = quick(*flags, "--best=block", "--set=block=1,2,3", *more).rows
@@ -56,6 +57,7 @@ def test_only_the_values_that_are_chosen_need_a_check(flags):
     assert (first[:2], second) == (winner, (False, "unchecked", lost))
 
 
+@pytest.mark.full
 def test_a_rival_that_ignores_the_parameter_is_timed_once(flags, tmp_path):
     write(tmp_path / "t.py", TUNED.replace("def plain", "@register\n    def plain"))
     baseline, *rows = quick(*flags, "--best=block").rows

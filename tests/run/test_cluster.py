@@ -119,6 +119,7 @@ def test_one_machine_times_one_case_and_a_killed_client_leaves_nothing(dask, tmp
     all_end(used)
 
 
+@pytest.mark.full
 def test_work_travels_whole_and_avoids_a_busy_machine(dask, tmp_path, monkeypatch):
     dask.worker("busy", WHO="busy")
     dask.worker("free", nanny=True, WHO="free")
@@ -219,6 +220,7 @@ def test_a_cluster_without_workers_is_waited_for_and_a_lost_scheduler_is_reporte
     assert "fault=a" in out
 
 
+@pytest.mark.full
 def test_an_unreachable_scheduler_costs_no_saved_run(tmp_path):
     saved = write(tmp_path / "run.jsonl", "an earlier run")
     with socket.socket() as closed:

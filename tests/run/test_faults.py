@@ -55,6 +55,7 @@ def test_each_fault_has_its_own_row(tmp_path):
     all_end(pids(tmp_path))
 
 
+@pytest.mark.full
 def test_fresh_interpreters_report_the_same(tmp_path):
     faults = ["raise", "segfault", "hard-exit", "oom", "sound"]
     done = quick(*faulty(tmp_path, *faults), env={"BENCHFW_NO_FORK": "1"})

@@ -52,6 +52,7 @@ def test_too_many_cases_are_refused_before_they_are_expanded():
     assert done.status == 2 and "limit" in done.stderr
 
 
+@pytest.mark.full
 def test_the_working_directory_hides_no_library_and_can_be_imported(tmp_path):
     (tmp_path / "torch").mkdir()
     (tmp_path / "benchmarks").mkdir()

@@ -44,6 +44,7 @@ def test_every_file_of_the_package_is_installed(site):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="the script's name")
+@pytest.mark.full
 def test_the_installed_command_runs_a_case_and_reports_it(site, tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     hint = "import benchfw._core.errors as e; print(e.__file__, e.install_hint('jax'))"

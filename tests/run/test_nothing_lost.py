@@ -126,6 +126,7 @@ def test_a_full_disk_keeps_what_was_saved_and_prints_the_rest(tmp_path, finished
     assert faults_in(saved) == ["a"] and "second" in out
 
 
+@pytest.mark.full
 def test_output_that_goes_nowhere_gets_a_sentence(tmp_path):
     saved = tmp_path / "run.jsonl"
     with running(*faulty(tmp_path, "a", "b"), "--output=json", "--save", saved) as run:
@@ -138,6 +139,7 @@ def test_output_that_goes_nowhere_gets_a_sentence(tmp_path):
         assert "No space left on device" in run.stderr.read() and run.wait() == 2
 
 
+@pytest.mark.full
 def test_a_second_run_says_that_it_waits_and_then_gets_its_turn(tmp_path):
     with running(*faulty(tmp_path, "gate", "gate2")) as first:
         eventually(lambda: notes(tmp_path, "waiting"))
