@@ -12,7 +12,7 @@ from benchfw._core.case import Case
 from benchfw._core.errors import is_users_file
 from benchfw._core.specs import TensorType
 from benchfw._results.figures import Figures
-from benchfw._results.records import Ceiling, Check, Status, Workload
+from benchfw._results.records import Ceiling, Check, ProfiledOp, Status, Workload
 
 
 class SourceKind(StrEnum):
@@ -258,16 +258,6 @@ class Block:
     peak_memory: int = 0
     #: What it took to prepare each call, off the clock.
     untimed_us: float = 0.0
-
-
-@dataclass(frozen=True)
-class ProfiledOp:
-    """An op at one set of input shapes, within one call of the benchmark."""
-
-    name: str
-    shapes: str
-    calls: float
-    us: float
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,8 @@ class Case:
             # A constructor is free to call a parameter "cache" or "threads".
             axes[f"config.{name}" if name in fixed or name in axes else name] = spell(value)
         optional = {name: str(value) for name, value in values.items() if value is not None}
-        return axes | fixed | dict(self.options) | dict(self.env) | optional
+        options = {option_axis(key): value for key, value in self.options}
+        return axes | fixed | options | dict(self.env) | optional
 
     def apart_from(self, names: Collection[str]) -> tuple[tuple[str, str], ...]:
         """The same for cases that differ only on these axes."""
@@ -157,6 +158,11 @@ AXES: dict[str, Axis] = {f.name: f.metadata["axis"] for f in fields(Case) if f.m
 FLAG_OF = {name: axis.flag or name for name, axis in AXES.items()}
 #: The axes on which every case has a value. The others are absent unless they are asked for.
 SETTINGS = [n for n, axis in AXES.items() if axis.always_shown or getattr(Case, n) is not None]
+
+
+def option_axis(key: str) -> str:
+    """The axis of an engine's option. `torch.compile` has a `mode`, and so has every case."""
+    return f"opt.{key}" if key in AXES else key
 
 
 def goes_without_saying(name: str, value: str) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchfw._core.axes import one_of, parse_device
-from benchfw._core.case import AXES, SETTINGS, Case, spell
+from benchfw._core.case import AXES, SETTINGS, Case, option_axis, spell
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
@@ -187,20 +187,23 @@ def _rivals(chosen: Sequence[Selected]) -> list[list[Selected]]:
 
 def _baseline(request: Request, engines: Sequence[str]) -> tuple[str, str] | None:
     """The axis to compare along and the baseline's value, as `Case.axes` spells them."""
+    options = {option_axis(key): values for key, values in request.options.items()}
     if request.baseline is None:
         implied = {name: request.values(name) for name, axis in AXES.items() if axis.compared}
         implied |= {"engine": list(engines)}
-        lists = {**implied, **request.env, **request.options}
+        lists = {**implied, **request.env, **options}
         return next(((axis, v[0]) for axis, v in lists.items() if len(set(v)) > 1), None)
     axis, value = request.baseline
     if axis in ("expr", "benchmark"):
         return "benchmark", value.strip()
     if axis == "device":
         return axis, parse_device(value)[0]
+    if value in options.get(option_axis(axis), ()):
+        return option_axis(axis), value
     if axis in AXES:
         with suppress(UsageError):  # The error that follows lists the run's own values.
             return axis, spell(AXES[axis].read(value))
-    verbatim = axis in request.env or axis in request.options
+    verbatim = axis in request.env or axis in options
     return axis, value if verbatim else spell(parse_value(value))
 
 
@@ -307,8 +310,9 @@ def _compared(
         return [Group((task,)) for task in tasks]
     loose = set(request.best)
     if axis == "engine":
-        loose |= {key for key in request.options if any(key not in e.options for e in used)}
+        lacking = (key for key in request.options if any(key not in e.options for e in used))
+        loose |= set(map(option_axis, lacking))
         loose |= set(request.fuser)
     if axis == "benchmark" and (apart or not named):
-        loose |= {"engine", *(key for key in request.options if len(used) > 1)}
+        loose |= {"engine", *(option_axis(key) for key in request.options if len(used) > 1)}
     return _grouped(tasks, *baseline, request, loose)

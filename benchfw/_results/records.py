@@ -111,6 +111,16 @@ class Ceiling:
 
 
 @dataclass(frozen=True)
+class ProfiledOp:
+    """An op at one set of input shapes, within one call of the benchmark."""
+
+    name: str
+    shapes: str
+    calls: float
+    us: float
+
+
+@dataclass(frozen=True)
 class Comparison:
     """A case's place in a comparison. The baseline has one too, without a ratio."""
 
@@ -171,6 +181,8 @@ class Record(Figures):
     #: Under `--best`: the axes that were raced, and whether it won; None if it had no race.
     tuned: tuple[str, ...] = ()
     best: bool | None = None
+    #: Under `--profile`: its slowest ops, the slowest first.
+    profile: tuple[ProfiledOp, ...] = ()
 
     @property
     def us(self) -> float | None:

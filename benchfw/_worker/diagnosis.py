@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchfw._binding.prepared import PreparedCase
-from benchfw._protocol import Diagnosis, ProfiledOp
+from benchfw._protocol import Diagnosis
+from benchfw._results.records import ProfiledOp
 from benchfw.engines._framework import Staged
 from benchfw.engines._profiles import OpTime
 
