@@ -211,6 +211,14 @@ class Extents:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """Bytes of the host's memory, and of a GPU's."""
+
+    host: int = 0
+    device: int = 0
+
+
+@dataclass(frozen=True)
 class Examined:
     """What the check and the guards found, before any timing."""
 
@@ -225,7 +233,7 @@ class Examined:
     #: A later call's time, good only for planning.
     rough_us: float
     least_calls: int
-    peak_memory: int
+    footprint: Footprint
     versions: Mapping[str, str]
     #: The count in effect, which the benchmark's own code may have changed.
     threads: int
@@ -235,6 +243,8 @@ class Examined:
     changed_inputs: tuple[int, ...] = ()
     #: Those of the weights that the framework holds in its own order.
     kernels: frozenset[int] = frozenset()
+    #: What was free on its GPU when the case was opened.
+    free_device_memory: int = 0
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -258,6 +268,21 @@ class Block:
     peak_memory: int = 0
     #: What it took to prepare each call, off the clock.
     untimed_us: float = 0.0
+    #: On a GPU: the time per call between device events, in that many further calls.
+    device_us: float | None = None
+    device_calls: int = 0
+    throttled: bool = False
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a process's calls so far have taken."""
+
+    #: They go into the record.
+    figures: Figures
+    footprint: Footprint
+    #: How many compute on its GPU, itself included.
+    gpu_processes: int = 0
 
 
 @dataclass(frozen=True)
@@ -397,7 +422,7 @@ class Requests(Protocol):
     def reuse_memory(self) -> None:
         """Have malloc keep freed memory mapped from now on."""
 
-    def usage(self) -> Figures:
+    def usage(self) -> Usage:
         """What the calls so far have taken. A record gets its last replicate's."""
 
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:

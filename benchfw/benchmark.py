@@ -100,8 +100,8 @@ class Benchmark(_Ops, ABC):
     @classmethod
     def default_configs(cls) -> Sequence[Sequence[Any]]:
         """The configs to run when none is given, each the constructor's values after `dtype`."""
-        configs = cls.configs if isinstance(cls.configs, list | tuple) else ()
-        if not configs or not all(isinstance(config, list | tuple) for config in configs):
+        configs = cls.configs if isinstance(cls.configs, (list, tuple)) else ()
+        if not configs or not all(isinstance(config, (list, tuple)) for config in configs):
             raise UsageError(
                 f"{cls.__name__}.configs must be a list of configs, each a list, such as "
                 f"[[1024], [4096]] or [[]], not {cls.configs!r}"
@@ -249,7 +249,7 @@ class Benchmark(_Ops, ABC):
         """For `reference`: an input, or a result computed from inputs, as a NumPy array."""
         import numpy
 
-        if isinstance(x, list | tuple):
+        if isinstance(x, (list, tuple)):
             return [self.numpy(item) for item in x]
         return numpy.asarray(x)
 

@@ -37,7 +37,8 @@ def open_framework(job: Job) -> Framework:
 
 
 def versions(framework: Framework) -> dict[str, str]:
-    return {"python": platform.python_version(), "numpy": np.__version__, **framework.versions()}
+    found = {"python": platform.python_version(), "numpy": np.__version__, **framework.versions()}
+    return found | ({"tf32": "on" if framework.uses_tf32 else "off"} if framework.on_gpu else {})
 
 
 class OpenCase:
@@ -47,6 +48,8 @@ class OpenCase:
         """`cls` stands in for the job's benchmark."""
         self.job = job
         self.framework = open_framework(job)
+        gpu = self.framework.gpu
+        self.free_device_memory = gpu.free_memory() if gpu else None
         if job.benchmark_source is None:
             import benchfw.benchmarks  # noqa: F401
         loading.load(job.benchmark_source)

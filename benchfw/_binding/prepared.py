@@ -13,12 +13,16 @@ from benchfw._binding.binding import Binding
 from benchfw._binding.feed import Feed
 from benchfw._binding.kernels import kernels_of
 from benchfw._binding.results import Values
+from benchfw._core import machine
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.ops.weights import kernel_order
 from benchfw._core.specs import Tensor, TensorSpec, TensorType
+from benchfw._protocol import Footprint
 from benchfw.engines._framework import Array, Call, Framework, Staged, flatten, ready
 
 _MOST_PROBED = 8
+#: On a GPU an allocator holds more than its tensors, and a process has its context and libraries.
+_CACHED, _GPU_PROCESS_BYTES = 1.5, 1 << 30
 
 
 class PreparedCase:
@@ -59,6 +63,8 @@ class PreparedCase:
         self.has_gradients = any(g is not None for g in self.split(self.finish(self.calls[0]))[1])
         self.first_call_us = (time.perf_counter() - start) * 1e6
         self._compiled = self.framework.compilations(self.step)
+        #: Those of the copies that changed inputs are restored from.
+        self.spare_bytes = 0
 
     def _require_results(self, types: Sequence[TensorType]) -> None:
         if not types:
@@ -90,6 +96,7 @@ class PreparedCase:
     def _restoring(self, feed: Feed, call: Call, indices: Sequence[int]) -> Call:
         framework = self.framework
         pairs = [(feed.inputs[i], feed.tensor(i)) for i in indices]
+        self.spare_bytes += sum(feed.program.specs[i].nbytes for i in indices)
 
         def prepare() -> Call:
             for tensor, source in pairs:
@@ -118,6 +125,14 @@ class PreparedCase:
         if len(self.feeds) == 1 or now is None or self._compiled is None:
             return None
         return now - self._compiled
+
+    def footprint(self) -> Footprint:
+        """The most that this process has taken, since its peaks were last reset."""
+        framework = self.framework
+        if not framework.on_gpu:
+            return Footprint(machine.peak_memory())
+        tensors = framework.device_memory_peak(self.step)
+        return Footprint(machine.peak_memory(), round(tensors * _CACHED) + _GPU_PROCESS_BYTES)
 
     def finish(self, call: Call) -> Any:
         result = call()

@@ -33,7 +33,7 @@ def children_of(value: Any) -> list[Any]:
         return list(vars(value).values())
     if isinstance(value, dict):
         return list(value.values())
-    return list(value) if isinstance(value, list | tuple) else []
+    return list(value) if isinstance(value, (list, tuple)) else []
 
 
 def _leaves(value: Any) -> Iterator[Any]:

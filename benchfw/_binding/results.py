@@ -54,7 +54,7 @@ def leaves(result: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     if isinstance(result, dict):
         for key, item in result.items():
             yield from leaves(item, (*keys, str(key)))
-    elif isinstance(result, list | tuple):
+    elif isinstance(result, (list, tuple)):
         for item in result:
             yield from leaves(item, keys)
     elif result is not None:

@@ -28,6 +28,9 @@ ITEMSIZE = {
 #: The largest relative error of rounding to each.
 _ROUNDOFF = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 _ROUNDOFF |= {"complex128": 2.0**-53, "complex64": 2.0**-24}
+#: What a GPU may multiply float32 in. It has float16's digits, and some kernels truncate to them.
+TF32 = "TF32"
+_ROUNDOFF[TF32] = 2.0**-10
 
 _ALIASES = {
     "float": "float32",
@@ -67,6 +70,11 @@ def coarsest(dtypes: Iterable[str]) -> str:
     """The real floating-point dtype that rounds as much as the least precise of these."""
     found = max(["float64", *dtypes], key=roundoff)
     return "float32" if found == "complex64" else found
+
+
+def with_tf32(dtype: str, on: bool) -> str:
+    """The precision of products in `dtype`."""
+    return TF32 if on and dtype == "float32" else dtype
 
 
 def widened(dtype: str, real: str) -> str:

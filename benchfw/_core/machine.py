@@ -7,6 +7,7 @@ import platform
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -160,6 +161,12 @@ def peak_memory() -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def reset_peak_memory() -> None:
+    """On Linux, the peak starts again from what is resident now."""
+    with suppress(OSError):
+        (_PROC / "self/clear_refs").write_text("5")
 
 
 def gibibytes(size: float) -> str:

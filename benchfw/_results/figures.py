@@ -35,6 +35,8 @@ class Figures:
     A field's name is also its saved key and its CSV column, so it cannot change.
     """
 
+    #: On a GPU: per call, between device events. Rates are derived from it.
+    device_us: float | None = _figure(Unit.MICROSECONDS, "time on the device")
     #: With tracing and compiling.
     first_call_us: float | None = _figure(Unit.MICROSECONDS, "first call")
     page_fault_share: float | None = _figure(Unit.SHARE_OF_TIME, "page faults")

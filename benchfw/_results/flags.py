@@ -20,8 +20,13 @@ FLAGS = {
     "cache-resident": "the working set fits in cache, so this is not memory bandwidth; "
     "try --cache=cold",
     "overhead": "mostly the engine's cost per call, not the kernel's; use a larger size",
+    "launch-bound": "the GPU waits for the host, which sets the pace in a loop; try a larger size "
+    "or --opt mode=reduce-overhead",
     "page-faults": "that share of the time goes to mapping fresh memory, not to the kernel; "
     "--allocator=reuse leaves it out",
     "drifting": "the time never settled; look for state that the calls build up",
     "busy": "other processes were using the cores; run again on a quiet machine",
+    "throttled": "power or heat held the GPU's clock down; lock a lower clock with nvidia-smi to "
+    "compare",
+    "shared-gpu": "another process was on the GPU; run again on a free one",
 }

@@ -18,6 +18,8 @@ MOST_OVERHEAD_US = 2000.0
 _MOST_FAULT_US = 20.0
 #: Shares of the time at which page faults get a flag, and below which there are next to none.
 MANY_FAULTS, FEW_FAULTS = 0.1, 0.02
+#: The host's time over the device's, from which on a GPU is idle for a good part of a loop.
+_LAUNCH_BOUND = 1.3
 _BUSY_SHARE, _DRIFT, _TWO_SPEEDS = 0.2, 1.08, 1.5
 
 
@@ -88,6 +90,7 @@ def timing_flags(record: Record, overhead_us: float | None) -> list[str]:
         "above-ceiling": above_ceiling(record),
         "cache-resident": bandwidth and fits and record.case.cache == "warm" and not compute_bound,
         "overhead": bandwidth and overhead,
+        "launch-bound": record.us > _LAUNCH_BOUND * (record.device_us or math.inf),
         "page-faults": page_fault_share(record.replicates) >= MANY_FAULTS,
         "drifting": any(map(drifting, series)),
         "busy": any(median(r.busy_share for r in each) >= _BUSY_SHARE for each in series),

@@ -71,7 +71,7 @@ class Replicate:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A case measured once more with freed memory reused, so that it takes no page faults."""
+    """A case timed once more: with freed memory reused or, on a GPU, between device events."""
 
     time: Estimate
     replicates: tuple[Replicate, ...] = ()
@@ -156,7 +156,7 @@ class Record(Figures):
     replicates: tuple[Replicate, ...] = ()
     #: Time per call and its 95% interval. Only an ok record has one.
     time: Estimate | None = None
-    #: None unless page faults made a second measurement necessary; see `kernel_time`.
+    #: None unless page faults or a GPU called for a second measurement; see `kernel_time`.
     kernel: Kernel | None = None
     workload: Workload = Workload()
     #: Keys of `flags.FLAGS`.
@@ -190,10 +190,10 @@ class Record(Figures):
 
     @property
     def kernel_time(self) -> Estimate | None:
-        """Time per call without page faults. None where they matter and could not be left out."""
+        """Time per call without page faults or launching. None where that could not be had."""
         if self.kernel and self.time:
             return self.kernel.time
-        return None if "page-faults" in self.flags else self.time
+        return None if "page-faults" in self.flags or self.case.device != "cpu" else self.time
 
     def is_as_good(self, least_effect: float) -> bool:
         """Whether it lost its race by no more than that."""
@@ -211,7 +211,7 @@ class Record(Figures):
         return replace(self, time=self.kernel_time, replicates=replicates, comparison=comparison)
 
     def _rate(self, amount: float | None) -> float | None:
-        return amount / self.time.value / 1e3 if amount and self.time else None
+        return amount / (self.device_us or self.time.value) / 1e3 if amount and self.time else None
 
     @property
     def sol(self) -> float | None:

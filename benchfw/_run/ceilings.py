@@ -12,6 +12,7 @@ from benchfw._results.records import Ceiling
 from benchfw._run.host import Host, available_memory
 from benchfw._run.processes.interpreters import blas_environment, threads_of
 from benchfw._run.processes.launcher import Interpreter
+from benchfw._run.side import Side
 
 _CEILING_SECONDS = 300.0
 
@@ -37,21 +38,27 @@ class Ceilings:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._ceilings: dict[tuple[Any, ...], Ceiling | None] = {}
-        self._doubted: set[tuple[Any, ...]] = set()
+        self._attempts: set[tuple[Any, ...]] = set()
         self._overheads: dict[Case, float | None] = {}
 
-    def ceiling(self, task: Task, threads: int, doubt: bool = False) -> Ceiling | None:
-        """With `doubt`, it is measured a second time, once, and the higher figures are kept."""
-        case = task.case
-        key = (threads,) if case.device == "cpu" else (case.device, case.dtype)
-        if key in self._ceilings and (not doubt or key in self._doubted):
+    def ceiling(self, side: Side, doubt: bool = False) -> Ceiling | None:
+        """With `doubt`, it is measured a second time, once, and the higher figures are kept.
+
+        So they are on a GPU, where each framework measures it with its own kernels.
+        """
+        assert side.examined is not None
+        task, tf32 = side.task, side.examined.versions.get("tf32")
+        case = replace(task.case, threads=min(side.examined.threads or 1, threads_of(task)))
+        if tf32:  # As it was read back, whatever was asked for.
+            case = replace(case, options=tuple((dict(case.options) | {"tf32": tf32}).items()))
+        on_cpu = case.device == "cpu"
+        key = (case.threads,) if on_cpu else (case.device, case.dtype, tf32)
+        attempt = (key, on_cpu or task.engine.framework, doubt)
+        if attempt in self._attempts:
             return self._ceilings[key]
-        if doubt:
-            self._doubted.add(key)
+        self._attempts.add(attempt)
         try:
-            measured = measure_ceiling(
-                self._host, replace(task, case=replace(case, threads=threads))
-            )
+            measured = measure_ceiling(self._host, replace(task, case=case))
             self._ceilings[key] = _higher(measured, self._ceilings.get(key))
         except Failure as failure:
             self._host.notify(f"cannot measure the ceiling of {case.device}: {failure.reason}")
@@ -60,18 +67,19 @@ class Ceilings:
     def overhead(self, task: Task) -> float | None:
         """µs for a trivial call on the task's engine."""
         case = replace(task.case, benchmark="probe", config=(1,), parameters=(), family="")
-        case = replace(case, cache="warm", dtype="float32")
+        # The engine's own code and data are as cold as the case's.
+        case, calls = replace(case, dtype="float32"), 1 if case.cache == "cold" else 50
         if case not in self._overheads:
             self._overheads[case] = None
             with suppress(Failure), self._host.worker_for(replace(task, case=case)) as side:
                 side.ask(Requests.open, replace(side.job, benchmark_source=None), probe=True)
                 side.ask(Requests.start_timer)
-                self._overheads[case] = min(side.block(50).us_per_call for _ in range(8))
+                self._overheads[case] = min(side.block(calls).us_per_call for _ in range(8))
         return self._overheads[case]
 
 
 def _higher(new: Ceiling, old: Ceiling | None) -> Ceiling:
-    if old is None or len(old.curve) != len(new.curve):
+    if old is None or dict(old.curve).keys() != dict(new.curve).keys():
         return new
     curve = tuple((size, max(a, b)) for (size, a), (_, b) in zip(new.curve, old.curve, strict=True))
     gflops = {dtype: max(rate, old.gflops.get(dtype, 0)) for dtype, rate in new.gflops.items()}

@@ -51,6 +51,9 @@ class Measurer:
             Rounds(questions, host.launcher, memory).run()
             for side in sides:
                 side.failure = side.failure and classified(side.failure, side.task, host)
+            for side in sides:  # So that sides on one GPU are all held against the highest.
+                if side.on_device and not side.failure:
+                    self._ceilings.ceiling(side)
             records = [record_of(side, questions, self._ceilings) for side in sides]
         self._recent = [*self._recent, *(s.replicates for s in questions.measured)][-_RECENT:]
         return questions, records

@@ -6,20 +6,25 @@ from benchfw._results.guards import MANY_FAULTS, page_fault_share
 from benchfw._results.records import Estimate, Replicate
 from benchfw._results.statistics import estimate_ratio, estimate_time, fault_alike
 from benchfw._results.stopping import StoppingRule
+from benchfw._run.on_device import OnDevice
 from benchfw._run.side import Side, Twin
 
-#: Which side's replicates stand for a case: `plain` or `kernel`.
-View = Callable[[Side], Side | None]
+#: What has replicates.
+Series = Side | OnDevice
+#: Which replicates stand for a case: `plain` or `kernel`.
+View = Callable[[Side], Series | None]
 
 
 def plain(side: Side) -> Side | None:
     return None if side.failure else side
 
 
-def kernel(side: Side) -> Side | None:
-    """The side that shows this one's time without page faults, if any does."""
+def kernel(side: Side) -> Series | None:
+    """What shows this side's time without page faults or, on a GPU, without launching."""
     if side.failure:
         return None
+    if side.on_device:
+        return side.on_device if side.on_device.replicates else None
     if side.twin and side.twin.is_usable:
         return side.twin
     return side if side.fault_share < MANY_FAULTS else None
@@ -39,7 +44,10 @@ class Questions:
         """The sides and their twins, as far as they have replicates."""
         return [s for side in self.sides for s in (side, side.twin) if s and s.replicates]
 
-    def time(self, side: Side) -> Estimate:
+    def time(self, side: Series) -> Estimate:
+        if isinstance(side, OnDevice):  # A device's times scatter far less than its host's.
+            peers = [own.replicates for s in self.sides if (own := s.on_device) and own is not side]
+            return estimate_time(side.replicates, [*filter(None, peers)])
         others = [other.replicates for other in self.measured if other is not side]
         return estimate_time(side.replicates, [*self._earlier, *others])
 
@@ -47,27 +55,32 @@ class Questions:
     def _has_twins(self) -> bool:
         return any(side.twin for side in self.sides)
 
+    @property
+    def _has_kernels(self) -> bool:
+        """Whether the kernels' times are other ones than the plain times."""
+        return self._has_twins or any(side.on_device for side in self.sides)
+
     def ratio(self, view: View, side: Side, over: Side) -> Estimate | None:
         own, theirs = view(side), view(over)
         if own is None or theirs is None:
             return None
         others = [s.replicates for s in map(view, self.sides) if s and s not in (own, theirs)]
         # A gate trips on either view, so they share the error rate.
-        comparisons = self.rule.comparisons * (2 if self._has_twins else 1)
+        comparisons = self.rule.comparisons * (2 if self._has_kernels else 1)
         return estimate_ratio(own.replicates, theirs.replicates, comparisons, others)
 
     def open_sides(self) -> list[Side]:
         """The sides that the next round needs."""
         self.add_twins()
-        views = (plain, kernel) if self._has_twins else (plain,)
-        return list(dict.fromkeys(side for view in views for side in self._open_in(view)))
+        views = (plain, kernel) if self._has_kernels else (plain,)
+        return list(dict.fromkeys(own.timed_in for view in views for own in self._open_in(view)))
 
     def add_twins(self) -> list[Twin]:
         """Once page faults matter on any side, all get twins, so that kernels meet on equal terms.
 
         Returns the new ones.
         """
-        alive = [side for side in self.sides if not side.failure]
+        alive = [side for side in self.sides if not (side.failure or side.on_device)]
         faulting = [side for side in alive if not side.reuses_memory]
         shares = [side.fault_share for side in faulting]
         if len(alive) > 1:  # One process in a few is enough to blur a ratio.
@@ -78,7 +91,7 @@ class Questions:
             side.twin = Twin(side)
         return [side.twin for side in alive if side.twin]
 
-    def _open_in(self, view: View) -> Iterator[Side]:
+    def _open_in(self, view: View) -> Iterator[Series]:
         able = {s: own for s in self.sides if (own := view(s)) and own.has_time_for_a_round}
         baseline = self.sides[0]
         if baseline not in able or len(able) == 1:

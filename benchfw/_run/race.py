@@ -21,9 +21,9 @@ class Race(Questions):
 
     @property
     def _view(self) -> View:
-        """Page faults come by luck, and would choose the winner."""
+        """Page faults and launching vary by luck, and would choose the winner."""
         alive = [side for side in self.sides if not side.failure]
-        return kernel if self._has_twins and all(map(kernel, alive)) else plain
+        return kernel if self._has_kernels and all(map(kernel, alive)) else plain
 
     def _rounds(self, side: Side) -> int:
         own = self._view(side)
@@ -48,7 +48,7 @@ class Race(Questions):
     def open_sides(self) -> list[Side]:
         self.add_twins()
         views = (view(side) for side in self.sides for view in (plain, kernel))
-        if untimed := [own for own in dict.fromkeys(views) if own and not own.replicates]:
+        if untimed := [own.timed_in for own in dict.fromkeys(views) if own and not own.replicates]:
             return untimed
         if (leader := self.leader) is None:
             return []
@@ -56,7 +56,7 @@ class Race(Questions):
         ratios = {s: ratio for s in self._running() if (ratio := self.behind(s, leader))}
         close = {s: r for s, r in ratios.items() if not is_out_of_race(r, rounds, least)}
         undecided = [s for s, r in close.items() if verdict(r, least) is not Verdict.SAME]
-        sides = [own for side in close if (own := self._view(side))]
+        sides = [own.timed_in for side in close if (own := self._view(side))]
         if {*undecided} <= {leader} or not all(own.has_time_for_a_round for own in sides):
             return []
         return [] if self.rule.race_is_over(rounds, max(own.seconds for own in sides)) else sides

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from benchfw._core import machine
-from benchfw._plan.grouping import Task
 from benchfw._results import guards, statistics
 from benchfw._results.figures import known
 from benchfw._results.records import Check, Comparison, Kernel, Record, Status, Verdict
 from benchfw._run.ceilings import Ceilings
 from benchfw._run.host import host_environment
-from benchfw._run.processes.interpreters import threads_of
-from benchfw._run.questions import Questions, kernel, plain
+from benchfw._run.questions import Questions, Series, kernel, plain
 from benchfw._run.side import Side
 from benchfw._run.verifying import with_way_on
 
@@ -45,7 +43,8 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
     other_tree = side.task.tree != baseline.task.tree
     if other_tree and side.revision_digest == baseline.revision_digest:
         notes.append("the files that it uses from the repository are unchanged from the baseline's")
-    twin = _shown_twin(side)
+    alone = _shown_kernel(side)
+    own = Kernel(questions.time(alone), tuple(alone.replicates)) if alone else None
     record = replace(
         record,
         check=examined.checked.check,
@@ -53,27 +52,28 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
         checked_config=examined.checked.config,
         replicates=tuple(side.replicates),
         time=questions.time(side),
-        kernel=Kernel(questions.time(twin), tuple(twin.replicates)) if twin else None,
+        kernel=own,
+        device_us=own.time.value if own and side.on_device else None,
         threads=examined.threads,
         workload=examined.workload,
-        flags=examined.flags,
+        flags=(*examined.flags, *(side.on_device.flags() if side.on_device else ())),
         notes=tuple(notes),
         error=examined.checked.error,
-        **known(examined.figures) | known(side.usages[-1]),
+        **known(examined.figures) | known(side.usages[-1].figures),
     )
-    return _with_ceiling_and_flags(record, task, ceilings)
+    return _with_ceiling_and_flags(record, side, ceilings)
 
 
-def _with_ceiling_and_flags(record: Record, task: Task, ceilings: Ceilings) -> Record:
+def _with_ceiling_and_flags(record: Record, side: Side, ceilings: Ceilings) -> Record:
     overhead = None
     if record.workload.sol is not None:
-        threads = min(record.threads or 1, threads_of(task))
-        record = replace(record, device_ceiling=ceilings.ceiling(task, threads))
+        record = replace(record, device_ceiling=ceilings.ceiling(side))
         if guards.above_ceiling(record):  # A disturbed ceiling must not accuse anyone.
-            record = replace(record, device_ceiling=ceilings.ceiling(task, threads, doubt=True))
-        small = (record.us or 0) < guards.MOST_OVERHEAD_US
+            record = replace(record, device_ceiling=ceilings.ceiling(side, doubt=True))
+        # With the device's time, the case itself shows what launching costs.
+        small = (record.us or 0) < guards.MOST_OVERHEAD_US and not record.device_us
         if small and (record.workload.sol or 0) >= guards.TRIVIAL_BYTES:
-            overhead = ceilings.overhead(task)
+            overhead = ceilings.overhead(side.task)
     flags = (*record.flags, *guards.timing_flags(record, overhead))
     return replace(record, flags=flags, page_fault_share=guards.page_fault_share(record.replicates))
 
@@ -101,8 +101,10 @@ def _thread_notes(asked: int, in_effect: int) -> Iterator[str]:
         yield f"{in_effect} threads share {cores} core{'s' * (cores > 1)}"
 
 
-def _shown_twin(side: Side) -> Side | None:
+def _shown_kernel(side: Side) -> Series | None:
     """With next to no faults the plain time is the kernel's, unless the twin knows it better."""
+    if side.on_device:
+        return kernel(side)
     twin = side.twin
     if twin is None or kernel(side) is not twin:
         return None
@@ -111,6 +113,11 @@ def _shown_twin(side: Side) -> Side | None:
 
 
 def _why_no_kernel(side: Side) -> str:
+    if side.on_device:
+        return (
+            "device events did not span its work, so the rates are by the host's clock; they need "
+            "Linux, and for JAX, TensorFlow or a side stream NVIDIA's driver 555 or later"
+        )
     if side.twin and side.twin.failure:
         return side.twin.failure.reason
     return "it takes page faults even when malloc reuses memory, so it gets its memory elsewhere"

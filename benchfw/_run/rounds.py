@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from benchfw._core import machine
+from benchfw._core import cuda, machine
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Block, Failure, Requests
 from benchfw._results.records import Status
@@ -20,6 +20,8 @@ from benchfw._run.side import Side
 #: For calls this slow the examining process is also the first replicate. For faster ones the
 #: check leaves malloc in a state that a user's process would not be in, which shows in the time.
 _EXAMINER_TIMES_ABOVE_US = 200e3
+#: Sides run together if they take no more than this share of the free memory.
+_FILL = 0.7
 
 
 @contextmanager
@@ -164,13 +166,19 @@ class Rounds:
         """Sides that do not fit in memory together take turns."""
         batch: list[Side] = []
         for side in sides:
-            # No framework says how much of a GPU another will leave, so large cases go alone.
-            room = self._memory * 0.7 if side.task.case.device == "cpu" else 2 << 30
-            if batch and sum(s.peak_memory for s in [*batch, side]) > room:
+            if batch and not self._fit([*batch, side]):
                 yield batch
                 batch = []
             batch.append(side)
         yield batch
+
+    def _fit(self, sides: Sequence[Side]) -> bool:
+        return sum(side.footprint.host for side in sides) <= _FILL * self._memory and all(
+            sum(other.footprint.device for other in _on_gpu_of(side, sides))
+            <= _FILL * side.examined.free_device_memory
+            for side in sides
+            if side.examined
+        )
 
     def _time(self, batch: Sequence[Side], round: int) -> None:
         """Warm the sides up, and time their blocks in turns. The first sets the pace."""
@@ -195,4 +203,13 @@ class Rounds:
         for side in batch:
             if not side.failure:
                 with _isolated(side):
-                    side.add(samplers[side].replicate(round, busy))
+                    side.add(replicate := samplers[side].replicate(round, busy))
+                    if side.on_device:
+                        # Under `benchfw.run`, the caller's process may hold the card too.
+                        ours = len(_on_gpu_of(side, batch)) + cuda.is_started()
+                        strangers = side.usages[-1].gpu_processes - ours
+                        side.on_device.add(replicate, samplers[side].blocks, strangers)
+
+
+def _on_gpu_of(side: Side, sides: Sequence[Side]) -> list[Side]:
+    return [s for s in sides if s.on_device and s.task.case.device == side.task.case.device]

@@ -32,7 +32,8 @@ class Sampler:
     #: Whether the processes so far have shown that only some calls are slow.
     uneven: bool = False
     reuses_memory: bool = False
-    _blocks: list[Block] = field(default_factory=list)
+    #: Those that have been timed.
+    blocks: list[Block] = field(default_factory=list)
 
     def plan(self, lead_us: float, alone: bool) -> int:
         """The blocks to time. Sides near the speed `lead_us` get equally many, which form pairs."""
@@ -45,10 +46,10 @@ class Sampler:
         self._calls = max(round(calls / blocks), math.ceil(self.least_calls / blocks))
         if self.warm.settled and us > (_VERY_SLOW_US if near and not alone else _SLOW_US):
             # With no pairs to form, the warm-up's steady blocks are as good as any.
-            self._blocks = self.warm.usable(self.reuses_memory)
+            self.blocks = self.warm.usable(self.reuses_memory)
             self._calls = self.warm.steady[0].calls
-            blocks = math.ceil(max(calls, self.least_calls) / self._calls) - len(self._blocks)
-        self._untimed = sum(b.calls for b in self.warm.blocks) - sum(b.calls for b in self._blocks)
+            blocks = math.ceil(max(calls, self.least_calls) / self._calls) - len(self.blocks)
+        self._untimed = sum(b.calls for b in self.warm.blocks) - sum(b.calls for b in self.blocks)
         return max(blocks, 0)
 
     def time_block(self, shift: int = 0) -> None:
@@ -61,10 +62,10 @@ class Sampler:
             block = self.block(self._calls, lead_in)
             if is_usable(block, self.reuses_memory):
                 break
-        self._blocks.append(block)
+        self.blocks.append(block)
 
     def replicate(self, round: int, busy_share: float) -> Replicate:
-        blocks = self._blocks
+        blocks = self.blocks
         system = sum(block.system_seconds for block in blocks)
         total = system + sum(block.user_seconds for block in blocks)
         return Replicate(

@@ -9,11 +9,23 @@ from dataclasses import replace
 from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
-from benchfw._protocol import Block, Examined, Failure, Job, Method, P, Reply, Requests, Role
+from benchfw._protocol import (
+    Block,
+    Examined,
+    Failure,
+    Footprint,
+    Job,
+    Method,
+    P,
+    Reply,
+    Requests,
+    Role,
+    Usage,
+)
 from benchfw._results import guards
-from benchfw._results.figures import Figures
 from benchfw._results.records import Replicate, Status
 from benchfw._results.statistics import has_slow_blocks, skew
+from benchfw._run.on_device import OnDevice
 from benchfw._run.processes.interpreters import interpreter_of, threads_of
 from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._run.sampling import Sampler
@@ -53,8 +65,9 @@ class Side:
         self.revision_digest: str | None = None
         self.failure = Failure(Status.SKIPPED, task.skip) if task.skip else None
         self.replicates: list[Replicate] = []
-        self.usages: list[Figures] = []
+        self.usages: list[Usage] = []
         self.twin: Twin | None = None
+        self.on_device = OnDevice(self) if task.case.device != "cpu" else None
         #: The calls that the worker has made, and the most after which results were checked again.
         self.calls, self.rechecked_calls = 0, 0.0
         #: The worker's latest call before its warm-up.
@@ -133,7 +146,7 @@ class Side:
         """Keep what the examination found, and tell later workers what they need of it."""
         self.examined = examined
         traffic = examined.workload.sol or 2 * self._largest_output()
-        shuffle = traffic >= _LARGE_BYTES and not self.reuses_memory
+        shuffle = traffic >= _LARGE_BYTES and not (self.reuses_memory or self.on_device)
         self.job = replace(
             self.job,
             output_types=examined.output_types,
@@ -151,13 +164,16 @@ class Side:
         return guards.page_fault_share(self.replicates) if self.replicates else 0.0
 
     @property
-    def peak_memory(self) -> int:
+    def footprint(self) -> Footprint:
         """A replicate's; until there is one, the checking process's, which is higher."""
         assert self.examined is not None
-        return max(
-            (usage.peak_memory_bytes or 0 for usage in self.usages),
-            default=self.examined.peak_memory,
-        )
+        seen = [usage.footprint for usage in self.usages] or [self.examined.footprint]
+        return Footprint(max(each.host for each in seen), max(each.device for each in seen))
+
+    @property
+    def timed_in(self) -> "Side":
+        """The side whose rounds give it replicates, as for `OnDevice`."""
+        return self
 
     @property
     def has_time_for_a_round(self) -> bool:
@@ -169,7 +185,7 @@ class Side:
         """A first call on a GPU, or of users' code, may choose its kernels by timing them."""
         task = self.task
         is_users = task.benchmark.source and task.role is not Role.OP
-        return task.case.device == "cpu" and not (is_users or task.engine.source)
+        return not (self.on_device or is_users or task.engine.source)
 
     @property
     def _least_replicates(self) -> int:

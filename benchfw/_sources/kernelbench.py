@@ -40,7 +40,7 @@ def with_problems(sources: Sequence[Source]) -> list[Source]:
 
 
 def _is_size(value: object) -> bool:
-    if isinstance(value, tuple | list):
+    if isinstance(value, (list, tuple)):
         return bool(value) and all(type(item) is int for item in value)
     return type(value) in (int, float, bool)
 
@@ -90,7 +90,7 @@ class Problem:
 
     def _arguments(self, function: str) -> list[Any]:
         given = self._names[function]()
-        if not isinstance(given, list | tuple):
+        if not isinstance(given, (list, tuple)):
             raise UsageError(f"{function}() must return a list, not {type(given).__name__}")
         return list(given)
 
@@ -156,8 +156,8 @@ class KernelBenchmark(Benchmark):
     def _problem(self, config: Sequence[Any]) -> Problem:
         sizes: dict[str, Any] = {}
         for (name, usual), value in zip(self._sizes.items(), config, strict=False):
-            if isinstance(usual, tuple | list):
-                value = type(usual)(value if isinstance(value, tuple | list) else [value])
+            if isinstance(usual, (list, tuple)):
+                value = type(usual)(value if isinstance(value, (list, tuple)) else [value])
             sizes |= {name: value} if value != usual else {}
         if repr(sizes) not in self._problems:
             names = inherited(self._source, sizes)

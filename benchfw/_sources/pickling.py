@@ -15,7 +15,7 @@ import cloudpickle
 
 from benchfw._core.errors import UsageError, explain, is_users_file
 from benchfw._protocol import Source, SourceKind
-from benchfw._sources import frameworks, loading
+from benchfw._sources import frameworks, loading, triton_kernels
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -28,6 +28,8 @@ class _Pickler(cloudpickle.Pickler):
         if torch and isinstance(value, torch.Tensor) and value.is_leaf and value.grad is not None:
             rebuild, arguments = value.__reduce_ex__(5)
             return rebuild, arguments, [value.grad], None, None, loading.set_gradient
+        if triton_kernels.is_kernel(value):
+            return triton_kernels.reduction(value)
         return super().reducer_override(value)
 
 
@@ -84,7 +86,8 @@ def _is_importable(module: ModuleType) -> bool:
 @contextmanager
 def _by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
     before = cloudpickle.list_registry_pickle_by_value()
-    added = [m for m in modules if m.__name__ not in before and sys.modules.get(m.__name__) is m]
+    # A set, because `sys.modules` may hold one twice, as multiprocessing does `__main__`.
+    added = {m for m in modules if m.__name__ not in before and sys.modules.get(m.__name__) is m}
     for module in added:
         cloudpickle.register_pickle_by_value(module)
     try:

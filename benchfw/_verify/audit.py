@@ -87,19 +87,21 @@ def _unmoved_share(framework: Framework, results: Sequence[Tensor], sources: lis
 def _require_afresh(prepared: PreparedCase, first: Sequence[Tensor], sources: list[Span]) -> float:
     """Call again while the first outputs are alive, and return how long that took."""
     framework = prepared.framework
+    # Under CUDA graphs, each call makes the outputs of those before it unreadable.
+    earlier = [framework.span(y) for y in first]
     start = time.perf_counter()
-    result = prepared.finish(prepared.calls[0])
+    latest = second = prepared.split(prepared.finish(prepared.calls[0]))[0]
     elapsed = (time.perf_counter() - start) * 1e6
-    for index, (old, new) in enumerate(zip(first, prepared.split(result)[0], strict=False)):
-        span = framework.span(new)
-        if _overlaps(span, sources) or not (old is new or _overlaps(span, [framework.span(old)])):
+    spans = [framework.span(y) for y in second]
+    for index, (old, new, span) in enumerate(zip(first, second, spans, strict=False)):
+        if _overlaps(span, sources) or not (old is new or _overlaps(span, [earlier[index]])):
             continue
         # The same memory twice is honest if the call writes it again.
         if framework.mutable:
-            framework.overwrite(new)
-            spoiled = _checksum(framework.numpy(new))
-            again = prepared.split(prepared.finish(prepared.calls[0]))[0][index]
-            if _checksum(framework.numpy(again)) != spoiled:
+            framework.overwrite(latest[index])
+            spoiled = _checksum(framework.numpy(latest[index]))
+            latest = prepared.split(prepared.finish(prepared.calls[0]))[0]
+            if _checksum(framework.numpy(latest[index])) != spoiled:
                 continue
         raise Mismatch("the output is not computed afresh: each call returns a stored result")
     return elapsed

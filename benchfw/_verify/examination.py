@@ -12,7 +12,6 @@ from benchfw._binding.open_case import OpenCase, versions
 from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
-from benchfw._core import machine
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import CHECK_IS_OFF, Checked, CheckSize, Examined, Expected, Mismatch, Role
 from benchfw._results.figures import Figures
@@ -67,7 +66,7 @@ class Examination:
 
     def _fits(self) -> bool:
         cost = sizing.BYTES_FOR_GRADIENTS if self.program.backward else sizing.BYTES_FOR_VALUES
-        memory = self.job.memory or 2**63
+        memory = min(self.job.memory or 2**63, self._opened.free_device_memory or 2**63)
         return self.program.elements * cost <= memory and self._elements * cost <= memory
 
     def _is_small(self) -> bool:
@@ -171,6 +170,7 @@ class Examination:
         if counts.sol is None:  # No bandwidth is claimed.
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
         notes = [*found.notes, correction, *prepared.bound.notes(), *self.framework.notes]
+        notes += self.framework.late_notes()
         notes += bounds
         if self.job.case.mode == "both" and not self.program.backward:
             notes.append("no output depends on an input, so `both` is the forward pass alone")
@@ -183,10 +183,11 @@ class Examination:
             figures=Figures(first_call_us=prepared.first_call_us, tolerance=self._tolerance),
             rough_us=found.call_us,
             least_calls=self.program.least_calls,
-            peak_memory=machine.peak_memory(),
+            footprint=prepared.footprint(),
             versions=versions(self.framework),
             threads=self.framework.threads(),
             expected=expected,
             changed_inputs=found.changed,
             kernels=prepared.feeds[0].kernels,
+            free_device_memory=self._opened.free_device_memory or 0,
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchfw._binding.results import Output, Values
-from benchfw._core.dtypes import coarsest, roundoff
+from benchfw._core.dtypes import coarsest, roundoff, with_tf32
 from benchfw._protocol import Mismatch
 from benchfw._sources import frameworks
 from benchfw._verify import closeness, randomness, structure
@@ -50,7 +50,9 @@ class Judge:
         self.point = [*seen.inputs, *reference.weights]
         self.first = reference.run(self.point)
         self.pairs = structure.paired(seen.found.results, self.first.results)
-        self.dtype = coarsest([precision_of(self._program), reference.declared])
+        self.dtype = with_tf32(
+            coarsest([precision_of(self._program), reference.declared]), seen.tf32
+        )
         self._doubts: list[str] = []
         self._canonical: Callable[..., Any] | None = None
         if self._program.cls.canonical_outputs is not Benchmark.canonical_outputs:

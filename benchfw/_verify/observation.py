@@ -32,6 +32,7 @@ class Observation:
     #: Whether another call on the same inputs gave other results.
     varies: bool
     framework: str
+    tf32: bool = False
 
 
 def observe(prepared: PreparedCase) -> Observation:
@@ -52,9 +53,9 @@ def observe(prepared: PreparedCase) -> Observation:
     varies = any(not closeness.identical(first.outputs, other.outputs) for other in others)
     sources = [name for name, spec in program.named().items() if spec.requires_grad]
     sources += [f"weights[{index}]" for index in range(len(weights))]
-    survey = _survey(prepared, inputs)
+    survey, name = _survey(prepared, inputs), framework.engine.framework
     return Observation(
-        inputs, found, cotangents, sources, weights, survey, varies, framework.engine.framework
+        inputs, found, cotangents, sources, weights, survey, varies, name, framework.uses_tf32
     )
 
 

@@ -13,7 +13,7 @@ from benchfw._binding.binding import Binding
 from benchfw._binding.prepared import tensor_of
 from benchfw._binding.program import Program
 from benchfw._binding.results import Output, Values
-from benchfw._core.dtypes import coarsest, roundoff, widened
+from benchfw._core.dtypes import coarsest, roundoff, widened, with_tf32
 from benchfw._core.errors import explain
 from benchfw._core.specs import TensorSpec
 from benchfw._sources import frameworks
@@ -163,7 +163,8 @@ class OwnCode(Reference):
         dtypes = [y.dtype for y in found.results if y.dtype]
         self._floats = [str(y.dtype) for y in found.results if y.is_differentiable]
         given = [spec.dtype for spec in self._specs]
-        self.arithmetic = self.declared = coarsest([*self.survey.dtypes, *dtypes, *given])
+        own = coarsest([*self.survey.dtypes, *dtypes, *given])
+        self.arithmetic = self.declared = with_tf32(own, self._framework.uses_tf32)
 
 
 def is_portable(program: Program) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchfw._binding.feed import CHECKED, TIMED, UNSEEN
 from benchfw._binding.prepared import PreparedCase
-from benchfw._binding.program import Program
+from benchfw._core.dtypes import with_tf32
 from benchfw._core.errors import is_users_file
 from benchfw._protocol import Expected, Mismatch
 from benchfw._verify import closeness
@@ -52,16 +52,17 @@ def difference(prepared: PreparedCase, expected: Expected) -> str | None:
     # A few random values may have agreed twice by chance, and then they will again.
     for _ in range(64 if prepared.program.elements < _SAMPLE else 1):
         found = _samples(prepared, _refilled(prepared, inputs))
-        if (sentence := _difference(prepared.program, found, expected)) is None:
+        if (sentence := _difference(prepared, found, expected)) is None:
             break
     return sentence
 
 
-def _difference(program: Program, found: Sequence[Array], expected: Expected) -> str | None:
+def _difference(prepared: PreparedCase, found: Sequence[Array], expected: Expected) -> str | None:
     if list(map(len, found)) != list(map(len, expected.samples)):
         return "its results have other shapes"
     # An engine may have optimised the code meanwhile, which then rounds otherwise.
-    allowed = 4 * closeness.tolerance(precision_of(program), program.elements)
+    dtype = with_tf32(precision_of(prepared.program), prepared.framework.uses_tf32)
+    allowed = 4 * closeness.tolerance(dtype, prepared.program.elements)
     for got, sample in zip(found, expected.samples, strict=True):
         want = np.array(sample, got.dtype)
         errors = closeness.errors(got, want, np.inf, in_domain=False)

@@ -1,29 +1,21 @@
-"""Measures what a device can deliver: copies over a range of sizes, and a matrix multiply.
+"""Measures what a CPU can deliver: copies over a range of sizes, and a matrix multiply.
 
 Each figure is the best of several tries, since noise can only lower it.
 """
 
-import math
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import accumulate, repeat
 from time import perf_counter
 
 import numpy as np
 
 from benchfw._binding import values
-from benchfw._binding.feed import Feed
-from benchfw._binding.prepared import PreparedCase
-from benchfw._binding.probe import Probe
-from benchfw._binding.program import Program
 from benchfw._core import machine
-from benchfw._core.case import Case
 from benchfw._results.records import Ceiling
-from benchfw.engines._engine import ENGINES, FRAMEWORKS
-from benchfw.engines._framework import Array, Call, Framework
+from benchfw.engines._framework import Array, Call
 
 _TRIES = 4
 #: A product is over in milliseconds, and one disturbed thread holds the others up.
@@ -32,8 +24,6 @@ _PRODUCT_TRIES = 24
 _BYTES_PER_TRY = 96 << 20
 #: Smaller slices live in a core's own cache, and threads would mostly wait for the GIL.
 _PRIVATE = 128 << 10
-#: More than any GPU's L2 cache.
-_GPU_FLUSH_BYTES = 256 << 20
 
 
 def _best(measure: Callable[[], float], tries: int = _TRIES) -> float:
@@ -97,7 +87,7 @@ def copy_curve(threads: int, largest: int) -> list[tuple[int, float]]:
         return [(2 * size * threads, rate(size)) for size in [*sizes, most]]
 
 
-def _falling(curve: list[tuple[int, float]]) -> tuple[tuple[int, float], ...]:
+def falling(curve: list[tuple[int, float]]) -> tuple[tuple[int, float], ...]:
     """What a larger working set reaches, a smaller one could too."""
     rates = list(accumulate((rate for _, rate in reversed(curve)), max))
     return tuple(zip((size for size, _ in curve), reversed(rates), strict=True))
@@ -114,46 +104,6 @@ def _matmul_rate(dtype: str, threads: int) -> float:
 def cpu_ceiling(threads: int, memory: int) -> Ceiling:
     cache = machine.cache_bytes()
     largest = min(max(8 * cache, 512 << 20, threads * (64 << 20)), memory // 2)
-    curve = _falling(copy_curve(threads, largest))
+    curve = falling(copy_curve(threads, largest))
     gflops = {dtype: _matmul_rate(dtype, threads) for dtype in ("float32", "float64")}
     return Ceiling(curve, gflops, cache)
-
-
-def _probe(framework: Framework, dtype: str, *config: int) -> PreparedCase:
-    case = Case("probe", config, dtype=dtype, device=framework.setup.device)
-    engine = ENGINES.built_in[FRAMEWORKS[framework.engine.framework].default_engine]
-    eager = framework.under(engine(framework.engine.options))
-    eager.setup = replace(framework.setup, dtype=dtype)
-    return PreparedCase([Feed(Program(Probe, case, threads=framework.setup.threads), eager)])
-
-
-def _probe_seconds(probe: PreparedCase) -> float:
-    call = probe.calls[0]
-    rounds = max(1, min(200, math.ceil(0.01 / _timed(lambda: probe.finish(call)))))
-
-    def run() -> None:
-        for _ in range(rounds - 1):
-            call()
-        probe.finish(call)
-
-    return _best(lambda: _timed(run)) / rounds
-
-
-def device_ceiling(framework: Framework, largest: int = 1 << 31, side: int = 4096) -> Ceiling:
-    """Through the framework's own kernels, device to device."""
-    sizes = [largest >> shift for shift in range(10, -1, -1)]
-    curve = _falling(
-        [(n, n / _probe_seconds(_probe(framework, "float32", n // 8)) / 1e9) for n in sizes]
-    )
-    gflops = {
-        dtype: 2 * side**3 / _probe_seconds(_probe(framework, dtype, side, True)) / 1e9
-        for dtype in {"float32", framework.setup.dtype}
-    }
-    # No framework reports the L2's size; it ends where the curve comes down to main memory.
-    cache = max((size for size, rate in curve if rate > 1.2 * curve[-1][1]), default=0)
-    return Ceiling(curve, gflops, cache)
-
-
-def gpu_cache_flush(framework: Framework) -> Call:
-    probe = _probe(framework, "float32", _GPU_FLUSH_BYTES // 4)
-    return lambda: probe.finish(probe.calls[0])

@@ -17,8 +17,10 @@ from multiprocessing import connection
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from benchfw._core import cuda
 from benchfw._protocol import Failure
 from benchfw._results.records import Status
+from benchfw.engines._engine import FRAMEWORKS
 
 _PR_SET_PDEATHSIG = 1
 
@@ -57,10 +59,12 @@ def _die_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _import(modules: Sequence[str]) -> None:
+def _import(modules: Sequence[str], to_fork: bool = False) -> None:
     for module in ["benchfw._worker.server", *modules]:
         # A worker meets the same error again, and reports it in its case's row.
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
+            for framework in FRAMEWORKS.values() if to_fork else ():
+                stack.enter_context(framework.without_cuda())
             importlib.import_module(module)
 
 
@@ -100,11 +104,11 @@ def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> Co
 
     Only a worker returns from this, with its own channel.
     """
-    _import(["benchfw.benchmarks", *modules])
+    _import(["benchfw.benchmarks", *modules], to_fork=True)
     gc.freeze()
     children: set[int] = set()
     with contextlib.suppress(EOFError, OSError):
-        channel.send(None)
+        channel.send(not cuda.is_started())  # Whether it can fork.
         # PR_SET_PDEATHSIG would end it with the parent's thread, which a template may outlast.
         while _exists(parent):
             if not channel.poll(5):

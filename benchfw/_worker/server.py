@@ -34,14 +34,17 @@ from benchfw._protocol import (
     Source,
     SourceKind,
     Tree,
+    Usage,
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
 from benchfw._sources import describe, revision
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
-from benchfw._worker import ceiling, diagnosis, evaluation, heap
-from benchfw._worker.timer import Timer, cpu_cache_flush
+from benchfw._worker import ceiling, device_ceiling, diagnosis, evaluation, heap
+from benchfw._worker.device_clock import DeviceClock
+from benchfw._worker.memory import MemoryWatch
+from benchfw._worker.timer import CacheFlush, Timer
 
 
 def _pin(threads: int) -> None:
@@ -77,13 +80,14 @@ class Server:
     def versions(self, job: Job) -> dict[str, str]:
         revision.enter(job.tree)
         _prepare_for(job.engine_source)
-        return versions(open_framework(job))
+        # The benchmark's own code has a say in TF32.
+        return {k: v for k, v in versions(open_framework(job)).items() if k != "tf32"}
 
     def ceiling(self, job: Job) -> Ceiling:
         _pin(job.threads)
         if job.case.device == "cpu":
             return ceiling.cpu_ceiling(job.threads, job.memory or sys.maxsize)
-        return ceiling.device_ceiling(open_framework(job))
+        return device_ceiling.measure(open_framework(job))
 
     def open(self, job: Job, probe: bool = False) -> None:
         _pin(job.threads)
@@ -92,11 +96,12 @@ class Server:
         _prepare_for(job.benchmark_source)
         self._ballast = heap.shuffle() if job.shuffle_heap else []
         self._opened = opened = OpenCase(job, Probe if probe else None)
-        needed = sum(map(workload.least_memory, opened.variants))
-        if job.memory is not None and needed > job.memory and not opened.framework.on_gpu:
+        needed, on_gpu = sum(map(workload.least_memory, opened.variants)), opened.framework.on_gpu
+        available = opened.free_device_memory if on_gpu else job.memory
+        if available is not None and needed > available:
             raise Unsupported(
-                f"needs at least {machine.gibibytes(needed)} of memory, and "
-                f"{machine.gibibytes(job.memory)} is available"
+                f"needs at least {machine.gibibytes(needed)} of {'GPU ' * on_gpu}memory, and "
+                f"{machine.gibibytes(available)} is available"
             )
 
     @cached_property
@@ -131,15 +136,15 @@ class Server:
         return state.difference(self._opened.prepared, expected)
 
     def start_timer(self) -> Block:
-        job, prepared, flush = self._opened.job, self._opened.prepared, None
-        framework = prepared.framework
-        if job.case.cache == "cold":
-            flush = (
-                ceiling.gpu_cache_flush(framework)
-                if framework.on_gpu
-                else cpu_cache_flush(job.threads)
-            )
-        self._timer = Timer(prepared.calls, framework.wait, flush)
+        job, prepared = self._opened.job, self._opened.prepared
+        framework, cold = prepared.framework, job.case.cache == "cold"
+        if cold and framework.on_gpu and not framework.gpu:
+            raise Unsupported("--cache=cold on a GPU needs NVIDIA's driver on Linux")
+        self._memory = MemoryWatch(prepared)
+        self._device = DeviceClock(framework.gpu, framework, cold) if framework.gpu else None
+        self._flush = CacheFlush(job.threads) if cold and not self._device else None
+        flush = self._device.flush if cold and self._device else self._flush
+        self._timer = Timer(prepared.calls, framework.wait, flush, self._device)
         latest = self._timer.first_call(prepared.first_call_us)
         # The first call has been made, on the first shape.
         for _ in range(framework.warm_up_calls - (len(prepared.calls) == 1)):
@@ -154,9 +159,13 @@ class Server:
     def reuse_memory(self) -> None:
         heap.reuse()
 
-    def usage(self) -> Figures:
-        peak = self._opened.framework.device_memory_peak() or machine.peak_memory()
-        return Figures(peak_memory_bytes=peak or None, recompiles=self._opened.prepared.recompiles)
+    def usage(self) -> Usage:
+        peak = self._memory.peak(self._flush.nbytes if self._flush else 0)
+        return Usage(
+            Figures(peak_memory_bytes=peak or None, recompiles=self._opened.prepared.recompiles),
+            self._memory.footprint(),
+            self._device.card.processes() if self._device else 0,
+        )
 
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
         return diagnosis.diagnose(self._opened.prepared, graph, kernel, profiled_calls)

@@ -8,12 +8,14 @@ import gc
 import math
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
 from benchfw._binding import values
 from benchfw._core import machine
 from benchfw._protocol import Block
+from benchfw._worker.device_clock import DeviceClock
 from benchfw.engines._framework import Call, Staged
 
 
@@ -36,27 +38,36 @@ def _peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def cpu_cache_flush(threads: int) -> Call:
-    """Returns what pushes everything else out of every core's caches."""
-    from concurrent.futures import ThreadPoolExecutor
+class CacheFlush:
+    """Calling it pushes everything else out of every core's caches."""
 
-    size = max(2 * machine.cache_bytes(), 64 << 20) // 8 // threads
-    parts = [values.untracked(size, "int64") for _ in range(threads)]
-    for part in parts:
-        part.fill(1)
-    pool = ThreadPoolExecutor(threads)
-    # Reading leaves clean lines, which the timed call can drop without writing them back.
-    return lambda: list(pool.map(lambda part: part.sum(), parts))
+    def __init__(self, threads: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        size = max(2 * machine.cache_bytes(), 64 << 20) // 8 // threads
+        self._parts = [values.untracked(size, "int64") for _ in range(threads)]
+        for part in self._parts:
+            part.fill(1)
+        self.nbytes = sum(part.nbytes for part in self._parts)
+        self._pool = ThreadPoolExecutor(threads)
+
+    def __call__(self) -> None:
+        # Reading leaves clean lines, which the timed call can drop without writing them back.
+        list(self._pool.map(lambda part: part.sum(), self._parts))
 
 
 class Timer:
     """Times blocks of calls, as many and as long as the parent asks for."""
 
     def __init__(
-        self, calls: Sequence[Call], wait: Callable[[Any], None], flush: Call | None = None
+        self,
+        calls: Sequence[Call],
+        wait: Callable[[Any], None],
+        flush: Call | None = None,
+        device: DeviceClock | None = None,
     ) -> None:
         """`calls` are run in turn; `flush`, if given, before each of them and off the clock."""
-        self._calls, self._wait, self._flush = list(calls), wait, flush
+        self._calls, self._wait, self._flush, self._device = list(calls), wait, flush, device
         self._staged = isinstance(calls[0], Staged)
         gc.collect()
         gc.freeze()
@@ -92,9 +103,16 @@ class Timer:
                 self._wait(last())
                 seconds += perf_counter() - start
                 used = [total + b - a for total, a, b in zip(used, before, _usage(), strict=True)]
+            count, (faults, user, system) = len(calls), used
+            us, untimed_us = seconds / count * 1e6, preparing / count * 1e6
+            block = Block(us, faults / count, user, system, count, _peak_memory(), untimed_us)
+            if self._device:
+                calls = [*self._device.some_of(calls, len(self._calls))]
+                device_us = self._device.us_per_call(calls, us)
+                throttled = self._device.card.is_throttled()
+                return replace(
+                    block, device_us=device_us, device_calls=len(calls), throttled=throttled
+                )
+            return block
         finally:
             gc.enable()
-        faults, user, system = used
-        count = len(calls)
-        us, untimed_us = seconds / count * 1e6, preparing / count * 1e6
-        return Block(us, faults / count, user, system, count, _peak_memory(), untimed_us)

@@ -1,6 +1,7 @@
 """An engine is one way of executing a framework's ops."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -9,6 +10,8 @@ from benchfw._core.registry import Registry
 from benchfw._core.specs import Tensor, TensorSpec
 
 Function = Callable[..., Any]
+#: The options of every engine that can run on a GPU.
+GPU_OPTIONS = {"tf32": ("off", "on")}
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,10 @@ class FrameworkInfo:
     def environment(self, threads: int) -> dict[str, str]:
         """What a worker's process must start with."""
         return dict.fromkeys(self.thread_variables, str(threads))
+
+    def without_cuda(self) -> AbstractContextManager[object]:
+        """Within this, an import that asks the framework about GPUs does not start CUDA."""
+        return nullcontext()
 
     # A constructor may use this framework whatever the engine, so these three are here.
     def dtype(self, name: str) -> Any:
@@ -85,6 +92,10 @@ class Engine:
 
     def _switches(self) -> Sequence[Callable[[], Sequence[str] | None]]:
         """Standalone calls that follow the framework's own set-up. Each may return notes."""
+        return ()
+
+    def _notes(self, on_gpu: bool) -> Sequence[str]:
+        """After some calls: a sentence for each option that has had no effect."""
         return ()
 
     def _compilations(self, compiled: Any) -> int | None:

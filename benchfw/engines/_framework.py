@@ -1,16 +1,18 @@
 """What the worker needs from a framework besides its ops. Only workers import the subclasses."""
 
 import copy
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 from numpy.typing import NDArray
 
+from benchfw._core import cuda
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.ops import Ops, no_such_op
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
@@ -129,7 +131,7 @@ def flatten(result: Any) -> list[Tensor]:
         result = list(result.values())
     elif hasattr(type(result), "__dataclass_fields__"):
         result = [getattr(result, name) for name in type(result).__dataclass_fields__]
-    if isinstance(result, list | tuple):
+    if isinstance(result, (list, tuple)):
         return [leaf for item in result for leaf in flatten(item)]
     return [] if result is None else [result]
 
@@ -175,6 +177,54 @@ class Framework(ABC):
         #: Given the last call's result, returns when every call so far has finished.
         self.wait: Callable[[Any], None] = _no_wait
 
+    @cached_property
+    def gpu(self) -> cuda.Gpu | None:
+        """None on a CPU, and on a GPU that NVIDIA's driver for Linux does not run."""
+        index = self.setup.device.partition(":")[2]
+        return cuda.Gpu(int(index)) if self.on_gpu and cuda.is_installed() else None
+
+    def stream(self) -> int | None:
+        """The handle of the CUDA stream that ops go to, if the framework gives it away."""
+        return None
+
+    def await_launches(self) -> None:
+        """Return when the calls so far have handed all of their work to the GPU."""
+
+    def _wait_for_whole_gpu(self, own: Callable[[Any], object]) -> None:
+        """Make `wait` cover every stream, since a user's kernel may have one of its own."""
+        gpu = self.gpu
+
+        def wait(result: Any) -> None:
+            own(result)
+            if gpu:
+                gpu.synchronize()
+
+        self.wait = wait
+
+    @property
+    def _wants_tf32(self) -> bool:
+        return self.engine.options.get("tf32") == "on"
+
+    def _allows_tf32(self) -> bool:
+        """What the framework's own switches say now."""
+        return False
+
+    @property
+    def uses_tf32(self) -> bool:
+        """Read back, because the benchmark's own code and the environment have a say."""
+        able = self.on_gpu and (self.gpu is None or self.gpu.has_tf32)
+        return able and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0" and self._allows_tf32()
+
+    def late_notes(self) -> list[str]:
+        """Once the case has been called: where it does not run as its options say."""
+        notes = [*self.engine._notes(self.on_gpu)]
+        if self.uses_tf32 and not self._wants_tf32:
+            notes.append("its own code or the environment turned TF32 on")
+        elif self._wants_tf32 and not self.uses_tf32:
+            why = "the GPU, its own code or the environment rules it out"
+            notes.append(f"TF32 is off: {why if self.on_gpu else 'it needs a GPU'}")
+        return notes
+
     def apply_switches(self) -> None:
         """Set the engine's process-wide switches."""
         for switch in self.engine._switches():
@@ -199,7 +249,7 @@ class Framework(ABC):
 
     @abstractmethod
     def versions(self) -> Mapping[str, str]:
-        """The packages' versions and, on a GPU, `gpu` (its name) and `tf32`."""
+        """The packages' versions and, on a GPU, `gpu` (its name)."""
 
     @abstractmethod
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
@@ -342,9 +392,12 @@ class Framework(ABC):
         """The work of `forward`, which is `bound.eager(inputs)`. None if it cannot be seen."""
         return None
 
-    def device_memory_peak(self) -> int | None:
-        """The most bytes that tensors have taken on the GPU."""
-        return None
+    def device_memory_peak(self, step: Step, spare: int = 0) -> int:
+        """The most bytes that tensors have taken on the GPU, less `spare` that are not `step`'s."""
+        return 0
+
+    def reset_device_memory_peak(self) -> None:
+        """Have the peak start again from what is held now."""
 
     def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime] | None:
         """Profile `run()`, which calls `step`, and write a Chrome trace.

@@ -179,7 +179,9 @@ def tensorflow_facts():
         session(engine, "copy", [48, 128]).examine().flags for engine in ("tf-graph", "tf-xla")
     ]
     changing = session("tf-graph", Changing, [13])
-    facts["retraces"] = [call() for call in changing.prepared.calls] and changing.usage().recompiles
+    facts["retraces"] = [
+        call() for call in changing.prepared.calls
+    ] and changing.prepared.recompiles
 
     class Doubled(Product):
         def forward(self):
@@ -256,7 +258,7 @@ def torch_facts():
         try:
             facts[dynamic] = [
                 call() for call in opened.prepared.calls
-            ] and opened.usage().recompiles
+            ] and opened.prepared.recompiles
         except Exception as error:
             facts[dynamic] = repr(opened.framework.translate(error))
     torch._dynamo.config.disable = True
@@ -284,3 +286,9 @@ def test_pytorch():
     assert note.startswith("--cuda-fuser=nvf was not applied")
     assert facts["block size"] == 64
     assert (facts["case's cache"], facts["inherited cache"]) == ("user's", "private")
+
+
+def test_a_missing_kernel_is_a_skip_under_older_pytorch_too():
+    error = RuntimeError("\"cholesky_cpu\" not implemented for 'Half'")
+    found = session("pt", Product, [8]).framework.translate(error)
+    assert repr(found) == "Unsupported('PyTorch has no cholesky_cpu kernel for Half')"

@@ -9,7 +9,7 @@ import pytest
 from benchfw._core.specs import TensorType
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import Request, Settings
-from benchfw._protocol import Block, Checked, Examined, Failure, Requests
+from benchfw._protocol import Block, Checked, Examined, Failure, Footprint, Requests, Usage
 from benchfw._results import guards
 from benchfw._results.figures import Figures
 from benchfw._results.records import Status, Workload
@@ -19,6 +19,7 @@ from benchfw._run import side
 from benchfw._run.discovery import open_catalogue
 from benchfw._run.processes import interpreters
 from benchfw._run.questions import Questions, kernel, plain
+from benchfw._run.race import Race
 from benchfw._run.rounds import Rounds
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -44,6 +45,10 @@ class Launcher:
 
     `faults` gives the part of a call's time that page faults take, on top of that.
     """
+
+    #: For sides on a GPU: the bytes that each takes and that are free, and others' processes.
+    on_device = free = strangers = 0
+    device_us = None
 
     def __init__(self, us, peak=GIB, dies=None, faults=lambda worker: 0, output=MIB, least=1):
         self.us, self.peak, self.dies, self.faults = us, peak, dies, faults
@@ -96,7 +101,9 @@ class Worker:
             us,
             self.launcher.least,
         )
-        return Examined(*found, self.launcher.peak, {}, 1)
+        return Examined(
+            *found, self.usage().footprint, {}, 1, free_device_memory=self.launcher.free
+        )
 
     def start_timer(self):
         return Block(sum(self.call()), 0, 0, 0)
@@ -111,10 +118,19 @@ class Worker:
             self.launcher.timed.append(self)
         made = [self.call() for _ in range(lead_in + calls)][-calls:]
         user, system = map(sum, zip(*made, strict=True))
-        return Block((user + system) / calls, system / 2 / calls, user, system, calls)
+        return Block(
+            (user + system) / calls,
+            system / 2 / calls,
+            user,
+            system,
+            calls,
+            device_us=self.launcher.device_us and self.launcher.device_us[self.n - 1],
+        )
 
     def usage(self):
-        return Figures(peak_memory_bytes=self.launcher.peak)
+        launcher = self.launcher
+        taken = Footprint(launcher.peak, launcher.on_device)
+        return Usage(Figures(), taken, len(launcher.alive) + launcher.strangers)
 
     def pause(self):
         self.launcher.running.discard(self)
@@ -130,17 +146,17 @@ class Worker:
         self.launcher.alive.discard(self)
 
 
-def ask(launcher, budget=None, memory=8 * GIB):
+def ask(launcher, budget=None, memory=8 * GIB, device="cpu", kind=Questions):
     count = len(launcher.us)
     request = Request(
         ["layernorm"],
-        {"mode": ["fwd"]},
+        {"mode": ["fwd"], "device": [device]},
         sets={"N": range(1, count + 1)},
         baseline=("N", "1") if count > 1 else None,
     )
     (group,) = plan(open_catalogue([], print), request)
     sides = [side.Side(task, Settings(budget=budget), launcher, memory) for task in group.tasks]
-    questions = Questions(sides, StoppingRule(budget, 0.03))
+    questions = kind(sides, StoppingRule(budget, 0.03))
     Rounds(questions, launcher, memory).run()
     assert not launcher.alive
     return questions
@@ -181,6 +197,39 @@ def test_sides_that_do_not_fit_together_take_turns():
     assert launcher.most_alive == 1
     assert len(first.replicates) == len(second.replicates) >= 3
     assert sum(a is not b for a, b in pairwise(launcher.timed)) == len(set(launcher.timed)) - 1
+
+
+def on_gpu(us, device_us, **facts):
+    launcher = Launcher(us)
+    vars(launcher).update({"device_us": device_us, "free": 80 * GIB} | facts)
+    return launcher
+
+
+@pytest.mark.parametrize(("free", "together"), [(80 * GIB, 2), (20 * GIB, 1)])
+def test_sides_on_a_gpu_are_held_against_what_is_free_on_it(free, together):
+    launcher = on_gpu([100, 200], [100, 200], on_device=10 * GIB, free=free)
+    sides = run(launcher, device="cuda")
+    assert launcher.most_alive == together
+    assert [list(side.on_device.flags()) for side in sides] == [[], []]
+
+
+def test_another_process_on_the_card_is_told_from_the_run_s_own():
+    sides = run(on_gpu([100, 200], [100, 200], strangers=1), device="cuda")
+    assert [list(side.on_device.flags()) for side in sides] == [["shared-gpu"]] * 2
+
+
+def test_rounds_go_on_until_the_device_s_times_are_told_apart_too():
+    clear, close = (
+        ask(on_gpu([100, 300], device_us), device="cuda") for device_us in ([10, 30], [10, 10.25])
+    )
+    assert times(close, kernel) == pytest.approx([10, 10.25])
+    assert len(clear.sides[1].replicates) < len(close.sides[1].replicates)
+    assert close.sides[1].twin is None
+
+
+def test_a_race_on_a_gpu_goes_by_the_device_s_time():
+    race = ask(on_gpu([100, 120], [20, 10]), device="cuda", kind=Race)
+    assert race.leader is race.sides[1]
 
 
 def test_a_call_of_ten_seconds_is_timed_once_in_each_process():

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 from in_process import benchmark, session
+from isolated import isolated
 
 from benchfw._worker import ceiling
 from benchfw._worker import timer as timing
-from benchfw.engines._torch.ops import TorchOps
 
 
 class Clock:
@@ -83,22 +82,26 @@ def test_the_cpu_s_ceiling_is_bytes_and_flops_over_time(clock, monkeypatch):
     assert found.gflops == pytest.approx({"float32": 100, "float64": 50})
 
 
-def test_the_ceiling_of_a_device_comes_from_its_framework(clock, monkeypatch):
-    def negate(x, original=torch.Tensor.__neg__):
-        """A device with 2 µs of latency, and 64 KiB of cache that is four times as fast."""
-        traffic = 2 * x.nbytes
-        clock.now += max(2e-6, traffic / (20e9 if traffic <= 64 << 10 else 5e9))
-        return original(x)
+def peaks(engine):
+    def forward(self):
+        return self.x.mul_(-1)
 
-    def multiply(ops, x, y):
-        clock.now += 2 * len(x) ** 3 / 70e9
-        return x @ y
+    left = np.ones(200 << 20, np.uint8)  # As a check leaves the process's peak.
+    del left
+    found = []
+    for cache in ("warm", "cold"):
+        worker = session(benchmark(forward), [1 << 23], cache=cache)
+        worker.prepared.keep_restoring([0] * (cache == "cold"))
+        worker.start_timer()
+        worker.block(1, 0)
+        found.append((worker.usage().figures.peak_memory_bytes, worker.usage().footprint.host))
+        del worker
+        timing.gc.unfreeze()
+        timing.gc.collect()
+    return found
 
-    monkeypatch.setattr(ceiling, "perf_counter", lambda: clock.now)
-    monkeypatch.setattr(torch.Tensor, "__neg__", negate)
-    monkeypatch.setattr(TorchOps, "matmul", multiply)
-    framework = session(benchmark(lambda self: -self.x)).framework
-    found = ceiling.device_ceiling(framework, largest=1 << 20, side=64)
-    expected = {1 << power: 20 if power <= 16 else 5 for power in range(10, 21)}
-    assert dict(found.curve) == pytest.approx(expected)
-    assert (found.gflops, found.cache_bytes) == (pytest.approx({"float32": 70}), 64 << 10)
+
+def test_peak_memory_leaves_out_the_check_the_flush_and_spare_inputs():
+    (warm, all_of_it), (cold, _) = isolated(peaks, "pt")
+    assert all_of_it > warm + (100 << 20)
+    assert cold == pytest.approx(warm, abs=12 << 20)

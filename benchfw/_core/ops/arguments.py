@@ -31,7 +31,7 @@ def axes(dims: Dims) -> int | tuple[int, ...] | None:
 
 
 def each(value: Any, rank: int) -> tuple[Any, ...]:
-    values = tuple(value) if isinstance(value, list | tuple) else (value,)
+    values = tuple(value) if isinstance(value, (list, tuple)) else (value,)
     if len(values) not in (1, rank):
         raise ValueError(f"expected one number or {rank}, not {value!r}")
     return values * (rank // len(values))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from benchfw._reports import captions, numbers
 from benchfw._reports.axes import axes_of, describe, phrase, shown_axes, split_axes
 from benchfw._reports.escape import plain
+from benchfw._reports.text import views
 from benchfw._reports.text.columns import Columns
 from benchfw._reports.text.grid import Column, Grid, fitted
 from benchfw._reports.text.labels import label_columns
@@ -65,7 +66,7 @@ def parts(
         grids = [Grid(labels, [*figures, flags])]
     if any(record.kernel for record in (*winners, *filter(None, bases))):
         alone = Columns([best.as_kernel() for best in winners]).times("kernel\ntime")
-        grids.append(Grid(labels, [values[0], *alone], title=captions.KERNEL_ALONE))
+        grids.append(Grid(labels, [values[0], *alone], title=views.kernel_alone(winners)))
     legend = [
         "The times and ratios were measured after the race, in fresh processes.",
         f"as good: within {numbers.percent(least_effect)} of the best in the race. "

@@ -66,7 +66,8 @@ def caveats(record: Record) -> list[str]:
         return []
     said = [f"{flag}: {FLAGS[flag]}" if flag in FLAGS else flag for flag in record.flags]
     if record.kernel:
-        said.append(f"the kernel alone, without page faults: {record.kernel.time.value:.2f} us")
+        how = "between device events" if record.device_us else "without page faults"
+        said.append(f"the kernel alone, {how}: {record.kernel.time.value:.2f} us")
     if record.check is Check.UNCHECKED:
         said.append("unchecked: no reference confirmed this result")
     return [plain(f"{title(record.case)}: {sentence}") for sentence in (*said, *record.notes)]

@@ -44,7 +44,9 @@ def plain_layouts(records: Sequence[Record], frame: Grid) -> Iterator[Layout]:
     """From the most explicit to the narrowest. `frame` has the labels and the groups."""
     columns = Columns(records)
     times = [*columns.times("time"), *columns.accuracy()]
-    rates, check = columns.rates(), columns.check()
+    # Rates by a device's time stand beside that time, in the kernel's grid.
+    by_host = Columns([replace(r, time=None) if r.device_us else r for r in records])
+    rates, check = by_host.rates(), columns.check()
     flags, _ = remarks(records)
 
     def whole(*extras: Column) -> Layout:
@@ -58,7 +60,7 @@ def plain_layouts(records: Sequence[Record], frame: Grid) -> Iterator[Layout]:
     faults = [{"page-faults"} if record.page_fault_share else set() for record in records]
     rest, _ = remarks(records, [{*own, *more} for own, more in zip(shared, faults, strict=True)])
     crowded = replace(frame, headings=[heading] * any(heading.cells), trailer=rest)
-    front, short = [*times, *columns.faults()], columns.rates("alg.")
+    front, short = [*times, *columns.faults()], by_host.rates("alg.")
     tight = [[*times, *each, *columns.faults(), *check] for each in (rates, short)]
     if len({(r.check, r.checked_config is None) for r in records if r.time}) == 1 and any(
         record.check is Check.PASSED for record in records

@@ -8,7 +8,7 @@ from benchfw._reports import captions
 from benchfw._reports.axes import by_host, describe, phrase, shown_axes, split_axes
 from benchfw._reports.comparisons import compared_axis, compared_value, geometric_means, groups
 from benchfw._reports.escape import plain
-from benchfw._reports.text import best, model
+from benchfw._reports.text import best, model, views
 from benchfw._reports.text.answers import Ranking, disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
 from benchfw._reports.text.grid import Grid, fitted, page
@@ -17,8 +17,6 @@ from benchfw._reports.text.layout import Layout, fitting, kernel_layouts, plain_
 from benchfw._reports.text.remarks import remarks
 from benchfw._results.model import breakdowns
 from benchfw._results.records import Record, Run, Status
-
-_IN_A_LOOP = "In a loop, page faults included:"
 
 
 def table(run: Run, markdown: bool = False) -> str:
@@ -60,7 +58,7 @@ class _Section:
         self.kernels = [record.as_kernel() for record in compress(self.records, self._twice)]
 
     def parts(self, about: Sequence[str], name_host: bool) -> list[Grid | Sequence[str]]:
-        frame = replace(self._frame, title=_IN_A_LOOP if self.kernels else "")
+        frame = replace(self._frame, title=views.in_a_loop(self.kernels) if self.kernels else "")
         main = fitting(plain_layouts(self.records, frame), self._markdown)
         grids = [*main.grids, *self._kernel_grids(main), *self._start_up_grid(main)]
         above = [
@@ -86,7 +84,7 @@ class _Section:
         # Short names must mean the same in every grid.
         short = {column.header: column for column in main.grids[0].labels}
         labels = [short.get(column.header, column) for column in self._frame.labels]
-        frame = replace(self._frame, labels=labels, title=captions.KERNEL_ALONE)
+        frame = replace(self._frame, labels=labels, title=views.kernel_alone(self.kernels))
         layouts = kernel_layouts(self.kernels, frame.only(self._twice))
         return fitting((each for each in layouts if not each.names), self._markdown).grids
 

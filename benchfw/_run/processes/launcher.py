@@ -114,10 +114,13 @@ class Worker:
         self.send((method.__name__, arguments, keywords))
         return lambda timeout: self.receive(timeout, cancelled)
 
-    def await_imports(self) -> None:
-        """Starting and importing a framework are not a case's doing, and have their own limit."""
+    def await_imports(self) -> bool:
+        """Starting and importing a framework are not a case's doing, and have their own limit.
+
+        Returns whether the process is a template that can fork.
+        """
         try:
-            self.receive(_IMPORT_SECONDS)
+            return bool(self.receive(_IMPORT_SECONDS))
         except BaseException as error:
             self.close()
             if isinstance(error, Failure) and error.status is Status.TIMEOUT:
@@ -265,23 +268,31 @@ class Launcher:
         """With `echo`, what workers print goes to stderr."""
         self._echo = echo
         self._templates: dict[Interpreter, _Template] = {}
+        #: Those whose imports start CUDA, which does not survive a fork.
+        self._unforkable: set[Interpreter] = set()
+
+    def _forks(self, interpreter: Interpreter) -> bool:
+        return can_fork() and bool(interpreter.modules) and interpreter not in self._unforkable
 
     def start(self, interpreter: Interpreter) -> Worker:
-        if not (can_fork() and interpreter.modules):
+        if not self._forks(interpreter):
             return self.spawn(interpreter)
         if template := self._templates.pop(interpreter, None):
             self._templates[interpreter] = template  # The most recently used is last.
             with contextlib.suppress(Failure):  # Something killed it; start another.
                 return template.fork()
         self._adopt(interpreter, _spawn(interpreter, "template", self._echo))
-        return self._templates[interpreter].fork()
+        adopted = self._templates.get(interpreter)
+        return adopted.fork() if adopted else self.spawn(interpreter)
 
     def prepare(self, interpreters: Iterable[Interpreter]) -> None:
         """Start the templates that these lack, side by side. `start` reports what goes wrong."""
-        lacking = [i for i in dict.fromkeys(interpreters) if i.modules and i not in self._templates]
+        lacking = [
+            i for i in dict.fromkeys(interpreters) if self._forks(i) and i not in self._templates
+        ]
         starting: dict[Interpreter, Worker] = {}
         try:
-            for interpreter in lacking[:_MOST_TEMPLATES] if can_fork() else ():
+            for interpreter in lacking[:_MOST_TEMPLATES]:
                 with contextlib.suppress(Failure):
                     starting[interpreter] = _spawn(interpreter, "template", self._echo)
             for interpreter in list(starting):
@@ -292,8 +303,11 @@ class Launcher:
                 worker.close()
 
     def _adopt(self, interpreter: Interpreter, template: Worker) -> None:
-        template.await_imports()
-        self._templates[interpreter] = _Template(template, self._echo)
+        if template.await_imports():
+            self._templates[interpreter] = _Template(template, self._echo)
+        else:
+            template.close()
+            self._unforkable.add(interpreter)
 
     def spawn(self, interpreter: Interpreter) -> Worker:
         """A worker that is needed once, for which a template would save nothing."""

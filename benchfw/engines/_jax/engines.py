@@ -5,7 +5,14 @@ from typing import Any
 
 from benchfw._core.errors import install_hint
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import FRAMEWORKS, Engine, FrameworkInfo, Function, register_engine
+from benchfw.engines._engine import (
+    FRAMEWORKS,
+    GPU_OPTIONS,
+    Engine,
+    FrameworkInfo,
+    Function,
+    register_engine,
+)
 
 FRAMEWORKS["jax"] = FrameworkInfo("JAX", f"{__package__}.framework:Jax", "jax", install_hint("jax"))
 
@@ -24,6 +31,7 @@ class JaxJit(Engine):
 
     name = "jax"
     framework = "jax"
+    option_values = GPU_OPTIONS
     compile = staticmethod(jax_jit)
 
     def _compilations(self, compiled: Any) -> int | None:

@@ -53,9 +53,10 @@ class Jax(Framework):
         self.device = _gpu(setup.device) if self.on_gpu else jax.devices("cpu")[0]
         if self.on_gpu:
             jax.config.update("jax_default_device", self.device)
-            jax.config.update("jax_default_matmul_precision", "highest")  # No TF32.
+            if not self._wants_tf32:
+                jax.config.update("jax_default_matmul_precision", "highest")
             # A GPU runs a process's calls in order, so the last result is the last to be ready.
-            self.wait = jax.block_until_ready
+            self._wait_for_whole_gpu(jax.block_until_ready)
         self._allow(setup.dtype)
 
     def _allow(self, dtype: str) -> None:
@@ -66,8 +67,12 @@ class Jax(Framework):
     def versions(self) -> Mapping[str, str]:
         versions = {"jax": jax.__version__, "jaxlib": jaxlib.__version__}
         if self.on_gpu:
-            versions |= {"gpu": self.device.device_kind, "tf32": "off"}
+            versions |= {"gpu": self.device.device_kind}
         return versions
+
+    def _allows_tf32(self) -> bool:
+        precision = jax.config.jax_default_matmul_precision
+        return precision not in ("highest", "float32", "F32_F32_F32")
 
     def cache_compiled_code(self, folder: str, filled: bool) -> None:
         jax.config.update("jax_compilation_cache_dir", folder)
@@ -98,9 +103,13 @@ class Jax(Framework):
         self, bound: Bound, dtype: str | None, weights: Sequence[Array], seed: int
     ) -> Iterator[None]:
         self.setup = replace(self.setup, seed=seed)
-        with jax.enable_x64(dtype == "float64" or jax.config.jax_enable_x64):
+        x64 = jax.config.jax_enable_x64
+        jax.config.update("jax_enable_x64", x64 or dtype == "float64")
+        try:
             KEYS.key = jax.random.key(seed)
             yield
+        finally:
+            jax.config.update("jax_enable_x64", x64)
 
     def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
         text = str(jax.make_jaxpr(_keyed(bound.function))(jax.random.key(0), *inputs))
@@ -108,8 +117,13 @@ class Jax(Framework):
         found = re.findall(r"\b(b?)f(\d+\w*)\[\d", text)
         return Survey(frozenset(f"{b}float{bits}" for b, bits in found), "stop_gradient" in text)
 
-    def device_memory_peak(self) -> int | None:
-        return self.device.memory_stats()["peak_bytes_in_use"] if self.on_gpu else None
+    def device_memory_peak(self, step: Step, spare: int = 0) -> int:
+        # The allocator's peak cannot be reset, and includes autotuning. XLA plans a call's memory.
+        if not hasattr(step.compiled, "lower"):
+            return self.device.memory_stats()["peak_bytes_in_use"] - spare
+        plan = step.compiled.lower(*step.arguments).compile().memory_analysis()
+        held = plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes
+        return held + plan.temp_size_in_bytes
 
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
         return [TensorType(y.shape, y.dtype.name) for y in self._trace(bound, inputs)]
@@ -176,10 +190,12 @@ class Jax(Framework):
         return Step(bind, second, arguments)
 
     def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime]:
-        options = jax.profiler.ProfileOptions()
-        options.python_tracer_level = 0
+        options = {}
+        if hasattr(jax.profiler, "ProfileOptions"):  # Older versions also trace Python's calls.
+            options["profiler_options"] = jax.profiler.ProfileOptions()
+            options["profiler_options"].python_tracer_level = 0
         with tempfile.TemporaryDirectory() as folder:
-            with jax.profiler.trace(folder, profiler_options=options):
+            with jax.profiler.trace(folder, **options):
                 run()
             text = gzip.decompress(next(Path(folder).rglob("*.trace.json.gz")).read_bytes())
         trace.write_bytes(text)

@@ -7,7 +7,14 @@ from typing import Any, ClassVar
 
 from benchfw._core.errors import install_hint
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import FRAMEWORKS, Engine, FrameworkInfo, Function, register_engine
+from benchfw.engines._engine import (
+    FRAMEWORKS,
+    GPU_OPTIONS,
+    Engine,
+    FrameworkInfo,
+    Function,
+    register_engine,
+)
 
 FRAMEWORKS["tensorflow"] = FrameworkInfo(
     "TensorFlow", f"{__package__}.framework:TensorFlow", "tf", install_hint("tensorflow")
@@ -42,7 +49,7 @@ class TensorFlowEager(Engine):
 
     name = "tf"
     framework = "tensorflow"
-    option_values: ClassVar[Mapping[str, Sequence[str]]] = {"keras": ("3", "2")}
+    option_values: ClassVar[Mapping[str, Sequence[str]]] = {**GPU_OPTIONS, "keras": ("3", "2")}
     _synchronous: ClassVar[bool] = True
 
     def _preload(self) -> Sequence[str]:

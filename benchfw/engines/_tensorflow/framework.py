@@ -67,8 +67,10 @@ class TensorFlow(Framework):
         tf_set_up(setup.threads, visible)
         for gpu in visible:
             tf.config.experimental.set_memory_growth(gpu, True)
-        tf.config.experimental.enable_tensor_float_32_execution(False)
-        self.wait = (lambda result: tf.test.experimental.sync_devices()) if visible else tf_wait
+        tf.config.experimental.enable_tensor_float_32_execution(self._wants_tf32)
+        self.wait = tf_wait
+        if visible:
+            self._wait_for_whole_gpu(lambda result: tf.test.experimental.sync_devices())
         # No tf.random.set_seed: with it, an eager random op builds a new kernel on every call.
         TARGET.on_gpu, TARGET.notes = self.on_gpu, self.notes
         self._packages: dict[str, str] = {}
@@ -80,8 +82,14 @@ class TensorFlow(Framework):
                 tf.config.get_visible_devices("GPU")[0]
             )
             cuda = str(tf.sysconfig.get_build_info().get("cuda_version"))
-            versions |= {"gpu": details.get("device_name", "GPU"), "cuda": cuda, "tf32": "off"}
+            versions |= {"gpu": details.get("device_name", "GPU"), "cuda": cuda}
         return versions
+
+    def await_launches(self) -> None:
+        tf_wait(None)
+
+    def _allows_tf32(self) -> bool:
+        return tf.config.experimental.tensor_float_32_execution_enabled()
 
     def threads(self) -> int:
         return tf.config.threading.get_intra_op_parallelism_threads() or self.setup.threads
@@ -147,8 +155,11 @@ class TensorFlow(Framework):
             op_callbacks.remove_op_callback(watch)
         return Survey(frozenset(dtypes), "StopGradient" in ops)
 
-    def device_memory_peak(self) -> int | None:
-        return tf.config.experimental.get_memory_info("GPU:0")["peak"] if self.on_gpu else None
+    def device_memory_peak(self, step: Step, spare: int = 0) -> int:
+        return tf.config.experimental.get_memory_info("GPU:0")["peak"] - spare
+
+    def reset_device_memory_peak(self) -> None:
+        tf.config.experimental.reset_memory_stats("GPU:0")
 
     def translate(self, error: Exception) -> Exception:
         if isinstance(error, tf.errors.OpError):

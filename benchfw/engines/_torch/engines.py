@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any, ClassVar
 
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import FRAMEWORKS, Engine, Function, register_engine
+from benchfw.engines._engine import FRAMEWORKS, GPU_OPTIONS, Engine, Function, register_engine
 from benchfw.engines._torch.info import TorchInfo
 
 FRAMEWORKS["torch"] = TorchInfo(
     "PyTorch", f"{__package__}.framework:Torch", "pt", "run: pip install torch"
 )
+#: The modes of `torch.compile` that replay CUDA graphs.
+_WITH_GRAPHS = ("reduce-overhead", "max-autotune")
 
 
 @register_engine
@@ -20,6 +22,7 @@ class TorchEager(Engine):
 
     name = "pt"
     framework = "torch"
+    option_values: ClassVar[Mapping[str, Sequence[str]]] = GPU_OPTIONS
 
     def _preload(self) -> Sequence[str]:
         # autograd.grad imports this on its first call, which takes longer than most cases.
@@ -50,7 +53,8 @@ class TorchScript(TorchEager):
     def _switches(self) -> Sequence[Function]:
         from benchfw.engines._torch.fuser import torch_set_fuser
 
-        return [partial(torch_set_fuser, self.options)] if self.options else []
+        switches = {k: v for k, v in self.options.items() if k not in self.option_values}
+        return [partial(torch_set_fuser, switches)] if switches else []
 
     def _graph(self, compiled: Any, arguments: Sequence[Tensor]) -> str | None:
         return str(compiled.inlined_graph)
@@ -69,7 +73,25 @@ class TorchCompile(TorchEager):
     """Runs what `torch.compile` generates."""
 
     name = "pt-compile"
-    option_values: ClassVar[Mapping[str, Sequence[str]]] = {"dynamic": ("auto", "on", "off")}
+    option_values: ClassVar[Mapping[str, Sequence[str]]] = {
+        **GPU_OPTIONS,
+        "dynamic": ("auto", "on", "off"),
+        "mode": ("default", *_WITH_GRAPHS, "max-autotune-no-cudagraphs"),
+    }
+
+    @property
+    def _warm_up_calls(self) -> int:  # type: ignore[override]
+        # The first call runs as usual, the second is captured, and the third replays that.
+        return 3 if self.options["mode"] in _WITH_GRAPHS else 1
+
+    def _notes(self, on_gpu: bool) -> Sequence[str]:
+        mode = self.options["mode"]
+        if mode not in _WITH_GRAPHS:
+            return ()
+        if not on_gpu:
+            return [f"mode={mode} runs without CUDA graphs, which need a GPU"]
+        skipped = f"Inductor left CUDA graphs out of mode={mode}; --verbose shows why"
+        return [skipped] if self._inductor.skipped_cuda_graphs else ()
 
     def _preload(self) -> Sequence[str]:
         return [*super()._preload(), "benchfw.engines._torch.inductor_start"]
@@ -78,7 +100,7 @@ class TorchCompile(TorchEager):
         from benchfw.engines._torch.inductor import torch_compile
 
         dynamic = {"auto": None, "on": True, "off": False}[self.options["dynamic"]]
-        return partial(torch_compile, dynamic=dynamic)
+        return partial(torch_compile, dynamic=dynamic, mode=self.options["mode"])
 
     def compile(self, function: Function, inputs: Sequence[Tensor]) -> Function:
         from benchfw.engines._torch.inductor import Inductor

@@ -28,7 +28,7 @@ from benchfw.engines._framework import (
 )
 from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime, shapes_text
-from benchfw.engines._torch import checking, layers
+from benchfw.engines._torch import checking, layers, tf32
 from benchfw.engines._torch.ops import TorchOps
 from benchfw.engines._torch.tensors import torch_dtype
 
@@ -49,8 +49,7 @@ class Torch(Framework):
             if self.device.index >= count:
                 raise Unsupported(f"no {setup.device}: PyTorch sees {count} CUDA devices")
             torch.cuda.set_device(self.device)
-            torch.backends.cuda.matmul.allow_tf32 = False
-            torch.backends.cudnn.allow_tf32 = False
+            tf32.allow(self._wants_tf32)
             # TensorFlow and XLA pick their convolutions by trying them, too.
             torch.backends.cudnn.benchmark = True
             self.wait = lambda result: torch.cuda.synchronize(self.device)
@@ -61,8 +60,21 @@ class Torch(Framework):
         versions = {"torch": str(torch.__version__)}
         if self.on_gpu:
             name = torch.cuda.get_device_name(self.device)
-            versions |= {"gpu": name, "cuda": str(torch.version.cuda), "tf32": "off"}
+            versions |= {"gpu": name, "cuda": str(torch.version.cuda)}
         return versions
+
+    def stream(self) -> int:
+        return torch.cuda.current_stream(self.device).cuda_stream
+
+    def late_notes(self) -> list[str]:
+        interprets = "triton.runtime.interpreter" in sys.modules and (
+            os.environ.get("TRITON_INTERPRET") == "1"
+        )
+        note = "TRITON_INTERPRET is set, so the time of a Triton kernel is the interpreter's"
+        return [*super().late_notes(), *[note] * interprets]
+
+    def _allows_tf32(self) -> bool:
+        return tf32.is_allowed()
 
     def threads(self) -> int:
         return torch.get_num_threads()
@@ -130,8 +142,11 @@ class Torch(Framework):
                 forward, backward if bound.backward else None, inputs, bound.held_weights
             )
 
-    def device_memory_peak(self) -> int | None:
-        return torch.cuda.max_memory_allocated(self.device) if self.on_gpu else None
+    def device_memory_peak(self, step: Step, spare: int = 0) -> int:
+        return torch.cuda.max_memory_allocated(self.device) - spare
+
+    def reset_device_memory_peak(self) -> None:
+        torch.cuda.reset_peak_memory_stats(self.device)
 
     def adopt(self, value: object, backward: bool) -> Sequence[Tensor] | None:
         if not isinstance(value, torch.nn.Module):
@@ -153,7 +168,8 @@ class Torch(Framework):
                 f"torch.compile reached its recompile limit ({torch._dynamo.config.recompile_limit}"
                 "), after which it would run eagerly; for changing shapes, try --opt dynamic=on"
             )
-        if isinstance(error, NotImplementedError) and (found := _NO_KERNEL.match(str(error))):
+        # NotImplementedError in later versions, which is a RuntimeError too.
+        if isinstance(error, RuntimeError) and (found := _NO_KERNEL.match(str(error))):
             return Unsupported(f"PyTorch has no {found[1]} kernel for {found[2]}")
         return super().translate(error)
 

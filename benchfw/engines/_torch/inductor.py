@@ -21,13 +21,22 @@ class Inductor:
         self.code: list[str] = []
         GraphLowering.save_output_code = self.code.append
 
-    def __call__(self, graph: Any, inputs: Sequence[Tensor]) -> Function:
+    def __call__(self, graph: Any, inputs: Sequence[Tensor], mode: str = "default") -> Function:
         self.graphs.append(graph)
-        return torch._inductor.compile_fx.compile_fx(graph, inputs)
+        settings = torch._inductor.list_mode_options(mode)
+        return torch._inductor.compile_fx.compile_fx(graph, inputs, config_patches=settings)
+
+    @property
+    def skipped_cuda_graphs(self) -> bool:
+        return bool(torch._dynamo.utils.counters["inductor"]["cudagraph_skips"])
 
 
 def torch_compile(
-    function: Function, inputs: Sequence[Tensor], dynamic: bool | None, backend: Any = "inductor"
+    function: Function,
+    inputs: Sequence[Tensor],
+    dynamic: bool | None,
+    mode: str,
+    backend: Any = "inductor",
 ) -> Function:
     if torch._dynamo.config.disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
         raise RuntimeError(
@@ -40,4 +49,4 @@ def torch_compile(
     torch._dynamo.config.suppress_errors = False
     # A pool of compile workers would outlive the compilation, and run beside the timing.
     torch._inductor.config.compile_threads = 1
-    return torch.compile(function, backend=backend, fullgraph=True, dynamic=dynamic)
+    return torch.compile(function, backend=backend, fullgraph=True, dynamic=dynamic, mode=mode)

@@ -2,9 +2,12 @@
 
 import math
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from benchfw._core import cuda
 from benchfw._core.errors import UsageError
 from benchfw._core.specs import Layout, Tensor, TensorSpec
 from benchfw.engines._engine import FrameworkInfo
@@ -12,6 +15,25 @@ from benchfw.engines._engine import FrameworkInfo
 
 class TorchInfo(FrameworkInfo):
     """PyTorch's dtypes, generator and strides. It never imports PyTorch."""
+
+    @contextmanager
+    def without_cuda(self) -> Iterator[None]:
+        # Inductor and others call `torch.cuda.is_available()` on import. NVML can answer that.
+        torch: Any = sys.modules.get("torch")
+        real = getattr(getattr(torch, "_C", None), "_cuda_getDeviceCount", None)
+        if real is None:  # Not imported, or a build without CUDA.
+            yield
+            return
+
+        def count() -> int:
+            found = torch.cuda._device_count_nvml()
+            return found if found >= 0 else real() if cuda.is_installed() else 0
+
+        torch._C._cuda_getDeviceCount = count
+        try:
+            yield
+        finally:
+            torch._C._cuda_getDeviceCount = real
 
     def dtype(self, name: str) -> Any:
         # Such a file passes `self.dtype` to torch's own functions.

@@ -1,6 +1,7 @@
 """JAX's matrix products, attention and Fourier transforms."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -20,6 +21,28 @@ def _transformed(transform: Any, x: Tensor, n: int | None, dim: int, norm: str |
     scale = fft_scale(norm, n or x.shape[dim])
     y = transform(wide(x), n, dim)
     return y if scale == 1 else y * scale
+
+
+def _compute_capability() -> float:
+    """0 on a CPU, where no default device is set."""
+    return float(getattr(jax.config.jax_default_device, "compute_capability", 0))
+
+
+def _has_cudnn_kernel(query: Tensor, key: Tensor, value: Tensor) -> bool:
+    half = query.dtype == key.dtype == value.dtype and query.dtype in (jnp.float16, jnp.bfloat16)
+    alike = query.ndim == 4 and key.shape == value.shape and key.shape[::3] == query.shape[::3]
+    # For one query there is no matrix of scores to save, and cuDNN may have no backward pass.
+    return _compute_capability() >= 8 and half and alike and query.shape[2] > 1
+
+
+def _cudnn_attention(
+    query: Tensor, key: Tensor, value: Tensor, causal: bool, scale: float | None
+) -> Tensor:
+    by_length = (x.swapaxes(1, 2) for x in (query, key, value))
+    y = jax.nn.dot_product_attention(
+        *by_length, scale=scale, is_causal=causal, implementation="cudnn"
+    )
+    return y.swapaxes(1, 2)
 
 
 class Products(SharedOps):
@@ -49,8 +72,12 @@ class Products(SharedOps):
         scale: float | None = None,
         enable_gqa: bool = False,
     ) -> Tensor:
-        # jax.nn.dot_product_attention takes the length before the heads, and its softmax is
-        # float32 even for float64.
+        if attn_mask is None and _has_cudnn_kernel(query, key, value):
+            # It also refuses some cards, head sizes and lengths, which it does while tracing.
+            with suppress(NotImplementedError):
+                return _cudnn_attention(query, key, value, causal, scale)
+        # Otherwise jax.nn.dot_product_attention is these same ops, but it takes the length before
+        # the heads, and its softmax is float32 even for float64.
         queries = query.reshape(folded_heads(query.shape, key.shape)) if enable_gqa else query
         scores = jnp.einsum(
             "...qd,...kd->...qk", queries, key, preferred_element_type=wide(query).dtype

@@ -99,7 +99,8 @@ class Reductions(SharedOps):
     def topk(
         self, x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
     ) -> Sorted:
-        values, indices = lax.top_k(_reversed_if(not largest, x), k, axis=dim)
+        found = lax.top_k(_reversed_if(not largest, jnp.moveaxis(x, dim, -1)), k)
+        values, indices = (jnp.moveaxis(y, -1, dim) for y in found)
         return Sorted(_reversed_if(not largest, values), indices.astype(int))
 
     def softmax(self, x: Tensor, dim: int = -1, dtype: object = None) -> Tensor:

@@ -20,8 +20,11 @@ def on_gpu(engine):
     if found != {"passed"}:
         return found, None, None, None
     opened = session(engine, "softmax", [64, 64], **axes)
-    x = opened.prepared.feeds[0].inputs[0]
-    return found, opened.examine().versions, str(x.device), opened.usage().peak_memory_bytes
+    x, versions = opened.prepared.feeds[0].inputs[0], opened.examine().versions
+    opened.start_timer()
+    block = opened.block(20, 0)
+    assert 0 < block.device_us < 1.5 * block.us_per_call
+    return found, versions, str(x.device), opened.usage().figures.peak_memory_bytes
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -1,0 +1,108 @@
+"""Users' Triton kernels, wherever they are defined, under Triton's interpreter."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from command import quick, write
+from recipes import DOCS
+
+KERNELS = """
+import torch, triton
+import triton.language as tl
+from triton.language import constexpr
+
+import benchfw
+
+FACTOR = tl.constexpr(2.0)
+
+@triton.jit
+def scaled(x):
+    return x * FACTOR + 0 * tl.zeros_like(x)
+
+@triton.autotune([triton.Config({"BLOCK": 32})], key=["n"])
+@triton.heuristics({"EVEN": lambda given: given["n"] % 32 == 0})
+@triton.jit(do_not_specialize=["n"])
+def kernel(source, target, n, BLOCK: constexpr, EVEN: constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(target + at, scaled(tl.load(source + at, mask=at < n)), mask=at < n)
+
+def double(x, short=0):
+    y = torch.zeros_like(x)
+    kernel[(triton.cdiv(x.numel(), 32),)](x, y, x.numel() - short)
+    return y
+"""
+RUN = """
+rivals = {"plain": lambda x: x * 2, "right": lambda x: double(x), "wrong": lambda x: double(x, 1)}
+rows = benchfw.run(rivals, inputs={"x": 70}, mode="fwd", budget=0, env={"TRITON_INTERPRET": "1"})
+print([row.status for row in rows])
+"""
+EXPECTED = "['ok', 'ok', 'mismatch']"
+
+
+@pytest.mark.full
+def test_in_a_loaded_file():
+    file = DOCS.parent / "examples" / "triton_softmax.py"
+    case = ["--load", file, "--set=M=3", "--set=N=20", "--mode=fwd", "--env=TRITON_INTERPRET=1"]
+    row = quick(*case).rows[1]
+    assert (row["config"], row["check"]) == ([3, 20, "triton"], "passed")
+    assert "the interpreter's" in row["notes"][0]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("interprets", ["0", "1"])
+def test_in_a_script(tmp_path, interprets):
+    """Without the variable, the script holds the kernels that a GPU's user has."""
+    done = subprocess.run(
+        [sys.executable, write(tmp_path / "script.py", KERNELS + RUN)],
+        env=os.environ | {"TRITON_INTERPRET": interprets},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.strip().endswith(EXPECTED), done.stdout + done.stderr
+
+
+@pytest.mark.full
+def test_in_a_notebook():
+    import nbclient
+    import nbformat
+
+    cells = [nbformat.v4.new_code_cell(cell) for cell in (KERNELS, RUN)]
+    notebook = nbformat.v4.new_notebook(cells=cells)
+    nbclient.NotebookClient(notebook, timeout=300).execute()
+    assert EXPECTED in str(notebook.cells[-1].outputs)
+
+
+SENT = """
+import linecache, multiprocessing, pickle, sys
+from benchfw._sources import pickling
+
+sent = pickling._pickled(double, "double")
+del double, kernel, scaled
+linecache.clearcache()
+open(__file__, "w").close()
+kernel = pickle.loads(sent).__globals__["kernel"].fn.fn
+assert kernel.do_not_specialize == ["n"] and "def kernel(" in kernel.src
+assert {"constexpr", "tl", "scaled"} <= set(kernel.__globals__)
+assert kernel.cache_key  # Triton follows the kernel's names through those that it calls.
+"""
+
+
+def test_a_kernel_travels_with_its_source_and_the_names_in_it(tmp_path):
+    text = KERNELS.replace("import torch, triton", "import triton")
+    subprocess.run([sys.executable, write(tmp_path / "script.py", text + SENT)], check=True)
+
+
+def test_a_module_that_must_be_imported_goes_with_a_script_s_own_code(tmp_path):
+    library = "import threading\nLOCK = threading.Lock()\ndef f(x):\n    return LOCK and x"
+    write(tmp_path / "library.py", library)
+    script = """
+        import multiprocessing, pickle, library
+        from benchfw._sources import pickling
+
+        assert pickle.loads(pickling._pickled(library.f, "f")) is library.f
+    """
+    (tmp_path / "scripts").mkdir()
+    command = [sys.executable, write(tmp_path / "scripts" / "script.py", script)]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(tmp_path)})

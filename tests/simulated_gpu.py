@@ -1,0 +1,78 @@
+"""PyTorch on the simulated card of gpu/driver.c. Tensors stay on the host."""
+
+import ctypes
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+#: The framework's own stream, and another.
+OWN, SIDE = 0, 1
+
+
+def build(folder, *flags):
+    """Returns the folder, for LD_LIBRARY_PATH."""
+    source = Path(__file__).parent / "gpu" / "driver.c"
+    command = ["g++", "-x", "c", "-shared", "-fPIC", *flags, source, "-o", folder / "libcuda.so.1"]
+    subprocess.run(command, check=True)
+    (folder / "libnvidia-ml.so.1").symlink_to("libcuda.so.1")
+    return folder
+
+
+class Card:
+    def __init__(self, library="libcuda.so.1"):
+        self.driver = ctypes.CDLL(library)
+        self.driver.sim_now.restype = ctypes.c_double
+
+    def seconds(self):
+        return self.driver.sim_now() / 1e6
+
+    def kernel(self, us, cold_us=None, stream=OWN):
+        times = map(ctypes.c_double, (us, cold_us or us))
+        self.driver.sim_kernel(ctypes.c_void_p(stream), *times)
+
+    def host_work(self, us):
+        self.driver.sim_host_work(ctypes.c_double(us))
+
+    def wait(self, stream=OWN):
+        self.driver.sim_wait(ctypes.c_void_p(stream))
+
+
+def install(card, patch=setattr):
+    """Makes `cuda:0` that card, for this process's PyTorch and timers."""
+    import torch
+
+    from benchfw._worker import device_clock, timer
+    from benchfw.engines._torch.framework import Torch
+    from benchfw.engines._torch.ops import TorchOps
+
+    def start(self, setup, engine, usual=Torch.__init__):
+        usual(self, setup, engine)
+        self.device = torch.device("cpu")
+
+    def negate(x, usual=torch.Tensor.__neg__):
+        card.kernel(2 * x.nbytes / 2e6)  # Two thirds of the driver's own rate.
+        return usual(x)
+
+    def multiply(ops, x, y):
+        rate = 400e6 if torch.backends.cuda.matmul.allow_tf32 else 50e6
+        card.kernel(2 * x.numel() * y.shape[1] / rate)
+        return x @ y
+
+    calls = {
+        "is_available": lambda: True,
+        "device_count": lambda: 1,
+        "set_device": lambda device: None,
+        "get_device_name": lambda device: "Simulated",
+        "current_stream": lambda device: SimpleNamespace(cuda_stream=OWN),
+        "synchronize": lambda device: card.driver.cuCtxSynchronize(),
+        "max_memory_allocated": lambda device: card.peak,
+        "reset_peak_memory_stats": lambda device: setattr(card, "peak", 1 << 20),
+    }
+    card.peak = 1 << 30  # What autotuning has left.
+    for name, call in calls.items():
+        patch(torch.cuda, name, call)
+    patch(Torch, "__init__", start)
+    patch(torch.Tensor, "__neg__", negate)
+    patch(TorchOps, "matmul", multiply)
+    for module in (timer, device_clock):
+        patch(module, "perf_counter", card.seconds)
