@@ -163,10 +163,11 @@ class Torch(Framework):
         return layers.build(spec, weights, self.device, torch_dtype(self.setup.dtype))
 
     def translate(self, error: Exception) -> Exception:
-        if type(error).__name__ == "FailOnRecompileLimitHit":
+        if type(error).__name__ in ("FailOnRecompileLimitHit", "RecompileLimitExceeded"):
+            limit = torch._dynamo.config.cache_size_limit  # The name that every version has.
             return RuntimeError(
-                f"torch.compile reached its recompile limit ({torch._dynamo.config.recompile_limit}"
-                "), after which it would run eagerly; for changing shapes, try --opt dynamic=on"
+                f"torch.compile reached its recompile limit ({limit}), after which it would run "
+                "eagerly; for changing shapes, try --opt dynamic=on"
             )
         # NotImplementedError in later versions, which is a RuntimeError too.
         if isinstance(error, RuntimeError) and (found := _NO_KERNEL.match(str(error))):
