@@ -20,6 +20,7 @@ def softmax_rows(source, target, columns, BLOCK: tl.constexpr):
 
 
 def softmax(x):
+    x = x.contiguous()
     y = torch.empty_like(x)
     rows, columns = x.shape
     softmax_rows[(rows,)](x, y, columns, BLOCK=triton.next_power_of_2(columns))

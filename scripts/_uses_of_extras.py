@@ -71,8 +71,8 @@ def triton_kernel() -> None:
 def layers_and_profiles() -> None:
     _require(benchfw.run("layer_dense", engine="tf", opt={"keras": ["3", "2"]}, **_QUICK))
     if sys.version_info < (3, 12):
-        addons = {"config": [2, 3, 4, 4], "set": {"impl": "addons"}}
-        _require(benchfw.run("instance_norm_affine", engine="tf", **addons, **_QUICK))
+        addons = {"set": {"impl": "addons", **dict.fromkeys("NCL", 4)}}
+        _require(benchfw.run("instance_norm_3d", engine="tf", **addons, **_QUICK))
     case = ["softmax", "--config=64,64", "--mode=fwd", "--budget=0", "--engine=pt,tf-xla,jax"]
     assert _command(*case, "--profile=traces").count("profile of") == 3
 
