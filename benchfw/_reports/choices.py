@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 from benchfw._core.case import Case
 from benchfw._reports.axes import axes_of, describe
-from benchfw._reports.text.answers import Ranking, Standing, quotient
-from benchfw._results.compare import DRIFT
+from benchfw._reports.ranking import Ranking, Standing
 from benchfw._results.model import Breakdown, Op, setting_of
-from benchfw._results.records import Check, Estimate, Record, Verdict
-from benchfw._results.statistics import verdict
+from benchfw._results.records import Check, Record, Verdict
 
 #: A time with one of these flags may come from work that was not done.
 _DOUBTFUL = {"above-ceiling", "constant-output", "view"}
@@ -42,20 +40,9 @@ class Coverage:
     ratio: float | None
 
 
-def _standing(op: Op, record: Record, least_effect: float) -> Standing:
-    own, theirs = op.own.comparison, record.comparison
-    if own and theirs and own.baseline == theirs.baseline:
-        return Ranking([op.own, record], least_effect).standing(record, op.own)
-    # They did not take turns, so the machine may have changed in between.
-    assert record.time and op.own.time
-    ratio = quotient(record.time, op.own.time)
-    ratio = Estimate(ratio.value, ratio.low / (1 + DRIFT), ratio.high * (1 + DRIFT))
-    return Standing(record, ratio, verdict(ratio, least_effect))
-
-
 def _standings(op: Op, least_effect: float) -> list[Standing]:
     trusted = (r for r in op.others if r.time and not _DOUBTFUL & {*r.flags} - {*op.own.flags})
-    return [_standing(op, record, least_effect) for record in trusted]
+    return [Ranking([op.own, r], least_effect).standing(r, op.own) for r in trusted]
 
 
 def choices(model: Breakdown, least_effect: float) -> list[Choice]:

@@ -53,6 +53,11 @@ def ratio_of(record: Record) -> Estimate | None:
     return record.comparison.ratio if record.comparison and record.status is Status.OK else None
 
 
+def has_kernels(group: Iterable[Record]) -> bool:
+    """Whether a side's kernel was measured apart, so that the comparison has two rankings."""
+    return any(record.kernel and record.time for record in group)
+
+
 def geometric_means(records: Iterable[Record]) -> list[GeometricMeans]:
     """One summary per axis and baseline. Give it the records of one host (`axes.by_host`)."""
     kinds: dict[tuple[str, str], list[dict[str, Estimate | None]]] = {}

@@ -1,111 +1,22 @@
-"""What a comparison comes to, in words: which side is fastest, and by how much."""
+"""The sentences that end a table: a comparison's ranking, and where its kernels' differs."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from benchfw._reports.ranking import Name, Ranking, reversal
+from benchfw._results.records import Verdict
 
-from benchfw._reports.comparisons import is_baseline, ratio_of
-from benchfw._reports.numbers import factor, span
-from benchfw._results.records import Estimate, Record, Verdict
-from benchfw._results.statistics import estimate_ratio, verdict
-
-Name = Callable[[Record], str]
-_OPPOSITE = {Verdict.FASTER: Verdict.SLOWER, Verdict.SLOWER: Verdict.FASTER}
-_MOST_NAMED = 4
-
-
-@dataclass(frozen=True)
-class Standing:
-    """One side's time over another's."""
-
-    record: Record
-    ratio: Estimate
-    verdict: Verdict
-
-
-class Ranking:
-    """The timed sides of one comparison, fastest first. There must be two."""
-
-    def __init__(self, group: Sequence[Record], least_effect: float, comparisons: int = 1) -> None:
-        self._least_effect, self._comparisons = least_effect, comparisons
-        timed = [record for record in group if record.time]
-        # Ratios come from paired rounds, so they are sharper than the times.
-        self._paired = all(is_baseline(record) or ratio_of(record) for record in timed)
-        self.records = sorted(timed, key=lambda record: self._level(record).value)
-        self.best = self.records[0]
-        self.others = [self.standing(record, self.best) for record in self.records[1:]]
-
-    def _level(self, record: Record) -> Estimate:
-        assert record.time is not None
-        return (ratio_of(record) or Estimate(1, 1, 1)) if self._paired else record.time
-
-    def standing(self, record: Record, over: Record) -> Standing:
-        """Where one of the two is the baseline, this is what the table's row says."""
-        own, theirs = record.comparison, over.comparison
-        if is_baseline(over) and own and own.ratio and own.verdict:
-            return Standing(record, own.ratio, own.verdict)
-        if is_baseline(record) and theirs and theirs.ratio and theirs.verdict:
-            ratio = Estimate(1 / theirs.ratio.value, 1 / theirs.ratio.high, 1 / theirs.ratio.low)
-            return Standing(record, ratio, _OPPOSITE.get(theirs.verdict, theirs.verdict))
-        rest = [r.replicates for r in self.records if r is not record and r is not over]
-        # From their own samples, since the baseline's noise is in both of their ratios.
-        direct = estimate_ratio(record.replicates, over.replicates, self._comparisons, rest)
-        ratio = direct or quotient(self._level(record), self._level(over))
-        return Standing(record, ratio, verdict(ratio, self._least_effect))
-
-    def words(self, name: Name) -> str:
-        close = [each for each in self.others if not _is_behind(each)]
-        equal = [each.record for each in close if each.verdict is Verdict.SAME]
-        noisy = [each for each in close if each.verdict is not Verdict.SAME]
-        leaders = _listed([name(record) for record in (self.best, *equal)])
-        text = f"{leaders} {'measured' if noisy else 'are' if equal else 'is'} fastest"
-        if equal:
-            text += f", equal within {self._least_effect * 100:g}%"
-        if noisy:
-            rivals = [f"{name(each.record)} ({span(each.ratio)}x)" for each in noisy]
-            text += f", but it is too noisy to tell it from {_listed(rivals)}"
-        if behind := [each for each in self.others if _is_behind(each)]:
-            first, *rest = behind
-            text += f"; {name(first.record)} takes {factor(first.ratio.value)}x as long"
-            text += f" ({span(first.ratio)})" * (first.ratio.low > 1)
-            for each in (each for each in rest if is_baseline(each.record)):
-                text += f", and {name(each.record)} {factor(each.ratio.value)}x"
-        return f"{text}."
-
-
-def _is_behind(standing: Standing) -> bool:
-    """What is slower than the baseline is not among the fastest."""
-    comparison = standing.record.comparison
-    return Verdict.SLOWER in (standing.verdict, comparison and comparison.verdict)
-
-
-def quotient(a: Estimate, b: Estimate) -> Estimate:
-    reach = math.exp(math.hypot(math.log(a.high / a.low), math.log(b.high / b.low)) / 2)
-    return Estimate(a.value / b.value, a.value / b.value / reach, a.value / b.value * reach)
-
-
-def _listed(names: Sequence[str]) -> str:
-    if len(names) > _MOST_NAMED:
-        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+__all__ = ["Ranking", "disagreement"]
 
 
 def disagreement(plain: Ranking, kernel: Ranking, name: Name) -> str | None:
-    """A sentence if page faults change the order of the sides."""
-    kernels = {record.case.key: record for record in kernel.records}
-    both = [record for record in plain.records if record.case.key in kernels]
-    leading = {plain.best.case.key, kernel.best.case.key}
-    for over in (r for r in both if r.case.key in leading or is_baseline(r)):
-        for record in (r for r in both if r is not over):
-            loop = plain.standing(record, over).verdict
-            alone = kernel.standing(kernels[record.case.key], kernels[over.case.key]).verdict
-            if loop is not alone and Verdict.UNCLEAR not in (loop, alone):
-                words = {Verdict.SAME: "as fast as"}
-                return (
-                    f"Page faults change the ranking: {name(record)} is "
-                    f"{words.get(loop, f'{loop} than')} {name(over)} in a loop, and its kernel is "
-                    f"{words.get(alone, f'{alone} than')} the other's."
-                )
-    if len(leading) > 1 and plain.best.case.key in kernels:
+    """A sentence if what happens around the kernels changes the order of the sides."""
+    if found := reversal(plain, kernel):
+        loop, alone = (
+            "as fast as" if each is Verdict.SAME else f"{each} than"
+            for each in (found.loop, found.alone)
+        )
+        return (
+            f"{found.cause}: {name(found.record)} is {loop} {name(found.over)} in a loop, "
+            f"and its kernel is {alone} the other's."
+        )
+    if plain.best.case.key in (record.case.key for record in kernel.records[1:]):
         return "The two rankings start differently, but by no more than noise could explain."
     return None
