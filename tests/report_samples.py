@@ -3,9 +3,9 @@
 import random
 from dataclasses import replace
 
-from factories import ENVIRONMENT, compared, failed, record, run
+from factories import ENGINES, ENVIRONMENT, compared, failed, record, run
 
-from benchfw._results.records import Status, Workload
+from benchfw._results.records import ProfiledOp, Status, Workload
 
 _SPEEDS = {"pt": 1.0, "pt-compile": 0.62, "tf-graph": 0.85, "tf-xla": 0.64, "numpy": 3.1}
 _FAMILIES = ("normalization", "softmax", "elementwise", "broadcast", "reduction", "pooling")
@@ -101,4 +101,41 @@ def over_time():
             records += compared(line)
         started = f"2026-01-{day + 1:02}T10:00:00+00:00"
         runs.append(run(records, started=started, commit=f"{day}a3f9c{day}e1b2d4f6a8c0"))
+    return runs
+
+
+def split_winner():
+    """pt wins the family's mean, though numpy is five times faster on one of its two ops."""
+    times = {"tiny": (20.0, 4.0), "big": (85.0, 935.0)}
+    pairs = [
+        compared([record(pt, benchmark=name), record(numpy, benchmark=name, engine="numpy")])
+        for name, (pt, numpy) in times.items()
+    ]
+    return run([each for pair in pairs for each in pair])
+
+
+def profile(*times_us):
+    names = ("aten::mul", "aten::sum", "aten::copy_")
+    return tuple(ProfiledOp(n, "[8, 32]", 2.0, us) for n, us in zip(names, times_us, strict=False))
+
+
+def nine_slowing_down():
+    """Three days of three ops on nine engines. On the second, a variable doubles every time."""
+    runs = []
+    for day, scale in (("monday", 1), ("tuesday", 2), ("wednesday", 2)):
+        inherited = "none" if scale == 1 else "MALLOC_ARENA_MAX=1"
+        records = []
+        for name in ("layernorm", "batchnorm", "groupnorm"):
+            case = {"benchmark": name, "environment": ENVIRONMENT | {"inherited": inherited}}
+            line = [
+                record(
+                    scale * 2e4 * 1.1**i, engine=engine, profile=profile(1e4 * (i + 1), 5e3), **case
+                )
+                for i, engine in enumerate(ENGINES)
+            ]
+            line[0] = replace(line[0], page_fault_share=0.43)
+            if name == "groupnorm":
+                line[-1] = failed(engine="numpy", **case)
+            records += compared(line)
+        runs.append(run(records, label=day))
     return runs

@@ -1,11 +1,12 @@
 import io
 import math
 from dataclasses import replace
+from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
-from factories import CEILING, ENVIRONMENT, compared, failed, record, run
-from report_samples import many, over_time, sweep, three
+from factories import CEILING, ENGINES, ENVIRONMENT, compared, failed, record, run
+from report_samples import many, nine_slowing_down, over_time, sweep, three
 
 from benchfw._core.errors import UsageError
 from benchfw._reports.charts import history, limits, scales
@@ -15,6 +16,8 @@ from benchfw._reports.charts.scene import Scene
 from benchfw._reports.charts.sides import MOST_MARKS, side_by_side
 from benchfw._reports.charts.standings import standings
 from benchfw._reports.comparisons import geometric_means
+from benchfw._reports.escape import width
+from benchfw._reports.shortening import shortened
 from benchfw._results.records import Check, Status, Verdict, Workload
 
 XEON = ENVIRONMENT | {"cpu": "Xeon", "host": "77aa01be"}
@@ -43,6 +46,10 @@ def test_a_bar_has_the_bandwidths_the_interval_and_the_ceiling():
     assert mark.ceiling == 40
 
 
+def test_a_bar_of_bandwidth_gives_the_time_too():
+    assert marks(main_chart(scene(run([record(20_000.0)]))))[0].text == "20.0 ms · 26.8 GB/s"
+
+
 def test_a_failed_case_has_no_bar_even_if_it_was_timed():
     made = run([record(), record(1.0, engine="tf", status=Status.MISMATCH)])
     for chart in side_by_side(scene(made))[0]:
@@ -55,7 +62,7 @@ def test_a_view_has_a_time_but_no_bandwidth_and_caveats_are_footnoted():
     made = run([record(), record(2.0, engine="tf", flags=("view",), check=Check.UNCHECKED)])
     first, second = side_by_side(scene(made))[0]
     assert (first.view, first.x.log) == ("Time", True)
-    assert (marks(second)[1].value, marks(second)[1].text) == (None, "no bandwidth [1,2]")
+    assert (marks(second)[1].value, marks(second)[1].text) == (None, "2.00 µs · no bandwidth [1,2]")
     assert [note.split(":")[0] for note in second.notes] == ["[1] view", "[2] unchecked"]
 
 
@@ -188,14 +195,23 @@ def test_the_largest_changes_keep_what_broke_and_what_is_sure():
     assert chart.notes[0] == "1 of 100 cases failed."
 
 
+def test_the_picture_of_the_latest_change_tells_of_an_earlier_one_that_holds():
+    chart = main_chart(scene(*nine_slowing_down()))
+    assert chart.title == "wednesday against tuesday"
+    assert any(note.startswith("Still slower since tuesday: ") for note in chart.notes)
+    assert "26 cases in all got slower in an earlier run." in chart.notes
+
+
 def test_the_main_chart_suits_the_run():
     assert main_chart(scene(three())).view == "Bandwidth"
     swept = main_chart(scene(run(sweep(), planned=30)))
     assert "working set" in swept.x.title
-    assert swept.notes == (
+    assert swept.notes[:3] == (
         "Incomplete: 25 of 30 cases finished.",
         "Flagged cases: cache-resident (10).",
+        "pt: 18.3 µs at 128 KiB to 2.01 ms at 32.0 MiB",
     )
+    assert [note.split(":")[0] for note in swept.notes[2:]] == [s.name for s in swept.series[:-1]]
     assert main_chart(scene(many(200))).title == "Time by engine"
     assert main_chart(scene(many(200, ["pt"]))).title == "Share of the ceiling reached"
     assert main_chart(scene(*[three()] * 3)).x.title == "run"
@@ -240,3 +256,52 @@ def test_names_are_not_formulas_or_markup_in_a_picture(sizes):
     # Matplotlib keeps each text in a comment beside its outline.
     assert svg.count(rb"_$\nonsense{$ &lt;g&gt;") >= 3
     assert svg == render_image(chart, "svg")
+
+
+@pytest.fixture
+def plot(monkeypatch):
+    """Draws a chart as a picture, and gives its Matplotlib axes."""
+    from matplotlib.figure import Figure
+
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+
+    def plot(chart):
+        render_image(chart, "png")
+        return figures[-1].axes[0]
+
+    return plot
+
+
+def test_in_a_picture_nine_engines_have_nine_colours_and_their_steps_are_apart(plot):
+    shown = scene(*nine_slowing_down())
+    chart, _ = history.timelines(shown, history.trace(shown))[0]
+    axes = plot(chart)
+    assert len({key.get_color() for key in axes.get_legend().legend_handles}) == 9
+    named = [text.get_text().split()[1] for text in axes.texts if "▲" in text.get_text()]
+    assert sorted(named) == sorted(ENGINES)
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert chart.notes[-1].count("▲") == 9
+
+
+def test_in_a_picture_long_names_keep_the_middle_in_which_they_differ(plot):
+    records = [record(benchmark="x" * 90 + op + "y" * 90) for op in ("relu", "gelu")]
+    relu, gelu = (t.get_text() for t in plot(main_chart(scene(run(records)))).get_yticklabels())
+    assert "relu" in relu and "gelu" in gelu and len(relu) <= 72
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"{'a' * 40}{n}{'b' * 40}{m}{'c' * 40}" for n in (1, 2) for m in (10, 100)],
+        ["形" * 40 + middle + "形" * 40 for middle in "xy"],
+        ["a" * 80, "a" * 81],
+        ["a" * (30 + 9 * n) + "b" + "a" * (150 - 9 * n) for n in range(12)],
+    ],
+)
+def test_shortened_names_fit_and_differ(names):
+    short = shortened([*names, "fits"], 30)
+    assert len(set(short.values())) == len(names) + 1
+    assert max(map(width, short.values())) <= 30
+    assert short["fits"] == "fits"

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import pytest
 from factories import ENVIRONMENT, compared, failed, record, run
-from report_samples import many, over_time, three
+from report_samples import many, over_time, profile, three
 
 from benchfw._reports.charts import history
 from benchfw._reports.charts.scene import Scene
-from benchfw._reports.charts.standings import standings
 from benchfw._reports.html import summary
 from benchfw._reports.html.page import render_page
-from benchfw._results.records import Run, RunInfo, Status, Workload
+from benchfw._results.records import Record, Run, RunInfo, Status, Workload
 
 
 def scene(*runs):
@@ -30,7 +29,7 @@ def data(html):
 
 def cards(*runs):
     shown = scene(*runs)
-    found = summary.cards(shown, history.trace(shown), standings(shown))
+    found = summary.cards(shown, history.trace(shown))
     return {card.title: [f"{line.subject} | {line.text}" for line in card.lines] for card in found}
 
 
@@ -56,10 +55,76 @@ def test_runs_on_different_hardware_do_not_claim_to_have_no_regression():
     assert "none can show a regression" in page(run([record(100.0)]), other)
 
 
-def test_a_doubtful_winner_is_called_so():
-    found = cards(run(compared([record(), record(1.0, engine="tf", flags=("above-ceiling",))])))
-    (line,) = found["Fastest engine per family"]
-    assert line.startswith("normalization: tf |") and "tf is flagged above-ceiling" in line
+def days(*times):
+    return [
+        run([each if isinstance(each, Record) else record(each)], label=f"day {number}")
+        for number, each in enumerate(times, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("times", "words"),
+    [
+        ((100, 570, 560), r"5\.60.* in day 1: 100 µs → 560 µs. It began in day 2 and still holds"),
+        ((100, 500, 250), r"2\.50.* in day 1.* began in day 2 and still holds"),
+        ((100, 500, failed(), 500), "began in day 2 and still holds"),
+        ((100, 200, 400), r"4\.00.* began in day 2, and grew in day 3"),
+        ((100, 500, 100, 300, 300), r"3\.00.* in day 3.* began in day 4 and"),
+        ((100, 200, record(150, count=3, noise=0.5)), "day 2; the latest time is too noisy"),
+        ((100, 200, record(150, count=3, noise=0.5), 200), "began in day 2 and still holds"),
+    ],
+)
+def test_a_regression_that_still_holds_is_reported_with_when_it_began(times, words):
+    (line,) = cards(*days(*times))["1 regression"]
+    assert re.search(words, line)
+    assert "No case is surely slower" not in page(*days(*times))
+
+
+@pytest.mark.parametrize(
+    "times", [(100, 500, 105), (100, 500, record(500, environment=ENVIRONMENT | {"cpu": "Xeon"}))]
+)
+def test_a_regression_that_was_undone_or_left_its_hardware_is_not_reported(times):
+    assert not cards(*days(*times))
+
+
+def test_a_lasting_regression_names_what_changed_when_it_began():
+    def at(us, **facts):
+        return record(us, environment=ENVIRONMENT | facts)
+
+    later = {"inherited": "MALLOC_TRIM_THRESHOLD_=0"}
+    runs = days(at(100, inherited="none"), at(790, **later), at(790, **later, torch="2.14.0"))
+    (line,) = cards(*runs)["1 regression"]
+    assert line.endswith("Changed in day 2: MALLOC_TRIM_THRESHOLD_ unset → 0")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("A=1 B=2 C=3", "B=2 C=4 D=", ["A 1 → unset", "C 3 → 4", "D unset → empty"]),
+        ("none", "'XLA_FLAGS=--a=1 --b'", ["XLA_FLAGS unset → --a=1 --b"]),
+        ("none", "A='", ["A unset → '"]),
+        ("A=1", "A=1", []),
+        (None, "A=1", []),
+        ("A=1", None, []),
+    ],
+)
+def test_a_change_of_inherited_variables_names_those_that_differ(old, new, said):
+    facts = ({"inherited": text} if text else {} for text in (old, new))
+    assert history.changes(*(record(environment=ENVIRONMENT | each) for each in facts)) == said
+
+
+def test_compared_cases_profiles_share_a_figure_and_a_scale():
+    sides = [record(profile=profile(40.0, 10.0)), record(engine="tf", profile=profile(20.0))]
+    made = run([*compared([*sides, record(engine="numpy")]), record(benchmark="unprofiled")])
+    found = data(page(made))
+    ((figure,),) = found["sections"]["profiles"]
+    assert {c["name"]: [bar["length"] for bar in c["bars"]] for c in figure["columns"]} == {
+        "pt": [1, 0.25],
+        "tf": [0.5],
+        "numpy": [],
+    }
+    assert figure["columns"][2]["about"] == "50.0 ms a call · no ops were recorded"
+    assert [row["figures"] for row in found["rows"]] == [[["profiles", 0]]] * 3 + [[]]
 
 
 def test_a_failed_case_has_no_figure_anywhere():

@@ -1,6 +1,7 @@
 """Each case over several runs: its steps, and what else changed when."""
 
 import math
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -22,11 +23,14 @@ from benchfw._reports.charts.sides import MOST_MARKS, axis_of, compared_lines
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted, duration
 from benchfw._results.compare import DRIFT, compare_runs
-from benchfw._results.records import Estimate, Record, Verdict
+from benchfw._results.records import Estimate, Record, Run, Verdict
 
 _ARROWS: Mapping[Verdict | None, str] = {Verdict.SLOWER: "▲", Verdict.FASTER: "▼"}
 #: Not `host`: a CI service lends another machine of the same kind to every run.
 _HARDWARE = ("cpu", "cores", "gpu")
+_MOST_NOTED = 4
+#: More steps than this may not all find room for a label, so the notes list them too.
+_ROOMY = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,20 @@ class CaseInRun:
     before: "CaseInRun | None" = None
     ratio: Estimate | None = None
     verdict: Verdict | None = None
+    regression: "Regression | None" = None
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A step that was surely slower, in this run or an earlier one, and has not been undone."""
+
+    #: The last result before the step, and the run and the record that took it.
+    good: CaseInRun
+    began: int
+    first: Record
+    #: The time now over the good one. Noise can leave it unclear without clearing the case.
+    ratio: Estimate
+    sure: bool = True
 
 
 #: Each case's results in order, by `Case.key`.
@@ -58,16 +76,45 @@ def trace(scene: Scene) -> History:
             for record in run.records
             if (result := timed.get((record.case.key, record.time and _kind(record))))
         }
-        old = replace(run, records=tuple(result.record for result in earlier.values()))
-        changes = compare_runs(old, run, scene.least_effect).changes if earlier else ()
-        judged = {change.case.key: (change.ratio, change.verdict) for change in changes}
+        steps = _judged(scene, earlier, run)
+        good = {key: v.regression.good for key, v in earlier.items() if v.regression}
+        since = _judged(scene, good, run)
         for record in run.records:
             key = record.case.key
-            result = CaseInRun(index, record, earlier.get(key), *judged.get(key, (None, None)))
+            result = CaseInRun(index, record, earlier.get(key), *steps.get(key, (None, None)))
+            result = replace(result, regression=_regression(result, *since.get(key, (None, None))))
             history.setdefault(key, []).append(result)
             if record.time:
                 timed[key, _kind(record)] = timed[key, None] = result
     return history
+
+
+def _judged(
+    scene: Scene, earlier: Mapping[str, CaseInRun], run: Run
+) -> dict[str, tuple[Estimate | None, Verdict | None]]:
+    old = replace(run, records=tuple(result.record for result in earlier.values()))
+    changes = compare_runs(old, run, scene.least_effect).changes if earlier else ()
+    return {change.case.key: (change.ratio, change.verdict) for change in changes}
+
+
+def _regression(
+    result: CaseInRun, ratio: Estimate | None, verdict: Verdict | None
+) -> Regression | None:
+    """`ratio` and `verdict` are against the time before the regression that the case last had."""
+    earlier = result.before.regression if result.before else None
+    if earlier and ratio and verdict is Verdict.SLOWER:
+        return replace(earlier, ratio=ratio, sure=True)
+    if result.before and result.ratio and result.verdict is Verdict.SLOWER:
+        return Regression(result.before, result.run, result.record, result.ratio)
+    if earlier and ratio and ratio.value > 1 + DRIFT:
+        return replace(earlier, ratio=ratio, sure=False)
+    return None
+
+
+def regressions(scene: Scene, history: History) -> list[tuple[Item, Regression]]:
+    """Those of the cases' latest results, the sure and the large ones first."""
+    found = [(item, each) for item in scene.items if (each := latest(history, item).regression)]
+    return sorted(found, key=lambda pair: (not pair[1].sure, -pair[1].ratio.value))
 
 
 def latest(history: History, item: Item) -> CaseInRun:
@@ -81,7 +128,14 @@ def changes(old: Record, new: Record) -> list[str]:
     """
     before, after = old.environment, new.environment
     names = [name for name in after if before.get(name, after[name]) != after[name]]
-    said = [f"{name} {before[name]} → {after[name]}" for name in names if name != "host"]
+    facts = [
+        (name, before[name], after[name]) for name in names if name not in ("host", "inherited")
+    ]
+    if "inherited" in names:
+        was, now = _variables(before["inherited"]), _variables(after["inherited"])
+        differing = sorted(name for name in was | now if was.get(name) != now.get(name))
+        facts += [(name, was.get(name, "unset"), now.get(name, "unset")) for name in differing]
+    said = [f"{name} {first} → {then}" for name, first, then in facts]
     if any(name in _HARDWARE for name in names):
         said.insert(0, "other hardware")
     elif "host" in names:
@@ -89,6 +143,16 @@ def changes(old: Record, new: Record) -> list[str]:
     if old.source and new.source and old.source != new.source:
         said.append("benchmark edited")
     return [plain(text) for text in said]
+
+
+def _variables(inherited: str) -> dict[str, str]:
+    """From `A=1 'B=x y'`, or `none`."""
+    try:
+        words = shlex.split(inherited)
+    except ValueError:  # A saved run can hold any text.
+        words = inherited.split()
+    pairs = (word.partition("=") for word in words)
+    return {name: value or "empty" for name, equals, value in pairs if equals}
 
 
 def _changes(results: Sequence[CaseInRun]) -> Iterator[tuple[int, list[str]]]:
@@ -137,13 +201,17 @@ def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChar
     series, notes = [], []
     for item, results in zip(line, own, strict=True):
         value = item.axes.get(axis, "default")
-        points = tuple(_points(scene, results))
+        points = tuple(_points(scene, phrase(axis, value), results))
         series.append(Series(phrase(axis, value), scene.style(axis, value), points))
         for alike in grouped((v for v in results if not v.record.time), lambda v: v.record.status):
             runs = ", ".join(scene.names[result.run] for result in alike)
             notes.append(f"{phrase(axis, value)}: {alike[0].record.status} in {runs}")
     changed = changes_by_run(own)
     notes += [f"{scene.names[run]}: {'; '.join(said)}" for run, said in changed.items()]
+    steps = sorted((p for s in series for p in s.points if p and p.label), key=lambda p: p.x)
+    for alike_steps in grouped(steps, lambda point: point.x) if len(steps) > _ROOMY else ():
+        labels = ", ".join(point.label for point in alike_steps)
+        notes.append(f"{scene.names[int(alike_steps[0].x)]}: {labels}")
     results = [result for results in own for result in results]
     runs_seen = sorted({result.run for result in results})
     ticks = tuple((run, scene.names[run]) for run in runs_seen)
@@ -166,7 +234,7 @@ def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChar
     )
 
 
-def _points(scene: Scene, results: Sequence[CaseInRun]) -> Iterator[Point | None]:
+def _points(scene: Scene, name: str, results: Sequence[CaseInRun]) -> Iterator[Point | None]:
     previous = None
     for result in results:
         time = result.record.time
@@ -176,7 +244,9 @@ def _points(scene: Scene, results: Sequence[CaseInRun]) -> Iterator[Point | None
         if time:
             step = ratio_text(result.ratio, result.verdict) if result.ratio else ""
             arrow = _ARROWS.get(result.verdict)
-            label = f"{arrow} {multiple(result.ratio.value)}" if arrow and result.ratio else ""
+            label = (
+                f"{arrow} {name} {multiple(result.ratio.value)}" if arrow and result.ratio else ""
+            )
             hover = dotted(duration(time.value), step, scene.names[result.run])
             yield Point(result.run, time.value, time.low, time.high, hover, label)
 
@@ -212,6 +282,14 @@ def largest_changes(scene: Scene, history: History) -> RowChart | None:
         ", ".join(f"{len(alike):,} {alike[0]}" for alike in verdicts)
         + f". Intervals allow for {DRIFT:.0%} drift between runs."
     ]
+    lasting = [pair for pair in regressions(scene, history) if pair[1].began < last]
+    notes += [
+        f"{'Still' if each.sure else 'Perhaps still'} slower since {scene.names[each.began]}: "
+        f"{scene.title(item)}, {multiple(each.ratio.value)} its time before."
+        for item, each in lasting[:_MOST_NOTED]
+    ]
+    if len(lasting) > _MOST_NOTED:
+        notes.append(f"{counted(len(lasting), 'case')} in all got slower in an earlier run.")
     if len(held) > len(shown):
         notes.append(f"The {len(shown)} largest changes of {counted(len(held), 'case')} are shown.")
     if said := {

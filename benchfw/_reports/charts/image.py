@@ -4,9 +4,12 @@ import io
 import math
 import textwrap
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from benchfw._reports.charts.model import COLOURS, SHAPES, Axis, Chart, PointChart, RowChart
+from benchfw._reports.escape import width
+from benchfw._reports.shortening import shortened
 
 _INK, _DIM, _GRID = "#1b1f24", "#57606a", "#e6eaee"
 _WIDTH = 9.0
@@ -14,6 +17,9 @@ _WIDTH = 9.0
 _LINE = 0.22
 _MOST_NOTES = 10
 _LONGEST_NAME = 72
+_LONGEST_FIGURES = 64
+#: Keeps lines from crossing a text.
+_BACKING = {"facecolor": "white", "alpha": 0.9, "linewidth": 0, "pad": 0.5}
 _STYLE = {
     # Otherwise what lies between two dollar signs of a name is read as a formula.
     "text.parse_math": False,
@@ -44,7 +50,8 @@ def render_image(chart: Chart, kind: str) -> bytes:
         plot.set_xlabel(_fit(chart.x.title, 110))
         height = _rows(plot, chart) if isinstance(chart, RowChart) else _points(plot, chart)
 
-        notes = [_fit(note, 140) for note in chart.notes[:_MOST_NOTES]]
+        shown = _fit_all(chart.notes[:_MOST_NOTES], 280)
+        notes = [line for note in shown for line in textwrap.wrap(note, 140)]
         if len(chart.notes) > _MOST_NOTES:
             notes.append(f"and {len(chart.notes) - _MOST_NOTES} more")
         subtitle = textwrap.wrap(_fit(chart.subtitle, 380), 130)
@@ -59,6 +66,9 @@ def render_image(chart: Chart, kind: str) -> bytes:
         figure.text(0.1, height - 0.36, "\n".join(subtitle), color=_DIM, **inches)
         figure.text(0.1, bottom, "\n".join(notes), color=_DIM, size=8, **inches)
 
+        if isinstance(chart, PointChart):
+            _label(figure, plot, chart)
+
         out = io.BytesIO()
         figure.savefig(out, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else {})
     return out.getvalue()
@@ -67,14 +77,20 @@ def render_image(chart: Chart, kind: str) -> bytes:
 def _width(chart: Chart) -> float:
     """Inches. Long names widen the picture rather than squeeze the bars."""
     marks = [m for row in chart.rows for m in row.marks] if isinstance(chart, RowChart) else []
-    name = min(max((len(mark.name) for mark in marks), default=0), _LONGEST_NAME)
-    return _WIDTH + 0.07 * max(name - 24, 0)
+    name = min(max((width(mark.name) for mark in marks), default=0), _LONGEST_NAME)
+    figures = min(max((width(mark.text) for mark in marks), default=0), _LONGEST_FIGURES)
+    return _WIDTH + 0.07 * max(name + figures - 56, 0)
+
+
+def _fit_all(texts: Iterable[str], most: int) -> list[str]:
+    """Lines that a font can draw and XML can hold, shortened so that they still differ."""
+    lines = ["".join(c if c.isprintable() else " " for c in text) for text in texts]
+    short = shortened(lines, most)
+    return [short[line] for line in lines]
 
 
 def _fit(text: str, most: int) -> str:
-    """One line that a font can draw and XML can hold, less its middle if it is too long."""
-    text = "".join(c if c.isprintable() else " " for c in text)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
+    return _fit_all([text], most)[0]
 
 
 def _colour(style: int) -> str:
@@ -91,7 +107,7 @@ def _scale(plot: Any, name: str, axis: Axis, most: int = 10) -> None:
     plot.set(**{f"{name}scale": "log" if axis.log else "linear"})
     ruler = getattr(plot, f"{name}axis")
     room = 30 if name == "y" else 100 // max(len(ticks), 3)
-    ruler.set_ticks([at for at, _ in ticks], [_fit(text, room) for _, text in ticks])
+    ruler.set_ticks([at for at, _ in ticks], _fit_all((text for _, text in ticks), room))
     ruler.set_ticks([], minor=True)
     ruler.grid(True)
     plot.set(**{f"{name}lim": (axis.low, axis.high)})
@@ -101,7 +117,7 @@ def _legend(plot: Any, keys: list[tuple[Any, str]]) -> float:
     """Returns the inches that it takes."""
     if not keys:
         return 0.0
-    names = [_fit(name, 60) for _, name in keys]
+    names = _fit_all((name for _, name in keys), 60)
     columns = max(85 // (max(map(len, names)) + 7), 1)
     legend = plot.legend(
         [handle for handle, _ in keys],
@@ -122,12 +138,12 @@ def _rows(plot: Any, chart: RowChart) -> float:
     from matplotlib.patches import Patch
 
     y, placed = 0.0, []
-    for row in chart.rows:
-        if row.label:
+    labels = _fit_all((row.label for row in chart.rows), 75)
+    for row, label in zip(chart.rows, labels, strict=True):
+        if label:
             y += 1.2
-            backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
             place = {"transform": plot.get_yaxis_transform(), "va": "center", "in_layout": False}
-            plot.text(0.004, y, _fit(row.label, 75), weight="bold", bbox=backing, **place)
+            plot.text(0.004, y, label, weight="bold", bbox=_BACKING, **place)
         for mark in row.marks:
             y += 1
             placed.append((y, mark))
@@ -150,10 +166,10 @@ def _rows(plot: Any, chart: RowChart) -> float:
         plot.axvline(chart.reference, color=_DIM, linewidth=1, zorder=1)
 
     lines = [at for at, _ in placed]
-    plot.set_yticks(lines, [_fit(mark.name, _LONGEST_NAME) for _, mark in placed])
+    plot.set_yticks(lines, _fit_all((mark.name for _, mark in placed), _LONGEST_NAME))
     plot.set_ylim(y + 0.7, 0.3)
     figures = plot.secondary_yaxis("right")
-    figures.set_yticks(lines, [_fit(mark.text, 44) for _, mark in placed])
+    figures.set_yticks(lines, [_fit(mark.text, _LONGEST_FIGURES) for _, mark in placed])
     keys = []
     if any(mark.outline for _, mark in placed):
         keys += [(Patch(color=_DIM), "SOL"), (Patch(fill=False, color=_DIM), "algorithmic")]
@@ -182,13 +198,45 @@ def _points(plot: Any, chart: PointChart) -> float:
         keys.append((line, series.name))
         if whiskers := [(p.x, p.low, p.high) for p in series.points if p and p.low and p.high]:
             plot.vlines(*zip(*whiskers, strict=True), color=colour, linewidth=1)
-        for point in filter(None, series.points):
-            if point.label:
-                above = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
-                plot.annotate(point.label, (point.x, point.y), weight="bold", **above)
     for at, change in chart.boundaries:
         plot.axvline(at, color=_DIM, linewidth=1, linestyle=":")
         foot = {"transform": plot.get_xaxis_transform(), "rotation": 90, "ha": "right"}
-        plot.text(at, 0.02, _fit(change, 50), color=_DIM, size=8, va="bottom", **foot)
+        plot.text(
+            at, 0.02, _fit(change, 50), color=_DIM, size=8, va="bottom", bbox=_BACKING, **foot
+        )
     height = len(chart.y.ticks) * 0.36 + 0.7 if chart.listed else 4.2
     return height + _legend(plot, keys)
+
+
+def _label(figure: Any, plot: Any, chart: PointChart) -> None:
+    """Puts each point's label in the nearest free place above or below it."""
+    from matplotlib.transforms import Bbox
+
+    points = [(s, p) for s in chart.series for p in s.points if p and p.label]
+    if not points:
+        return
+    figure.draw_without_rendering()
+    # Places are in pixels of this layout.
+    figure.set_layout_engine("none")
+    area, line = plot.get_window_extent(), 14 * figure.dpi / 72
+    taken = [text.get_window_extent() for text in plot.texts]
+    dots = plot.transData.transform([(p.x, p.y) for s in chart.series for p in s.points if p])
+    taken += [Bbox([dot, dot]).padded(line / 4) for dot in dots]
+    points.sort(key=lambda pair: -pair[1].y)
+    labels = _fit_all((point.label for _, point in points), 40)
+    for (series, point), label in zip(points, labels, strict=True):
+        text = plot.text(point.x, point.y, label, weight="bold", ha="center", va="center")
+        box = text.get_window_extent()
+        dx = max(area.x0 - box.x0, 0) + min(area.x1 - box.x1, 0)
+        lifts = (sign * n * line for n in range(1, int(area.height / line)) for sign in (1, -1))
+        for dy in lifts:
+            moved = box.translated(dx, dy)
+            if area.y0 <= moved.y0 and moved.y1 <= area.y1 and not moved.count_overlaps(taken):
+                taken.append(moved.padded(1))
+                at = plot.transData.inverted().transform(moved.get_points().mean(axis=0))
+                text.set(position=at, bbox=_BACKING)
+                leader = {"color": _colour(series.style), "linewidth": 0.6, "zorder": 1}
+                plot.plot([point.x, at[0]], [point.y, at[1]], **leader)
+                break
+        else:
+            text.remove()

@@ -9,7 +9,7 @@ from benchfw._reports.charts.model import Axis, Point, PointChart, Series
 from benchfw._reports.charts.scene import Item, Scene, grouped, others, words
 from benchfw._reports.charts.sides import axis_of, bandwidth
 from benchfw._reports.escape import plain
-from benchfw._reports.numbers import significant
+from benchfw._reports.numbers import byte_size, duration, significant
 
 #: Fewer sizes than this are no sweep.
 _LEAST_SIZES = 3
@@ -42,6 +42,7 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
         return None
     shared, varying = split_axes([item.axes for item in items])
     series: list[Series] = []
+    times = []
     for line in lines:
         parameters = _parameters(line[0])
         points = sorted(
@@ -51,7 +52,7 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
                     rate.value,
                     rate.low,
                     rate.high,
-                    f"{significant(rate.value)} GB/s, "
+                    f"{duration(item.record.us or 0)}, {significant(rate.value)} GB/s, "
                     + words({name: item.axes[name] for name in parameters if name in varying}),
                     case=item.index,
                 )
@@ -62,6 +63,7 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
         )
         name = words(line[0].axes, {*shared, *parameters}) or line[0].axes["engine"]
         style = scene.style("engine", name) if name == line[0].axes["engine"] else len(series)
+        times.append(f"{name}: {_times(line)}")
         # A line through two shapes of one size would zigzag.
         series.append(Series(name, style, tuple(points), len({p.x for p in points}) == len(points)))
 
@@ -84,7 +86,16 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
     notes = (f"Not drawn, for want of a bandwidth: {missing} of {len(items)} cases.",) * bool(
         missing
     )
-    return PointChart(title, scene.subtitle(items, title), x, y, tuple(series), notes=notes)
+    return PointChart(
+        title, scene.subtitle(items, title), x, y, tuple(series), notes=(*notes, *times)
+    )
+
+
+def _times(line: Sequence[Item]) -> str:
+    """The times at both ends of a line, which its bandwidths do not show."""
+    points = sorted((item.record.workload.sol or 0, item.record.us or 0) for item in line)
+    ends = dict.fromkeys([points[0], points[-1]])
+    return " to ".join(f"{duration(us)} at {byte_size(size)}" for size, us in ends)
 
 
 def _heights(series: Sequence[Series]) -> list[float]:

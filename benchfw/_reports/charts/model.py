@@ -4,8 +4,29 @@ from dataclasses import dataclass
 
 from benchfw._results.records import Estimate
 
-#: Okabe and Ito's colours without their green and yellow. A name or a shape always goes with one.
-COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#56b4e9", "#d55e00", "#4d4d4d", "#332288")
+#: One for each engine: Okabe and Ito's without their yellow, and two of Paul Tol's. A name or a
+#: shape always goes with one.
+COLOURS: tuple[str, ...] = (
+    "#0072b2",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#4d4d4d",
+    "#332288",
+)
+COLOURS += ("#009e73", "#882255")
+#: Their counterparts on a dark page.
+DARK_COLOURS: tuple[str, ...] = (
+    "#2f8fd8",
+    "#e69f00",
+    "#f0a6d0",
+    "#9adcff",
+    "#f0642a",
+    "#9aa3ad",
+    "#9a7dff",
+)
+DARK_COLOURS += ("#1fc795", "#e0457b")
 #: Plotly's name and Matplotlib's. Their count and the colours' share no factor.
 SHAPES = (
     ("circle", "o"),
@@ -28,6 +49,8 @@ class Axis:
     high: float
     ticks: tuple[tuple[float, str], ...]
     log: bool = False
+    #: How the page writes the ticks that a zoom needs. None where the ticks are names.
+    unit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +96,7 @@ class Point:
     high: float | None = None
     #: Shown on pointing at it.
     hover: str = ""
-    #: Always shown.
+    #: Shown near it, clear of the other labels; left out where there is no room.
     label: str = ""
     case: int | None = None
 

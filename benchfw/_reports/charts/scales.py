@@ -32,6 +32,15 @@ def share(fraction: float) -> str:
     return f"{number(fraction * 100)}%"
 
 
+#: Their names in `axes.js`.
+_UNITS: dict[Callable[[float], str], str] = {
+    number: "number",
+    time: "time",
+    times: "times",
+    share: "share",
+}
+
+
 def _even(low: float, high: float) -> list[float]:
     rough = (high - low) / 7
     power = 10 ** math.floor(math.log10(rough))
@@ -46,7 +55,7 @@ def _ticks(places: Iterable[float], show: Callable[[float], str]) -> tuple[tuple
 def linear(title: str, values: Iterable[float], show: Callable[[float], str] = number) -> Axis:
     """From zero, as a bar's length is its value."""
     high = max(values, default=1.0) * 1.04
-    return Axis(title, 0.0, high, _ticks(_even(0.0, high), show))
+    return Axis(title, 0.0, high, _ticks(_even(0.0, high), show), unit=_UNITS[show])
 
 
 def logarithmic(
@@ -57,7 +66,7 @@ def logarithmic(
     multiples = (1, 2, 5) if high / low < 1e3 else (1,)
     round_ones = [at for d in decades for m in multiples if low <= (at := m * 10.0**d) <= high]
     places = _even(low, high) if high / low < 6 else round_ones
-    return Axis(title, low, high, _ticks(places, show), log=True)
+    return Axis(title, low, high, _ticks(places, show), log=True, unit=_UNITS[show])
 
 
 def sizes(title: str, values: Iterable[float]) -> Axis:
@@ -72,7 +81,7 @@ def sizes(title: str, values: Iterable[float]) -> Axis:
         (2.0**p, f"{2 ** (p - 10 * u)} {_BYTE_UNITS[u]}")
         for p, u in zip(powers, units, strict=True)
     ]
-    return Axis(title, low, high, tuple(ticks), log=True)
+    return Axis(title, low, high, tuple(ticks), log=True, unit="bytes")
 
 
 def _padded(values: list[float], room: float) -> tuple[float, float]:

@@ -9,8 +9,10 @@ from benchfw._core.case import SETTINGS, goes_without_saying
 from benchfw._reports.axes import by_host, phrase, shown_axes, split_axes
 from benchfw._reports.captions import short_commit
 from benchfw._reports.charts.scales import multiple
+from benchfw._reports.comparisons import groups, has_kernels
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted
+from benchfw._reports.ranking import Ranking
 from benchfw._results.records import Estimate, Record, Run, Status, Verdict
 
 T = TypeVar("T")
@@ -59,6 +61,10 @@ class Scene:
         ]
         self.shared, self.varying = split_axes([item.axes for item in self.items])
         self.places = {place: self._place_name(place) for place in self.hosts}
+        self._comparisons = {
+            place: sum(len(group) - 1 for group in groups(records))
+            for place, records in self.hosts.items()
+        }
         self._styles: dict[tuple[str, str], int] = {}
         self._counts: dict[str, int] = {}
         for item in self.items:
@@ -84,6 +90,13 @@ class Scene:
                 "it is as it last ran, under the name of that run."
             )
         return said
+
+    def ranking(self, line: Sequence[Item], kernel: bool = False) -> Ranking:
+        """With the table's error rate, so that the two agree."""
+        records = [item.record for item in line]
+        count = self._comparisons[line[0].place] * (2 if has_kernels(records) else 1)
+        sides = [record.as_kernel() for record in records] if kernel else records
+        return Ranking(sides, self.least_effect, count)
 
     def style(self, axis: str, value: str) -> int:
         """A value keeps its colour and shape in every chart."""

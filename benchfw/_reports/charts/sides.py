@@ -14,6 +14,8 @@ from benchfw._results.records import Check, Estimate, Record
 
 #: The most bars in one chart.
 MOST_MARKS = 36
+#: A win that has one of these caveats may come from work that was not done.
+DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked", "inexact")
 #: Times further apart than this get a logarithmic axis.
 _WIDEST_BARS = 40
 _MEANINGS = FLAGS | {"unchecked": "no reference confirmed the result, so it may be wrong"}
@@ -110,9 +112,7 @@ class _Page:
         scale = scales.linear if max(ends) < _WIDEST_BARS * min(ends) else scales.logarithmic
 
         def mark(item: Item, name: str, style: int) -> Mark:
-            time = item.record.time
-            text = self._text(item.record, duration(time.value) if time else "")
-            return Mark(name, style, text, time, case=item.index)
+            return Mark(name, style, self._text(item.record), item.record.time, case=item.index)
 
         return self._chart("Time", scale("time per call (less is better)", ends, scales.time), mark)
 
@@ -132,14 +132,15 @@ class _Page:
         ]
         return self._chart("Bandwidth", scales.linear("GB/s (more is better)", ends), mark)
 
-    def _text(self, record: Record, figure: str) -> str:
+    def _text(self, record: Record, rate: str = "") -> str:
         if not record.time:
             return str(record.status)
         ratio = ratio_of(record)
         versus = ratio_text(ratio, record.comparison.verdict) if ratio and record.comparison else ""
         numbers = sorted(self.flags.index(flag) + 1 for flag in caveats(record))
         marks = f" [{','.join(map(str, numbers))}]" if numbers else ""
-        return dotted(figure, "baseline" if is_baseline(record) else versus) + marks
+        versus = "baseline" if is_baseline(record) else versus
+        return dotted(duration(record.time.value), rate, versus) + marks
 
     def _chart(self, view: str, axis: Axis, mark: Callable[[Item, str, int], Mark]) -> RowChart:
         def own(item: Item, *without: str) -> str:

@@ -22,6 +22,16 @@ _MOST_LINES = 30
 
 
 @dataclass(frozen=True)
+class Upset:
+    """A case in which another value is surely faster than the one that leads its family."""
+
+    value: str
+    item: Item
+    #: The leader's time over this one's.
+    ratio: Estimate
+
+
+@dataclass(frozen=True)
 class Standing:
     """The values of one axis in one family, over the cases that all of them ran."""
 
@@ -29,13 +39,20 @@ class Standing:
     axis: str
     #: Each value's geometric mean time over the fastest's, fastest first.
     ratios: Mapping[str, Estimate]
-    #: The fastest, and those too close to it to tell.
-    leaders: tuple[str, ...]
+    #: Each of the others against the fastest: slower, the same, or unclear.
+    verdicts: Mapping[str, Verdict]
     #: The cases that the means are over, and how many there are in the family.
     lines: Sequence[Mapping[str, Item]]
     total: int
     #: Values that have no time in this family.
     left_out: tuple[str, ...]
+    #: The largest first. They include cases that the means leave out.
+    upsets: Sequence[Upset] = ()
+
+    @property
+    def leaders(self) -> tuple[str, ...]:
+        """The fastest, and those that are not surely slower."""
+        return tuple(v for v in self.ratios if self.verdicts.get(v) is not Verdict.SLOWER)
 
     @property
     def over(self) -> str:
@@ -62,7 +79,7 @@ def standings(scene: Scene) -> list[Standing]:
         rows = [{item.axes.get(axis, "default"): item for item in line} for _, line in entries]
         if any(len(row) > 1 for row in rows):
             subject = _subject(scene, first, "device" in scene.varying and axis != "device")
-            found.append(_standing(subject, axis, rows, scene.least_effect))
+            found.append(_standing(scene, subject, axis, rows))
     return found
 
 
@@ -71,25 +88,38 @@ def _subject(scene: Scene, item: Item, with_device: bool) -> str:
 
 
 def _standing(
-    subject: str, axis: str, rows: Sequence[Mapping[str, Item]], least_effect: float
+    scene: Scene, subject: str, axis: str, rows: Sequence[Mapping[str, Item]]
 ) -> Standing:
     timed = [{value: item for value, item in row.items() if item.record.time} for row in rows]
     ran = {value: None for row in timed for value in row}
     left_out = tuple({value: None for row in rows for value in row if value not in ran})
     common = [row for row in timed if len(row) == len(ran) > 1]
     if not common:
-        return Standing(subject, axis, {}, (), (), len(rows), left_out)
+        return Standing(subject, axis, {}, {}, (), len(rows), left_out)
     levels = [_levels(row, axis) for row in common]
     means = {value: fmean(math.log(level[value].value) for level in levels) for value in ran}
     best, *rest = sorted(means, key=means.__getitem__)
     ratios = {best: Estimate(1.0, 1.0, 1.0)}
+    # The leader's time over each other's. It is from their own samples, where two ratios to the
+    # baseline would count the baseline's noise twice.
+    errors: dict[str, list[float]] = {value: [] for value in rest}
+    upsets = []
+    for row in (row for row in timed if best in row):
+        ranking = scene.ranking(list(row.values()))
+        against = {v: ranking.standing(row[best].record, row[v].record) for v in row if v != best}
+        for value, each in against.items() if len(row) == len(ran) else ():
+            errors[value].append(math.log(each.ratio.high / each.ratio.low) / 2)
+        ahead = [
+            Upset(v, row[v], s.ratio) for v, s in against.items() if s.verdict is Verdict.SLOWER
+        ]
+        upsets += sorted(ahead, key=lambda upset: -upset.ratio.value)[:1]
     for value in rest:
         # Every case has processes of its own, so their errors add in quadrature.
-        errors = (math.log(e.high / e.low) / 2 for row in levels for e in (row[value], row[best]))
-        centre, half = means[value] - means[best], math.hypot(*errors) / len(levels)
+        centre, half = means[value] - means[best], math.hypot(*errors[value]) / len(levels)
         ratios[value] = Estimate(math.exp(centre), math.exp(centre - half), math.exp(centre + half))
-    close = [value for value in rest if verdict(ratios[value], least_effect) is not Verdict.SLOWER]
-    return Standing(subject, axis, ratios, (best, *close), common, len(rows), left_out)
+    verdicts = {value: verdict(ratios[value], scene.least_effect) for value in rest}
+    upsets.sort(key=lambda upset: -upset.ratio.value)
+    return Standing(subject, axis, ratios, verdicts, common, len(rows), left_out, upsets)
 
 
 def _levels(row: Mapping[str, Item], axis: str) -> dict[str, Estimate]:
@@ -167,6 +197,13 @@ def _ranking(scene: Scene, ranked: Sequence[Standing], part: str) -> PointChart:
     notes = [f"Geometric means over the cases of a family that have a time for every {axis}."]
     if lacking := {i.family for i in scene.items} - {i.family for i in items} if not part else ():
         notes.append(f"No ranking for {', '.join(sorted(lacking))}.")
+    for standing in (standing for standing in ranked if standing.upsets):
+        first, best = standing.upsets[0], phrase(axis, next(iter(standing.ratios)))
+        notes.append(
+            f"{standing.subject}: {best} loses {len(standing.upsets):,} of "
+            f"{counted(standing.total, 'case')}, by up to {multiple(first.ratio.value)} "
+            f"to {phrase(axis, first.value)}."
+        )
     return _listed(scene, f"Time by {axis}{part}", items, x, names, axis, points, notes)
 
 

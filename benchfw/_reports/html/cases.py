@@ -13,7 +13,7 @@ from benchfw._reports.charts.sides import caveats, meaning
 from benchfw._reports.comparisons import is_baseline, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._results.figures import FIGURES, Unit
-from benchfw._results.records import Record
+from benchfw._results.records import Record, Verdict
 
 #: What a cell reads, and the number that it sorts by.
 _Cell = tuple[str, float | None]
@@ -27,8 +27,10 @@ class _Column:
     numeric: bool = True
 
 
-def table(scene: Scene, history: History, timelines: Mapping[int, int]) -> dict[str, Any]:
-    """`timelines` has the place of each item's chart among those of the history."""
+def table(
+    scene: Scene, history: History, figures: Mapping[str, Mapping[int, int]]
+) -> dict[str, Any]:
+    """`figures` has, by section, the place of each item's figure among those of that section."""
     filled = [(column, list(map(column.cell, scene.items))) for column in _columns(scene, history)]
     filled = [(column, cells) for column, cells in filled if any(text for text, _ in cells)]
     rows = [
@@ -39,7 +41,7 @@ def table(scene: Scene, history: History, timelines: Mapping[int, int]) -> dict[
             "tags": list(_tags(item, history)),
             "reason": plain(item.record.reason or ""),
             "facts": [(name, plain(text)) for name, text in _facts(scene, history, item) if text],
-            "history": timelines.get(item.index),
+            "figures": [(name, at[item.index]) for name, at in figures.items() if item.index in at],
             **_samples(item.record),
         }
         for item in scene.items
@@ -86,6 +88,10 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
             else _BLANK
         )
 
+    def since(item: Item) -> str:
+        found = latest(history, item).regression
+        return scene.names[found.began] if found else ""
+
     return [
         text("case", case),
         text("engine", lambda item: item.axes["engine"] * ("engine" in scene.varying)),
@@ -98,6 +104,7 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
         _Column("time over baseline", versus),
         figure("error", lambda r: r.error if r.comparison else None, numbers.error),
         _Column("time over last run", change),
+        text("slower since", since),
         figure("SOL GB/s", lambda r: r.sol),
         figure("alg. GB/s", lambda r: r.algorithmic),
         figure("GFLOP/s", lambda r: r.gflops),
@@ -118,6 +125,8 @@ def _tags(item: Item, history: History) -> Iterator[str]:
         yield f"verdict={record.comparison.verdict}"
     if verdict := latest(history, item).verdict:
         yield f"change={verdict}"
+    if latest(history, item).regression:
+        yield "change=regressed"
 
 
 def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, str]]:
@@ -142,6 +151,9 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
                 yield "kernel over baseline", f"{text}, {numbers.span(ratio)}"
         if result.before and (ratio := result.ratio):
             yield "over last run", f"{ratio_text(ratio, result.verdict)}, {numbers.span(ratio)}"
+        if (found := result.regression) and found.began != result.run:
+            text = ratio_text(found.ratio, Verdict.SLOWER if found.sure else Verdict.UNCLEAR)
+            yield f"over {scene.names[found.good.run]}", f"{text}, {numbers.span(found.ratio)}"
         rates = {"SOL": record.sol, "algorithmic": record.algorithmic, "ceiling": record.ceiling}
         if record.sol:
             yield "GB/s", ", ".join(f"{k} {numbers.significant(v)}" for k, v in rates.items() if v)

@@ -7,10 +7,10 @@ from typing import Any
 
 from benchfw._reports import captions
 from benchfw._reports.charts import breakdown, history, limits, sides, standings
-from benchfw._reports.charts.model import COLOURS, SHAPES, Chart
+from benchfw._reports.charts.model import COLOURS, DARK_COLOURS, SHAPES, Chart
 from benchfw._reports.charts.scene import Scene, dotted, grouped
 from benchfw._reports.escape import plain
-from benchfw._reports.html import cases, summary
+from benchfw._reports.html import answers, cases, profiles, summary
 from benchfw._reports.numbers import counted
 from benchfw._results.records import Run
 
@@ -23,7 +23,9 @@ def render_page(scene: Scene) -> bytes:
     pages = sides.side_by_side(scene)
     changes = history.largest_changes(scene, results)
     timelines = history.timelines(scene, results)
-    alone: dict[str, Sequence[Chart]] = {
+    profiled = profiles.profiles(scene)
+    alone: dict[str, Sequence[Chart | profiles.Profiles]] = {
+        "profiles": [figure for figure, _ in profiled],
         "model": breakdown.where_time_goes(scene),
         "change": [changes] if changes else [],
         "history": [chart for chart, _ in timelines],
@@ -32,10 +34,13 @@ def render_page(scene: Scene) -> bytes:
         "roofline": limits.rooflines(scene),
     }
     sections = {"sides": pages} | {name: [(c,) for c in charts] for name, charts in alone.items()}
-    places = {item.index: i for i, (_, line) in enumerate(timelines) for item in line}
+    places = {
+        name: {item.index: i for i, (_, line) in enumerate(figures) for item in line}
+        for name, figures in (("profiles", profiled), ("history", timelines))
+    }
     data = {
         "sections": {name: entries for name, entries in sections.items() if entries},
-        "colours": COLOURS,
+        "colours": {"light": COLOURS, "dark": DARK_COLOURS},
         "shapes": [name for name, _ in SHAPES],
         **cases.table(scene, results, places),
     }
@@ -53,8 +58,10 @@ def render_page(scene: Scene) -> bytes:
         title=plain(last.info.label or "benchfw report"),
         subtitle=_subtitle(scene),
         warnings=scene.warnings(),
-        cards=summary.cards(scene, results, ranked),
+        questions=answers.questions(scene, ranked),
+        cards=summary.cards(scene, results),
         shown=summary.SHOWN,
+        shown_answers=answers.SHOWN,
         all_clear=summary.all_clear(scene, results),
         environments=_environments(scene),
         runs=_runs(scene, results) if len(scene.runs) > 1 else [],

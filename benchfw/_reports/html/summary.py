@@ -1,4 +1,4 @@
-"""What stands out: failures, regressions, the fastest engines and flags."""
+"""What stands out: failures, regressions, cases behind their baseline and flags."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 from benchfw._reports.axes import phrase
 from benchfw._reports.charts.breakdown import models
-from benchfw._reports.charts.history import History, changes, latest
-from benchfw._reports.charts.model import MOST_SERIES
+from benchfw._reports.charts.history import History, changes, latest, regressions
 from benchfw._reports.charts.scales import multiple
 from benchfw._reports.charts.scene import Item, Scene
-from benchfw._reports.charts.sides import axis_of, caveats, meaning
-from benchfw._reports.charts.standings import Standing
+from benchfw._reports.charts.sides import DOUBTFUL, axis_of, caveats, meaning
 from benchfw._reports.choices import choices, setting_name, whereabouts
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.escape import plain
@@ -22,8 +20,6 @@ from benchfw._results.records import Status, Verdict
 
 #: The lines that a card shows at first.
 SHOWN = 5
-#: A win that has one of these flags may come from work that was not done.
-_DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked", "inexact")
 _LONGEST_REASON = 200
 
 
@@ -45,21 +41,16 @@ class Card:
     filter: str | None = None
 
 
-def cards(scene: Scene, history: History, ranked: Sequence[Standing]) -> list[Card]:
+def cards(scene: Scene, history: History) -> list[Card]:
     failed = [item for item in scene.items if item.record.status.failed]
     skipped = [item for item in scene.items if item.record.status is Status.SKIPPED]
     skipped = [item for item in skipped if not item.record.minor]
     regressed = _regressions(scene, history)
     behind = _behind_baseline(scene)
-    axes = {standing.axis: None for standing in ranked}
     found = [
         Card(f"{len(failed):,} failed", _reasons(scene, failed), True, "status=failed"),
-        Card(counted(len(regressed), "regression"), regressed, True, "change=slower"),
+        Card(counted(len(regressed), "regression"), regressed, True, "change=regressed"),
         *(_to_win(scene, model) for model in models(scene)),
-        *(
-            Card(_fastest(scene, axis), [_winner(s) for s in ranked if s.axis == axis])
-            for axis in axes
-        ),
         Card(f"{len(behind):,} slower than the baseline", behind, False, "verdict=slower"),
         Card("Flags", _flags(scene)),
         Card(f"{len(skipped):,} skipped", _reasons(scene, skipped), False, "status=skipped"),
@@ -75,7 +66,7 @@ def all_clear(scene: Scene, history: History) -> str:
     verdicts = Counter(latest(history, item).verdict for item in scene.items)
     if len(scene.runs) > 1 and set(verdicts) == {None}:
         said.append("No case was timed twice on the same hardware, so none can show a regression.")
-    elif len(scene.runs) > 1 and not verdicts[Verdict.SLOWER]:
+    elif len(scene.runs) > 1 and not regressions(scene, history):
         unclear = f" ({verdicts[Verdict.UNCLEAR]:,} unclear)" * bool(verdicts[Verdict.UNCLEAR])
         said.append(f"No case is surely slower than it last was{unclear}.")
     return " ".join(said)
@@ -104,20 +95,27 @@ def _reasons(scene: Scene, items: Sequence[Item]) -> list[Line]:
 
 
 def _regressions(scene: Scene, history: History) -> list[Line]:
-    found = []
-    for item in scene.items:
-        result = latest(history, item)
-        if result.verdict is Verdict.SLOWER and result.ratio and result.before:
-            old = result.before.record
-            text = (
-                f"▲ {multiple(result.ratio.value)} ({span(result.ratio)}) its time in "
-                f"{scene.names[result.before.run]}: "
-                + " → ".join(duration(us) for us in (old.us, item.record.us) if us)
-            )
-            if also := changes(old, item.record):
-                text += f". Changed too: {'; '.join(also)}"
-            found.append((result.ratio.value, Line(scene.title(item), text, item.index)))
-    return [line for _, line in sorted(found, key=lambda pair: -pair[0])]
+    lines = []
+    for item, found in regressions(scene, history):
+        good, result = found.good, latest(history, item)
+        began = scene.names[found.began]
+        text = (
+            f"▲ {multiple(found.ratio.value)} ({span(found.ratio)}) its time in "
+            f"{scene.names[good.run]}: "
+            + " → ".join(duration(us) for us in (good.record.us, item.record.us) if us)
+        )
+        if found.began == result.run:
+            text += f". It began in {began}."
+        elif not found.sure:
+            text += f". It began in {began}; the latest time is too noisy to confirm it."
+        elif result.verdict is Verdict.SLOWER:
+            text += f". It began in {began}, and grew in {scene.names[result.run]}."
+        else:
+            text += f". It began in {began} and still holds."
+        if also := changes(good.record, found.first):
+            text += f" Changed in {began}: {'; '.join(also)}"
+        lines.append(Line(scene.title(item), text, item.index))
+    return lines
 
 
 def _behind_baseline(scene: Scene) -> list[Line]:
@@ -133,41 +131,9 @@ def _behind_baseline(scene: Scene) -> list[Line]:
     return [line for _, line in sorted(found, key=lambda pair: -pair[0])]
 
 
-def _fastest(scene: Scene, axis: str) -> str:
-    expressions = axis == "benchmark" and all(item.family == "expr" for item in scene.items)
-    return "Fastest expression" if expressions else f"Fastest {axis} per family"
-
-
-def _winner(standing: Standing) -> Line:
-    def names(values: Sequence[str]) -> str:
-        listed = ", ".join(phrase(standing.axis, value) for value in values[:MOST_SERIES])
-        return listed + ", …" * (len(values) > MOST_SERIES)
-
-    untimed = f" No time for {names(standing.left_out)}." * bool(standing.left_out)
-    if not standing.ratios:
-        return Line(
-            f"{standing.subject}: no ranking", f"There is no case to compare them all on.{untimed}"
-        )
-    best, *rest = standing.ratios
-    winner = names(standing.leaders)
-    if len(standing.leaders) > 1:
-        winner = f"too close to tell ({winner})"
-    ratios = "; ".join(
-        f"{names([v])} {multiple(standing.ratios[v].value)}" for v in rest[:MOST_SERIES]
-    )
-    ratios += "; …" * (len(rest) > MOST_SERIES)
-    text = f"Time against {names([best])} over {standing.over}: {ratios}.{untimed}"
-    doubts = {
-        f: None for line in standing.lines for f in caveats(line[best].record) if f in _DOUBTFUL
-    }
-    if doubts:
-        text += f" Beware: {names([best])} is flagged {', '.join(doubts)}."
-    return Line(f"{standing.subject}: {winner}", text)
-
-
 def _flags(scene: Scene) -> list[Line]:
     counts = Counter(flag for item in scene.items for flag in caveats(item.record))
-    flags = sorted(counts, key=lambda flag: (flag not in _DOUBTFUL, -counts[flag]))
+    flags = sorted(counts, key=lambda flag: (flag not in DOUBTFUL, -counts[flag]))
     return [
         Line(
             f"{plain(flag)}: {counted(counts[flag], 'case')}", meaning(flag), filter=f"flag={flag}"
