@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from factories import ENGINES, compared, failed, faulting, record, run
-from report_samples import split_winner
+from report_samples import model_op, model_run, split_winner
 
 from benchfw._reports.charts.scene import Scene
 from benchfw._reports.charts.standings import overview, standings
@@ -141,17 +141,20 @@ def test_many_answers_are_tallied():
     )
 
 
-def test_a_race_is_answered_by_its_winner_not_by_its_losers_times():
-    sides = compared(
-        [record(us, config=(n, 1, 1, 1)) for n, us in ((1, 90), (2, 60), (4, 55))], "N"
-    )
-    records = [
-        replace(each, tuned=("N",), best=over == 1, over_best=over)
-        for each, over in zip(sides, (1.5, 1, 1.1), strict=True)
-    ]
+def test_a_model_has_a_line_for_the_pass_and_each_op_but_no_mean():
+    own = model_run(model_op("add_1", 12_000.0, 0.6, 10), model_op("gelu_2", 40_000.0, 0.2)).records
+    pairs = (compared([r, replace(r, case=replace(r.case, engine="jax"))]) for r in own)
+    (question,) = asked([each for pair in pairs for each in pair]).values()
+    assert [answer.subject for answer in question.answers] == ["model", "add_1", "gelu_2"]
+
+
+@pytest.mark.parametrize(("whole_us", "ratio", "but"), [(90, "0.67", False), (30, "2.00", True)])
+def test_a_race_is_answered_by_its_winner_not_by_its_losers_times(whole_us, ratio, but):
+    winner = record(60, config=(2, 32, 128, 128), tuned=("N",), best=True, over_best=1.0)
+    loser = record(55, config=(4, 32, 128, 128), tuned=("N",), best=False, over_best=1.1)
+    records = [*compared([record(whole_us, benchmark="whole"), winner], "benchmark"), loser]
     assert list(asked(records)) == ["Best value"]
     (text,) = said(records, "Best value")
-    assert text.startswith(
-        "layernorm: N=2 won. 60.0 µs a call. N=4 took 1.10x as long in the race."
-    )
-    assert re.search(r"It takes 0\.67x \(.*\) of N=1's time", text)
+    assert text.startswith(f"layernorm: N=2 won. 60.0 µs a call. That is {ratio}x (")
+    assert "the time of whole. N=4 took 1.10x as long in the race." in text
+    assert text.endswith("But whole is faster.") == but

@@ -50,9 +50,15 @@ def questions(scene: Scene, ranked: Sequence[Standing]) -> list[Question]:
         answers = [_comparison(scene, axis, line) for _, line in lines]
         expressions = axis == "benchmark" and all(line[0].family == "expr" for _, line in lines)
         title = f"Fastest {'expression' if expressions else axis}"
-        means = [_family(scene, s) for s in ranked if s.axis == axis and len(s.lines) > 1]
+        means = [_family(scene, s) for s in ranked if s.axis == axis and _has_mean(s)]
         found += [Question(title, answers, _tally(answers)), Question(f"{title} on average", means)]
     return [question for question in found if question.answers]
+
+
+def _has_mean(standing: Standing) -> bool:
+    """A model's ops have none: they count by their calls, and the whole pass has its own line."""
+    items = (item for line in standing.lines for item in line.values())
+    return len(standing.lines) > 1 and not any(item.record.calls for item in items)
 
 
 def _lines(scene: Scene) -> list[tuple[str, list[Item]]]:
@@ -158,18 +164,19 @@ def _races(scene: Scene) -> list[Answer]:
         if not (best := next((i for i in line if i.record.best and i.record.time), None)):
             continue
         record, (varying, names) = best.record, _names(line)
-        said = [f"{duration(record.us or 0)} a call."]
+        name, subject = names[record.case.key], scene.title(best, varying) or best.family
+        said, buts = [f"{duration(record.us or 0)} a call."], []
+        if record.comparison and (versus := ratio_of(record)):
+            base, axis = by_key.get(record.comparison.baseline), axis_of(best)
+            against = phrase(axis, base.axes.get(axis, "default")) if base else "its baseline"
+            said.append(f"That is {multiple(versus.value)} ({span(versus)}) the time of {against}.")
+            buts += [f"But {against} is faster."] * (record.comparison.verdict is Verdict.SLOWER)
         losers = [i.record for i in line if i is not best and i.record.over_best]
         if second := min(losers, key=lambda r: r.over_best or 0, default=None):
             ratio = multiple(second.over_best or 0)
             said.append(f"{names[second.case.key]} took {ratio} as long in the race.")
-        if record.comparison and (versus := ratio_of(record)):
-            base = by_key.get(record.comparison.baseline)
-            against = _names([best, base])[1][base.record.case.key] if base else "its baseline"
-            said.append(f"It takes {multiple(versus.value)} ({span(versus)}) of {against}'s time.")
-        name, subject = names[record.case.key], scene.title(best, varying) or best.family
-        buts = tuple(_doubts(name, [best]))
-        answers.append(Answer(subject, f"{name} won", " ".join(said), name, buts, best.index))
+        buts += _doubts(name, [best])
+        answers.append(Answer(subject, f"{name} won", " ".join(said), name, (*buts,), best.index))
     return answers
 
 

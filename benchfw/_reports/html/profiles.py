@@ -62,4 +62,4 @@ def _profiles(scene: Scene, line: Sequence[Item]) -> Profiles:
         return Column(name, style, about, tuple(map(bar, record.profile[:_MOST_OPS])))
 
     title = scene.title(line[0], varying) or line[0].family
-    return Profiles(title, scene.subtitle(line, title), tuple(map(column, line)))
+    return Profiles(f"{title}: slowest ops", scene.subtitle(line, title), tuple(map(column, line)))
