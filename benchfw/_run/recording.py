@@ -84,9 +84,10 @@ def comparison_of(side: Side, axis: str, questions: Questions, baseline: Record)
         return comparison
     assert side.examined is not None and baseline.us is not None
     verdict, calls = statistics.verdict(ratio, questions.rule.least_effect), None
-    if side.task.engine.compiles and axis == "engine" and verdict is Verdict.FASTER:
-        extra = (side.examined.figures.first_call_us or 0) - (baseline.first_call_us or 0)
-        calls = statistics.break_even_calls(extra, baseline.us, ratio.value)
+    own, theirs = side.examined.figures.first_call_us, baseline.first_call_us
+    pays_off = side.task.engine.compiles and axis == "engine" and verdict is Verdict.FASTER
+    if pays_off and own and theirs:
+        calls = statistics.break_even_calls(own - theirs, baseline.us, ratio.value)
     comparison = replace(comparison, ratio=ratio, verdict=verdict, break_even_calls=calls)
     if ratio := questions.ratio(kernel, side, base):
         verdict = statistics.verdict(ratio, questions.rule.least_effect)

@@ -14,6 +14,7 @@ from benchfw._protocol import Block, Failure, Requests
 from benchfw._results.records import Status
 from benchfw._run import verifying
 from benchfw._run.processes.launcher import Launcher
+from benchfw._run.processes.suspension import running_time
 from benchfw._run.questions import Questions
 from benchfw._run.side import Side
 
@@ -99,10 +100,10 @@ class Rounds:
     def _examine(self, side: Side, folder: str) -> None:
         examined = verifying.examine(side, folder, self._rival_of(side))
         if examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
-            start = time.monotonic()
+            start = running_time()
             side.latest = side.ask(Requests.start_timer)
             self._time([side], 0)
-            side.seconds += time.monotonic() - start
+            side.seconds += running_time() - start
             self._retire(side, side)
 
     def _rival_of(self, side: Side) -> Task | None:
@@ -137,10 +138,10 @@ class Rounds:
 
     def _replicate(self, sides: Sequence[Side], round: int) -> None:
         self._prepare(sides)
-        start = time.monotonic()
+        start = running_time()
         self._start([side for side in sides if side.worker is None])
         self._time([side for side in sides if not side.failure], round)
-        elapsed, worked = time.monotonic() - start, sum(side.last_round for side in sides)
+        elapsed, worked = running_time() - start, sum(side.last_round for side in sides)
         for side in sides:
             side.seconds += elapsed * side.last_round / (worked or 1)
 

@@ -1,7 +1,6 @@
 """One case while it is being measured: its workers, its time-out and what is known so far."""
 
 import mmap
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +27,7 @@ from benchfw._results.statistics import has_slow_blocks, skew
 from benchfw._run.on_device import OnDevice
 from benchfw._run.processes.interpreters import interpreter_of, threads_of
 from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
+from benchfw._run.processes.suspension import running_time, time_stopped
 from benchfw._run.sampling import Sampler
 from benchfw._run.warm_up import WarmUp, warm_up
 
@@ -117,25 +117,28 @@ class Side:
     ) -> Callable[[], Reply]:
         """Set the worker going. Call the result to wait for its reply."""
         assert self.worker is not None
-        start, timeout = time.monotonic(), self.settings.timeout
+        start, timeout = running_time(), self.settings.timeout
         receive = self.worker.request(method, *arguments, **keywords)
 
         def wait() -> Reply:
             try:
-                return receive(timeout - self.spent - (time.monotonic() - start))
+                return receive(timeout - self.spent - (running_time() - start))
             except Failure as failure:
                 if failure.status is Status.TIMEOUT:
                     reason = f"not finished after {timeout:g} s; --timeout allows more"
                     raise Failure(Status.TIMEOUT, reason) from None
                 raise
             finally:
-                self.spent += time.monotonic() - start
+                self.spent += running_time() - start
 
         return wait
 
     def block(self, calls: int, lead_in: int = 0) -> Block:
+        """One that a stop of the run has fallen into is timed again."""
         self.calls += calls + lead_in
-        return self.ask(Requests.block, calls, lead_in)
+        stopped = time_stopped()
+        block = self.ask(Requests.block, calls, lead_in)
+        return block if time_stopped() == stopped else self.block(calls, lead_in)
 
     def stop(self) -> None:
         if self.worker is not None:

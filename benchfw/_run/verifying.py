@@ -8,6 +8,7 @@ from benchfw._core.case import Case
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Checked, CheckSize, Examined, Failure, Requests
 from benchfw._results.records import Status
+from benchfw._run.processes.suspension import time_stopped
 from benchfw._run.side import Side
 
 #: The share of the time-out after which a check at full size gives way to a smaller one.
@@ -18,7 +19,11 @@ def examine(side: Side, folder: str, rival: Task | None) -> Examined:
     """Leaves the side with the worker that examined it. `folder` is the side's own."""
     side.job = replace(side.job, compile_cache=os.path.join(folder, "compiled"))
     side.open()
+    stopped = time_stopped()
     examined = _at_a_bearable_size(side, folder)
+    if time_stopped() != stopped:  # Its times may include the stop.
+        figures = replace(examined.figures, first_call_us=None)
+        examined = replace(examined, figures=figures, rough_us=0)
     if side.task.tree:
         side.revision_digest = side.ask(Requests.revision_digest)
     examined = replace(examined, checked=against_rival(side, examined.checked, folder, rival))

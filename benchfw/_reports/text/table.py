@@ -6,10 +6,11 @@ from itertools import compress
 
 from benchfw._reports import captions
 from benchfw._reports.axes import by_host, describe, phrase, shown_axes, split_axes
-from benchfw._reports.comparisons import compared_axis, compared_value, geometric_means, groups
+from benchfw._reports.comparisons import compared_axis, compared_value, geometric_means, groups, has_kernels
 from benchfw._reports.escape import plain
 from benchfw._reports.text import best, model, views
-from benchfw._reports.text.answers import Ranking, disagreement
+from benchfw._reports.ranking import Ranking
+from benchfw._reports.text.answers import disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
 from benchfw._reports.text.grid import Grid, fitted, page
 from benchfw._reports.text.labels import label_columns
@@ -54,7 +55,7 @@ class _Section:
         numbers = [i for i, group in enumerate(self.grouped) for _ in group if compared]
         self._frame = Grid(labels, (), numbers)
         #: For each row, whether the kernel's grid has it too.
-        self._twice = [twice for g in self.grouped for twice in [_has_kernels(g)] * len(g)]
+        self._twice = [twice for g in self.grouped for twice in [has_kernels(g)] * len(g)]
         self.kernels = [record.as_kernel() for record in compress(self.records, self._twice)]
 
     def parts(self, about: Sequence[str], name_host: bool) -> list[Grid | Sequence[str]]:
@@ -124,7 +125,7 @@ class _Section:
             common, _ = split_axes(shown_axes(group))
             own = {k: v for k, v in common.items() if k == "benchmark" or k not in self.shared}
             subject = describe(own)
-            kernels = [record.as_kernel() for record in group] if _has_kernels(group) else []
+            kernels = [record.as_kernel() for record in group] if has_kernels(group) else []
             shared_among = count * (2 if kernels else 1)
             loop = Ranking(group, self._least_effect, shared_among)
             if sum(record.time is not None for record in kernels) < 2:
@@ -139,10 +140,6 @@ class _Section:
 
 def _about(*subjects: str) -> str:
     return ", ".join(filter(None, subjects)) + ": " * any(subjects)
-
-
-def _has_kernels(group: Sequence[Record]) -> bool:
-    return any(record.kernel and record.time for record in group)
 
 
 def _without_speed(record: Record) -> Record:

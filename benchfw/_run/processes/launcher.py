@@ -21,6 +21,7 @@ import psutil
 
 from benchfw._protocol import Failure, Method, P, Reply
 from benchfw._results.records import Status
+from benchfw._run.processes.suspension import expecting, running_time, while_stopped
 from benchfw._run.processes.termination import OutputLog, Watchdog, exit_cause, kill_tree
 
 _BOOTSTRAP = Path(__file__).resolve().parents[2] / "_worker" / "bootstrap.py"
@@ -133,15 +134,15 @@ class Worker:
             self.channel.send(message)
 
     def receive(self, timeout: float, cancelled: threading.Event | None = None) -> Any:
-        deadline = time.monotonic() + timeout
+        deadline = running_time() + timeout
         try:
-            while not self.channel.poll(min(max(deadline - time.monotonic(), 0), 1.0)):
+            while not self._answers_within(min(max(deadline - running_time(), 0), 1.0)):
                 # What the worker forked may keep the channel open after its death.
                 if self.process.status() == psutil.STATUS_ZOMBIE and not self.channel.poll():
                     raise EOFError
                 if cancelled and cancelled.is_set():
                     raise Cancelled
-                if time.monotonic() >= deadline:
+                if running_time() >= deadline:
                     self.close()
                     raise Failure(Status.TIMEOUT, "no answer in time")
             answer = self.channel.recv()
@@ -154,6 +155,17 @@ class Worker:
         if isinstance(answer, Failure):
             raise answer
         return answer
+
+    def _answers_within(self, seconds: float) -> bool:
+        with while_stopped(self._paused), expecting(seconds):
+            return self.channel.poll(seconds)
+
+    @contextlib.contextmanager
+    def _paused(self) -> Iterator[None]:
+        """A worker has a session of its own, which Ctrl-Z does not reach."""
+        self.pause()
+        yield
+        self.resume()
 
     def _await_end(self) -> None:
         deadline = time.monotonic() + 1

@@ -2,14 +2,20 @@
 
 import math
 import os
+import re
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+
+import psutil
 
 from benchfw._core.errors import Notify
+from benchfw._run.processes.suspension import while_stopped
 
 _POLL_SECONDS = 0.05
 _held = ContextVar("held", default=False)
@@ -55,15 +61,41 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
+def _poll(descriptor: int, wait: Callable[[], None]) -> None:
+    while not _try_lock(descriptor):
+        wait()
+
+
 @contextmanager
-def _locked(path: str, wait: Callable[[], None]) -> Iterator[None]:
+def _locked(path: str, take: Callable[[int], None]) -> Iterator[None]:
+    """`take` locks the open file. A run that is stopped does without the lock meanwhile."""
+
+    @contextmanager
+    def let_go() -> Iterator[None]:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        yield
+        take(descriptor)
+
     descriptor = _open(path)
     try:
-        while not _try_lock(descriptor):
-            wait()
-        yield
+        take(descriptor)
+        with while_stopped(let_go):
+            yield
     finally:
         os.close(descriptor)
+
+
+def _holder(path: str) -> str:
+    """Who has the lock, where Linux says. Not its command, which may hold a credential."""
+    with suppress(OSError, psutil.Error):
+        pattern = rf"FLOCK +\w+ +WRITE +([1-9]\d*) \w+:\w+:{os.stat(path).st_ino} "
+        if found := re.search(pattern, Path("/proc/locks").read_text()):
+            process = psutil.Process(int(found[1]))
+            stopped = ", which is stopped" * (process.status() == psutil.STATUS_STOPPED)
+            return f": process {process.pid} of {process.username()}{stopped}"
+    return ""
 
 
 @contextmanager
@@ -80,17 +112,22 @@ def machine_lock(notify: Notify, patience: float = math.inf) -> Iterator[None]:
     def wait() -> None:
         nonlocal said
         if not said:
-            notify("waiting for another benchfw run on this machine")
+            notify(f"waiting for another benchfw run on this machine{_holder(path)}")
             said = True
         if time.monotonic() > deadline:
             raise Busy
         time.sleep(_POLL_SECONDS)
 
+    def take_in_turn(descriptor: int) -> None:
+        nonlocal said
+        # Whoever waits holds the queue, so a long sweep cannot take the lock straight back.
+        with _locked(path + ".queue", partial(_poll, wait=wait)):
+            _poll(descriptor, wait)
+        said = False
+
     with ExitStack() as stack:
         try:
-            # Whoever waits holds the queue, so a long sweep cannot take the lock straight back.
-            with _locked(path + ".queue", wait):
-                stack.enter_context(_locked(path, wait))
+            stack.enter_context(_locked(path, take_in_turn))
         except OSError as error:
             notify(f"cannot lock {path} ({error.strerror}), so other runs may disturb this one")
         stack.callback(_held.reset, _held.set(True))
