@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from benchfw._bug_report.privacy import anonymous
+from benchfw._core import credentials
 from benchfw._protocol import Reproduction
 from benchfw._results.records import Record
 
@@ -33,8 +34,11 @@ def _case(entry: Entry, maker: str) -> str:
             lines[-1] += f" {key}={part},"
         else:
             lines.append(f"{key}={part},")
-    if entry.env:
-        lines.append(f"env={ {key: anonymous(value) for key, value in entry.env.items()}!r},")
+    secret = credentials.held(case.env)
+    if env := {key: anonymous(value) for key, value in entry.env.items() if key not in secret}:
+        lines.append(f"env={env!r},")
+    if secret:
+        lines.append(f"credentials={list(secret)!r},  # Taken from your environment.")
     if case.python:
         found = entry.record.environment
         versions = ", ".join(f"{n} {found[n]}" for n in ("python", entry.framework) if n in found)
@@ -73,4 +77,13 @@ def script(entries: Sequence[Entry], arrays: str) -> str:
                 f"if CASE.get('framework') == {name!r}:",
                 *(f"    {x}" for x in sorted(own)),
             ]
-    return "\n\n".join([*parts, f"ROUNDS = 3\n{table}", "\n".join(imports), _part("main", table)])
+    parts += [f"ROUNDS = 3\n{table}", "\n".join(imports), _part("main", table)]
+    return _reading_credentials("\n\n".join(parts), entries)
+
+
+def _reading_credentials(code: str, entries: Sequence[Entry]) -> str:
+    """The user's code may keep one in a constant, which is copied with its value."""
+    secrets = {pair for e in entries for pair in credentials.held(e.record.case.env).items()}
+    for name, digest in secrets:
+        code = code.replace(repr(digest.value), f"os.environ[{name!r}]")
+    return credentials.scrubbed(code, secrets)

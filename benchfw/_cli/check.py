@@ -11,6 +11,7 @@ import shlex
 from collections.abc import Iterator
 
 from benchfw._cli import arguments
+from benchfw._core import credentials
 from benchfw._core.case import AXES, FLAG_OF, Case, goes_without_saying, spell
 from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
@@ -35,9 +36,16 @@ def _words(case: Case, rival: Case | None, args: argparse.Namespace) -> Iterator
         if value is not None and not goes_without_saying(name, spell(value)):
             yield f"--{FLAG_OF[name]}={value}"
     yield from (f"--opt={key}={value}" for key, value in case.options)
-    yield from (f"--env={key}={value}" for key, value in case.env)
+    secret = credentials.held(case.env)
+    yield from (f"--env={key}={value}" for key, value in case.env if key not in secret)
     others = ("build", "check", "tolerance", "seed")
     yield from (f"--{n}={v}" for n in others if (v := getattr(args, n)))
+
+
+def _command(case: Case, rival: Case | None, args: argparse.Namespace) -> str:
+    """The shell fills in the credentials."""
+    secret = (f'--env={name}="${name}"' for name in credentials.held(case.env))
+    return " ".join([shlex.join(_words(case, rival, args)), *secret])
 
 
 def main(args: argparse.Namespace) -> int:
@@ -51,7 +59,7 @@ def main(args: argparse.Namespace) -> int:
     driver = Driver(arguments.flags_of(args))
     with stop_signals_interrupt():
         failing = driver.check()
-    commands = [plain(shlex.join(_words(case, rival, args))) for case, rival in failing]
+    commands = [plain(_command(case, rival, args)) for case, rival in failing]
     if commands and args.output == "table":
         heading = f"The smallest failing case{'s' * (len(commands) > 1)}:"
         emit("\n  ".join([f"\n{heading}", *commands]))

@@ -2,18 +2,22 @@
 
 import json
 import os
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, TypeVar
 
 from benchfw._core.axes import Axis, find_python, number_dtype, one_of, thread_count
+from benchfw._core.credentials import masked
 from benchfw._core.dtypes import FLOATS
 from benchfw._core.parsing import parse_values
 
 _T = TypeVar("_T")
 #: The axes that every `Case.key` lists. A later one is in it only where it is not the default.
 _ALWAYS_IN_KEY = ("engine", "mode", "dtype", "device", "threads", "allocator", "cache")
+#: Where a key lists the variables: after the benchmark, the config, those axes and the options.
+_ENV_IN_KEY = len(_ALWAYS_IN_KEY) + 3
 #: The revision that has the uncommitted changes.
 WORKING_TREE = "."
 
@@ -97,6 +101,7 @@ class Case:
         "warm", "STATES", "warm (default), cold", read=one_of("cache state", ["warm", "cold"])
     )
     options: tuple[tuple[str, str], ...] = ()
+    #: A credential is held as its digest; see `credentials`.
     env: tuple[tuple[str, str], ...] = ()
     #: Another interpreter's path; None is the one that runs benchfw.
     python: str | None = _axis(
@@ -110,6 +115,10 @@ class Case:
         compared=True,
         flag="git",
     )
+
+    def __post_init__(self) -> None:
+        if self.env:
+            object.__setattr__(self, "env", tuple((k, masked(k, v)) for k, v in self.env))
 
     @property
     def name(self) -> str:
@@ -160,6 +169,16 @@ FLAG_OF = {name: axis.flag or name for name, axis in AXES.items()}
 SETTINGS = [n for n, axis in AXES.items() if axis.always_shown or getattr(Case, n) is not None]
 
 
+def masked_key(key: str) -> str:
+    """A saved `Case.key`, which may hold credentials in full, as its case has it."""
+    try:
+        parts = json.loads(key)
+        parts[_ENV_IN_KEY] = [[name, masked(name, value)] for name, value in parts[_ENV_IN_KEY]]
+    except (ValueError, TypeError, LookupError):  # It is no case's key, and so matches none.
+        return key
+    return json.dumps(parts, separators=(",", ":"))
+
+
 def option_axis(key: str) -> str:
     """The axis of an engine's option. `torch.compile` has a `mode`, and so has every case."""
     return f"opt.{key}" if key in AXES else key
@@ -173,4 +192,7 @@ def goes_without_saying(name: str, value: str) -> bool:
 def without_home(text: str) -> str:
     """`text` with the user's home folder written as `~`."""
     home = os.path.expanduser("~")
-    return text.replace(home + os.sep, "~" + os.sep) if len(home) > 1 else text
+    if len(home) <= 1 or home not in text:
+        return text
+    # Not as a part of another path, but after a flag such as -I.
+    return re.sub(rf"(?:(?<![\w.~])|(?<=\B-[A-Za-z])){re.escape(home)}(?![\w-]|\.\w)", "~", text)

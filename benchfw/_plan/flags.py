@@ -10,6 +10,7 @@ from typing import Any
 from benchfw._core import parsing
 from benchfw._core.axes import one_of
 from benchfw._core.case import AXES, FLAG_OF, spell
+from benchfw._core.credentials import masked
 from benchfw._core.errors import UsageError
 from benchfw._plan.request import Options, Request, Settings
 from benchfw._plan.values import listed, mapping, sets_of, several
@@ -36,7 +37,7 @@ def request_of(flags: Flags) -> Request:
         configs=_configs(flags.get("config")),
         sets=sets_of(flags.get("set")),
         options={key: list(map(str, listed(values))) for key, values in options.items()},
-        env={key: list(map(str, several(values))) for key, values in env.items()},
+        env={key: [masked(key, str(v)) for v in several(values)] for key, values in env.items()},
         baseline=_baseline(flags.get("baseline")),
         same_values=not flags.get("different_values"),
         best=tuple(dict.fromkeys(map(str, listed(flags.get("best"))))),

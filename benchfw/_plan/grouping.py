@@ -10,6 +10,7 @@ from typing import Any
 
 from benchfw._core.axes import one_of, parse_device
 from benchfw._core.case import AXES, SETTINGS, Case, option_axis, spell
+from benchfw._core.credentials import masked
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
@@ -203,8 +204,9 @@ def _baseline(request: Request, engines: Sequence[str]) -> tuple[str, str] | Non
     if axis in AXES:
         with suppress(UsageError):  # The error that follows lists the run's own values.
             return axis, spell(AXES[axis].read(value))
-    verbatim = axis in request.env or axis in options
-    return axis, value if verbatim else spell(parse_value(value))
+    if axis in request.env:
+        return axis, masked(axis, value)
+    return axis, value if axis in options else spell(parse_value(value))
 
 
 def _grouped(

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from benchfw._core.case import AXES, Case
+from benchfw._core.case import AXES, Case, masked_key
 from benchfw._results.figures import FIGURES, Unit
 from benchfw._results.json_values import (
     Fields,
@@ -29,6 +29,7 @@ from benchfw._results.json_values import (
     positive,
     text,
 )
+from benchfw._results.privacy import without_credentials
 from benchfw._results.records import (
     Ceiling,
     Check,
@@ -213,7 +214,7 @@ def decode(value: Any) -> Record:
     if ok and (time is None or plain.get("check") is Check.FAILED):
         raise Malformed("an ok case must have a time in 'us' and no failed 'check'")
     sol, algorithmic = fields.get("bytes", _traffic) or (None, None)
-    return Record(
+    record = Record(
         case=case,
         checked_config=fields.get("checked_config", list_of(_config_value)),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
@@ -225,6 +226,7 @@ def decode(value: Any) -> Record:
         environment=fields.get("environment", map_of(text)) or {},
         **plain,
     )
+    return without_credentials([record])[0]
 
 
 def _case(fields: Fields) -> Case:
@@ -266,7 +268,7 @@ def _comparison(fields: Fields, timed: bool) -> Comparison | None:
     place = fields.get("comparison", Fields)
     if place is None:
         return None
-    axis, baseline = place.need("axis", text), place.need("baseline", text)
+    axis, baseline = place.need("axis", text), text(masked_key(place.need("baseline", text)))
     if not timed:
         return Comparison(axis, baseline)
     return Comparison(

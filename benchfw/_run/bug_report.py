@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchfw._bug_report import script
 from benchfw._bug_report.privacy import anonymous
+from benchfw._core import credentials
 from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.grouping import Group, Task
 from benchfw._plan.request import Settings
@@ -111,6 +112,8 @@ def write(path: str, groups: Sequence[Group], run: Run, settings: Settings, noti
         timed = sum(record.status is Status.OK for record in run.records)
         which = "these cases" if len(entries) == timed else f"{len(entries)} of these {timed} cases"
         needs = f" It reads `{beside.name}` from its own folder." if arrays else ""
+        if names := sorted({n for e in entries for n in credentials.held(e.record.case.env)}):
+            needs += f" It takes {', '.join(f'`{name}`' for name in names)} from your environment."
         code = script.script(entries, beside.name)
         fence = "`" * max([2, *map(len, re.findall("`+", code))]) + "`"
         parts += [f"This script times {which} without benchfw.{needs}"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from benchfw._core import credentials
 from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import DEFAULT_TIMEOUT, Request
@@ -73,14 +74,15 @@ def _inspect_in_any(
 
 
 def _inspect(source: Source, timeout: float, echo: bool, place: Place) -> Contents:
-    interpreter = Interpreter(place.python, place.env, _frameworks_at_top(source))
+    env = tuple(credentials.revealed(place.env).items())
+    interpreter = Interpreter(place.python, env, _frameworks_at_top(source))
     try:
         with Launcher(echo).spawn(interpreter) as worker:
             contents = worker.request(Requests.contents, source, place.tree)(timeout)
     except Failure as failure:
         if failure.status is Status.TIMEOUT:
             raise Failure(failure.status, f"importing it took more than {timeout:g} s") from None
-        raise
+        raise Failure(failure.status, credentials.scrubbed(failure.reason, place.env)) from None
     if source.kind is SourceKind.FILE and not (contents.benchmarks or contents.engines):
         raise Failure(
             Status.ERROR,

@@ -19,6 +19,7 @@ from benchfw._protocol import Source
 from benchfw._reports.escape import plain
 from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results import gate
+from benchfw._results.privacy import without_credentials
 from benchfw._results.records import Run, RunInfo
 from benchfw._results.titles import ambiguous_axes, title
 from benchfw._run import bug_report, diagnosis
@@ -103,7 +104,8 @@ class Driver:
                 for task in tqdm(tasks, unit="case", leave=False, disable=None):
                     host.launcher.trim()
                     found = Trials(task, host).outcome()
-                    self.run = Run(self.run.info, (*self.run.records, found.record))
+                    records = (*self.run.records, *without_credentials([found.record]))
+                    self.run = Run(self.run.info, records)
                     if found.smallest:
                         failing.append((found.smallest, task.rival.case if task.rival else None))
         finally:

@@ -8,12 +8,12 @@ from typing import Self
 
 import psutil
 
-from benchfw._core import machine
+from benchfw._core import credentials, machine
 from benchfw._core.errors import Notify
 from benchfw._core.version import VERSION
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
-from benchfw._protocol import Requests
+from benchfw._protocol import Failure, Requests
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.processes.lock import machine_lock
 from benchfw._run.side import Side
@@ -63,6 +63,9 @@ class Host:
             try:
                 side.start()
                 yield side
+            except Failure as failure:
+                reason = credentials.scrubbed(failure.reason, task.case.env)
+                raise Failure(failure.status, reason, failure.foreign) from None
             finally:
                 side.stop()
 

@@ -15,6 +15,7 @@ from benchfw._plan.grouping import Group, count_comparisons
 from benchfw._plan.request import Options, Settings
 from benchfw._reports.captions import short_commit
 from benchfw._results.model import with_shares
+from benchfw._results.privacy import without_credentials
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
@@ -98,7 +99,7 @@ class Runner:
                 writer = stack.enter_context(created)
             measured = stack.enter_context(closing(measure(groups)))
             for found in chain([self._unloadable] if self._unloadable else [], measured):
-                records = with_shares(found, self._records)
+                records = with_shares(without_credentials(found), self._records)
                 self._records += records
                 if writer:
                     writer.append(records)

@@ -159,3 +159,13 @@ def test_only_github_action_does_without_samples():
 def test_a_case_held_twice_is_refused():
     with pytest.raises(UsageError, match="twice"):
         export(run([record(), record()]), "pyperf")
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if not FORMATS[name].binary])
+def test_no_export_has_the_home_folder(monkeypatch, name):
+    monkeypatch.setenv("HOME", "/home/ada")
+    env = (("A", "/home/ada"), ("B", "-I/home/ada/x"), ("C", "/home/adam:/mnt/home/ada/x"))
+    own = record(config=("/home/ada/x.npy",), env=env, environment={"os": "/home/ada/os"})
+    text = export(run([own], label="/home/ada/run"), name).decode()
+    assert "/home/ada" not in text.replace("/home/adam:/mnt/home/ada/x", "")
+    assert all(part in text for part in ("~/x.npy", "-I~/x", "/home/adam:/mnt/home/ada/x"))

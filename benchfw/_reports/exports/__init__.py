@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from benchfw._core.case import without_home
 from benchfw._core.errors import UsageError
 from benchfw._reports.exports import json_formats, tf_test
 from benchfw._reports.exports.entries import Entry, entries, has_time
@@ -36,7 +37,8 @@ def export(run: Run, name: str) -> bytes:
             f"the {name} format needs raw samples, which --output=json leaves out; "
             "export a run that was written by --save"
         )
-    return FORMATS[name].write(run.info, timed)
+    label = run.info.label and without_home(run.info.label)
+    return FORMATS[name].write(replace(run.info, label=label), timed)
 
 
 def left_out(run: Run) -> str:

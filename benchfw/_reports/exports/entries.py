@@ -33,6 +33,10 @@ class Entry:
         return [r.us for r in self.record.replicates]
 
     @property
+    def environment(self) -> dict[str, str]:
+        return {name: without_home(value) for name, value in self.record.environment.items()}
+
+    @property
     def facts(self) -> dict[str, float | str]:
         record = self.record
         facts = {
@@ -74,14 +78,14 @@ def stable_name(case: Case) -> str:
     parts += (_text(getattr(case, axis)) for axis in leading)
     for axis, value in case.unusual().items():
         if axis not in leading:
-            parts.append(f"{axis}={_text(without_home(str(value)))}")
+            parts.append(f"{axis}={_text(str(value))}")
     for kind, pairs in (("opt", case.options), ("env", case.env)):
         parts += (f"{kind}:{_text(key)}={_text(value)}" for key, value in sorted(pairs))
     return "/".join(parts)
 
 
 def _text(text: str) -> str:
-    if _WORD.fullmatch(text):
+    if _WORD.fullmatch(text := without_home(text)):
         return text
     # github-action-benchmark puts a name, as it is, between backticks in a Markdown table.
     return json.dumps(text).replace("`", r"\u0060").replace("|", r"\u007c")

@@ -30,7 +30,7 @@ def _pyperf_metadata(values: Mapping[str, object]) -> dict[str, object]:
 def pyperf(info: RunInfo, entries: list[Entry]) -> bytes:
     benchmarks = []
     for entry in entries:
-        environment = {_PYPERF_NAMES.get(k, k): v for k, v in entry.record.environment.items()}
+        environment = {_PYPERF_NAMES.get(k, k): v for k, v in entry.environment.items()}
         # pyperf displays `loops`; the values are already per call.
         runs = [
             {"metadata": {"loops": calls}, "values": [us / 1e6]}
@@ -78,7 +78,7 @@ def google_benchmark(info: RunInfo, entries: list[Entry]) -> bytes:
             if record.flags:
                 row["label"] = ",".join(record.flags)
             rows.append(row)
-    first, *others = (entry.record.environment for entry in entries)
+    first, *others = (entry.environment for entry in entries)
     context = {
         **{k: v for k, v in first.items() if all(other.get(k) == v for other in others)},
         "date": info.started,
@@ -98,7 +98,7 @@ def github_action(info: RunInfo, entries: list[Entry]) -> bytes:
         time = entry.time
         reach = max(time.high - time.value, time.value - time.low)
         facts = {"interval_us": f"{time.low:.4g} to {time.high:.4g}", **entry.facts}
-        facts |= {k: v for k, v in entry.record.environment.items() if k in ("cpu", "gpu")}
+        facts |= {k: v for k, v in entry.environment.items() if k in ("cpu", "gpu")}
         lines = (f"{k}: {v:.4g}" if isinstance(v, float) else f"{k}: {v}" for k, v in facts.items())
         rows.append(
             {

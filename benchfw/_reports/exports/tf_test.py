@@ -26,7 +26,7 @@ def benchmark_entries(info: RunInfo, entries: list[Entry]) -> bytes:
         if entry.record.sol:
             row.throughput = entry.record.sol * 1e3
         extras = {
-            **entry.record.environment,
+            **entry.environment,
             **entry.facts,
             "wall_time_low": entry.time.low / 1e6,
             "wall_time_high": entry.time.high / 1e6,

@@ -10,6 +10,7 @@ from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group, count_comparisons, plan
 from benchfw._reports import numbers
 from benchfw._results.bisection import Finding, Loss, Mark, Outcome, Step, narrow
+from benchfw._results.privacy import without_credentials
 from benchfw._results.records import Estimate, Record, Status, Verdict
 from benchfw._results.stopping import StoppingRule
 from benchfw._results.titles import title
@@ -69,7 +70,7 @@ class Bisector(Driver):
         rule = StoppingRule(
             own.budget, own.least_effect, count_comparisons(groups), own.least_effect
         )
-        pairs = [self._measurer.measure(group, rule) for group in groups]
+        pairs = [without_credentials(self._measurer.measure(group, rule)) for group in groups]
         usable = [new for old, new in pairs if old.time]
         if wrong := next((new for new in usable if new.status is Status.MISMATCH), None):
             self.case = wrong.case
@@ -124,7 +125,7 @@ class Bisector(Driver):
         group: Group = next(g for g in plan(self.catalogue, request) if g.tasks[0].case.key == key)
         budget = self.settings.budget if until else 0
         rule = StoppingRule(budget, self.settings.least_effect, until=until)
-        before, record = self._measurer.measure(group, rule)
+        before, record = without_credentials(self._measurer.measure(group, rule))
         return (record, record.reason) if before.time else (None, before.reason)
 
     def _say(

@@ -2,7 +2,7 @@
 
 import os
 
-from benchfw._core import machine
+from benchfw._core import credentials, machine
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Failure
 from benchfw._results.records import Status
@@ -59,7 +59,7 @@ def _malloc_settings(allocator: str, reuse: bool) -> list[str]:
 def interpreter_of(task: Task, reuse: bool = False) -> Interpreter:
     """With `reuse`, freed memory is used again whatever the case's allocator."""
     case, framework = task.case, FRAMEWORKS[task.engine.framework]
-    env = framework.environment(threads_of(task)) | dict(case.env)
+    env = framework.environment(threads_of(task)) | credentials.revealed(case.env)
     if settings := _malloc_settings(case.allocator, reuse):
         others = env.get("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES"))
         env["GLIBC_TUNABLES"] = ":".join(filter(None, [others, *settings]))
