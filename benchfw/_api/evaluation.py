@@ -43,7 +43,7 @@ def evaluate(
     dtype: Any = None,
     device: str = "cpu",
     opt: Mapping[str, Any] | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Evaluation:
     """Call a benchmark, a function or a layer once, in a fresh process, on these arrays.
 

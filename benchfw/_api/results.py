@@ -68,6 +68,8 @@ class _Keys:
     #: Under `best`: the axes that were raced, and whether this row won.
     tuned: Sequence[str] = ()
     best: bool | None = None
+    #: Under `profile`: the slowest ops, each with its "name", "shapes", "calls" and "us".
+    profile: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from benchfw._api.results import Results
 from benchfw._api.targets import driver_for
 from benchfw._core.console import notice
+from benchfw._core.interrupts import interrupted_once
 from benchfw._plan.request import DEFAULT_TIMEOUT
 from benchfw._reports.escape import plain
 from benchfw._results import gate
@@ -36,7 +37,7 @@ def run(
     baseline: Mapping[str, Any] | None = None,
     different_values: bool = False,
     budget: float | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = DEFAULT_TIMEOUT,
     seed: int = 0,
     save: StrPath | None = None,
     bug_report: StrPath | None = None,
@@ -85,6 +86,12 @@ def run(
 
 
 def results_of(driver: Driver) -> Results:
+    __tracebackhide__ = True
+    with interrupted_once():
+        return _results_of(driver)
+
+
+def _results_of(driver: Driver) -> Results:
     __tracebackhide__ = True
     try:
         problems = driver.drive()

@@ -10,6 +10,7 @@ from typing import NoReturn
 from benchfw._cli.exit_status import Exit
 from benchfw._core.console import notice
 from benchfw._core.errors import UsageError, unknown
+from benchfw._core.interrupts import interrupted_once
 
 #: Each verb's module has `configure(parser)` and `main(args)`, and is imported only when used.
 VERBS = {
@@ -57,7 +58,8 @@ def _dispatch(arguments: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with interrupted_once():
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UsageError as error:
         notice(f"error: {error}")
         return Exit.USAGE

@@ -12,11 +12,15 @@ from typing import IO, Any
 
 from benchfw._core.dtypes import ITEMSIZE
 from benchfw._core.errors import UsageError, unknown
+from benchfw._core.machine import gibibytes
+from benchfw._core.memory import available_memory
 from benchfw._core.specs import TensorType
 
 _FILE = re.compile(r"(?P<path>.+\.npz):(?P<key>.+)|.+\.np[yz]", re.IGNORECASE | re.DOTALL)
 SPARSE_LAYOUTS = ("csr", "coo")
 _DAMAGED = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+#: An array's bytes are held as they were read, as they are sent, and as a worker has them.
+_COPIES = 3
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,29 @@ def store(value: Any, name: str) -> Stored:
         array = np.asarray(value)
     except ValueError as error:
         raise UsageError(f"{name} is not an array: {error}") from None
+    except (MemoryError, OverflowError):
+        raise UsageError(f"{name} does not fit in memory") from None
+    with _room_for(array.nbytes, _COPIES - 1, name):
+        return _store_dense(array, name)
+
+
+@contextmanager
+def _room_for(size: int, copies: int, name: str) -> Iterator[None]:
+    """Linux grants more memory than it has, and kills the process that then uses it."""
+    too_large = f"{name} does not fit in memory: it has {gibibytes(size)}"
+    if copies * size > (available := available_memory()):
+        raise UsageError(
+            f"{too_large}, a run needs {copies} times that, and {gibibytes(available)} is available"
+        )
+    try:
+        yield
+    except MemoryError:
+        raise UsageError(f"{too_large}, and this process may not take so much") from None
+
+
+def _store_dense(array: Any, name: str) -> Stored:
+    import numpy as np
+
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
     if array.dtype.name not in ITEMSIZE:
@@ -150,4 +177,5 @@ def _read_array(file: IO[bytes], size: int, name: str) -> Stored:
             f"cannot read {name}: it is truncated, with {present:,} of {promised:,} bytes of data"
         )
     file.seek(0)
-    return store(format.read_array(file, allow_pickle=False), name)
+    with _room_for(promised, _COPIES, name):
+        return _store_dense(format.read_array(file, allow_pickle=False), name)

@@ -9,6 +9,8 @@ import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from benchfw._core.space import lack_of_space
+
 #: Tells the user something that is no result.
 Notify = Callable[[str], None]
 
@@ -72,6 +74,7 @@ def explain(error: BaseException, limit: int = 400) -> str:
         text = text[:limit] + "..."
     if not isinstance(error, UsageError | Unsupported):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+        text += lack_of_space(error)
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if is_users_file(frame.filename):
             return f"{Path(frame.filename).name}:{frame.lineno}: {text}"

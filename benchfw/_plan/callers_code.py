@@ -85,7 +85,7 @@ def _sets(request: Request, patterns: Sequence[Pattern]) -> Mapping[str, Sequenc
 def _add_definition(catalogue: Catalogue, definition: Definition) -> None:
     rest, revised = replace(definition, function=None), bool(catalogue.trees)
     source = source_of(definition.name, definition.function, rest, revised)
-    info = describe.benchmark_info(definition.name, definition.benchmark_class(), source)
+    info = describe.callers_info(definition.name, definition.benchmark_class(), source)
     # Its framework is its engine's, or else the case is skipped, so there is none to preload.
     catalogue.add(Contents((info,)), source, lambda _: None)
 
@@ -97,7 +97,7 @@ def add_class(catalogue: Catalogue, cls: type[Benchmark]) -> str:
         _add_definition(catalogue, replace(definition, family=cls.family or "functions"))
     else:
         source = source_of(name, cls, revised=bool(catalogue.trees))
-        info = describe.benchmark_info(name, cls, source)
+        info = describe.callers_info(name, cls, source)
         imports = tuple(frameworks.imported_frameworks(cls) & {info.framework})
         catalogue.add(Contents((info,), imports=imports), source, lambda _: None)
     return name

@@ -32,6 +32,8 @@ class Catalogue:
     loaded: list[str] = field(default_factory=list)
     #: The files that could not be loaded.
     broken: list[tuple[Source, Failure]] = field(default_factory=list)
+    #: By a benchmark's source and name, and the `--env PYTHONPATH` that decides what it imports.
+    digests: dict[tuple[Source | None, str, str | None], str] = field(default_factory=dict)
     #: Where each revision has been unpacked.
     trees: dict[str, Tree] = field(default_factory=dict)
 

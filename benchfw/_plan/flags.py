@@ -13,7 +13,7 @@ from benchfw._core.case import AXES, FLAG_OF, spell
 from benchfw._core.credentials import masked
 from benchfw._core.errors import UsageError
 from benchfw._plan.request import Options, Request, Settings
-from benchfw._plan.values import listed, mapping, sets_of, several
+from benchfw._plan.values import listed, mapping, sets_of, several, texts_by_name
 from benchfw._protocol import CheckSize
 
 #: By each flag's name, with underscores. One that is absent or None has its default.
@@ -30,14 +30,14 @@ FUSER_VALUES = (
 
 
 def request_of(flags: Flags) -> Request:
-    options, env = (mapping(flags.get(name), name) for name in ("opt", "env"))
+    env = texts_by_name(flags.get("env"), "env", several)
     request = Request(
         names=flags.get("names", ()),
         axes={name: listed(flags.get(FLAG_OF[name]), axis.split) for name, axis in AXES.items()},
         configs=_configs(flags.get("config")),
         sets=sets_of(flags.get("set")),
-        options={key: list(map(str, listed(values))) for key, values in options.items()},
-        env={key: [masked(key, str(v)) for v in several(values)] for key, values in env.items()},
+        options=texts_by_name(flags.get("opt"), "opt", listed),
+        env={key: [masked(key, value) for value in values] for key, values in env.items()},
         baseline=_baseline(flags.get("baseline")),
         same_values=not flags.get("different_values"),
         best=tuple(dict.fromkeys(map(str, listed(flags.get("best"))))),
@@ -60,6 +60,9 @@ def settings_of(flags: Flags) -> Settings:
         least_effect=least_effect if gate is None else min(least_effect, gate),
         gate=gate,
         dynamic_shapes=not flags.get("no_dynamic_shape"),
+        graph=bool(flags.get("print_ir")),
+        kernel=bool(flags.get("print_kernel")),
+        profile=bool(flags.get("profile")),
         **given,
     )
 
@@ -68,6 +71,11 @@ def options_of(flags: Flags) -> Options:
     given = {f.name: flags[f.name] for f in fields(Options) if flags.get(f.name) is not None}
     given = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in given.items()}
     given["load"] = [os.fspath(path) for path in several(flags.get("load"))]
+    for name in ("build", "cluster", "save", "bug_report", "profile"):
+        if given.get(name) and not isinstance(given[name], str):
+            raise UsageError(f"{name} takes text, not {given[name]!r}")
+    if "label" in given:  # A saved run with any other label would not open.
+        given["label"] = str(given["label"])
     given["fail_above"] = _percent(flags, "fail_above")
     return Options(**given)
 

@@ -141,6 +141,8 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
 def _task(catalogue: Catalogue, case: Case, info: BenchmarkInfo, engine: EngineInfo) -> Task:
     sources = [source for source in (info.source, engine.source) if source]
     imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
+    if digest := catalogue.digests.get((info.source, info.name, dict(case.env).get("PYTHONPATH"))):
+        info = replace(info, digest=digest)
     return Task(case, info, engine, tuple(imports), tree=catalogue.trees.get(case.revision or ""))
 
 

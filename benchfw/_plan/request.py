@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from typing import Any, Self
 
 from benchfw._core.case import AXES
@@ -11,6 +12,11 @@ from benchfw._core.errors import UsageError
 from benchfw._protocol import CheckSize
 
 DEFAULT_TIMEOUT = 600.0
+
+
+def _is_number(value: object, kind: type = Real) -> bool:
+    """A caller in Python may pass anything."""
+    return isinstance(value, kind)
 
 
 @dataclass(frozen=True)
@@ -70,12 +76,18 @@ class Settings:
     tolerance: float | None = None
     #: The slowdown that `--fail-above` allows, as a fraction.
     gate: float | None = None
+    #: What to find out about each case once it has been timed.
+    graph: bool = False
+    kernel: bool = False
+    profile: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 <= self.seed < 2**31:
-            raise UsageError(f"the seed must be from 0 to {2**31 - 1}, not {self.seed}")
-        if self.budget is not None and not 0 <= self.budget < math.inf:
-            raise UsageError(f"the budget must be 0 or more seconds, not {self.budget}")
+        if not (_is_number(self.seed, Integral) and 0 <= self.seed < 2**31):
+            raise UsageError(f"the seed must be from 0 to {2**31 - 1}, not {self.seed!r}")
+        if self.budget is not None and not (
+            _is_number(self.budget) and 0 <= self.budget < math.inf
+        ):
+            raise UsageError(f"the budget must be 0 or more seconds, not {self.budget!r}")
         if self.tolerance is not None and not (
             isinstance(self.tolerance, int | float) and 0 < self.tolerance < 1
         ):
@@ -85,8 +97,8 @@ class Settings:
             )
         if self.tolerance and self.check is CheckSize.OFF:
             raise UsageError("--check=off checks nothing, so --tolerance has no effect; give one")
-        if not self.timeout > 0:
-            raise UsageError(f"the timeout must be more than 0 seconds, not {self.timeout}")
+        if not (_is_number(self.timeout) and self.timeout > 0):
+            raise UsageError(f"the timeout must be more than 0 seconds, not {self.timeout!r}")
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchfw._core.case import freeze, spell
-from benchfw._core.errors import UsageError, unknown
+from benchfw._core.case import Case, freeze, spell
+from benchfw._core.errors import Unsupported, UsageError, explain, unknown
 from benchfw._core.parsing import parse_value
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request
 from benchfw._protocol import BenchmarkInfo
+from benchfw.benchmark import _REGISTRY
 
 Config = tuple[Any, ...]
 
@@ -58,6 +59,8 @@ class Selected:
         for template, chosen in itertools.product(templates, itertools.product(*sets.values())):
             changes = dict(zip(sets, map(freeze, chosen), strict=True))
             found.append(_typed(info, tuple(changes.get(i, v) for i, v in enumerate(template))))
+        for config in found:
+            _require_possible(info, config)
         return list(dict.fromkeys(found))
 
 
@@ -85,6 +88,35 @@ def _typed(info: BenchmarkInfo, config: Config) -> Config:
         elif kinds and kinds <= {int, float} and isinstance(value, str):
             raise UsageError(f"{info.name}'s {name} is a number, not {value!r}")
     return tuple(typed)
+
+
+def _require_possible(info: BenchmarkInfo, config: Config) -> None:
+    """Only a constructor knows if a 0 is an extent or a padding. A user's is left to its worker."""
+    if info.source:
+        return
+    odd = [
+        f"{name}={spell(value)}"
+        for index, (name, value) in enumerate(zip(info.parameters, config, strict=False))
+        if _is_no_extent(value) and not any(value in c[index : index + 1] for c in info.configs)
+    ]
+    if odd:
+        from benchfw._binding.program import Program
+
+        try:
+            Program(
+                _REGISTRY.built_in[info.name], Case(info.name, config, dtype=info.default_dtype)
+            )
+        except Unsupported:
+            pass  # Its row says so.
+        except Exception as error:
+            cause = explain(error)
+            raise UsageError(f"{info.name} cannot run with {', '.join(odd)}: {cause}") from None
+
+
+def _is_no_extent(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_is_no_extent, value))
+    return type(value) is float or (type(value) is int and value < 1)
 
 
 def _full_case(catalogue: Catalogue, name: str, request: Request) -> Selected | None:

@@ -1,7 +1,9 @@
 """Python's forms of what the command line takes as text."""
 
 import os
+import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from benchfw._core import parsing
@@ -14,9 +16,16 @@ def several(given: Any) -> list[Any]:
     if given is None:
         return []
     if hasattr(given, "tolist") and not callable(given):
-        given = given.tolist()
+        given = (given[: parsing.MAX_CASES + 1] if getattr(given, "ndim", 0) else given).tolist()
     is_one = isinstance(given, str) or not isinstance(given, Iterable) or callable(given)
-    return [given] if is_one else list(given)
+    # A range or a generator may be longer than any memory, or have no end.
+    values = [given] if is_one else list(islice(given, parsing.MAX_CASES + 1))
+    if len(values) > parsing.MAX_CASES:
+        raise UsageError(
+            f"{reprlib.repr(given)} has more than {parsing.MAX_CASES:,} values, which is the limit "
+            "for the cases in one run"
+        )
+    return values
 
 
 def listed(given: Any, split: Callable[[str], Sequence[Any]] = parsing.split) -> list[Any]:
@@ -36,7 +45,20 @@ def numbers(given: Any) -> list[Any]:
 def mapping(given: object, argument: str) -> Mapping[str, Any]:
     if not isinstance(given, Mapping | None):
         raise UsageError(f"{argument} takes a dictionary by name, not {type(given).__name__}")
+    if strays := [name for name in given or {} if not isinstance(name, str)]:
+        raise UsageError(f"{argument} takes a dictionary by name, and {strays[0]!r} is no name")
     return given or {}
+
+
+def texts_by_name(
+    given: object, argument: str, values_of: Callable[[Any], list[Any]]
+) -> dict[str, list[str]]:
+    """Options or variables. One without a value would leave the run without cases."""
+    found = {name: values_of(values) for name, values in mapping(given, argument).items()}
+    for name, values in found.items():
+        if not values or any(value is None for value in values):
+            raise UsageError(f"{argument} gives {name} no value; give it one, or leave {name} out")
+    return {name: list(map(str, values)) for name, values in found.items()}
 
 
 def sets_of(given: object) -> dict[str, list[Any]]:

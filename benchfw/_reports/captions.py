@@ -41,9 +41,9 @@ def shared_line(records: Sequence[Record], shared: Mapping[str, str]) -> list[st
 
 
 def machine_lines(records: Sequence[Record], name_host: bool = False) -> list[str]:
-    """The hardware, then the versions: per interpreter where those differ."""
+    """The hardware, the versions (per interpreter where those differ) and inherited settings."""
     facts = _facts(records)
-    host = facts.pop("host", None)
+    host, inherited = facts.pop("host", None), facts.pop("inherited", ["none"])
     hardware = {name: facts.pop(name) for name in _HARDWARE if name in facts}
     if cores := hardware.get("cores"):
         hardware["cores"] = ["1 core" if cores == ["1"] else f"{' or '.join(cores)} cores"]
@@ -56,6 +56,8 @@ def machine_lines(records: Sequence[Record], name_host: bool = False) -> list[st
         own = _facts(record for record in records if record.case.python == python)
         if versions := _versions({name: own[name] for name in apart if name in own}):
             lines.append(f"python={python or 'default'}: {versions}")
+    if inherited != ["none"]:
+        lines.append(f"Inherited: {' or '.join(inherited)}")
     return [line for line in lines if line]
 
 

@@ -36,6 +36,7 @@ from benchfw._results.records import (
     Comparison,
     Estimate,
     Kernel,
+    ProfiledOp,
     Record,
     Replicate,
     RunInfo,
@@ -84,6 +85,7 @@ _RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.ite
 _REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
 _REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}
 _REPLICATE_UNLESS_DEFAULT: _Keys = {"uneven": boolean, "warm_up_calls": count, "settled": boolean}
+_PROFILED_OP: _Keys = {"name": text, "shapes": text, "calls": amount, "us": amount}
 
 
 def dumps(value: Any) -> str:
@@ -172,6 +174,7 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         "comparison": comparison and {"axis": comparison.axis, "baseline": comparison.baseline},
         "machine": machine and _encode_ceiling(machine),
         "environment": {name: str(value) for name, value in record.environment.items()},
+        "profile": [_saved(op, _PROFILED_OP) for op in record.profile],
     }
     if samples:
         encoded["replicates"] = [_encode_replicate(each) for each in record.replicates]
@@ -224,6 +227,7 @@ def decode(value: Any) -> Record:
         device_ceiling=fields.get("machine", _ceiling),
         comparison=_comparison(fields, timed=time is not None),
         environment=fields.get("environment", map_of(text)) or {},
+        profile=fields.get("profile", list_of(_profiled_op)) or (),
         **plain,
     )
     return without_credentials([record])[0]
@@ -288,6 +292,10 @@ def _replicate(value: Any) -> Replicate:
     if not found.samples_us:
         raise Malformed("'samples_us' is empty")
     return found
+
+
+def _profiled_op(value: Any) -> ProfiledOp:
+    return ProfiledOp(**Fields(value).present(_PROFILED_OP, required=_PROFILED_OP))
 
 
 def _point(value: Any) -> tuple[int, float]:

@@ -60,17 +60,21 @@ def _frameworks_at_top(source: Source) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name in FRAMEWORKS)
 
 
-def _inspect_in_any(
+def _inspect_on_each_path(
     source: Source, timeout: float, echo: bool, places: Sequence[Place]
-) -> Contents:
-    """Raises the first place's failure, if it fails in all."""
+) -> dict[str | None, Contents]:
+    """By `PYTHONPATH`, from the first place where it loads. If in none, the first one's failure."""
+    found: dict[str | None, Contents] = {}
     failures = []
     for place in places:
-        try:
-            return _inspect(source, timeout, echo, place)
-        except Failure as failure:
-            failures.append(failure)
-    raise failures[0]
+        if (path := dict(place.env).get("PYTHONPATH")) not in found:
+            try:
+                found[path] = _inspect(source, timeout, echo, place)
+            except Failure as failure:
+                failures.append(failure)
+    if not found:
+        raise failures[0]
+    return found
 
 
 def _inspect(source: Source, timeout: float, echo: bool, place: Place) -> Contents:
@@ -113,7 +117,11 @@ def open_catalogue(
             notify(f"the plug-in {entry.name!r}{package} is broken and left out: {failure.reason}")
     for source in kernelbench.with_problems(list(dict.fromkeys(sources))):
         try:
-            catalogue.add(_inspect_in_any(source, timeout, echo, places), source, notify)
+            found = _inspect_on_each_path(source, timeout, echo, places)
         except Failure as failure:
             catalogue.broken.append((source, failure))
+            continue
+        catalogue.add(next(iter(found.values())), source, notify)
+        for path, contents in found.items():
+            catalogue.digests |= {(source, b.name, path): b.digest for b in contents.benchmarks}
     return catalogue

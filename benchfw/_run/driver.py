@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from tqdm import tqdm
 
@@ -12,10 +12,11 @@ from benchfw._core.case import Case
 from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
 from benchfw._core.files import check_output
+from benchfw._core.interrupts import interrupted_once, uninterrupted
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.flags import Flags, options_of, request_of, settings_of
 from benchfw._plan.grouping import Group, plan
-from benchfw._protocol import Source
+from benchfw._protocol import Diagnosis, Source
 from benchfw._reports.escape import plain
 from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results import gate
@@ -65,7 +66,8 @@ class Driver:
     def drive(self) -> list[str]:
         """Returns a sentence for each case that trips `--fail-above`."""
         try:
-            return self._drive()
+            with interrupted_once():
+                return self._drive()
         finally:
             if self.revisions:
                 self.revisions.close()
@@ -82,10 +84,10 @@ class Driver:
         if options.bug_report is not None:
             others = filter(None, [options.save, *options.load])
             check_output(options.bug_report, others, "write the bug report to")
-        self._measure(groups)
+        diagnoses = self._measure(groups)
         if options.bug_report is not None:
             bug_report.write(options.bug_report, groups, self.run, self.settings, notice)
-        diagnosis.show(groups, self.run, self.settings, options)
+        diagnosis.show(self.run, diagnoses, options)
         if options.fail_above is None:
             return []
         for doubt in gate.doubts(self.run.records, options.fail_above):
@@ -99,23 +101,27 @@ class Driver:
         output, failing = self.options.output, []
         if output == "stdout":
             raise UsageError("--output=stdout is a line of times, and `benchfw check` has none")
-        try:
-            with Host(self.settings, _notify) as host:
-                for task in tqdm(tasks, unit="case", leave=False, disable=None):
-                    host.launcher.trim()
-                    found = Trials(task, host).outcome()
-                    records = (*self.run.records, *without_credentials([found.record]))
-                    self.run = Run(self.run.info, records)
-                    if found.smallest:
-                        failing.append((found.smallest, task.rival.case if task.rival else None))
-        finally:
+        with interrupted_once(), ExitStack() as stack:
+            stack.callback(self._print_checks)
+            host = stack.enter_context(Host(self.settings, _notify))
+            for task in tqdm(tasks, unit="case", leave=False, disable=None):
+                host.launcher.trim()
+                found = Trials(task, host).outcome()
+                records = (*self.run.records, *without_credentials([found.record]))
+                self.run = Run(self.run.info, records)
+                if found.smallest:
+                    failing.append((found.smallest, task.rival.case if task.rival else None))
+        return failing
+
+    def _print_checks(self) -> None:
+        output = self.options.output
+        with uninterrupted():
             if self.run.records and output in ("table", "markdown"):
                 from benchfw._reports.text.checks import table
 
                 emit(table(self.run.records, markdown=output == "markdown"))
             elif self.run.records and output:
                 emit(formats.render(self.run, output))
-        return failing
 
     def _plan(self) -> list[Group]:
         request = self.request
@@ -132,7 +138,7 @@ class Driver:
     def _groups(self) -> list[Group]:
         return plan(self.catalogue, self.request)
 
-    def _measure(self, groups: Sequence[Group]) -> None:
+    def _measure(self, groups: Sequence[Group]) -> dict[str, Diagnosis]:
         output, save = self.options.output, self.options.save
         runner = Runner(self.catalogue, groups, self.settings, self.options, _notify)
         if not self.request.names and not self.catalogue.loaded:
@@ -148,9 +154,11 @@ class Driver:
             raise
         finally:
             # Also after Ctrl-C or a full disk: what has finished is not lost.
-            self.run = runner.run
-            if self.run.records and output and output not in formats.STREAMED:
-                emit(formats.render(self.run, output))
+            with uninterrupted():
+                self.run = runner.run
+                if self.run.records and output and output not in formats.STREAMED:
+                    emit(formats.render(self.run, output))
+        return runner.diagnoses
 
 
 def _print_plan(groups: Sequence[Group], output: str | None) -> None:

@@ -1,5 +1,6 @@
 """This machine, as a place where workers run."""
 
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -10,21 +11,24 @@ import psutil
 
 from benchfw._core import credentials, machine
 from benchfw._core.errors import Notify
+from benchfw._core.memory import available_memory as available_memory
 from benchfw._core.version import VERSION
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
 from benchfw._protocol import Failure, Requests
+from benchfw._run.inherited import inherited
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.processes.lock import machine_lock
 from benchfw._run.side import Side
 
 
-def available_memory() -> int:
-    return min(psutil.virtual_memory().available, machine.memory_headroom())
+def host_environment() -> dict[str, str]:
+    # A caller may change its variables between runs.
+    return _machine() | {"inherited": inherited(os.environ)}
 
 
 @cache
-def host_environment() -> dict[str, str]:
+def _machine() -> dict[str, str]:
     total = min(psutil.virtual_memory().total, machine.memory_limit() or 2**63)
     return {
         "cpu": machine.cpu_name(),

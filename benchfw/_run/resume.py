@@ -6,11 +6,13 @@ from pathlib import Path
 
 from benchfw._core.case import WORKING_TREE
 from benchfw._core.errors import Notify, UsageError
+from benchfw._core.space import was_for_lack_of_space
 from benchfw._core.version import VERSION
 from benchfw._plan.grouping import Group, Task
 from benchfw._plan.request import Settings
 from benchfw._protocol import Failure
 from benchfw._results.records import Record, RunInfo, Status
+from benchfw._results.sources import own_part, same_source
 from benchfw._results.store import read_run
 from benchfw._run.host import Host, host_environment
 
@@ -27,6 +29,8 @@ def _require_environment(path: Path, record: Record, now: dict[str, str]) -> Non
         saved = record.environment.get(key, value)
         if saved != value and key == "host":
             raise _refuse(path, "it was measured on another machine")
+        if saved != value and key == "inherited":
+            raise _refuse(path, f"its inherited variables were {saved}, and now they are {value}")
         if saved != value and key not in _INCIDENTAL:
             raise _refuse(path, f"it was measured with {key} {saved}, and this is {value}")
 
@@ -34,10 +38,10 @@ def _require_environment(path: Path, record: Record, now: dict[str, str]) -> Non
 def _require_same_setting(
     path: Path, done: Sequence[tuple[Task, Record]], settings: Settings, notify: Notify
 ) -> None:
-    asked = set()
+    asked, here = set(), host_environment()
     with Host(settings, notify) as host:
         for task, record in done:
-            _require_environment(path, record, host_environment())
+            _require_environment(path, record, here)
             setting = (task.engine.framework, task.case.python, task.case.device)
             if record.status is Status.OK and setting not in asked:
                 asked.add(setting)
@@ -73,8 +77,11 @@ def remaining(
         raise _refuse(path, f"it holds {strays[0].case.desc}, which this command does not run")
     done = [(tasks[key], record) for key, record in records.items()]
     for task, record in done:
-        if record.source != task.benchmark.digest:
-            raise _refuse(path, f"the source of {task.case.benchmark} has changed since")
+        if not same_source(record.source or "", task.benchmark.digest):
+            what = f"the source of {task.case.benchmark}"
+            if same_source(own_part(record.source or ""), task.benchmark.digest):
+                what = f"a module that {task.case.benchmark} imports"
+            raise _refuse(path, f"{what} has changed since")
         if task.case.revision == WORKING_TREE:
             raise _refuse(path, "the working tree may have changed since")
         if task.tree and record.commit != task.tree.commit:
@@ -94,6 +101,7 @@ def remaining(
         return all(
             r
             and r.status is not again
+            and not was_for_lack_of_space(r.reason)
             and r.tuned == group.tuned
             and (group.tuned or (r.comparison and r.comparison.baseline) == baseline)
             for r in found

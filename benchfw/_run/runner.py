@@ -13,17 +13,19 @@ from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, count_comparisons
 from benchfw._plan.request import Options, Settings
+from benchfw._protocol import Diagnosis
 from benchfw._reports.captions import short_commit
 from benchfw._results.model import with_shares
 from benchfw._results.privacy import without_credentials
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
+from benchfw._run.diagnosis import Diagnosed, diagnose, trace_path, write_traces
 from benchfw._run.git.repository import Repository
 from benchfw._run.host import Host, host_environment
 from benchfw._run.measuring import Measurer
 
-Measured = Generator[list[Record], None, None]
+Measured = Generator[Diagnosed, None, None]
 
 
 def git_commit() -> str | None:
@@ -36,7 +38,9 @@ def git_commit() -> str | None:
 def run_here(groups: Sequence[Group], settings: Settings, notify: Notify) -> Measured:
     """Yields each group's records as it finishes."""
     with Host(settings, notify) as host:
-        yield from map(Measurer(host).measure, groups)
+        measurer = Measurer(host)
+        for group in groups:
+            yield diagnose(host, group.tasks, measurer.measure(group))
 
 
 class Runner:
@@ -70,6 +74,8 @@ class Runner:
             started, options.label, git_commit(), settings.seed, settings.least_effect, planned
         )
         self._records: list[Record] = []
+        #: By the case's key.
+        self.diagnoses: dict[str, Diagnosis] = {}
 
     @property
     def run(self) -> Run:
@@ -91,6 +97,7 @@ class Runner:
                 self.info, kept, groups = resume.remaining(
                     path, self.info, groups, self.settings, self._notify, local
                 )
+                kept = self._diagnosed(kept, local)
                 writer = stack.enter_context(RunWriter.resume(path, self.info, kept))
                 self._records += kept
                 yield kept
@@ -98,12 +105,31 @@ class Runner:
                 created = RunWriter.create(path, self.info, options.overwrite)
                 writer = stack.enter_context(created)
             measured = stack.enter_context(closing(measure(groups)))
-            for found in chain([self._unloadable] if self._unloadable else [], measured):
-                records = with_shares(without_credentials(found), self._records)
+            unloadable = [Diagnosed(self._unloadable)] if self._unloadable else []
+            for found in chain(unloadable, measured):
+                records = with_shares(without_credentials(found.records), self._records)
                 self._records += records
                 if writer:
                     writer.append(records)
                 yield records
+                # Last, so that a trace which cannot be written costs no record.
+                self.diagnoses |= write_traces(found, options)
+
+    def _diagnosed(self, kept: Sequence[Record], local: bool) -> list[Record]:
+        """A resumed file's records, with what they lack of the diagnosis that is now asked for."""
+        tasks = {task.case.key: task for group in self._groups for task in group.tasks}
+        options, records = self._options, []
+        with Host(self.settings, self._notify) as host:
+            for record in kept:
+                is_profiled = record.profile and trace_path(record.case, options).exists()
+                if options.print_ir or options.print_kernel or not is_profiled:
+                    host.launcher.trim()
+                    found = diagnose(host, [tasks[record.case.key]], [record])
+                    self.diagnoses |= write_traces(found, options)
+                    # This machine's profile does not explain another's time.
+                    record = found.records[0] if local else record
+                records.append(record)
+        return records
 
     def _measurer(self, stack: ExitStack) -> Callable[[Sequence[Group]], Measured]:
         if (address := self._options.cluster) is None:

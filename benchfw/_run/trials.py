@@ -1,12 +1,12 @@
 """`benchfw check`: a case on its ordinary inputs and on hard ones, without timing."""
 
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from benchfw._core.case import Case, spell
+from benchfw._core.scratch import scratch_folder
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Checked, CheckSize, Extents, Failure, Hard, Requests
 from benchfw._results.records import Check, Record, Status
@@ -51,7 +51,7 @@ class Trials:
         record = Record(task.case, Status.OK, environment=host_environment())
         extents = Extents(config, ())
         try:
-            with self._host.worker_for(task) as side, tempfile.TemporaryDirectory() as folder:
+            with self._host.worker_for(task) as side, scratch_folder() as folder:
                 side.open()
                 extents = side.ask(Requests.extents)
                 side.stop()
@@ -106,7 +106,7 @@ class Trials:
     def _trial(self, config: Config, hard: Hard | None) -> Checked | Failure:
         task = _at(self._task, config)
         try:
-            with self._host.worker_for(task) as side, tempfile.TemporaryDirectory() as folder:
+            with self._host.worker_for(task) as side, scratch_folder() as folder:
                 side.job = replace(side.job, hard_inputs=hard)
                 side.open()
                 return verifying.against_rival(side, side.ask(Requests.check), folder, task.rival)

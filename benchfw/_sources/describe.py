@@ -3,15 +3,19 @@
 import hashlib
 import inspect
 import sys
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from benchfw._core.case import freeze
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError
 from benchfw._protocol import BenchmarkInfo, Contents, EngineInfo, Source, SourceKind
-from benchfw._sources import files, frameworks, loading
+from benchfw._results.sources import source_digest
+from benchfw._sources import files, frameworks, imported, loading
 from benchfw._sources.definitions import definition_of
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS, Engine, compiles
@@ -60,6 +64,25 @@ def _digest(cls: type[Benchmark], source: Source | None) -> str:
 def digest(content: bytes) -> str:
     lines = [line.rstrip() for line in content.splitlines() if line.strip()]
     return hashlib.sha256(b"\n".join(lines)).hexdigest()[:12]
+
+
+def _imports_digest(modules: Iterable[str]) -> str | None:
+    parts = [f"{name} {digest(text)}" for name, text in sorted(imported.contents(modules).items())]
+    return digest("\n".join(parts).encode()) if parts else None
+
+
+def callers_info(name: str, cls: type[Benchmark], source: Source) -> BenchmarkInfo:
+    """For a class in this process. The module that defines it travels in `source`."""
+    definition = definition_of(cls)
+    code = definition.function if definition else cls
+    values = frameworks.reached(code) + frameworks.reached(type(code))
+    used = {v.__name__ if isinstance(v, ModuleType) else _module_of(v) for v in values}
+    info, modules = benchmark_info(name, cls, source), used - {_module_of(code), "__main__"}
+    return replace(info, digest=source_digest(info.digest, _imports_digest(modules)))
+
+
+def _module_of(value: object) -> str:
+    return str(getattr(value, "__module__", ""))
 
 
 def _configs(cls: type[Benchmark]) -> tuple[tuple[Any, ...], ...]:
@@ -116,9 +139,16 @@ def built_in() -> Contents:
 
 def contents(source: Source) -> Contents:
     """Load a source into this fresh process and say what it registered."""
+    before = set(sys.modules)
     loading.load(source)
+    infos = [benchmark_info(name, cls, source) for name, cls in _REGISTRY.added.items()]
+    modules = set(filter(imported.is_on_path, set(sys.modules) - before))
+    for file in (source, source.problem):
+        if file and file.kind is SourceKind.FILE:
+            modules |= imported.named_in(file.content, files._PACKAGE)
+    others = _imports_digest(modules)
     return Contents(
-        tuple(benchmark_info(name, cls, source) for name, cls in _REGISTRY.added.items()),
+        tuple(replace(info, digest=source_digest(info.digest, others)) for info in infos),
         tuple(engine_info(cls, source) for cls in ENGINES.added.values()),
         tuple(name for name in FRAMEWORKS if name in sys.modules),
     )

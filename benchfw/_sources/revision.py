@@ -74,6 +74,11 @@ def moved(path: str) -> str:
     return _tree.moved(path) if _tree else path
 
 
+def has(path: str) -> bool:
+    """Whether this file is one of the revision's."""
+    return _tree is not None and Path(path).is_relative_to(_tree.folder)
+
+
 def _code_files() -> Iterator[str]:
     yield from _libraries
     for module in list(sys.modules.values()):

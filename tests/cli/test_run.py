@@ -211,7 +211,7 @@ def test_diagnosis_shows_the_graph_and_writes_a_trace_inside_its_folder(tmp_path
     folder = tmp_path / "a" / "profiles"
     done = benchfw(
         *("--load", file, "../../right", "--engine=pt-script", "--mode=fwd", "--budget=0"),
-        *("--print-ir", "--profile", folder),
+        *("--print-ir", "--profile", folder, "--save", tmp_path / "run.jsonl"),
     )
     (trace,) = tmp_path.rglob("*.json")
     assert (done.status, trace.parent) == (0, folder)
@@ -219,6 +219,19 @@ def test_diagnosis_shows_the_graph_and_writes_a_trace_inside_its_folder(tmp_path
     graph, profile = done.stdout.split("graph of ")[1].split("profile of ")
     assert "aten::mul" in graph
     assert "aten::mul" in profile
+    assert "aten::mul" in [op.name for op in read_run(tmp_path / "run.jsonl").records[0].profile]
+
+
+@pytest.mark.full
+def test_a_profile_is_in_the_printed_record_and_a_resumed_run_gets_those_that_it_lacks(tmp_path):
+    arguments = ["layernorm", *SMALL, "--mode=fwd", "--save", saved := tmp_path / "run.jsonl"]
+    assert quick(*arguments).rows[0]["profile"] == []
+    rows = quick(*arguments, "--dtype=float32,float64", "--resume", "--profile", tmp_path).rows
+    assert len(rows) == len(list(tmp_path.glob("*.json"))) == 2
+    for row, record in zip(rows, read_run(saved).records, strict=True):
+        times = [op["us"] for op in row["profile"]]
+        assert times == sorted(times, reverse=True) == [op.us for op in record.profile]
+        assert any("layer_norm" in op["name"] for op in row["profile"])
 
 
 def test_machine_prints_a_curve_from_the_caches_to_main_memory():
@@ -290,6 +303,9 @@ def test_set_overrides_configs_and_equal_ones_run_once(capsys):
         ("layernorm --device=cdua", "did you mean 'cuda'?"),
         ("layernorm --set n=1", "did you mean 'N'?"),
         ("layernorm --set N=big", "N is a number"),
+        ("layernorm --set N=0,8", "layernorm cannot run with N=0: every extent must be at least 1"),
+        ("layernorm --config 1,2,-3,4", "cannot run with H=-3"),
+        ("layernorm --set N=1.5", "cannot run with N=1.5: a shape is whole numbers"),
         ("layernorm --config 1,2,3", "takes 4 config values (N, C, H, W)"),
         ("layernorm --threads=0", "thread count"),
         ("layernorm --engnie=pt", "did you mean '--engine'?"),

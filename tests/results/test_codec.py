@@ -3,11 +3,12 @@ import math
 
 import numpy as np
 import pytest
-from factories import compared, failed, faulting, record
+from factories import compared, failed, faulting, record, run
 
+from benchfw import Results
 from benchfw._results import codec
 from benchfw._results.json_values import Malformed
-from benchfw._results.records import Estimate, Replicate, Status, Workload
+from benchfw._results.records import Estimate, ProfiledOp, Replicate, Status, Workload
 
 
 def strict(text):
@@ -31,6 +32,17 @@ def test_keys_have_their_documented_values():
     assert (keys["ceiling"], keys["flags"]) == (40.0, [])
     assert (keys["ratio"], keys["verdict"]) == (pytest.approx(0.5), "faster")
     assert "replicates" not in keys
+
+
+def test_a_profile_is_optional_and_checked():
+    made = record(profile=(ProfiledOp("aten::mul", "4x8, 4x8", 2.0, 3.5),))
+    keys = through_json(made)
+    assert keys["profile"] == [{"name": "aten::mul", "shapes": "4x8, 4x8", "calls": 2, "us": 3.5}]
+    assert codec.decode(keys) == made
+    assert Results(run([made]))[0].profile == keys["profile"]
+    assert codec.decode({k: v for k, v in keys.items() if k != "profile"}).profile == ()
+    with pytest.raises(Malformed, match="'profile' 'shapes' is missing"):
+        codec.decode(keys | {"profile": [{"name": "aten::mul"}]})
 
 
 def test_the_kernel_s_keys():

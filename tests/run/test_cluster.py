@@ -19,12 +19,14 @@ from planted import FAULTY, all_end, eventually, family, faulty, notes, running
 
 import benchfw as package
 from benchfw._results.store import read_run
+from benchfw._run.cluster.heartbeats import Heartbeats
 from benchfw._run.processes.lock import machine_lock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="signals and /proc")
 # Dask's client keeps threads and log handlers for the life of its process.
 benchfw = partial(command.benchfw, own_process=True)
 quick = partial(command.quick, own_process=True)
+ROOT = str(Path(package.__file__).parents[1])
 
 
 class Dask:
@@ -181,15 +183,63 @@ def test_a_machine_that_lacks_a_framework_or_a_plug_in_says_so(dask, tmp_path):
     write(here / "METADATA", "Name: plug\nVersion: 1\n")
     write(here / "entry_points.txt", "[benchfw.plugins]\nplug = plug\n")
     write(here.parent / "plug.py", FAULTY)
-    dask.worker("one", PYTHONPATH=str(there))
+    dask.worker("one", PYTHONPATH=os.pathsep.join([str(there), ROOT]))
     done = quick(
         *("faulty", "--engine=jax,numpy", "--mode=fwd", f"--cluster={dask.address}"),
-        env={"PYTHONPATH": str(here.parent)},
+        env={"PYTHONPATH": os.pathsep.join([str(here.parent), ROOT])},
     )
     assert [row["status"] for row in done.rows] == ["skipped"] * 2
     assert "package plug is not installed" in done.rows[1]["reason"]
     done = quick("layernorm", "--config=2,2,4,4", "--engine=jax", f"--cluster={dask.address}")
     assert all("JAX is not installed" in row["reason"] for row in done.rows) and done.rows
+
+
+@pytest.mark.full
+def test_a_frozen_workers_cases_run_elsewhere(dask, tmp_path):
+    frozen = dask.worker("one")
+    arguments = [*faulty(tmp_path, "gate", "a"), f"--cluster={dask.address}", "--timeout=10"]
+    with running(*arguments, "--output=json") as run:
+        eventually(lambda: notes(tmp_path, "waiting"))
+        frozen.send_signal(signal.SIGSTOP)
+        (tmp_path / "gate").touch()
+        dask.worker("one")  # It would wait for the frozen one's lock.
+        dask.worker("two")
+        out, err = run.communicate(timeout=120)
+    assert [json.loads(line)["status"] for line in out.splitlines()] == ["ok", "ok"]
+    assert "has not answered for 10 s" in err and "froze; its cases will run again" in err
+    assert "waiting for another benchfw run" not in err
+
+
+@pytest.mark.full
+def test_a_cluster_that_is_frozen_from_the_start_ends_the_run(dask, tmp_path):
+    dask.worker("one").send_signal(signal.SIGSTOP)
+    done = benchfw(*faulty(tmp_path, "a"), f"--cluster={dask.address}", "--timeout=1")
+    assert done.status == 2 and "has not answered for 10 s" in done.stderr
+    assert "has had no worker that answers for 1 s" in done.stderr
+
+
+def test_a_worker_is_frozen_while_its_heartbeat_stands_still():
+    beats = Heartbeats(timeout=600)
+    assert beats.silent({"a": 5.0, "b": 5.0}, now=100) == set()
+    assert beats.silent({"a": 5.0, "b": 6.0}, now=129) == set()
+    assert beats.silent({"a": 5.0, "b": 6.0}, now=131) == {"a"}
+    assert beats.silent({"a": 7.0, "b": 7.0}, now=900) == set()
+
+
+@pytest.mark.full
+def test_a_credential_travels_and_a_record_has_its_own_machines_facts(dask, tmp_path):
+    dask.worker("one", nanny=True, MALLOC_ARENA_MAX="3")
+    code = "x * (2 if __import__('os').environ['HF_TOKEN'][::-1] == 'terces_fh' else 1 / 0)"
+    done = quick(
+        *("expr", code, "--input=x=8", "--env=HF_TOKEN=hf_secret", f"--cluster={dask.address}"),
+        *("--mode=fwd", "--profile", tmp_path),
+        env={"MALLOC_ARENA_MAX": "5"},
+    )
+    (row,) = done.rows
+    assert row["status"] == "ok" and "hf_secret" not in done.stdout + done.stderr
+    inherited = row["environment"]["inherited"]
+    assert "MALLOC_ARENA_MAX=3" in inherited and "MALLOC_TRIM_THRESHOLD_" not in inherited
+    assert "aten::mul" in [op["name"] for op in row["profile"]] and list(tmp_path.glob("*.json"))
 
 
 def test_a_worker_with_another_benchfw_is_named(dask, tmp_path):

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from command import benchfw, quick, write
 from planted import FAULTY, faulty
@@ -44,6 +45,17 @@ def test_every_spelling_of_a_file_is_the_same_benchmark(tmp_path):
 def test_a_source_without_an_end_is_refused():
     with pytest.raises(UsageError, match="larger than 16 MiB"):
         read_source("/dev/zero")
+
+
+@posix
+def test_an_array_file_larger_than_memory_is_refused_unread(tmp_path):
+    with (path := tmp_path / "x.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (2**39,)}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.truncate(file.tell() + 2**41)  # A hole, which takes no room on the disk.
+    done = benchfw("expr", "x * 2", f"--input=x={path}")
+    path.unlink()
+    assert done.status == 2 and "x.npy does not fit in memory: it has 2,048.0 GiB" in done.stderr
 
 
 def test_too_many_cases_are_refused_before_they_are_expanded():

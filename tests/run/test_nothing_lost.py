@@ -83,6 +83,7 @@ def finished(tmp_path_factory):
         ({"host": "00000000"}, "it was measured on another machine"),
         ({"numpy": "0.1"}, "it was measured with numpy 0.1, and this is"),
         ({"benchfw": "0.0.1"}, "it was measured with benchfw 0.0.1"),
+        ({"inherited": "MALLOC_ARENA_MAX=1"}, "its inherited variables were MALLOC_ARENA_MAX=1"),
         ("source", "the source of faulty has changed"),
         ("seed", "its seed was 0, and this run's is 1"),
         ("cases", "which this command does not run"),

@@ -1,8 +1,11 @@
+import itertools
+
+import numpy as np
 import pytest
 
 from benchfw import UsageError
 from benchfw._plan.callers_code import add_rivals
-from benchfw._plan.flags import request_of
+from benchfw._plan.flags import options_of, request_of, settings_of
 from benchfw._plan.grouping import plan
 from benchfw._run.discovery import open_catalogue
 from benchfw._sources.inputs import pattern
@@ -85,6 +88,15 @@ def test_an_input_s_own_dtype_labels_the_case():
         ({"shape": "N", "set": {"N": [4, 0]}}, "N=0"),
         ({"engine": ["tf_xla"]}, "did you mean 'tf-xla'"),
         ({"opt": {"grappler": ["off"]}}, "needs one of these engines: tf-graph"),
+        ({"shape": "N", "set": {"N": range(1, 10**10)}}, "has more than 100,000 values"),
+        ({"threads": itertools.count(1)}, "has more than 100,000 values"),
+        ({"config": np.broadcast_to(1, 10**12)}, "has more than 100,000 values"),
+        ({"shape": np.broadcast_to(1.0, 10**13)}, "input x does not fit in memory: it has 74,5"),
+        ({"shape": range(10**17)}, "input x does not fit in memory"),
+        ({"env": {"A": None}}, "env gives A no value"),
+        ({"env": {"A": ["1", None]}}, "env gives A no value"),
+        ({"env": {1: "1"}}, "1 is no name"),
+        ({"opt": {"grappler": []}, "engine": "tf-graph"}, "opt gives grappler no value"),
     ],
 )
 def test_bad_requests_are_refused_before_anything_runs(arguments, cause):
@@ -94,3 +106,19 @@ def test_bad_requests_are_refused_before_anything_runs(arguments, cause):
 
 def test_benchmarks_of_a_family_are_no_rivals():
     assert {group.axis for group in planned(names=["normalization"])} == {None}
+
+
+def test_a_zero_that_is_no_extent_is_planned():
+    assert planned(names=["instance_norm_3d"], set={"epsilon": 0})
+
+
+@pytest.mark.parametrize("flags", [{"timeout": "5"}, {"budget": "1"}, {"seed": 1.5}, {"save": 3}])
+def test_an_argument_of_the_wrong_type_is_named(flags):
+    ((name, value),) = flags.items()
+    with pytest.raises(UsageError, match=f"{name} .* not {value!r}"):
+        settings_of(flags), options_of(flags)
+
+
+def test_none_is_the_default_and_any_label_is_text():
+    assert settings_of({"timeout": None}).timeout == 600
+    assert options_of({"label": 3}).label == "3"

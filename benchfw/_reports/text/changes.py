@@ -17,6 +17,7 @@ from benchfw._reports.text.remarks import remarks
 from benchfw._results import codec
 from benchfw._results.compare import Change, Fate, RunComparison
 from benchfw._results.records import Check, Record, Run, Status, Verdict
+from benchfw._results.sources import same_source
 
 OUTPUTS = ("table", "markdown", "csv", "json")
 
@@ -41,8 +42,10 @@ def differences(comparison: RunComparison) -> list[str]:
     edited: dict[str, None] = {}
     for old, new in comparison.pairs:
         before, after = _circumstances(old), _circumstances(new)
+        # A run that has not recorded what it inherited may have inherited anything.
+        unknown = {"inherited"} - (before.keys() & after.keys())
         for name in before | after:
-            if before.get(name) != after.get(name):
+            if name not in unknown and before.get(name) != after.get(name):
                 change = (before.get(name, "none"), after.get(name, "none"))
                 facts.setdefault(name, {})[change] = None
         if old.device_ceiling and new.device_ceiling:
@@ -51,7 +54,7 @@ def differences(comparison: RunComparison) -> list[str]:
                 was, now = (f"{numbers.significant(rate)} GB/s" for rate in rates)
                 facts.setdefault("ceiling", {})[was, now] = None
         # An op's file follows from the model, down to the range of its values.
-        if old.source and new.source and old.source != new.source and not new.calls:
+        if old.source and new.source and not same_source(old.source, new.source) and not new.calls:
             edited[new.case.benchmark] = None
     if (seeds := (comparison.old.info.seed, comparison.new.info.seed))[0] != seeds[1] and all(
         run.info.started for run in (comparison.old, comparison.new)

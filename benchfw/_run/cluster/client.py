@@ -5,6 +5,8 @@ idle. So the queue is here, and each group is pinned to a worker on a machine th
 scheduler is sent only the standard library's functions and needs no benchfw.
 """
 
+import asyncio
+import inspect
 import logging
 import math
 import operator
@@ -13,11 +15,11 @@ import time
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Collection, Coroutine, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -28,6 +30,8 @@ from benchfw._plan.request import Settings
 from benchfw._protocol import Source
 from benchfw._results.records import Record, Status
 from benchfw._run.cluster import remote
+from benchfw._run.cluster.heartbeats import Heartbeats
+from benchfw._run.diagnosis import Diagnosed
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 60
@@ -71,6 +75,10 @@ class Cluster:
         self._machines: dict[str, str | None] = {}
         self._nodes: dict[str, _Node] = {}
         self._queue: deque[_QueuedGroup] = deque()
+        self._heartbeats = Heartbeats(settings.timeout)
+        self._frozen: set[str] = set()
+        #: The machine of each worker that froze in a group, and so still holds that one's lock.
+        self._blocked: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         try:
@@ -118,20 +126,42 @@ class Cluster:
             raise UsageError(f"lost the Dask scheduler at {self._address}") from None
 
     def _workers(self) -> list[str]:
+        """Those that are alive and not frozen."""
         if self._client.status != "running":
             raise ConnectionError
-        return list(self._client.nthreads(callback_timeout=_ANSWER_SECONDS))
+        # Some versions of Dask list only a few workers by default, and earlier ones take no count.
+        takes_count = "n_workers" in inspect.signature(self._client.scheduler_info).parameters
+        ask = partial(self._client.scheduler.identity, **{"n_workers": -1} if takes_count else {})
+        workers = self._client.sync(ask, callback_timeout=_ANSWER_SECONDS)["workers"]
+        last_seen = {worker: facts["last_seen"] for worker, facts in workers.items()}
+        self._frozen = self._heartbeats.silent(last_seen, time.monotonic())
+        return [worker for worker in workers if worker not in self._frozen]
+
+    def _await(self, call: Coroutine[Any, Any, Any], workers: Collection[str]) -> Any:
+        """Raises `ConnectionError` if one of the workers that it waits for dies or freezes."""
+        future = asyncio.run_coroutine_threadsafe(call, self._client.loop.asyncio_loop)
+        try:
+            while not wait([future], _SURVEY_SECONDS).done:
+                if not set(workers) <= set(self._workers()):
+                    raise ConnectionError
+            return future.result()
+        finally:
+            future.cancel()
 
     def _look_up(self, name: str, workers: list[str]) -> dict[str, Any]:
         """A module's attribute on each worker, or the exception."""
-        return self._client.run(resolve_name, name, workers=workers, on_error="return")
+        how = {"workers": workers, "on_error": "return", "asynchronous": True}
+        return self._await(self._client.run(resolve_name, name, **how), workers)
 
     def _admit(self, workers: Sequence[str]) -> list[str]:
         """Find out about the workers that are new. Returns why any cannot be used."""
         if not (new := [worker for worker in workers if worker not in self._machines]):
             return []
         names = ["benchfw:__version__", f"{remote.__name__}:CODE", f"{remote.__name__}:MACHINE"]
-        found = [self._look_up(name, new) for name in names]
+        try:
+            found = [self._look_up(name, new) for name in names]
+        except ConnectionError:
+            return []  # The next survey asks those that are left.
         complaints = []
         for worker in new:
             version, code, machine = answers = [each[worker] for each in found]
@@ -153,7 +183,7 @@ class Cluster:
             )
         return complaints
 
-    def run(self, groups: Sequence[Group]) -> Generator[list[Record], None, None]:
+    def run(self, groups: Sequence[Group]) -> Generator[Diagnosed, None, None]:
         """Yields each group's records once, in the order that they finish."""
         self._queue += map(_QueuedGroup, groups)
         surveyed, last_had_workers = -math.inf, time.monotonic()
@@ -178,22 +208,28 @@ class Cluster:
     def _await_workers(self, waited: float) -> None:
         if waited > self._settings.timeout:
             raise UsageError(
-                f"the Dask cluster at {self._address} has had no worker for "
+                f"the Dask cluster at {self._address} has had no worker that answers for "
                 f"{self._settings.timeout:g} s (the --timeout)"
             )
         self._notify("waiting for a worker to join the Dask cluster")
 
-    def _survey(self) -> Iterator[list[Record]]:
+    def _survey(self) -> Iterator[Diagnosed]:
         """Take note of the workers that have come and gone."""
         workers = self._workers()
         self._machines = {w: self._machines[w] for w in workers if w in self._machines}
+        self._blocked = {w: machine for w, machine in self._blocked.items() if w in self._frozen}
+        for worker in self._frozen:
+            self._notify(
+                f"the Dask worker {worker} has not answered for {self._heartbeats.limit:g} s; "
+                "it is left out until it does"
+            )
         for machine, node in list(self._nodes.items()):
             if node.address not in self._machines or node.lease.status in ("error", "cancelled"):
                 yield from self._lose(machine, "was lost")
         for complaint in self._admit(workers):
             self._notify(f"{complaint}; it is left out")
         for worker, its_machine in self._machines.items():
-            if its_machine and its_machine not in self._nodes:
+            if its_machine and its_machine not in (*self._nodes, *self._blocked.values()):
                 measure = self._submit(worker, resolve_name, f"{remote.__name__}:measure")
                 self._nodes[its_machine] = _Node(worker, measure, self._submit(worker, int))
 
@@ -207,10 +243,10 @@ class Cluster:
         work, sources = remote.pack(self._queue[0].group, self._settings)
         for source in sources:
             if source not in node.sources:
+                how = {"direct": False, "hash": False, "timeout": _CONNECT_SECONDS}
                 try:
-                    node.sources[source] = self._client.scatter(
-                        source, [node.address], direct=False, hash=False, timeout=_CONNECT_SECONDS
-                    )
+                    sent = self._client.scatter(source, [node.address], asynchronous=True, **how)
+                    node.sources[source] = self._await(sent, [node.address])
                 except (OSError, KeyError):
                     return  # The next survey finds out who has gone.
         # Dask would replace a string that names a task by that task's value.
@@ -218,11 +254,12 @@ class Cluster:
         node.answer = self._submit(node.address, operator.call, node.measure, *arguments)
         node.queued = self._queue.popleft()
 
-    def _collect(self, machine: str) -> Iterator[list[Record]]:
+    def _collect(self, machine: str) -> Iterator[Diagnosed]:
         node = self._nodes[machine]
         assert node.queued is not None
         try:
-            records, notices = pickle.loads(node.answer.result(timeout=_ANSWER_SECONDS))
+            answer = self._client.gather([node.answer], asynchronous=True)
+            found, notices = pickle.loads(self._await(answer, [node.address])[0])
         except (Exception, CancelledError) as error:
             gone = node.address not in self._workers()
             yield from self._lose(machine, "was lost" if gone else f"failed ({explain(error)})")
@@ -230,25 +267,27 @@ class Cluster:
         for notice in notices:
             self._notify(f"{node.address}: {notice}")
         queued, node.queued, node.answer = node.queued, None, None
-        node.busy = records is None
+        node.busy = found is None
         if node.busy:
             self._queue.appendleft(queued)
         else:
-            yield records
+            yield found
 
-    def _lose(self, machine: str, what: str) -> Iterator[list[Record]]:
+    def _lose(self, machine: str, what: str) -> Iterator[Diagnosed]:
         """A late answer from this node is never read, so nothing is recorded twice."""
         node = self._nodes.pop(machine)
         self._machines.pop(node.address, None)
         if (queued := node.queued) is None:
             return
+        if node.address in self._frozen:
+            self._blocked[node.address], what = machine, "froze"
         queued.losses += 1
         if queued.losses < _MOST_LOSSES:
             self._notify(f"the Dask worker {node.address} {what}; its cases will run again")
             self._queue.appendleft(queued)
         else:
             reason = f"in {_MOST_LOSSES} tries, each time its Dask worker {what}"
-            yield [Record(task.case, Status.CRASHED, reason) for task in queued.group.tasks]
+            yield Diagnosed([Record(t.case, Status.CRASHED, reason) for t in queued.group.tasks])
 
 
 @contextmanager

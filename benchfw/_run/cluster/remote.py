@@ -7,6 +7,7 @@ import pickle
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from benchfw._core import machine
 from benchfw._plan.grouping import Group
 from benchfw._plan.request import Settings
 from benchfw._protocol import Source
-from benchfw._results.records import Record
+from benchfw._run.diagnosis import Diagnosed, diagnose
 from benchfw._run.host import Host
+from benchfw._run.inherited import inherited
 from benchfw._run.measuring import Measurer
 from benchfw._run.processes import launcher
 from benchfw._run.processes.lock import Busy, machine_lock
@@ -80,18 +82,22 @@ class _ClientRun:
             self._host.close()
             del _client_runs[lease]
 
-    def run(self, group: Group) -> tuple[list[Record] | None, list[str]]:
-        records = None
+    def run(self, group: Group) -> tuple[Diagnosed | None, list[str]]:
+        found, environment = None, _own_environment()
         with (
             self._in_use,
             suppress(Busy, launcher.Cancelled),
-            launcher.launch_context(self._cancelled, _own_environment()),
+            launcher.launch_context(self._cancelled, environment),
             machine_lock(self._notices.append, _PATIENCE_SECONDS),
         ):
-            records = None if self._cancelled.is_set() else self._measurer.measure(group)
+            if not self._cancelled.is_set():
+                own = {"inherited": inherited(environment)}
+                measured = self._measurer.measure(group)
+                records = [replace(r, environment={**r.environment, **own}) for r in measured]
+                found = diagnose(self._host, group.tasks, records)
         notices = self._notices.copy()
         self._notices.clear()
-        return records, notices
+        return found, notices
 
 
 _client_runs: dict[str, _ClientRun] = {}

@@ -1,17 +1,20 @@
 """The revisions of one run, each unpacked and built once in a temporary folder."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from textwrap import shorten
 
 from benchfw._core.case import WORKING_TREE
 from benchfw._core.errors import Notify, UsageError
+from benchfw._core.scratch import scratch_folder
+from benchfw._core.space import lack_of_space
 from benchfw._protocol import Source, Tree
-from benchfw._run.git.repository import Repository
+from benchfw._run.git.repository import GitError, Repository
 from benchfw._run.processes.launcher import stop_signals_interrupt
 from benchfw._run.processes.lock import machine_lock
 from benchfw._run.processes.termination import OutputLog, Watchdog
@@ -33,8 +36,9 @@ class Revisions:
         self._cwd = Path.cwd().resolve()
         self.repository = Repository.around([self._cwd, *(Path(s.name).parent for s in sources)])
         self._build, self._notify, self._echo = build, notify, echo
-        self._folder = Path(tempfile.mkdtemp(prefix="benchfw-")).resolve()
-        self.close = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        cleanup = ExitStack()
+        self._folder = Path(cleanup.enter_context(scratch_folder())).resolve()
+        self.close = weakref.finalize(self, cleanup.close)
         self._trees: dict[str, Tree] = {}
 
     def trees(self, revisions: Sequence[str]) -> Mapping[str, Tree]:
@@ -52,14 +56,18 @@ class Revisions:
         commit = self.repository.commit(revision)
         key = WORKING_TREE if revision == WORKING_TREE else commit
         if key not in self._trees:
-            # Names of one length: a longer path can move the heap, and with it the time.
-            own, root = Path(tempfile.mkdtemp(dir=self._folder)), self.repository.root
-            tree = Tree(str(root), str(own / root.name), commit)
+            root = self.repository.root
             with stop_signals_interrupt():
                 try:
+                    # Names of one length: a longer path can move the heap, and with it the time.
+                    own = Path(tempfile.mkdtemp(dir=self._folder))
+                    tree = Tree(str(root), str(own / root.name), commit)
                     self.repository.unpack(key, Path(tree.folder))
-                except OSError as error:
-                    raise UsageError(f"cannot unpack {revision} in {own}: {error}") from None
+                except (OSError, GitError) as error:
+                    cause = shorten(str(error), 200, placeholder=" ...") + lack_of_space(error)
+                    raise UsageError(
+                        f"cannot unpack {revision} in {self._folder}: {cause}"
+                    ) from None
                 if self._build:
                     self._run_build(self._build, tree, revision)
             self._trees[key] = tree
