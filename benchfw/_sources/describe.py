@@ -75,9 +75,10 @@ def callers_info(name: str, cls: type[Benchmark], source: Source) -> BenchmarkIn
     """For a class in this process. The module that defines it travels in `source`."""
     definition = definition_of(cls)
     code = definition.function if definition else cls
-    values = frameworks.reached(code) + frameworks.reached(type(code))
+    values = frameworks.reached(code)
+    values += frameworks.reached(list(dict.fromkeys(map(type, values))))  # A layer's methods.
     used = {v.__name__ if isinstance(v, ModuleType) else _module_of(v) for v in values}
-    info, modules = benchmark_info(name, cls, source), used - {_module_of(code), "__main__"}
+    info, modules = benchmark_info(name, cls, source), used - {_module_of(code), "__main__", ""}
     return replace(info, digest=source_digest(info.digest, _imports_digest(modules)))
 
 

@@ -82,7 +82,7 @@ def _search(name: str) -> ModuleSpec | None:
         with suppress(KeyError):  # A namespace package looks its own parent up.
             folders = list(above.submodule_search_locations or ())
     for finder in sys.meta_path if folders or not package else ():
-        with suppress(ImportError, AttributeError, KeyError):
+        with suppress(Exception):  # Any package may have added a finder.
             if spec := finder.find_spec(name, folders):
                 return spec
     return None
