@@ -10,6 +10,7 @@ from typing import Any
 
 from benchfw._core.axes import one_of, parse_device
 from benchfw._core.case import AXES, SETTINGS, Case, option_axis, spell
+from benchfw._core.credentials import masked
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
@@ -140,6 +141,8 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
 def _task(catalogue: Catalogue, case: Case, info: BenchmarkInfo, engine: EngineInfo) -> Task:
     sources = [source for source in (info.source, engine.source) if source]
     imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
+    if digest := catalogue.digests.get((info.source, info.name, dict(case.env).get("PYTHONPATH"))):
+        info = replace(info, digest=digest)
     return Task(case, info, engine, tuple(imports), tree=catalogue.trees.get(case.revision or ""))
 
 
@@ -203,8 +206,9 @@ def _baseline(request: Request, engines: Sequence[str]) -> tuple[str, str] | Non
     if axis in AXES:
         with suppress(UsageError):  # The error that follows lists the run's own values.
             return axis, spell(AXES[axis].read(value))
-    verbatim = axis in request.env or axis in options
-    return axis, value if verbatim else spell(parse_value(value))
+    if axis in request.env:
+        return axis, masked(axis, value)
+    return axis, value if axis in options else spell(parse_value(value))
 
 
 def _grouped(

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from benchfw._core.case import AXES, Case
+from benchfw._core.case import AXES, Case, masked_key
 from benchfw._results.figures import FIGURES, Unit
 from benchfw._results.json_values import (
     Fields,
@@ -29,12 +29,14 @@ from benchfw._results.json_values import (
     positive,
     text,
 )
+from benchfw._results.privacy import without_credentials
 from benchfw._results.records import (
     Ceiling,
     Check,
     Comparison,
     Estimate,
     Kernel,
+    ProfiledOp,
     Record,
     Replicate,
     RunInfo,
@@ -83,6 +85,7 @@ _RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.ite
 _REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
 _REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}
 _REPLICATE_UNLESS_DEFAULT: _Keys = {"uneven": boolean, "warm_up_calls": count, "settled": boolean}
+_PROFILED_OP: _Keys = {"name": text, "shapes": text, "calls": amount, "us": amount}
 
 
 def dumps(value: Any) -> str:
@@ -171,6 +174,7 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         "comparison": comparison and {"axis": comparison.axis, "baseline": comparison.baseline},
         "machine": machine and _encode_ceiling(machine),
         "environment": {name: str(value) for name, value in record.environment.items()},
+        "profile": [_saved(op, _PROFILED_OP) for op in record.profile],
     }
     if samples:
         encoded["replicates"] = [_encode_replicate(each) for each in record.replicates]
@@ -213,7 +217,7 @@ def decode(value: Any) -> Record:
     if ok and (time is None or plain.get("check") is Check.FAILED):
         raise Malformed("an ok case must have a time in 'us' and no failed 'check'")
     sol, algorithmic = fields.get("bytes", _traffic) or (None, None)
-    return Record(
+    record = Record(
         case=case,
         checked_config=fields.get("checked_config", list_of(_config_value)),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
@@ -223,8 +227,10 @@ def decode(value: Any) -> Record:
         device_ceiling=fields.get("machine", _ceiling),
         comparison=_comparison(fields, timed=time is not None),
         environment=fields.get("environment", map_of(text)) or {},
+        profile=fields.get("profile", list_of(_profiled_op)) or (),
         **plain,
     )
+    return without_credentials([record])[0]
 
 
 def _case(fields: Fields) -> Case:
@@ -266,7 +272,7 @@ def _comparison(fields: Fields, timed: bool) -> Comparison | None:
     place = fields.get("comparison", Fields)
     if place is None:
         return None
-    axis, baseline = place.need("axis", text), place.need("baseline", text)
+    axis, baseline = place.need("axis", text), text(masked_key(place.need("baseline", text)))
     if not timed:
         return Comparison(axis, baseline)
     return Comparison(
@@ -286,6 +292,10 @@ def _replicate(value: Any) -> Replicate:
     if not found.samples_us:
         raise Malformed("'samples_us' is empty")
     return found
+
+
+def _profiled_op(value: Any) -> ProfiledOp:
+    return ProfiledOp(**Fields(value).present(_PROFILED_OP, required=_PROFILED_OP))
 
 
 def _point(value: Any) -> tuple[int, float]:
