@@ -10,7 +10,6 @@ from benchfw._results.records import Ceiling, Check, Record, Run, Status
 
 _HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
 _MOST_LISTED = 4
-KERNEL_ALONE = "The kernel alone, with memory reused so that no call takes page faults:"
 ERROR = "error: the largest, in units of the rounding noise of its element in that dtype."
 
 

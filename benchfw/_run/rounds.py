@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from benchfw._core import cuda, machine
+from benchfw._core.scratch import scratch_folder
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Block, Failure, Requests
 from benchfw._results.records import Status
@@ -72,7 +73,7 @@ class Rounds:
         self._random = random.Random()
 
     def run(self) -> None:
-        with tempfile.TemporaryDirectory(prefix="benchfw-", ignore_cleanup_errors=True) as folder:
+        with scratch_folder() as folder:
             try:
                 sides = [side for side in self.sides if not side.failure]
                 self._prepare(sides)

@@ -1,6 +1,5 @@
 """`benchfw check`: a case on its ordinary inputs and on hard ones, without timing."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +12,7 @@ from benchfw._results.records import Check, Record, Status
 from benchfw._run import verifying
 from benchfw._run.foreign_code import classified
 from benchfw._run.host import Host, host_environment
+from benchfw._run.processes.suspension import running_time
 
 Config = tuple[Any, ...]
 #: The search for a smaller failing case ends after this long.
@@ -136,10 +136,10 @@ class Trials:
         self, config: Config, dimensions: Sequence[int], hard: Hard | None, failure: Failure
     ) -> tuple[Config, Failure]:
         """Each extent in turn: the first of 1, 2, 3, 5, 9 and so on that fails, then bisected."""
-        deadline = time.monotonic() + _SEARCH_SECONDS
+        deadline = running_time() + _SEARCH_SECONDS
         for index in dimensions:
             passes, growing = 0, True
-            while passes + 1 < config[index] and time.monotonic() < deadline:
+            while passes + 1 < config[index] and running_time() < deadline:
                 grown = max(2 * passes - 1, passes + 1)
                 growing &= grown < config[index]
                 value = grown if growing else (passes + config[index]) // 2

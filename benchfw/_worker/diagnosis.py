@@ -1,11 +1,11 @@
 """A case's graph, generated code and profile."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from benchfw._binding.prepared import PreparedCase
+from benchfw._core.scratch import scratch_folder
 from benchfw._protocol import Diagnosis
 from benchfw._results.records import ProfiledOp
 from benchfw.engines._framework import Staged
@@ -24,7 +24,7 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
     if isinstance(call, Staged):  # What is off the clock stays out of the profile.
         call, profiled_calls = call.prepare(), min(profiled_calls, 1)
     ops = trace = None
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         file = Path(folder, "trace.json")
         if profiled_calls and (times := framework.profile(run, file, step)) is not None:
             ops, trace = _per_call(times, profiled_calls), file.read_bytes()

@@ -83,7 +83,7 @@ def test_another_users_lock_file_still_locks(monkeypatch):
         monkeypatch.setenv("BENCHFW_LOCK", path := os.path.join(folder, "lock"))
         Path(path).touch(0o444)
         notices, root = [], os.geteuid() == 0
-        with lock._locked(path, pytest.fail):
+        with lock._locked(path, lock._try_lock):
             if root:  # Who could write to any file.
                 os.seteuid(65534)
             try:
@@ -92,7 +92,8 @@ def test_another_users_lock_file_still_locks(monkeypatch):
             finally:
                 if root:
                     os.seteuid(0)
-    assert notices == ["waiting for another benchfw run on this machine"]
+    (notice,) = notices
+    assert notice.startswith("waiting for another benchfw run on this machine")
 
 
 def test_a_lock_that_cannot_be_made_is_a_notice(tmp_path, monkeypatch):

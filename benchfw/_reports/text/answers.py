@@ -3,8 +3,6 @@
 from benchfw._reports.ranking import Name, Ranking, reversal
 from benchfw._results.records import Verdict
 
-__all__ = ["Ranking", "disagreement"]
-
 
 def disagreement(plain: Ranking, kernel: Ranking, name: Name) -> str | None:
     """A sentence if what happens around the kernels changes the order of the sides."""

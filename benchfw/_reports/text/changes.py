@@ -10,6 +10,7 @@ from benchfw._core.case import SETTINGS
 from benchfw._reports import captions, numbers
 from benchfw._reports.axes import by_host
 from benchfw._reports.culprits import culprits
+from benchfw._reports.text import views
 from benchfw._reports.text.formats import as_csv, case_cells
 from benchfw._reports.text.grid import Column, Grid, fitted, page
 from benchfw._reports.text.labels import label_columns
@@ -168,9 +169,8 @@ def _table(comparison: RunComparison, markdown: bool) -> str:
     roomy, crowded = Grid(labels, [*figures, flags]), Grid(labels, figures, trailer=flags)
     grids = [fitted([roomy, *list(roomy.narrowings())[:-1], crowded], markdown)]
     if kernels := comparison.kernels:
-        frame = Grid(labels, (), title=captions.KERNEL_ALONE).only(
-            [bool(c.kernel) for c in changes]
-        )
+        title = views.kernel_alone(_latest(change) for change in kernels)
+        frame = Grid(labels, (), title=title).only([bool(c.kernel) for c in changes])
         grids.append(fitted([replace(frame, figures=_figures(kernels))], markdown))
     below = [*_summary(comparison, changes), *differences(comparison), *lines]
     return page([above, *grids, below, list(culprits(comparison))], markdown)

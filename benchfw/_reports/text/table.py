@@ -6,10 +6,16 @@ from itertools import compress
 
 from benchfw._reports import captions
 from benchfw._reports.axes import by_host, describe, phrase, shown_axes, split_axes
-from benchfw._reports.comparisons import compared_axis, compared_value, geometric_means, groups, has_kernels
+from benchfw._reports.comparisons import (
+    compared_axis,
+    compared_value,
+    geometric_means,
+    groups,
+    has_kernels,
+)
 from benchfw._reports.escape import plain
-from benchfw._reports.text import best, model, views
 from benchfw._reports.ranking import Ranking
+from benchfw._reports.text import best, model, views
 from benchfw._reports.text.answers import disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
 from benchfw._reports.text.grid import Grid, fitted, page

@@ -4,7 +4,6 @@ import gzip
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +19,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from benchfw._core.dtypes import is_float8
 from benchfw._core.errors import Unsupported
+from benchfw._core.scratch import scratch_folder
 from benchfw._core.specs import Layout, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine, Function
 from benchfw.engines._framework import (
@@ -194,7 +194,7 @@ class Jax(Framework):
         if hasattr(jax.profiler, "ProfileOptions"):  # Older versions also trace Python's calls.
             options["profiler_options"] = jax.profiler.ProfileOptions()
             options["profiler_options"].python_tracer_level = 0
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             with jax.profiler.trace(folder, **options):
                 run()
             text = gzip.decompress(next(Path(folder).rglob("*.trace.json.gz")).read_bytes())

@@ -1,7 +1,6 @@
 """TensorFlow's profile as a Chrome trace."""
 
 import json
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_callbacks
 from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
 
+from benchfw._core.scratch import scratch_folder
 from benchfw.engines._framework import Call
 from benchfw.engines._profiles import Event, OpTime, own_times, shapes_text
 
@@ -39,7 +39,7 @@ def _eager_shapes(run: Call) -> dict[str, list[str]]:
 
 def profile(run: Call, trace: Path, shapes: Mapping[str, str]) -> Iterator[OpTime]:
     """`shapes` are those of a compiled function's nodes or instructions, by their names."""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         with tf.profiler.experimental.Profile(folder):
             run()
         space = XSpace.FromString(next(Path(folder).rglob("*.xplane.pb")).read_bytes())
