@@ -19,7 +19,7 @@ ELSEWHERE = {"cluster.md", "kernel-recipe.md", "recipes.md", "revisions.md"}
 #: A page whose commands name another engine takes up to a minute, and runs with --full.
 QUICK_ENGINES = {"pt", "pt-script", "numpy"}
 #: So do these, whose commands measure many cases.
-MANY_CASES = {"comparing-runs.md", "tuning.md"}
+MANY_CASES = {"comparing-runs.md", "gpus.md", "tuning.md"}
 
 
 def value_of(flag, arguments):

@@ -129,10 +129,11 @@ def flatten(result: Any) -> list[Tensor]:
     """The tensors in what `forward` returned."""
     if isinstance(result, dict):
         result = list(result.values())
-    elif hasattr(type(result), "__dataclass_fields__"):
-        result = [getattr(result, name) for name in type(result).__dataclass_fields__]
+    # Tuples first: up to torch 2.11, Dynamo cannot trace `hasattr` on the type that `sort` returns.
     if isinstance(result, (list, tuple)):
         return [leaf for item in result for leaf in flatten(item)]
+    if hasattr(type(result), "__dataclass_fields__"):
+        return flatten([getattr(result, name) for name in type(result).__dataclass_fields__])
     return [] if result is None else [result]
 
 
