@@ -71,7 +71,7 @@ def triton_kernel() -> None:
 def layers_and_profiles() -> None:
     _require(benchfw.run("layer_dense", engine="tf", opt={"keras": ["3", "2"]}, **_QUICK))
     if sys.version_info < (3, 12):
-        addons = {"set": {"impl": "addons", **dict.fromkeys("NCL", 4)}}
+        addons: dict[str, Any] = {"set": {"impl": "addons", **dict.fromkeys("NCL", 4)}}
         _require(benchfw.run("instance_norm_3d", engine="tf", **addons, **_QUICK))
     case = ["softmax", "--config=64,64", "--mode=fwd", "--budget=0", "--engine=pt,tf-xla,jax"]
     assert _command(*case, "--profile=traces").count("profile of") == 3
