@@ -147,3 +147,9 @@ def means_line(means: GeometricMeans, names: Mapping[str, str], subject: str) ->
     if means.left_out:
         line += f" (no time for {', '.join(map(name, means.left_out))})"
     return line
+
+
+def same_between_runs(least_effect: float) -> str:
+    """Runs that did not take turns cannot rule a change out, as a paired run does."""
+    within = f"{least_effect * 100:g}%"
+    return f"same: measured within {within}; a change inside the interval may be hidden."

@@ -50,6 +50,12 @@ def test_a_step_within_the_drift_between_runs_is_no_regression():
     assert "No case is surely slower than it last was (1 unclear)." in page(*runs)
 
 
+def test_the_page_says_that_same_between_runs_rules_no_change_out():
+    caveat = "a change inside the interval may be hidden"
+    assert caveat in page(run([record(100.0)]), run([record(101.0)]))
+    assert caveat not in page(run([record(100.0)]), run([record(200.0)]))
+
+
 def test_runs_on_different_hardware_do_not_claim_to_have_no_regression():
     other = run([record(900.0, environment=ENVIRONMENT | {"cpu": "Xeon"})])
     assert "none can show a regression" in page(run([record(100.0)]), other)

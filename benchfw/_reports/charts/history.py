@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from benchfw._reports.axes import phrase
+from benchfw._reports.captions import same_between_runs
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import (
     MOST_SERIES,
@@ -282,6 +283,8 @@ def largest_changes(scene: Scene, history: History) -> RowChart | None:
         ", ".join(f"{len(alike):,} {alike[0]}" for alike in verdicts)
         + f". Intervals allow for {DRIFT:.0%} drift between runs."
     ]
+    if any(result.verdict is Verdict.SAME for _, result in held):
+        notes.append(same_between_runs(scene.least_effect))
     lasting = [pair for pair in regressions(scene, history) if pair[1].began < last]
     notes += [
         f"{'Still' if each.sure else 'Perhaps still'} slower since {scene.names[each.began]}: "

@@ -212,8 +212,7 @@ def _summary(comparison: RunComparison, shown: Sequence[Change]) -> list[str]:
     if comparison.kernels:
         lines.append(f"The kernel alone: {_counts(comparison.kernels)}")
     if any(c.verdict is Verdict.SAME for c in (*comparison.changes, *comparison.kernels)):
-        within = f"{comparison.least_effect * 100:g}%"
-        lines.append(f"same: measured within {within}; a change inside the interval may be hidden.")
+        lines.append(captions.same_between_runs(comparison.least_effect))
     pairs = comparison.pairs
     if not pairs:
         return lines
