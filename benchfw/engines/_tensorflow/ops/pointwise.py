@@ -1,6 +1,7 @@
 """TensorFlow's pointwise functions."""
 
 import math
+from functools import cache
 
 import tensorflow as tf
 
@@ -10,11 +11,19 @@ from benchfw._core.ops.arguments import (
     keep_rate,
 )
 from benchfw._core.specs import Tensor
-from benchfw.engines._tensorflow.kernels import (
-    accumulating,
-    like,
-    wide,
-)
+from benchfw.engines._tensorflow.kernels import accumulating, in_xla, like, wide
+
+
+def _keep_draws_apart() -> None:
+    """Before 2.20, the draws of the first random function that XLA compiles share their values."""
+    if in_xla() and tuple(map(int, tf.__version__.split(".")[:2])) < (2, 20):
+        _compile_a_draw()
+
+
+@cache
+def _compile_a_draw() -> None:
+    with tf.init_scope():
+        tf.function(lambda: tf.random.uniform([1]), autograph=False, jit_compile=True)()
 
 
 class Pointwise(SharedOps):
@@ -78,10 +87,12 @@ class Pointwise(SharedOps):
         return 0.5 * x * tf.math.erfc(x * -math.sqrt(0.5))
 
     def rand_like(self, x: Tensor) -> Tensor:
+        _keep_draws_apart()
         return tf.random.uniform(x.shape, dtype=x.dtype)
 
     def dropout(self, x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
         if (rate := keep_rate(p, training)) == 1:
             return x
+        _keep_draws_apart()
         # It draws in its input's dtype, and half precision has too few values to hit a rate.
         return like(tf.nn.dropout(wide(x), p), x) if rate else x * 0

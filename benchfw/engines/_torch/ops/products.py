@@ -1,6 +1,7 @@
 """PyTorch's matrix products, attention and Fourier transforms."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -9,9 +10,15 @@ from benchfw._core.ops import SharedOps
 from benchfw._core.specs import Tensor
 
 
-def _transformable(x: Tensor) -> Tensor:
-    """PyTorch transforms half precision only on a GPU, at some lengths, and into complex32."""
-    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+def _transform(
+    op: Callable[..., Tensor], x: Tensor, n: int | None, dim: int, norm: str | None
+) -> Tensor:
+    # PyTorch transforms half precision only on a GPU, at some lengths, and into complex32.
+    x = x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+    if dim in (-1, x.ndim - 1):
+        return op(x, n, dim, norm)
+    # Along another dimension, 2.11 compiles for strides that MKL does not return. These are views.
+    return op(x.movedim(dim, -1), n, -1, norm).movedim(-1, dim)
 
 
 class Products(SharedOps):
@@ -50,9 +57,9 @@ class Products(SharedOps):
     def fft(
         self, x: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None
     ) -> Tensor:
-        return torch.fft.fft(_transformable(x), n, dim, norm)
+        return _transform(torch.fft.fft, x, n, dim, norm)
 
     def rfft(
         self, x: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None
     ) -> Tensor:
-        return torch.fft.rfft(_transformable(x), n, dim, norm)
+        return _transform(torch.fft.rfft, x, n, dim, norm)
