@@ -21,6 +21,8 @@ class Target:
 
     on_gpu: bool = False
     notes: list[str] = field(default_factory=list)
+    #: Whether XLA has been made to compile a random function in this process.
+    drawn: bool = False
 
 
 TARGET = Target()

@@ -1,7 +1,6 @@
 """TensorFlow's pointwise functions."""
 
 import math
-from functools import cache
 
 import tensorflow as tf
 
@@ -11,19 +10,15 @@ from benchfw._core.ops.arguments import (
     keep_rate,
 )
 from benchfw._core.specs import Tensor
-from benchfw.engines._tensorflow.kernels import accumulating, in_xla, like, wide
+from benchfw.engines._tensorflow.kernels import TARGET, accumulating, in_xla, like, wide
 
 
 def _keep_draws_apart() -> None:
     """Before 2.20, the draws of the first random function that XLA compiles share their values."""
-    if in_xla() and tuple(map(int, tf.__version__.split(".")[:2])) < (2, 20):
-        _compile_a_draw()
-
-
-@cache
-def _compile_a_draw() -> None:
-    with tf.init_scope():
-        tf.function(lambda: tf.random.uniform([1]), autograph=False, jit_compile=True)()
+    if in_xla() and not TARGET.drawn and [*map(int, tf.__version__.split(".")[:2])] < [2, 20]:
+        TARGET.drawn = True
+        with tf.init_scope():
+            tf.function(lambda: tf.random.uniform([1]), autograph=False, jit_compile=True)()
 
 
 class Pointwise(SharedOps):
