@@ -61,7 +61,7 @@ def _host_us(call: Callable[[], Any], device: str, calls: int) -> float:
 def _their_us(op: str, side: int, device: str) -> float:
     call = partial(OPS[op], *(torch.randn(side, side, device=device) for _ in range(2)))
     if device == "cpu":
-        return median(_host_us(call, device, 1) for _ in range(5))
+        return median(_host_us(call, device, 1) for _ in range(200))
     from triton.testing import do_bench
 
     return do_bench(call, return_mode="median") * 1e3

@@ -135,7 +135,7 @@ def other_tools(part: Part) -> None:
     (theirs,) = part.python(_WORKLOADS, part.device, json.dumps([row["config"] for row in rows]))
     tool = "do_bench" if part.on_gpu else "a warm loop"
     for row, us in zip(rows, theirs["us"], strict=True):
-        what = f"{row['config']}, our {_us(row):,.1f} µs over the {us:,.1f} of {tool}"
+        what = f"{row['config']}, our {_us(row):,.1f} µs cold over the {us:,.1f} of {tool}"
         if us >= 10:
             part.hold(what, _us(row) / us, 0.95, 1.05)
     ours = rows[0]["ceiling"]
@@ -216,7 +216,8 @@ ALONE = ("main job", "other tools", "cold caches", "side stream")
 
 
 def _findings(parts: Sequence[Part], seconds: float) -> str:
-    environments = (row["environment"] for part in parts for row in part.rows)
+    # The other parts inherit a setting of ours.
+    environments = (row["environment"] for p in parts if p.name in ALONE for row in p.rows)
     facts = {k: v for environment in environments for k, v in environment.items() if k != "host"}
     wrong = sum(bool(part.problems) for part in parts)
     lines = [f"# gpu-check on {parts[0].device}", ""]
