@@ -12,6 +12,7 @@ from tabulate import tabulate
 from benchfw._core.case import Case
 from benchfw._core.console import emit, notice
 from benchfw._core.files import check_output, make_folder, write_output
+from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Options
 from benchfw._protocol import Diagnosis, Failure, Requests
@@ -54,6 +55,9 @@ def _ask(host: Host, task: Task, record: Record) -> Diagnosis | None:
     settings, calls = host.settings, 0
     if settings.profile and record.us:
         calls = max(1, min(_MOST_CALLS, int(_PROFILE_US / record.us)))
+        # A profiler's own allocations bring page faults, which it would charge to the ops.
+        if (task.case.device, task.case.allocator) == ("cpu", "system") and can_reuse_memory():
+            task = replace(task, case=replace(task.case, allocator="reuse"))
     try:
         with host.worker_for(task) as side:
             side.ask(Requests.open, side.job)

@@ -1,5 +1,6 @@
 """A case's graph, generated code and profile."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,29 +12,39 @@ from benchfw._results.records import ProfiledOp
 from benchfw.engines._framework import Staged
 from benchfw.engines._profiles import OpTime
 
+#: The heap grows during the first calls under a profiler, so the quickest of these profiles counts.
+_PROFILES = 4
+
 
 def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
-    framework, step, call = prepared.framework, prepared.step, prepared.calls[0]
-
-    def run() -> None:
-        for _ in range(profiled_calls):
-            prepared.finish(call)
-
+    framework, step = prepared.framework, prepared.step
     for _ in range(framework.warm_up_calls):
-        prepared.finish(call)
-    if isinstance(call, Staged):  # What is off the clock stays out of the profile.
-        call, profiled_calls = call.prepare(), min(profiled_calls, 1)
-    ops = trace = None
-    with scratch_folder() as folder:
-        file = Path(folder, "trace.json")
-        if profiled_calls and (times := framework.profile(run, file, step)) is not None:
-            ops, trace = _per_call(times, profiled_calls), file.read_bytes()
+        prepared.finish(prepared.calls[0])
+    ops, trace = None, None
+    tries = range(_PROFILES if profiled_calls else 0)
+    if profiles := [found for _ in tries if (found := _profile(prepared, profiled_calls))]:
+        ops, trace = min(profiles, key=lambda each: sum(op.us for op in each[0]) or math.inf)
     return Diagnosis(
         framework.graph(step) if graph else None,
         framework.kernel(step) if kernel else None,
         ops,
         trace,
     )
+
+
+def _profile(prepared: PreparedCase, count: int) -> tuple[tuple[ProfiledOp, ...], bytes] | None:
+    call = prepared.calls[0]
+    if isinstance(call, Staged):  # What is off the clock stays out of the profile.
+        call, count = call.prepare(), 1
+
+    def run() -> None:
+        for _ in range(count):
+            prepared.finish(call)
+
+    with scratch_folder() as folder:
+        file = Path(folder, "trace.json")
+        times = prepared.framework.profile(run, file, prepared.step)
+        return None if times is None else (_per_call(times, count), file.read_bytes())
 
 
 def _per_call(times: Iterable[OpTime], count: int) -> tuple[ProfiledOp, ...]:

@@ -10,6 +10,7 @@ from command import benchfw, quick, write
 
 from benchfw._cli.main import main
 from benchfw._core import machine
+from benchfw._core.machine import can_reuse_memory
 from benchfw._results.store import read_run
 
 SMALL = ("--config", "4,8,32,32")
@@ -220,6 +221,30 @@ def test_diagnosis_shows_the_graph_and_writes_a_trace_inside_its_folder(tmp_path
     assert "aten::mul" in graph
     assert "aten::mul" in profile
     assert "aten::mul" in [op.name for op in read_run(tmp_path / "run.jsonl").records[0].profile]
+
+
+FAULT_COUNTER = """
+import resource
+import torch
+import benchfw
+
+def faults():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+@benchfw.register_function({"x": "10000000"})
+def doubled(x):
+    before, y = faults(), x * 2
+    with torch.profiler.record_function("faulted" if faults() - before > 15 else "mapped"):
+        return y
+"""
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not can_reuse_memory(), reason="needs glibc")
+def test_profiled_calls_take_no_page_faults(tmp_path):
+    file = write(tmp_path / "counter.py", FAULT_COUNTER)
+    (row,) = quick("--load", file, "--mode=fwd", "--check=off", "--profile", tmp_path).rows
+    assert {op["name"] for op in row["profile"]} & {"faulted", "mapped"} == {"mapped"}
 
 
 @pytest.mark.full

@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from factories import ENVIRONMENT, compared, failed, record, run
+from factories import ENVIRONMENT, compared, failed, faulting, record, run
 from report_samples import many, over_time, profile, three
 
 from benchfw._reports.charts import history
@@ -131,6 +131,12 @@ def test_compared_cases_profiles_share_a_figure_and_a_scale():
     }
     assert figure["columns"][2]["about"] == "50.0 ms a call · no ops were recorded"
     assert [row["figures"] for row in found["rows"]] == [[["profiles", 0]]] * 3 + [[]]
+
+
+def test_a_profile_stands_under_the_kernels_time_where_that_differs():
+    sides = [faulting(900.0, 300.0, profile=profile(290.0)), record(engine="tf")]
+    ((figure,),) = data(page(run(compared(sides))))["sections"]["profiles"]
+    assert figure["columns"][0]["about"] == "900 µs a call · 300 µs on the kernel"
 
 
 def test_a_failed_case_has_no_figure_anywhere():

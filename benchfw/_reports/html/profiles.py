@@ -55,6 +55,7 @@ def _profiles(scene: Scene, line: Sequence[Item]) -> Profiles:
         record, axis = item.record, axis_of(item)
         about = dotted(
             f"{duration(record.us)} a call" if record.us else record.status,
+            f"{duration(record.kernel.time.value)} on the kernel" if record.kernel else None,
             None if record.profile else "no ops were recorded",
         )
         name = words(item.axes, shared) or item.axes["engine"]
