@@ -1,4 +1,4 @@
-"""A real run in format version 1. It must open for good, so never edit or regenerate the file."""
+"""Real runs in format version 1. They must open for good, so never edit or regenerate a file."""
 
 import json
 from pathlib import Path
@@ -8,10 +8,15 @@ import pytest
 from benchfw._core.case import Case
 from benchfw._reports.comparisons import groups, is_baseline
 from benchfw._results import codec
-from benchfw._results.records import Check, RunInfo, Status, Verdict, Workload
+from benchfw._results.records import Check, ProfiledOp, RunInfo, Status, Verdict, Workload
 from benchfw._results.store import read_run
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "format-1.jsonl"
+SAMPLES = sorted(SAMPLE.parent.glob("format-*.jsonl"))
+
+
+def records_of(kind):
+    return read_run(SAMPLE.with_stem(f"format-1-{kind}")).records
 
 
 def test_the_sample_keeps_its_values():
@@ -33,9 +38,45 @@ def test_the_sample_keeps_its_values():
     assert (skipped.status, skipped.reason) == (Status.SKIPPED, "NumPy has no gradients")
 
 
-def test_every_key_of_version_1_is_still_written_with_its_value():
-    _, *lines = map(json.loads, SAMPLE.read_text().splitlines())
-    for line, record in zip(lines, read_run(SAMPLE).records, strict=True):
+def test_a_profiled_run_keeps_its_kernel_times_ops_and_settings():
+    pt, jax = records_of("profile")
+    assert (pt.us, pt.kernel_time.value) == pytest.approx((36228.881, 8508.944))
+    assert len(pt.kernel.replicates) == 7
+    assert jax.comparison.verdict is Verdict.UNCLEAR
+    assert jax.comparison.kernel_verdict is Verdict.SLOWER
+    assert jax.comparison.kernel_ratio.value == pytest.approx(1.7390797)
+    slowest = ProfiledOp("aten::native_layer_norm", "32x32x128x128", 1, pytest.approx(8891.1888))
+    assert (pt.profile[0], len(jax.profile)) == (slowest, 5)
+    assert dict(pt.case.env) == {"HF_TOKEN": "digest:06f909da2769"}
+    assert pt.environment["inherited"] == "MALLOC_ARENA_MAX=2"
+
+
+def test_a_models_run_keeps_its_ops():
+    whole, down, *_, add = records_of("model")
+    assert (whole.case.benchmark, whole.us) == ("model", pytest.approx(2382.5113))
+    assert (down.arguments, down.modules) == ("64x2048, 512x2048, 512", ("down",))
+    assert (down.calls, down.model_share) == (1, pytest.approx(0.4606063))
+    assert (add.minor, add.status) == (True, Status.SKIPPED)
+
+
+def test_a_tuned_run_keeps_its_race():
+    _, *racers = records_of("best")
+    assert [(r.tuned, r.best) for r in racers] == [(("rows",), won) for won in (False, False, True)]
+    assert [r.over_best for r in racers] == pytest.approx([6.643565, 1.557209, 1])
+
+
+def test_a_run_of_revisions_keeps_them():
+    old, new = records_of("git")
+    commit = "e45e3613a2c00b83020f658d4ae2f7bed364f733"
+    assert (old.case.revision, old.commit) == ("main", commit)
+    assert (new.case.revision, new.commit) == (".", f"{commit}-dirty")
+    assert (new.comparison.axis, new.comparison.verdict) == ("revision", Verdict.SLOWER)
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+def test_every_key_of_version_1_is_still_written_with_its_value(sample):
+    _, *lines = map(json.loads, sample.read_text().splitlines())
+    for line, record in zip(lines, read_run(sample).records, strict=True):
         written = json.loads(codec.dumps(codec.encode(record, samples=True)))
         for key, value in line.items():
             assert written[key] == (pytest.approx(value) if type(value) is float else value), key
