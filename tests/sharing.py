@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import pytest
 
+from benchfw._core.machine import allowed_cpus
 from benchfw._run import ceilings, discovery, host
 from benchfw._run.processes.interpreters import threads_of
 from benchfw._run.processes.launcher import Launcher
@@ -80,8 +81,9 @@ def session():
 @contextmanager
 def one_test():
     """Undoes what importing a framework does to this process, which would end the sharing."""
-    environment, path = inherited()
+    environment, path, cpus = *inherited(), allowed_cpus()
     yield
+    assert allowed_cpus() == cpus, "the test has pinned this process, and so all later tests"
     for name in inherited()[0].keys() - environment.keys():
         del os.environ[name]
     os.environ.update(environment)

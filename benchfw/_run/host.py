@@ -23,12 +23,7 @@ from benchfw._run.side import Side
 
 
 def host_environment() -> dict[str, str]:
-    # A caller may change its variables between runs.
-    return _machine() | {"inherited": inherited(os.environ)}
-
-
-@cache
-def _machine() -> dict[str, str]:
+    """Not cached, since a caller may change its affinity and its variables between runs."""
     total = min(psutil.virtual_memory().total, machine.memory_limit() or 2**63)
     return {
         "cpu": machine.cpu_name(),
@@ -37,6 +32,7 @@ def _machine() -> dict[str, str]:
         "os": f"{platform.system()} {platform.release().partition('-')[0]} {platform.machine()}",
         "benchfw": VERSION,
         "host": machine.host_digest(),
+        "inherited": inherited(os.environ),
     }
 
 

@@ -1,5 +1,6 @@
 """GPU timing, through the real bindings, on a simulated driver whose times are known."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -111,7 +112,7 @@ def test_the_ceiling_is_the_device_s_own_copy_with_its_real_l2(plug_in):
 
 def test_a_case_is_held_against_the_card_s_free_memory(plug_in):
     plug_in()
-    job = Job(Case("softmax", (4096, 4096), device="cuda:0"), memory=1 << 40)
+    job = Job(Case("softmax", (4096, 4096), device="cuda:0"), os.cpu_count(), memory=1 << 40)
     with pytest.raises(Unsupported, match="of GPU memory, and 64 MiB is available"):
         Server().open(job)
 

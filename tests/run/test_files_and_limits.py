@@ -15,6 +15,7 @@ from benchfw._core.errors import UsageError
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import Request
 from benchfw._run.discovery import open_catalogue, read_source
+from benchfw._run.host import host_environment
 from benchfw._run.processes import lock
 from benchfw._run.processes.interpreters import threads_of
 
@@ -154,9 +155,10 @@ def test_cgroup_limits(tmp_path, monkeypatch, name):
 @pytest.mark.skipif(sys.platform != "linux", reason="affinity")
 def test_cores_respect_affinity():
     allowed = os.sched_getaffinity(0)
+    assert host_environment()["cores"] == str(machine.cores())
     os.sched_setaffinity(0, [min(allowed)])
     try:
-        assert machine.cores() == 1
+        assert (machine.cores(), host_environment()["cores"]) == (1, "1")
     finally:
         os.sched_setaffinity(0, allowed)
 
