@@ -16,6 +16,7 @@ from scipy.stats import mannwhitneyu
 
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import Request, Settings
+from benchfw._results.kinds import REUSED
 from benchfw._results.records import Comparison
 from benchfw._run.discovery import open_catalogue, read_source
 from benchfw._run.host import Host
@@ -98,8 +99,8 @@ def identical_with_faults(count: int) -> None:
             verdicts = []
             for _ in range(count):
                 found = _compare_norms(measurer, 256 * mebibytes)
-                print(f"  {mebibytes} MiB", found.verdict, found.kernel_verdict, flush=True)
-                verdicts.append({found.verdict, found.kernel_verdict})
+                print(f"  {mebibytes} MiB", found.verdict, found.by(REUSED).verdict, flush=True)
+                verdicts.append({found.verdict, found.by(REUSED).verdict})
             alarms = sum(bool(each & {"faster", "slower"}) for each in verdicts)
             same = sum("same" in each for each in verdicts)
             print(

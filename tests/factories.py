@@ -5,15 +5,17 @@ import random
 from dataclasses import fields, replace
 
 from benchfw._core.case import Case
+from benchfw._results.kinds import kernel_kind
 from benchfw._results.records import (
     Ceiling,
     Check,
     Comparison,
-    Kernel,
+    Judged,
     Record,
     Replicate,
     Run,
     RunInfo,
+    Series,
     Status,
     Workload,
 )
@@ -73,7 +75,11 @@ def faulting(us, kernel_us, **changes):
     """A record whose kernel had to be measured apart."""
     kernel = record(kernel_us, **changes)
     faults = {"flags": ("page-faults",), "page_fault_share": 1 - kernel_us / us}
-    return record(us, kernel=Kernel(kernel.time, kernel.replicates), **faults | changes)
+    return record(
+        us,
+        others={kernel_kind(kernel.case): Series(kernel.time, kernel.replicates)},
+        **faults | changes,
+    )
 
 
 def failed(status=Status.ERROR, reason="RuntimeError: boom", **changes):
@@ -91,8 +97,10 @@ def compared(records, axis="engine", least_effect=0.03):
         ratio = estimate_ratio(other.replicates, baseline.replicates)
         outcome = verdict(ratio, least_effect) if ratio else None
         kernel = estimate_ratio(other.as_kernel().replicates, baseline.as_kernel().replicates)
-        alone = verdict(kernel, least_effect) if kernel else None
-        comparison = Comparison(axis, baseline.case.key, ratio, outcome, None, kernel, alone)
+        others = {}
+        if kernel:
+            others[kernel_kind(other.case)] = Judged(kernel, verdict(kernel, least_effect))
+        comparison = Comparison(axis, baseline.case.key, ratio, outcome, None, others)
         result.append(replace(other, comparison=comparison))
     return result
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from benchfw._core.errors import install_hint
 from benchfw._results import codec
 from benchfw._results.figures import Figures
+from benchfw._results.kinds import PREFIXES
 from benchfw._results.records import Record, Run
 
 if TYPE_CHECKING:
@@ -124,7 +125,7 @@ class Results(Sequence[Result]):
             import pandas
         except ImportError:
             raise ImportError(f"to_pandas needs pandas; {install_hint('pandas')}") from None
-        from benchfw._reports.text.formats import CSV_COLUMNS, csv_row
+        from benchfw._reports.text.formats import CSV_COLUMNS, TIME_COLUMNS, csv_row
 
         rows = []
         for record, result in zip(self._run.records, self._rows, strict=True):
@@ -137,7 +138,5 @@ class Results(Sequence[Result]):
                         row[column] = tuple(value) if isinstance(value, list) else value
             rows.append(row)
         frame = pandas.DataFrame(rows, columns=None if rows else CSV_COLUMNS)
-        figures = ["us", "us_low", "us_high", "sol", "algorithmic", "ceiling", "gflops", "ratio"]
-        figures += ["ratio_low", "ratio_high"]
-        figures += [f"kernel_{name}" for name in figures if name != "ceiling"]
-        return frame.astype(dict.fromkeys(figures, float))
+        timed = [prefix + name for prefix in PREFIXES for name in TIME_COLUMNS if name != "verdict"]
+        return frame.astype(dict.fromkeys([*timed, "ceiling"], float))

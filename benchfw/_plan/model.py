@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from benchfw._core.case import AXES, spell
+from benchfw._core.case import AXES, Case, spell
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Notify, UsageError, unknown
-from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, Task, plan
 from benchfw._plan.request import Request
 from benchfw._plan.selection import Selected
 from benchfw._protocol import BenchmarkInfo, Capture, CapturedOp, Role, Source, SourceKind
+from benchfw._results.kinds import without_page_faults
 from benchfw._results.model import OWN_ENGINE, WHOLE
 from benchfw._sources import describe
 
@@ -52,9 +52,10 @@ class ModelPlan:
             request, names=(), sets={}, configs=(), baseline=baseline, same_values=False
         )
         # An op alone takes page faults that it does not take in the pass, by the heap's layout.
-        on_cpu = all(device == "cpu" for device in request.values("device"))
-        reuses = on_cpu and can_reuse_memory() and not request.values("allocator")
-        self._for_ops = self._request.along(allocator=["reuse"]) if reuses else self._request
+        cases = [Case(WHOLE, device=device) for device in request.values("device") or ["cpu"]]
+        self._for_ops = self._request
+        if not request.values("allocator") and all(without_page_faults(c) != c for c in cases):
+            self._for_ops = self._request.along(allocator=["reuse"])
         self._catalogue, self._info = catalogue, replace(info, configs=(config,))
 
     def _groups(self, request: Request, info: BenchmarkInfo, mode: str) -> list[Group]:

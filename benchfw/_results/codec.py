@@ -2,12 +2,12 @@
 
 Saved runs must open for good. So a key never changes its name, a new key must be optional, and a
 change to a key's meaning needs a new `VERSION`. `Case` declares the axes' keys and `Figures` those
-of single numbers; the rest are spelled out here.
+of single numbers. Each kind of time has the keys of `_time_keys`. The rest are spelled out here.
 """
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -29,17 +29,19 @@ from benchfw._results.json_values import (
     positive,
     text,
 )
+from benchfw._results.kinds import LOOP, TimeKind, kinds_of
 from benchfw._results.privacy import without_credentials
 from benchfw._results.records import (
     Ceiling,
     Check,
     Comparison,
     Estimate,
-    Kernel,
+    Judged,
     ProfiledOp,
     Record,
     Replicate,
     RunInfo,
+    Series,
     Status,
     Verdict,
     Workload,
@@ -126,36 +128,35 @@ def decode_header(value: Any) -> RunInfo:
     return RunInfo(**fields.present(_HEADER))
 
 
-def encode(record: Record, samples: bool = False) -> dict[str, Any]:
-    """A record's keys. Rates are written for other programs; reading derives them again."""
-    case, comparison, machine = record.case, record.comparison, record.device_ceiling
+def _time_keys(record: Record) -> dict[str, Any]:
+    """Rates are written for other programs; reading derives them again."""
+    comparison = record.comparison
     ratio = comparison.ratio if comparison else None
-    limit, share = record.limit or (None, None)
-    kernel = record.as_kernel()
-    kernel_ratio = comparison.kernel_ratio if comparison else None
-    timed = {
+    return {
         "us": record.us,
         "interval_us": _interval(record.time),
         "sol": record.sol,
         "algorithmic": record.algorithmic,
         "gflops": record.gflops,
-        # tensorexpr's name for the same rate.
-        "compute_workload": record.gflops,
-        "limit": limit,
-        "limit_share": share,
+        "limit_share": record.limit[1] if record.limit else None,
         "ratio": ratio.value if ratio else None,
         "ratio_interval": _interval(ratio),
         "verdict": comparison.verdict if comparison else None,
+    }
+
+
+def encode(record: Record, samples: bool = False) -> dict[str, Any]:
+    case, comparison, machine = record.case, record.comparison, record.device_ceiling
+    timed = {
+        kind.prefix + key: value
+        for kind in kinds_of(case)
+        for key, value in _time_keys(record.by(kind)).items()
+    }
+    timed |= {
+        # tensorexpr's name for `gflops`.
+        "compute_workload": record.gflops,
+        "limit": record.limit[0] if record.limit else None,
         "break_even_calls": comparison.break_even_calls if comparison else None,
-        "kernel_us": kernel.us,
-        "kernel_interval_us": _interval(kernel.time),
-        "kernel_sol": kernel.sol,
-        "kernel_algorithmic": kernel.algorithmic,
-        "kernel_gflops": kernel.gflops,
-        "kernel_limit_share": kernel.limit[1] if kernel.limit else None,
-        "kernel_ratio": kernel_ratio.value if kernel_ratio else None,
-        "kernel_ratio_interval": _interval(kernel_ratio),
-        "kernel_verdict": comparison.kernel_verdict if comparison else None,
     }
     encoded = {
         "desc": case.desc,
@@ -178,8 +179,8 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
     }
     if samples:
         encoded["replicates"] = [_encode_replicate(each) for each in record.replicates]
-    if samples and record.kernel:
-        encoded["kernel_replicates"] = [_encode_replicate(each) for each in kernel.replicates]
+        for kind, series in record.others.items():
+            encoded[f"{kind.prefix}replicates"] = list(map(_encode_replicate, series.replicates))
     return encoded
 
 
@@ -217,15 +218,16 @@ def decode(value: Any) -> Record:
     if ok and (time is None or plain.get("check") is Check.FAILED):
         raise Malformed("an ok case must have a time in 'us' and no failed 'check'")
     sol, algorithmic = fields.get("bytes", _traffic) or (None, None)
+    kinds = [kind for kind in kinds_of(case) if kind is not LOOP]
     record = Record(
         case=case,
         checked_config=fields.get("checked_config", list_of(_config_value)),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
         time=time,
-        kernel=_kernel(fields, time),
+        others={kind: own for kind in kinds if time and (own := _series(fields, kind, time))},
         workload=Workload(sol, algorithmic, fields.get("flops", amount)),
         device_ceiling=fields.get("machine", _ceiling),
-        comparison=_comparison(fields, timed=time is not None),
+        comparison=_comparison(fields, kinds, timed=time is not None),
         environment=fields.get("environment", map_of(text)) or {},
         profile=fields.get("profile", list_of(_profiled_op)) or (),
         **plain,
@@ -261,14 +263,20 @@ def _estimate(fields: Fields, key: str, interval_key: str) -> Estimate | None:
     return Estimate(value, *interval)
 
 
-def _kernel(fields: Fields, plain: Estimate | None) -> Kernel | None:
-    time = _estimate(fields, "kernel_us", "kernel_interval_us") if plain else None
-    replicates = fields.get("kernel_replicates", list_of(_replicate)) or ()
-    # Without a measurement of its own, the kernel's time is the plain one.
-    return Kernel(time, replicates) if time and (replicates or time != plain) else None
+def _series(fields: Fields, kind: TimeKind, loop: Estimate) -> Series | None:
+    time = _estimate(fields, f"{kind.prefix}us", f"{kind.prefix}interval_us")
+    replicates = fields.get(f"{kind.prefix}replicates", list_of(_replicate)) or ()
+    # Without a measurement of its own, a kind's keys repeat the loop's.
+    return Series(time, replicates) if time and (replicates or time != loop) else None
 
 
-def _comparison(fields: Fields, timed: bool) -> Comparison | None:
+def _judged(fields: Fields, kind: TimeKind) -> Judged | None:
+    ratio = _estimate(fields, f"{kind.prefix}ratio", f"{kind.prefix}ratio_interval")
+    verdict = fields.get(f"{kind.prefix}verdict", member(Verdict))
+    return Judged(ratio, verdict) if ratio else None
+
+
+def _comparison(fields: Fields, kinds: Sequence[TimeKind], timed: bool) -> Comparison | None:
     place = fields.get("comparison", Fields)
     if place is None:
         return None
@@ -281,8 +289,7 @@ def _comparison(fields: Fields, timed: bool) -> Comparison | None:
         _estimate(fields, "ratio", "ratio_interval"),
         fields.get("verdict", member(Verdict)),
         fields.get("break_even_calls", count),
-        _estimate(fields, "kernel_ratio", "kernel_ratio_interval"),
-        fields.get("kernel_verdict", member(Verdict)),
+        {kind: judged for kind in kinds if (judged := _judged(fields, kind))},
     )
 
 

@@ -111,8 +111,8 @@ def compare_runs(
         key: Change(after[key].case, before[key].as_kernel(), after[key].as_kernel())
         for key in timed
         if (before[key].kernel or after[key].kernel)
-        and before[key].kernel_time
-        and after[key].kernel_time
+        and before[key].as_kernel().time
+        and after[key].as_kernel().time
     }
     drifts = {key: drift * (_TWICE if key in kernels else 1) for key in timed}
     alpha = ALPHA / max(len(plain) + len(kernels), 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from benchfw._core.case import Case
 from benchfw._results.compare import Fate, RunComparison
+from benchfw._results.kinds import LOOP, kinds_of
 from benchfw._results.records import Estimate, Record, Status, Verdict
 from benchfw._results.titles import title
 
@@ -77,11 +78,12 @@ class _Finding:
 
 def _against_baselines(records: Iterable[Record]) -> Iterator[_Finding]:
     for record in records:
-        if own := record.comparison:
-            yield _Finding(record.case, own.ratio, own.verdict, "its baseline's time")
-            if own.kernel_ratio != own.ratio:
-                over = "its baseline's kernel time"
-                yield _Finding(record.case, own.kernel_ratio, own.kernel_verdict, over)
+        if loop := record.comparison:
+            for kind in kinds_of(record.case):
+                own = loop.by(kind)
+                if kind is LOOP or own.ratio != loop.ratio:
+                    over = f"its baseline's {kind.name}"
+                    yield _Finding(record.case, own.ratio, own.verdict, over)
 
 
 def _against_old(comparison: RunComparison) -> Iterator[_Finding]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, median
 
+from benchfw._results.kinds import kinds_of
 from benchfw._results.records import Record, Replicate
 
 #: A copy is not the fastest traffic there is: reading alone or writing alone can beat it.
@@ -24,7 +25,7 @@ _BUSY_SHARE, _DRIFT, _TWO_SPEEDS = 0.2, 1.08, 1.5
 
 
 def above_ceiling(record: Record) -> bool:
-    return _above_ceiling(record) or _above_ceiling(record.as_kernel())
+    return any(_above_ceiling(record.by(kind)) for kind in kinds_of(record.case))
 
 
 def _above_ceiling(record: Record) -> bool:
@@ -85,7 +86,7 @@ def timing_flags(record: Record, overhead_us: float | None) -> list[str]:
     fits = bool(size and machine and size <= machine.cache_bytes)
     trivial = size is not None and size < TRIVIAL_BYTES and record.us < MOST_OVERHEAD_US
     overhead = trivial or (overhead_us is not None and overhead_us >= record.us / 2)
-    series = [record.replicates, *([record.kernel.replicates] if record.kernel else [])]
+    series = [record.replicates, *(each.replicates for each in record.others.values())]
     raised = {
         "above-ceiling": above_ceiling(record),
         "cache-resident": bandwidth and fits and record.case.cache == "warm" and not compute_bound,

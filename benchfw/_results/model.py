@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from benchfw._core.case import Case
+from benchfw._results.kinds import TimeKind, deciding_kind
 from benchfw._results.records import Record
 
 #: The whole model's `benchmark`, and the engine that it is captured on.
@@ -33,9 +34,24 @@ class Op:
         return (self.own.calls or 0) * (self.own.us or 0)
 
     @property
+    def kind(self) -> TimeKind:
+        """The kind of time that the op is ranked by."""
+        return deciding_kind(self.own.case, lambda kind: kind in self.own.others)
+
+    @property
+    def ranked(self) -> Record:
+        return self.own.by(self.kind)
+
+    @property
+    def ranked_us(self) -> float:
+        """`us`, by the kind of time that it is ranked by."""
+        return (self.own.calls or 0) * (self.ranked.us or 0)
+
+    @property
     def to_win_us(self) -> float:
-        """The time above the memory or the compute limit."""
-        return self.us * max(1 - (self.own.limit[1] if self.own.limit else 0), 0)
+        """The part of `ranked_us` that is above the memory or the compute limit."""
+        limit = self.ranked.limit
+        return self.ranked_us * max(1 - (limit[1] if limit else 0), 0)
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,7 @@ class Breakdown:
     @property
     def fault_share(self) -> float:
         """The share of the pass that goes to page faults and is in no op's row."""
-        whole, kernel = self.whole, self.whole.kernel_time
+        whole, kernel = self.whole, self.whole.as_kernel().time
         apart = whole.case.allocator != self.setting.allocator
         return max(1 - kernel.value / whole.us, 0) if apart and kernel and whole.us else 0
 

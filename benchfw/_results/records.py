@@ -8,6 +8,7 @@ from statistics import fmean, median
 
 from benchfw._core.case import Case
 from benchfw._results.figures import Figures
+from benchfw._results.kinds import LOOP, REUSED, TimeKind, kernel_kind
 
 
 class Status(StrEnum):
@@ -70,8 +71,8 @@ class Replicate:
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """A case timed once more: with freed memory reused or, on a GPU, between device events."""
+class Series:
+    """One kind of time of one case."""
 
     time: Estimate
     replicates: tuple[Replicate, ...] = ()
@@ -121,6 +122,14 @@ class ProfiledOp:
 
 
 @dataclass(frozen=True)
+class Judged:
+    """One kind of time over the baseline's."""
+
+    ratio: Estimate
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True)
 class Comparison:
     """A case's place in a comparison. The baseline has one too, without a ratio."""
 
@@ -133,9 +142,15 @@ class Comparison:
     verdict: Verdict | None = None
     #: Calls after which a slower first call (compiling) is paid back against the baseline.
     break_even_calls: int | None = None
-    #: The same comparison of `Record.kernel_time`.
-    kernel_ratio: Estimate | None = None
-    kernel_verdict: Verdict | None = None
+    #: The same comparison of the other kinds of time.
+    others: Mapping[TimeKind, Judged] = field(default_factory=dict)
+
+    def by(self, kind: TimeKind) -> "Comparison":
+        if kind is LOOP:
+            return self
+        if judged := self.others.get(kind):
+            return Comparison(self.axis, self.baseline, judged.ratio, judged.verdict)
+        return Comparison(self.axis, self.baseline)
 
 
 @dataclass(frozen=True)
@@ -154,10 +169,10 @@ class Record(Figures):
     threads: int | None = None
     #: Empty in a record that was read from `--output=json`.
     replicates: tuple[Replicate, ...] = ()
-    #: Time per call and its 95% interval. Only an ok record has one.
+    #: Time per call in a loop, and its 95% interval. Only an ok record has one.
     time: Estimate | None = None
-    #: None unless page faults or a GPU called for a second measurement; see `kernel_time`.
-    kernel: Kernel | None = None
+    #: The other kinds of time, as far as they had to be measured; see `series`.
+    others: Mapping[TimeKind, Series] = field(default_factory=dict)
     workload: Workload = Workload()
     #: Keys of `flags.FLAGS`.
     flags: tuple[str, ...] = ()
@@ -188,27 +203,37 @@ class Record(Figures):
     def us(self) -> float | None:
         return self.time.value if self.time else None
 
+    def series(self, kind: TimeKind) -> Series | None:
+        """None where that kind could not be had. Without page faults, reuse changes nothing."""
+        if self.time is None:
+            return None
+        if kind in self.others:
+            return self.others[kind]
+        if kind is LOOP or (kind is REUSED and "page-faults" not in self.flags):
+            return Series(self.time, self.replicates)
+        return None
+
+    def by(self, kind: TimeKind) -> "Record":
+        """This record with that kind's time, samples and comparison in place of the loop's."""
+        series = self.series(kind)
+        return replace(
+            self,
+            time=series.time if series else None,
+            replicates=series.replicates if series else (),
+            comparison=self.comparison and self.comparison.by(kind),
+        )
+
+    def as_kernel(self) -> "Record":
+        return self.by(kernel_kind(self.case))
+
     @property
-    def kernel_time(self) -> Estimate | None:
-        """Time per call without page faults or launching. None where that could not be had."""
-        if self.kernel and self.time:
-            return self.kernel.time
-        return None if "page-faults" in self.flags or self.case.device != "cpu" else self.time
+    def kernel(self) -> Series | None:
+        """The time without page faults or launching, if that was measured apart from the loop's."""
+        return self.others.get(kernel_kind(self.case))
 
     def is_as_good(self, least_effect: float) -> bool:
         """Whether it lost its race by no more than that."""
         return not self.best and self.over_best is not None and self.over_best <= 1 + least_effect
-
-    def as_kernel(self) -> "Record":
-        """This record with the kernel's time, samples and comparison in place of the plain ones."""
-        comparison = self.comparison and Comparison(
-            self.comparison.axis,
-            self.comparison.baseline,
-            self.comparison.kernel_ratio,
-            self.comparison.kernel_verdict,
-        )
-        replicates = self.kernel.replicates if self.kernel else self.replicates
-        return replace(self, time=self.kernel_time, replicates=replicates, comparison=comparison)
 
     def _rate(self, amount: float | None) -> float | None:
         return amount / (self.device_us or self.time.value) / 1e3 if amount and self.time else None

@@ -12,10 +12,10 @@ from tabulate import tabulate
 from benchfw._core.case import Case
 from benchfw._core.console import emit, notice
 from benchfw._core.files import check_output, make_folder, write_output
-from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Options
 from benchfw._protocol import Diagnosis, Failure, Requests
+from benchfw._results.kinds import without_page_faults
 from benchfw._results.records import Record, Run, Status
 from benchfw._run.host import Host
 
@@ -56,8 +56,8 @@ def _ask(host: Host, task: Task, record: Record) -> Diagnosis | None:
     if settings.profile and record.us:
         calls = max(1, min(_MOST_CALLS, int(_PROFILE_US / record.us)))
         # A profiler's own allocations bring page faults, which it would charge to the ops.
-        if (task.case.device, task.case.allocator) == ("cpu", "system") and can_reuse_memory():
-            task = replace(task, case=replace(task.case, allocator="reuse"))
+        if task.case.allocator == "system":
+            task = replace(task, case=without_page_faults(task.case))
     try:
         with host.worker_for(task) as side:
             side.ask(Requests.open, side.job)

@@ -6,7 +6,9 @@ from dataclasses import replace
 from benchfw._core import machine
 from benchfw._results import guards, statistics
 from benchfw._results.figures import known
-from benchfw._results.records import Check, Comparison, Kernel, Record, Status, Verdict
+from benchfw._results.kinds import kernel_kind
+from benchfw._results.records import Check, Comparison, Judged, Record, Status, Verdict
+from benchfw._results.records import Series as Measured
 from benchfw._run.ceilings import Ceilings
 from benchfw._run.host import host_environment
 from benchfw._run.questions import Questions, Series, kernel, plain
@@ -44,7 +46,7 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
     if other_tree and side.revision_digest == baseline.revision_digest:
         notes.append("the files that it uses from the repository are unchanged from the baseline's")
     alone = _shown_kernel(side)
-    own = Kernel(questions.time(alone), tuple(alone.replicates)) if alone else None
+    own = Measured(questions.time(alone), tuple(alone.replicates)) if alone else None
     record = replace(
         record,
         check=examined.checked.check,
@@ -52,7 +54,7 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
         checked_config=examined.checked.config,
         replicates=tuple(side.replicates),
         time=questions.time(side),
-        kernel=own,
+        others={kernel_kind(task.case): own} if own else {},
         device_us=own.time.value if own and side.on_device else None,
         threads=examined.threads,
         workload=examined.workload,
@@ -91,7 +93,9 @@ def comparison_of(side: Side, axis: str, questions: Questions, baseline: Record)
     comparison = replace(comparison, ratio=ratio, verdict=verdict, break_even_calls=calls)
     if ratio := questions.ratio(kernel, side, base):
         verdict = statistics.verdict(ratio, questions.rule.least_effect)
-        comparison = replace(comparison, kernel_ratio=ratio, kernel_verdict=verdict)
+        comparison = replace(
+            comparison, others={kernel_kind(side.task.case): Judged(ratio, verdict)}
+        )
     return comparison
 
 

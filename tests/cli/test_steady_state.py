@@ -83,7 +83,7 @@ def test_the_reuse_allocator_gives_the_kernel_alone(tmp_path):
     case = ("copy", "--mode=fwd", "--config=16384,1024", "--allocator=reuse", "--budget=0")
     _, (found,) = saved(tmp_path, *case)
     assert found.replicates[0].faults_per_call < 500
-    assert (found.kernel, found.kernel_time) == (None, found.time)
+    assert (found.kernel, found.as_kernel().time) == (None, found.time)
 
 
 @glibc

@@ -11,7 +11,8 @@ from benchfw._reports.choices import places
 from benchfw._reports.text import changes
 from benchfw._reports.text.table import table
 from benchfw._results.compare import Fate, compare_runs
-from benchfw._results.records import Estimate, Kernel, Status
+from benchfw._results.kinds import DEVICE, REUSED
+from benchfw._results.records import Estimate, Series, Status
 
 ADD, GELU = model_op("add_1", 12_000.0, 0.6, 10), model_op("gelu_2", 40_000.0, 0.2)
 
@@ -37,10 +38,22 @@ def test_page_faults_of_the_pass_count_once(allocator, explained):
     ops = [replace(op, case=replace(op.case, allocator=allocator)) for op in (ADD, GELU)]
     saved = model_run(*ops)
     whole = saved.records[0]
-    whole = replace(whole, kernel=Kernel(Estimate(170e3, 160e3, 180e3), whole.replicates))
+    whole = replace(whole, others={REUSED: Series(Estimate(170e3, 160e3, 180e3))})
     text = flat(table(replace(saved, records=(whole, *ops))))
     assert f"explain {explained} of the pass" in text
     assert ("Page faults take 15% of the pass" in text) == (allocator == "reuse")
+
+
+def test_on_a_gpu_the_time_to_win_is_by_the_device_s_clock_alone():
+    def on_gpu(record, **changes):
+        return replace(record, case=replace(record.case, device="cuda:0"), **changes)
+
+    device = {DEVICE: Series(Estimate(20e3, 19e3, 21e3))}
+    saved = model_run(on_gpu(GELU, others=device, device_us=20e3))
+    text = table(replace(saved, records=(on_gpu(saved.records[0]), *saved.records[1:])))
+    # Its limit is 10 ms. Half of the host's 40 ms would be 20 ms.
+    assert re.search(r"gelu_2 +1 +20.0 ms .* 50% +10.0 ms", text), text
+    assert "also timed between events on the GPU" in flat(text)
 
 
 def test_minor_ops_share_a_line_and_others_without_a_time_keep_their_own():

@@ -4,7 +4,8 @@ import pytest
 
 from benchfw._core.case import Case
 from benchfw._results.guards import page_fault_share, timing_flags
-from benchfw._results.records import Ceiling, Kernel, Record, Replicate, Status, Workload
+from benchfw._results.kinds import REUSED
+from benchfw._results.records import Ceiling, Record, Replicate, Series, Status, Workload
 from benchfw._results.statistics import estimate_time
 
 MIB = 1 << 20
@@ -67,7 +68,7 @@ def test_the_share_of_page_faults():
 
 def test_a_kernel_beyond_the_ceiling_is_flagged_though_its_plain_time_is_not():
     fast = record(rate=400)
-    planted = replace(record(), kernel=Kernel(fast.time, fast.replicates))
+    planted = replace(record(), others={REUSED: Series(fast.time, fast.replicates)})
     assert timing_flags(planted, None) == ["above-ceiling"]
 
 

@@ -40,11 +40,11 @@ def test_the_sample_keeps_its_values():
 
 def test_a_profiled_run_keeps_its_kernel_times_ops_and_settings():
     pt, jax = records_of("profile")
-    assert (pt.us, pt.kernel_time.value) == pytest.approx((36228.881, 8508.944))
+    assert (pt.us, pt.as_kernel().time.value) == pytest.approx((36228.881, 8508.944))
     assert len(pt.kernel.replicates) == 7
     assert jax.comparison.verdict is Verdict.UNCLEAR
-    assert jax.comparison.kernel_verdict is Verdict.SLOWER
-    assert jax.comparison.kernel_ratio.value == pytest.approx(1.7390797)
+    assert jax.as_kernel().comparison.verdict is Verdict.SLOWER
+    assert jax.as_kernel().comparison.ratio.value == pytest.approx(1.7390797)
     slowest = ProfiledOp("aten::native_layer_norm", "32x32x128x128", 1, pytest.approx(8891.1888))
     assert (pt.profile[0], len(jax.profile)) == (slowest, 5)
     assert dict(pt.case.env) == {"HF_TOKEN": "digest:06f909da2769"}
@@ -84,7 +84,7 @@ def test_every_key_of_version_1_is_still_written_with_its_value(sample):
 
 def test_a_run_from_before_kernel_times_gives_none_where_it_took_faults():
     quiet, _, faulting, _ = read_run(SAMPLE).records
-    assert (quiet.kernel_time, faulting.kernel_time) == (quiet.time, None)
+    assert (quiet.as_kernel().time, faulting.as_kernel().time) == (quiet.time, None)
 
 
 def test_the_manual_names_every_key():

@@ -88,7 +88,7 @@ def _comparison(scene: Scene, axis: str, line: Sequence[Item]) -> Answer:
 
     answer, buts = worded(loop), []
     records = [item.record for item in line]
-    if has_kernels(records) and sum(r.kernel_time is not None for r in records) > 1:
+    if has_kernels(records) and sum(r.as_kernel().time is not None for r in records) > 1:
         alone = scene.ranking(line, kernel=True)
         kernel, found = worded(alone), reversal(loop, alone)
         if found or kernel.headline != answer.headline:

@@ -146,8 +146,8 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
         if kernel := record.kernel:
             value, low, high = map(numbers.duration, astuple(kernel.time))
             yield "kernel alone", f"{value} (95% interval {low} to {high})"
-            if comparison and (ratio := comparison.kernel_ratio):
-                text = ratio_text(ratio, comparison.kernel_verdict)
+            if (alone := record.as_kernel().comparison) and (ratio := alone.ratio):
+                text = ratio_text(ratio, alone.verdict)
                 yield "kernel over baseline", f"{text}, {numbers.span(ratio)}"
         if result.before and (ratio := result.ratio):
             yield "over last run", f"{ratio_text(ratio, result.verdict)}, {numbers.span(ratio)}"

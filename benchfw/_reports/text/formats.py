@@ -14,12 +14,18 @@ from benchfw._reports.text.remarks import outcome
 from benchfw._results import codec
 from benchfw._results.figures import FIGURES
 from benchfw._results.flags import FLAGS
+from benchfw._results.kinds import PREFIXES, REUSED
 from benchfw._results.records import Check, Record, Run, Status
 from benchfw._results.titles import ambiguous_axes, beyond_desc, title
 
 #: The forms that can be printed a record at a time, by `line`.
 STREAMED = ("json", "stdout")
 
+#: Those that each kind of time has, after its prefix.
+TIME_COLUMNS = (
+    *("us", "us_low", "us_high", "sol", "algorithmic", "gflops", "limit_share"),
+    *("ratio", "ratio_low", "ratio_high", "verdict"),
+)
 #: In the order that programs may rely on. Later axes and figures follow.
 _FIRST_COLUMNS = (
     *("desc", "benchmark", "family", "engine", "mode", "device", "dtype", "config", "threads"),
@@ -28,12 +34,13 @@ _FIRST_COLUMNS = (
     *("limit", "limit_share", "flags", "page_fault_share", "notes"),
     *("ratio", "ratio_low", "ratio_high", "verdict", "break_even_calls"),
     *("first_call_us", "peak_memory_bytes", "recompiles", "host", "cpu"),
-    *("kernel_us", "kernel_us_low", "kernel_us_high", "kernel_sol", "kernel_algorithmic"),
-    *("kernel_gflops", "kernel_limit_share"),
-    *("kernel_ratio", "kernel_ratio_low", "kernel_ratio_high", "kernel_verdict"),
+    *(REUSED.prefix + name for name in TIME_COLUMNS),
 )
 _LATER_KEYS = ("arguments", "modules", "minor", "commit", "tuned", "best")
-CSV_COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_KEYS]))
+_EVERY_TIME = [prefix + name for prefix in PREFIXES for name in TIME_COLUMNS]
+CSV_COLUMNS = tuple(
+    dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_KEYS, *_EVERY_TIME])
+)
 
 
 def render(run: Run, output: str) -> str:
@@ -65,9 +72,8 @@ def caveats(record: Record) -> list[str]:
     if record.status is not Status.OK:
         return []
     said = [f"{flag}: {FLAGS[flag]}" if flag in FLAGS else flag for flag in record.flags]
-    if record.kernel:
-        how = "between device events" if record.device_us else "without page faults"
-        said.append(f"the kernel alone, {how}: {record.kernel.time.value:.2f} us")
+    for kind, series in record.others.items():
+        said.append(f"the kernel alone, without {kind.leaves_out}: {series.time.value:.2f} us")
     if record.check is Check.UNCHECKED:
         said.append("unchecked: no reference confirmed this result")
     return [plain(f"{title(record.case)}: {sentence}") for sentence in (*said, *record.notes)]
@@ -100,10 +106,10 @@ def case_cells(case: Case, taken: Iterable[str]) -> dict[str, str]:
 
 def csv_row(record: Record) -> dict[str, Any]:
     keys = codec.encode(record)
-    for view in ("", "kernel_"):
+    for prefix in PREFIXES:
         for name, interval in (("us", "interval_us"), ("ratio", "ratio_interval")):
-            low, high = keys[view + interval] or (None, None)
-            keys |= {f"{view}{name}_low": low, f"{view}{name}_high": high}
+            low, high = keys[prefix + interval] or (None, None)
+            keys |= {f"{prefix}{name}_low": low, f"{prefix}{name}_high": high}
     keys["sol_bytes"], keys["algorithmic_bytes"] = keys["bytes"].values()
     keys["config"] = codec.dumps(keys["config"])
     keys["flags"], keys["notes"] = " ".join(record.flags), " ".join(record.notes)

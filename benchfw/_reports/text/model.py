@@ -11,6 +11,7 @@ from benchfw._reports.escape import plain
 from benchfw._reports.text.columns import Columns
 from benchfw._reports.text.grid import Column, Grid
 from benchfw._reports.text.remarks import outcome, remarks
+from benchfw._results.kinds import LOOP
 from benchfw._results.model import Breakdown, Op
 from benchfw._results.records import Check, Record, Status, Verdict
 
@@ -29,6 +30,7 @@ def parts(model: Breakdown, least_effect: float, markdown: bool) -> list[Grid | 
     legend = [
         "to win: the time of all calls above the limit, which is that of memory or, with F, "
         "of compute.",
+        *_kind_lines(ops),
         *_check_lines(records),
         *explanations,
     ]
@@ -48,8 +50,8 @@ def _column(
 
 
 def _ranking(ops: Sequence[Op], flags: Column, markdown: bool) -> Grid:
-    columns = Columns([op.own for op in ops])
-    show = numbers.durations(op.us for op in ops if op.us)
+    columns = Columns([op.ranked for op in ops])
+    show = numbers.durations(op.ranked_us for op in ops if op.us)
     figures = [
         _column("calls", ops, lambda op: op.own.calls),
         *columns.times("time\nper call")[:2],
@@ -107,6 +109,14 @@ def _sums(model: Breakdown) -> Iterator[str]:
 
 def _share(ops: Sequence[Op]) -> str:
     return numbers.percent(sum(op.share for op in ops))
+
+
+def _kind_lines(ops: Sequence[Op]) -> Iterator[str]:
+    for kind in dict.fromkeys(op.kind for op in ops if op.kind is not LOOP):
+        yield (
+            f"Where an op was also timed {kind.how}, its time, limit and time to win are by that "
+            f"clock. Its share of the pass includes {kind.leaves_out}."
+        )
 
 
 def _check_lines(records: Sequence[Record]) -> Iterator[str]:

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable
 
+from benchfw._results.kinds import TimeKind, kernel_kind
 from benchfw._results.records import Record
 
-#: By whether the device is a GPU.
-_INCLUDED = {False: "page faults", True: "launching"}
-_ALONE = {
-    False: "with memory reused so that no call takes page faults",
-    True: "between events on the GPU",
-}
 
-
-def _kinds(records: Iterable[Record]) -> list[bool]:
-    return sorted({record.case.device != "cpu" for record in records})
+def _kernel_kinds(records: Iterable[Record]) -> list[TimeKind]:
+    on_cpu_first = sorted(records, key=lambda record: record.case.device)
+    return list(dict.fromkeys(kernel_kind(record.case) for record in on_cpu_first))
 
 
 def in_a_loop(records: Iterable[Record]) -> str:
-    return f"In a loop, {' and '.join(_INCLUDED[kind] for kind in _kinds(records))} included:"
+    included = " and ".join(kind.leaves_out for kind in _kernel_kinds(records))
+    return f"In a loop, {included} included:"
 
 
 def kernel_alone(records: Iterable[Record]) -> str:
-    return f"The kernel alone, {' or '.join(_ALONE[kind] for kind in _kinds(records))}:"
+    return f"The kernel alone, {' or '.join(kind.how for kind in _kernel_kinds(records))}:"

@@ -10,6 +10,14 @@ from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group, count_comparisons, plan
 from benchfw._reports import numbers
 from benchfw._results.bisection import Finding, Loss, Mark, Outcome, Step, narrow
+from benchfw._results.kinds import (
+    LOOP,
+    REUSED,
+    TimeKind,
+    counterpart,
+    deciding_kind,
+    without_page_faults,
+)
 from benchfw._results.privacy import without_credentials
 from benchfw._results.records import Estimate, Record, Status, Verdict
 from benchfw._results.stopping import StoppingRule
@@ -28,9 +36,9 @@ def _short(commit: str) -> str:
     return commit[:12]
 
 
-def _ratio(record: Record, kernel: bool = False) -> Estimate | None:
-    """Only if it is surely slower."""
-    found = (record.as_kernel() if kernel else record).comparison
+def _loss(record: Record, kind: TimeKind) -> Estimate | None:
+    """Its ratio in that kind of time, if it is surely slower."""
+    found = record.by(counterpart(kind, record.case)).comparison
     return found.ratio if found and found.verdict is Verdict.SLOWER else None
 
 
@@ -55,6 +63,8 @@ class Bisector(Driver):
         self._names = good, bad
         #: The case that is followed, once it has been chosen.
         self.case: Case | None = None
+        #: The kind of time in which it is slower.
+        self._kind = LOOP
 
     def bisect(self) -> Finding:
         try:
@@ -79,21 +89,23 @@ class Bisector(Driver):
         if not (timed := [new for new in usable if new.time]):
             failed = next(record for pair in pairs for record in pair if not record.time)
             raise UsageError(f"{title(failed.case)} has no time: {failed.reason}")
-        for kernel in (True, False):  # The kernel's time scatters less.
-            if slower := [(r.value, new) for new in timed if (r := _ratio(new, kernel))]:
-                worst = max(slower, key=lambda pair: pair[0])[1]
-                return self._follow(worst, kernel)
+        kind = deciding_kind(timed[0].case, lambda kind: any(_loss(new, kind) for new in timed))
+        if slower := [(loss.value, new) for new in timed if (loss := _loss(new, kind))]:
+            worst = max(slower, key=lambda pair: pair[0])[1]
+            return self._follow(worst, counterpart(kind, worst.case))
         ratios = (new.comparison.ratio for new in timed if new.comparison and new.comparison.ratio)
         most, (good, bad) = max(ratios, key=lambda ratio: ratio.value), self._names
         at = "at most " * (len(timed) > 1)
         sentence = f"{bad} is not surely slower than {good}: it takes {at}{_times(most)} as long."
         return Finding(Outcome.NO_LOSS, sentence, ratio=most)
 
-    def _follow(self, record: Record, kernel: bool) -> Finding:
-        self.case, known = record.case, _ratio(record, kernel)
-        if kernel and record.comparison and known != record.comparison.ratio:
-            self.case = replace(self.case, allocator="reuse")
-            self.request = self.request.along(allocator=["reuse"])
+    def _follow(self, record: Record, kind: TimeKind) -> Finding:
+        self.case, known = record.case, _loss(record, kind)
+        if kind is REUSED and kind in record.others:  # This spares each step the other time.
+            self.case = without_page_faults(record.case)
+            self.request = self.request.along(allocator=[self.case.allocator])
+        elif kind in record.others:
+            self._kind = kind
         if known and Loss.is_precise(known):
             self._say(self._line[-1], self._line[0], Mark.BAD, known)
         return self._descend(self._line, self._first_slow, known)
@@ -147,7 +159,7 @@ class Bisector(Driver):
 
     def _timed(self, old: str, new: str, until: Until, mark: Callable[[Estimate], Mark]) -> Step:
         record, reason = self._pair(old, new, until)
-        ratio = record.comparison.ratio if record and record.comparison else None
+        ratio = record.comparison.by(self._kind).ratio if record and record.comparison else None
         return self._say(new, old, mark(ratio) if ratio else Mark.SKIPPED, ratio, reason)
 
     def _first_wrong(self, line: Sequence[str], _: Estimate | None) -> Finding:
