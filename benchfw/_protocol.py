@@ -12,6 +12,7 @@ from benchfw._core.case import Case
 from benchfw._core.errors import is_users_file
 from benchfw._core.specs import TensorType
 from benchfw._results.figures import Figures
+from benchfw._results.kinds import DEVICE, TimeKind
 from benchfw._results.records import Ceiling, Check, ProfiledOp, Status, Workload
 
 
@@ -145,7 +146,8 @@ class Job:
     #: A folder for the case's compiled code. It is empty when the case is examined, so the first
     #: call owes nothing to earlier runs, and replicates load what that call compiled.
     compile_cache: str | None = None
-    shuffle_heap: bool = False
+    #: Decides the random layout that the heap starts with; None leaves it as it is.
+    heap_seed: int | None = None
     #: None chooses the size by whose code it is.
     check: CheckSize | None = None
     tolerance: float | None = None
@@ -272,6 +274,21 @@ class Block:
     device_us: float | None = None
     device_calls: int = 0
     throttled: bool = False
+    #: The calls that the process had made before the first timed one, since `start_timer`.
+    calls_before: int = 0
+
+    @property
+    def calls_made(self) -> int:
+        """By the block's end."""
+        return self.calls_before + self.calls + self.device_calls
+
+    @property
+    def elapsed_us(self) -> float:
+        return self.us_per_call + self.untimed_us
+
+    def time(self, kind: TimeKind) -> float:
+        """Per call; 0 if the block has no time of that kind."""
+        return (self.device_us or 0.0) if kind is DEVICE else self.us_per_call
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,52 @@
 """What the harness's own benchmarks share: running benchfw, and running a bare script."""
 
+import io
 import json
+import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import psutil
 
 WORKLOADS = str(Path(__file__).with_name("_workloads.py"))
+#: Takes one core in bursts of 5 to 50 ms, for a sixth of the time.
+_NEIGHBOUR = """
+import random, time
+while True:
+    end = time.perf_counter() + random.uniform(0.005, 0.05)
+    while time.perf_counter() < end:
+        pass
+    time.sleep(random.expovariate(1 / (5 * 0.0275)))
+"""
+
+
+@contextmanager
+def bursts() -> Iterator[None]:
+    """A neighbour that comes and goes, as on a CI runner."""
+    with subprocess.Popen([sys.executable, "-c", _NEIGHBOUR]) as neighbour:
+        try:
+            yield
+        finally:
+            neighbour.kill()
+
+
+@contextmanager
+def unpacked(revision: str) -> Iterator[str]:
+    """A folder with that revision of benchfw, for `benchfw_in`."""
+    root = Path(__file__).parent.parent
+    archive = subprocess.check_output(["git", "-C", root, "archive", revision, "benchfw"])
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(folder, filter="data")
+        python("-m", "compileall", "-q", folder)
+        yield folder
 
 
 def python(*arguments: str) -> tuple[str, float]:
@@ -27,6 +62,11 @@ def benchfw(*arguments: str) -> tuple[list[dict[str, Any]], float]:
     """A command's JSON rows, and its wall-clock seconds."""
     output, seconds = python("-m", "benchfw", *arguments, "--output=json")
     return [json.loads(line) for line in output.splitlines()], seconds
+
+
+def benchfw_in(folder: str, *arguments: str) -> tuple[list[dict[str, Any]], float]:
+    with mock.patch.dict(os.environ, PYTHONPATH=folder, PYTHONSAFEPATH="1"):
+        return benchfw(*arguments)
 
 
 def watched(*arguments: str) -> tuple[list[dict[str, Any]], float, int]:

@@ -67,6 +67,18 @@ class Gated(Norm):
 
 
 @register_benchmark_class
+class Normalised(Norm):
+    """A softmax."""
+
+    @staticmethod
+    def module() -> str:
+        return "normalised"
+
+    def forward(self) -> Any:
+        return self.softmax(self.x, -1)
+
+
+@register_benchmark_class
 class Sine(Benchmark):
     """One kernel that every framework spells alike."""
 

@@ -18,6 +18,7 @@ from _measuring import WORKLOADS, verdict
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import Request, Settings
 from benchfw._protocol import Requests
+from benchfw._results.kinds import LOOP
 from benchfw._results.records import Replicate
 from benchfw._results.statistics import estimate_ratio, estimate_time
 from benchfw._run.discovery import open_catalogue, read_source
@@ -110,7 +111,7 @@ def _pair(side: Side, hand: ByHand, round: int) -> Replicate:
                 sampler.time_block()
                 side.worker.pause()
     side.worker.resume()
-    side.add(sampler.replicate(round, 0.0))
+    side.add(sampler, round, 0.0)
     side.stop()
     return Replicate(round, 1, tuple(samples))
 
@@ -130,7 +131,7 @@ def compare(engine: str, targets_us: list[float], pairs: int) -> None:
             side.take(side.ask(Requests.examine))
             side.stop()
             loops = [_pair(side, hand, round) for round in range(pairs)]
-            ratio = estimate_ratio(side.replicates, loops)
+            ratio = estimate_ratio(side.measurements[LOOP].replicates, loops)
             assert ratio is not None
             print(
                 f"{engine:4}{estimate_time(loops).value:10,.0f} us  ratio {ratio.value:.3f} "

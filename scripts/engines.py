@@ -1,26 +1,10 @@
 """The nine-engine comparison at an ordinary size: its answers, and its cost."""
 
 import argparse
-import io
-import os
-import subprocess
-import tarfile
-import tempfile
-from pathlib import Path
-from unittest import mock
 
-from _measuring import benchfw, verdict
+from _measuring import benchfw, benchfw_in, unpacked, verdict
 
 _COMMAND = ("--engine=all", "--mode=both", "normalization", "--set", "N=8")
-
-
-def seconds_at(revision: str) -> float:
-    root = Path(__file__).parent.parent
-    archive = subprocess.check_output(["git", "-C", root, "archive", revision, "benchfw"])
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(folder, filter="data")
-        with mock.patch.dict(os.environ, PYTHONPATH=folder):
-            return benchfw(*_COMMAND)[1]
 
 
 def answers() -> float:
@@ -45,7 +29,8 @@ if __name__ == "__main__":
     parser.add_argument("--turns", type=int, default=2)
     args = parser.parse_args()
     # Inductor's own disk cache is warm from the second run of this script on.
-    times = [(answers(), seconds_at(args.against)) for _ in range(args.turns)]
+    with unpacked(args.against) as folder:
+        times = [(answers(), benchfw_in(folder, *_COMMAND)[1]) for _ in range(args.turns)]
     ours, theirs = (sum(side) / args.turns for side in zip(*times, strict=True))
     print(
         f"{ours:.0f} s against {theirs:.0f} s, ratio {ours / theirs:.2f}: {verdict(ours <= theirs)}"

@@ -1,22 +1,25 @@
-"""How often benchfw calls identical code different, and how often it finds 10% more work.
+"""How often benchfw calls identical code different, and how often it finds a little more work.
 
-Every trial is one comparison with default settings; for more work it is also a whole command, which
-is timed. The false-alarm test is repeated with torch.utils.benchmark: two processes one after the
-other, 1 s each, and a Mann-Whitney U test.
+Every trial is one comparison of layer norms. Where a release is named, a trial is a whole command,
+and takes turns with the same command of that release. `usual` repeats the false-alarm test with
+torch.utils.benchmark: two processes one after the other, 1 s each, and a Mann-Whitney U test.
 """
 
 import argparse
 import json
 from collections import Counter
-from itertools import cycle, islice
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from itertools import cycle, islice, product
 from statistics import median
+from time import perf_counter
 
-from _measuring import WORKLOADS, benchfw, python, verdict
+from _measuring import WORKLOADS, benchfw, benchfw_in, bursts, python, unpacked, verdict
 from scipy.stats import mannwhitneyu
 
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import Request, Settings
-from benchfw._results.kinds import REUSED
+from benchfw._protocol import CheckSize
 from benchfw._results.records import Comparison
 from benchfw._run.discovery import open_catalogue, read_source
 from benchfw._run.host import Host
@@ -28,110 +31,104 @@ x = torch.rand({rows}, 1024)
 timer = b.Timer("F.layer_norm(x, [1024])", globals=globals(), num_threads=torch.get_num_threads())
 print(json.dumps(timer.blocked_autorange(min_run_time=1).times))
 """
-#: Rows for one pass, and for ten, that take from 0.1 to 10 ms.
-_SINGLE, _TENFOLD = (256, 2048, 6144), (8, 128, 1024)
+#: 16 KiB, 3 MiB and 16 MiB.
+_ROWS = (4, 768, 4096)
 
 
-def identical(count: int) -> None:
+def _comparisons(
+    requests: Sequence[Request], count: int, settings: Settings
+) -> Iterator[tuple[Comparison, float]]:
+    """With their seconds. They share their template processes and the ceiling."""
     catalogue = open_catalogue([read_source(WORKLOADS)], print)
-    found: Counter[str] = Counter()
-    with Host(Settings(), print) as host:
+    with Host(settings, print) as host:
         measurer = Measurer(host)
-        for rows in islice(cycle(_SINGLE), count):
-            sets = {"rows": [rows], "twin": [0, 1]}
-            (group,) = plan(
-                catalogue,
-                Request(["repeated"], {"mode": ["fwd"]}, sets=sets, baseline=("twin", "0")),
-            )
-            _, twin = measurer.measure(group)
-            result = twin.comparison
-            assert result and result.ratio, twin.reason
+        measurer.measure(plan(catalogue, requests[0])[0])
+        for request in islice(cycle(requests), count):
+            start = perf_counter()
+            _, side = measurer.measure(plan(catalogue, request)[0])
+            found = side.comparison
+            assert found and found.ratio, side.reason
+            seconds, kernel = perf_counter() - start, side.as_kernel().comparison
             print(
-                f"  {twin.us:8.0f} us  {result.ratio.value:.3f}  {result.verdict}",
+                f"  {side.case.desc:32}{side.us:8,.0f} us {len(side.replicates):3} rounds "
+                f"{seconds:5.1f} s  {found.ratio.value:.3f} {found.verdict}, on the kernel "
+                f"{kernel and kernel.verdict}",
                 flush=True,
             )
-            found[str(result.verdict)] += 1
-    alarms = found["faster"] + found["slower"]
-    met = alarms <= count / 100 and found["same"] >= 0.7 * count
-    print(f"identical code: {alarms} of {count} different, {found['same']} same: {verdict(met)}")
+            yield found, seconds
 
 
-def more_work(count: int) -> None:
-    flags = (
-        "--load",
-        WORKLOADS,
-        "repeated",
-        "--mode=fwd",
-        "--set=passes=10,11",
-        "--baseline=passes=10",
-    )
-    trials = []
-    for rows in islice(cycle(_TENFOLD), count):
-        (_, side), seconds = benchfw(*flags, f"--set=rows={rows}")
-        print(
-            f"  {side['us']:8.0f} us  {side['ratio']:.3f}  {side['verdict']:8}{seconds:5.1f} s",
-            flush=True,
+def identical(count: int, noisy: bool) -> None:
+    """A verdict on either time is an alarm. The check is made small, as it has no part in one."""
+    requests = [
+        Request(
+            ["norm"],
+            {"mode": [mode]},
+            sets={"rows": [rows], "twin": [0, 1]},
+            baseline=("twin", "0"),
         )
-        trials.append((side["verdict"] == "slower", seconds))
-    found, durations = sum(slower for slower, _ in trials), [seconds for _, seconds in trials]
-    in_time = sum(slower and seconds <= 10 for slower, seconds in trials)
-    met = in_time >= 0.9 * count
+        for mode, rows in product(("fwd", "both"), _ROWS)
+    ]
+    found: Counter[str] = Counter()
+    for loop, _ in _comparisons(requests, count, Settings(check=CheckSize.SMALL)):
+        verdicts = {loop.verdict, *(judged.verdict for judged in loop.others.values())}
+        found["different"] += bool(verdicts & {"faster", "slower"})
+        found["same"] += loop.verdict == "same"
+        found["either"] += "same" in verdicts
+    met = found["different"] <= count / 100 and found["same"] >= (0.7 if noisy else 0.9) * count
     print(
-        f"10% more work: {found} of {count} slower, {in_time} within 10 s (median "
-        f"{median(durations):.1f} s, at most {max(durations):.1f} s): {verdict(met)}"
+        f"identical code: {found['different']} of {count} different, {found['same']} same in a "
+        f"loop, {found['either']} there or on the kernel: {verdict(met)}"
     )
 
 
-def _compare_norms(measurer: Measurer, rows: int) -> Comparison:
-    sets = {"rows": [rows], "twin": [0, 1]}
-    request = Request(["norm"], {"mode": ["both"]}, sets=sets, baseline=("twin", "0"))
-    (group,) = plan(open_catalogue([read_source(WORKLOADS)], print), request)
-    _, twin = measurer.measure(group)
-    assert twin.comparison and twin.comparison.ratio, twin.reason
-    return twin.comparison
-
-
-def identical_with_faults(count: int) -> None:
-    """At sizes where processes differ in their page faults. Either verdict is an alarm."""
-    with Host(Settings(), print) as host:
-        measurer = Measurer(host)
-        for mebibytes in (3, 16):
-            verdicts = []
-            for _ in range(count):
-                found = _compare_norms(measurer, 256 * mebibytes)
-                print(f"  {mebibytes} MiB", found.verdict, found.by(REUSED).verdict, flush=True)
-                verdicts.append({found.verdict, found.by(REUSED).verdict})
-            alarms = sum(bool(each & {"faster", "slower"}) for each in verdicts)
-            same = sum("same" in each for each in verdicts)
-            print(
-                f"identical code at {mebibytes} MiB: {alarms} of {count} different, {same} same: "
-                f"{verdict(alarms <= count / 100)}",
-                flush=True,
-            )
-
-
-def more_work_with_faults(count: int) -> None:
-    flags = ("--load", WORKLOADS, "norm", "--mode=both", "--set=rows=4096,4506")
-    trials = []
-    for _ in range(count):
-        (_, side), seconds = benchfw(*flags, "--baseline=rows=4096")
-        verdicts = side["verdict"], side["kernel_verdict"]
-        print(f"  {side['ratio']:.3f} {side['kernel_ratio']:.3f}", *verdicts, f"{seconds:.1f} s")
-        trials.append((verdicts, seconds))
-    found = sum("slower" in verdicts for verdicts, _ in trials)
-    in_time = sum("slower" in verdicts and seconds <= 15 for verdicts, seconds in trials)
+def one_percent(count: int, noisy: bool) -> None:
+    """On one thread. The seconds include the check."""
+    axes: dict[str, list[object]] = {"mode": ["fwd"], "threads": [1]}
+    request = Request(["norm"], axes, sets={"rows": [800, 808]}, baseline=("rows", "800"))
+    trials = list(_comparisons([request], count, Settings(least_effect=0.005)))
+    found = sum(each.verdict == "slower" and seconds <= 5 for each, seconds in trials)
     print(
-        f"10% more work at 16 MiB: {found} of {count} slower "
-        f"({sum(verdicts[0] == 'slower' for verdicts, _ in trials)} on the plain time), "
-        f"{in_time} within 15 s (median {median(seconds for _, seconds in trials):.1f} s): "
-        f"{verdict(in_time >= 0.9 * count)}",
-        flush=True,
+        f"1% more work: {found} of {count} slower within 5 s (median "
+        f"{median(seconds for _, seconds in trials):.1f} s): {verdict(found >= 0.9 * count)}"
     )
 
 
-def usual(count: int) -> None:
+def _against(release: str, count: int, *flags: str) -> tuple[int, float]:
+    """How many of our commands say `slower`, on either time, and our seconds over the release's."""
+    flags = ("--load", WORKLOADS, "norm", *flags)
+    found: Counter[str] = Counter()
+    times: dict[str, list[float]] = {"now": [], release: []}
+    with unpacked(release) as folder:
+        for _, name in product(range(count), times):
+            (_, side), seconds = benchfw(*flags) if name == "now" else benchfw_in(folder, *flags)
+            verdicts = side["verdict"], side.get("kernel_verdict")
+            print(f"  {name:8}{seconds:5.1f} s  {side['ratio']:.3f}", *verdicts, flush=True)
+            found[name] += "slower" in verdicts
+            times[name].append(seconds)
+    for name, own in times.items():
+        print(f"  {name}: {found[name]} of {count} slower, in a median of {median(own):.1f} s")
+    return found["now"], median(times["now"]) / median(times[release])
+
+
+def two_percent(count: int, noisy: bool) -> None:
+    flags = ("--mode=fwd", "--set=rows=1500,1530", "--baseline=rows=1500", "--least-effect=1%")
+    found, share = _against("0f90d21", count, *flags)
+    met = found >= 0.8 * count if noisy else found >= 0.95 * count and share <= 1
+    print(f"2% more work: {found} of {count} slower, in {share:.2f} of the time: {verdict(met)}")
+
+
+def ten_percent(count: int, noisy: bool) -> None:
+    """At 16 MiB with gradients, where processes differ in their page faults."""
+    flags = ("--mode=both", "--set=rows=4096,4506", "--baseline=rows=4096")
+    found, share = _against("6bd3e94", count, *flags)
+    met = found >= 0.95 * count and share <= 0.6
+    print(f"10% more work: {found} of {count} slower, in {share:.2f} of the time: {verdict(met)}")
+
+
+def usual(count: int, noisy: bool) -> None:
     alarms = beyond = 0
-    for rows in islice(cycle(_SINGLE), count):
+    for rows in islice(cycle(_ROWS), count):
         a, b = (json.loads(python("-c", _USUAL.format(rows=rows))[0]) for _ in range(2))
         significant = mannwhitneyu(a, b).pvalue < 0.05
         alarms += significant
@@ -139,20 +136,21 @@ def usual(count: int) -> None:
     print(f"torch.utils.benchmark: {alarms} of {count} different, {beyond} of them by 3% or more")
 
 
+#: Each with its trials on idle cores, and under the bursts.
+_TESTS = {
+    "identical": (identical, 200, 100),
+    "two-percent": (two_percent, 20, 10),
+    "one-percent": (one_percent, 10, 10),
+    "ten-percent": (ten_percent, 20, 20),
+    "usual": (usual, 21, 21),
+}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--identical", type=int, default=100, metavar="TRIALS")
-    parser.add_argument("--more-work", type=int, default=21, metavar="TRIALS")
-    parser.add_argument("--identical-with-faults", type=int, default=100, metavar="TRIALS")
-    parser.add_argument("--more-work-with-faults", type=int, default=21, metavar="TRIALS")
-    parser.add_argument("--usual", type=int, default=21, metavar="TRIALS")
+    parser.add_argument("--tests", nargs="+", default=list(_TESTS), choices=list(_TESTS))
+    parser.add_argument("--trials", type=int, help="in place of each test's own number")
+    parser.add_argument("--bursts", action="store_true", help="beside a busy neighbour")
     args = parser.parse_args()
-    for test, trials in (
-        (identical, args.identical),
-        (more_work, args.more_work),
-        (identical_with_faults, args.identical_with_faults),
-        (more_work_with_faults, args.more_work_with_faults),
-        (usual, args.usual),
-    ):
-        if trials:
-            test(trials)
+    with bursts() if args.bursts else nullcontext():
+        for test, idle, noisy in map(_TESTS.__getitem__, args.tests):
+            test(args.trials or (noisy if args.bursts else idle), args.bursts)

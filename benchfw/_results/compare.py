@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from statistics import NormalDist, median, variance
+from statistics import NormalDist, median
 
 from benchfw._core.case import Case
 from benchfw._core.errors import UsageError
 from benchfw._results.records import Estimate, Record, Run, RunInfo, Status, Verdict
-from benchfw._results.statistics import LEAST_SPREAD, TIME_ALPHA, TRIM, verdict
+from benchfw._results.statistics import TIME_ALPHA, trimmed, verdict
 
 #: How far the same code's time may move between two runs on one machine, as a fraction.
 DRIFT = 0.20
@@ -160,15 +160,12 @@ def _by_key(run: Run, which: str) -> dict[str, Record]:
 
 def _noise(record: Record) -> _Noise:
     assert record.time
-    logs = sorted(math.log(replicate.us) for replicate in record.replicates)
+    logs = [math.log(replicate.us) for replicate in record.replicates]
     if len(logs) < 2:
         half = math.log(record.time.high / record.time.low) / 2
         return _Noise((half / NormalDist().inv_cdf(1 - TIME_ALPHA / 2)) ** 2, 1, math.inf)
-    # Winsorised, to go with the trimmed mean that the time is.
-    cut = int(TRIM * len(logs)) if len(logs) >= 8 else 0
-    kept = logs[cut : len(logs) - cut]
-    spread = variance(kept[:1] * cut + kept + kept[-1:] * cut) * (len(logs) / len(kept)) ** 2
-    return _Noise(max(spread, LEAST_SPREAD**2), len(logs), len(kept) - 1)
+    _, spread, freedom = trimmed(logs)
+    return _Noise(spread**2, len(logs), freedom)
 
 
 def _moderated(noises: Sequence[_Noise]) -> list[_Noise]:

@@ -51,6 +51,12 @@ def page_fault_share(replicates: Sequence[Replicate]) -> float:
     return min(fmean(r.system_share for r in replicates), faults_per_us * _MOST_FAULT_US)
 
 
+def faults_differ(replicates: Sequence[Replicate]) -> bool:
+    """Whether processes differ in their page faults, by the luck of their heaps' layouts."""
+    shares = [page_fault_share([replicate]) for replicate in replicates]
+    return max(shares, default=0) - min(shares, default=0) >= MANY_FAULTS
+
+
 def has_two_speeds(replicates: Sequence[Replicate]) -> bool:
     """Whether some processes take next to no page faults, and those that take many are slower."""
     shares = [(page_fault_share([r]), r.us) for r in replicates]

@@ -8,7 +8,7 @@ from statistics import fmean, median
 
 from benchfw._core.case import Case
 from benchfw._results.figures import Figures
-from benchfw._results.kinds import LOOP, REUSED, TimeKind, kernel_kind
+from benchfw._results.kinds import DEVICE, LOOP, REUSED, TimeKind, kernel_kind
 
 
 class Status(StrEnum):
@@ -42,6 +42,16 @@ class Estimate:
     value: float
     low: float
     high: float
+    #: Too few processes ran to measure the interval, so it follows from an assumed spread.
+    assumed: bool = False
+
+    @property
+    def reach(self) -> float:
+        """The factor between the value and its interval's upper end."""
+        return self.high / self.value
+
+    def covers(self, value: float) -> bool:
+        return self.low <= value <= self.high
 
 
 @dataclass(frozen=True)
@@ -222,6 +232,12 @@ class Record(Figures):
             replicates=series.replicates if series else (),
             comparison=self.comparison and self.comparison.by(kind),
         )
+
+    def with_series(self, kind: TimeKind, series: Series) -> "Record":
+        if kind is LOOP:
+            return replace(self, time=series.time, replicates=series.replicates)
+        device_us = series.time.value if kind is DEVICE else self.device_us
+        return replace(self, others={**self.others, kind: series}, device_us=device_us)
 
     def as_kernel(self) -> "Record":
         return self.by(kernel_kind(self.case))

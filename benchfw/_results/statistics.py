@@ -5,9 +5,9 @@ Everything is computed on logarithms, where a ratio is a difference and noise is
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 from statistics import NormalDist, fmean, median, stdev
 
+from benchfw._results.guards import faults_differ, page_fault_share
 from benchfw._results.records import Estimate, Replicate, Verdict
 
 #: The error rate of a time's interval.
@@ -18,27 +18,18 @@ TIME_ALPHA = 0.05
 LOOK_ALPHA = 0.004
 #: Processes are taken to differ by at least this much, however well a few happened to agree.
 LEAST_SPREAD = 0.005
-#: With few processes Student's t allows for spreads that no machine has. The spread is taken to be
-#: at most this, or twice what was seen.
-MOST_SPREAD = 0.20
-#: Where some calls take page faults, each process has a habit of its own. The spread is then taken
-#: to be at most this, or what was seen.
-MOST_FAULTING_SPREAD = 0.35
+#: With few processes Student's t allows for spreads that no machine has. The spread is then assumed
+#: to be at most this, or twice what was seen, and the estimate says so.
+ASSUMED_SPREAD = 0.20
 #: The share of the values that is cut from each end, so that a disturbed process does no harm.
 TRIM = 0.2
-#: Other cases count for at most this many degrees of freedom.
-MOST_BORROWED = 6
-_MOST_LENDERS = 12
-#: Sides scatter alike if their times are within this factor.
-_ALIKE = 3.0
-_UNEVEN = 1.05
-_LONG_CALL_US = 50e3
-#: What a page fault roughly costs, for weighing faults against a time.
-FAULT_US = 2.0
-_NEGLIGIBLE = 0.02
+#: A comparison's other sides count for at most this many degrees of freedom.
+_MOST_BORROWED = 6
+#: Times within this factor of each other meet the machine's noise alike.
+ALIKE = 3.0
 
 
-def _trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
+def trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
     """The trimmed mean, the spread that goes with it (Tukey and McLaughlin), and its freedom."""
     count = len(logs)
     cut = int(TRIM * count) if count >= 8 else 0
@@ -48,63 +39,48 @@ def _trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
     return fmean(kept), spread, len(kept) - 1
 
 
-def _location(
-    logs: Sequence[float],
+def _estimate(
+    centre: float,
+    spread: float,
+    freedom: int,
+    count: int,
     alpha: float,
-    habits: bool,
-    others: Sequence[Sequence[float]],
-    weight: float = 1,
+    others: Sequence[Sequence[float]] = (),
+    known_spread: float = 0.0,
 ) -> Estimate:
-    """The trimmed mean and its interval, back on the linear scale.
+    """The interval round the mean of `count` logarithms, back on the linear scale.
 
-    `others` are samples that scatter alike; each of their degrees of freedom counts for `weight`.
+    `others` scatter alike. The interval is at least as wide as `known_spread` alone would make it.
     """
     from scipy.special import stdtrit
 
-    centre, spread, freedom = _trimmed(logs)
-    reaches = [float(stdtrit(freedom, 1 - alpha / 2)) * spread] if freedom else []
-    if freedom and (lenders := [_trimmed(each)[1:] for each in others if len(each) > 1]):
+    level = 1 - alpha / 2
+    measured = float(stdtrit(freedom, level)) * spread if freedom else math.inf
+    if freedom and (lenders := [trimmed(each)[1:] for each in others if len(each) > 1]):
         lent = sum(degrees for _, degrees in lenders)
         pooled = sum(degrees * theirs**2 for theirs, degrees in lenders) / lent
-        borrowed = min(lent * weight, MOST_BORROWED)
+        # They all hold the baseline's noise, so each says only half as much.
+        borrowed = min(lent / 2, _MOST_BORROWED)
         blend = math.sqrt((freedom * spread**2 + borrowed * pooled) / (freedom + borrowed))
         spread = max(spread, blend)  # A noisy side among quiet ones keeps its own.
-        reaches.append(float(stdtrit(freedom + borrowed, 1 - alpha / 2)) * spread)
-    most = max(MOST_FAULTING_SPREAD, spread) if habits else max(MOST_SPREAD, 2 * spread)
-    reaches.append(NormalDist().inv_cdf(1 - alpha / 2) * most)
-    half = min(reaches) / math.sqrt(len(logs))
-    return Estimate(math.exp(centre), math.exp(centre - half), math.exp(centre + half))
+        measured = min(measured, float(stdtrit(freedom + borrowed, level)) * spread)
+    normal = NormalDist().inv_cdf(level)
+    measured = max(measured, normal * known_spread)
+    assumed = normal * max(ASSUMED_SPREAD, 2 * spread, known_spread)
+    half = min(measured, assumed) / math.sqrt(count)
+    value, low, high = (math.exp(centre + step) for step in (0, -half, half))
+    return Estimate(value, low, high, assumed=assumed < measured)
 
 
-def fault_alike(replicates: Sequence[Replicate]) -> bool:
-    """Whether the processes all take about the same number of page faults."""
-    faults = [replicate.faults_per_call for replicate in replicates]
-    return all((max(faults) - min(faults)) * FAULT_US < _NEGLIGIBLE * r.us for r in replicates)
-
-
-def _scatters_as_the_machine(replicates: Sequence[Replicate]) -> bool:
-    """Slow calls average a process's luck out, unless it has a habit of faulting of its own."""
-    return all(replicate.us > _LONG_CALL_US for replicate in replicates) and fault_alike(replicates)
-
-
-def _pays_for_faults(replicate: Replicate) -> bool:
-    return replicate.uneven and replicate.faults_per_call * FAULT_US > _NEGLIGIBLE * replicate.us
-
-
-def _have_habits(*sides: Sequence[Replicate]) -> bool:
-    return any(
-        any(map(_pays_for_faults, side)) and not _scatters_as_the_machine(side) for side in sides
+def estimate_time(replicates: Sequence[Replicate]) -> Estimate:
+    times = [replicate.us for replicate in replicates]
+    if not faults_differ(replicates):
+        return _estimate(*trimmed(list(map(math.log, times))), len(times), TIME_ALPHA)
+    # The slow processes were not disturbed. A user's may be one of them, so they count in full.
+    mean, count = fmean(times), len(times)
+    return _estimate(
+        math.log(mean), max(stdev(times) / mean, LEAST_SPREAD), count - 1, count, TIME_ALPHA
     )
-
-
-def estimate_time(
-    replicates: Sequence[Replicate], others: Sequence[Sequence[Replicate]] = ()
-) -> Estimate:
-    """Time per call. `others` were measured about then, and show how the machine scatters."""
-    alike = [each for each in others if _scatters_as_the_machine(each)][-_MOST_LENDERS:]
-    samples = [replicates, *(alike if _scatters_as_the_machine(replicates) else ())]
-    logs, *lenders = ([math.log(replicate.us) for replicate in each] for each in samples)
-    return _location(logs, TIME_ALPHA, _have_habits(replicates), lenders)
 
 
 def estimate_ratio(
@@ -118,55 +94,41 @@ def estimate_ratio(
     `comparisons` is how many the run makes; they share one error rate (Bonferroni). `others` are
     the comparison's other sides, which show how far ratios to this baseline scatter.
     """
-    logs, alpha = _log_ratios(side, baseline), LOOK_ALPHA / max(comparisons, 1)
-    if not logs:
+    if not (pairs := _pairs(side, baseline)):
         return None
-    alike = (other for other in others if other and 1 / _ALIKE < other[0].us / side[0].us < _ALIKE)
-    lenders = [_log_ratios(other, baseline) for other in islice(alike, _MOST_LENDERS)]
-    # They all hold the baseline's noise, so each says only half as much.
-    ratio = _location(logs, alpha, _have_habits(side, baseline), lenders, 0.5)
-    luck = NormalDist().inv_cdf(1 - alpha / 2) * _luck([*side, *baseline]) / math.sqrt(len(logs))
-    reach = max(ratio.high / ratio.value, math.exp(luck))
-    return Estimate(ratio.value, ratio.value / reach, ratio.value * reach)
+    alike = [other for other in others if other and 1 / ALIKE < other[0].us / side[0].us < ALIKE]
+    lenders = [list(map(_log_ratio, _pairs(other, baseline))) for other in alike[:_MOST_BORROWED]]
+    alpha = LOOK_ALPHA / max(comparisons, 1)
+    logs = list(map(_log_ratio, pairs))
+    return _estimate(*trimmed(logs), len(logs), alpha, lenders, _spread_by_faults(pairs))
 
 
-def _luck(replicates: Sequence[Replicate]) -> float:
+def _pairs(
+    side: Sequence[Replicate], baseline: Sequence[Replicate]
+) -> list[tuple[Replicate, Replicate]]:
+    partners = {replicate.round: replicate for replicate in baseline}
+    return [(own, partners[own.round]) for own in side if own.round in partners]
+
+
+def _log_ratio(pair: tuple[Replicate, Replicate]) -> float:
+    side, baseline = pair
+    if side.uneven or baseline.uneven or len(side.samples_us) != len(baseline.samples_us):
+        return math.log(side.us / baseline.us)
+    # Blocks of the same index ran next to each other, so their ratio is free of slow noise.
+    blocks = zip(side.samples_us, baseline.samples_us, strict=True)
+    return median(math.log(a / b) for a, b in blocks)
+
+
+def _spread_by_faults(pairs: Sequence[tuple[Replicate, Replicate]]) -> float:
     """How far ratios would scatter if these processes' page faults were dealt out at random.
 
     They often are. A few rounds in which one side drew all the faults agree well and mean nothing.
     """
-    faults = [r.faults_per_call / r.us * _pays_for_faults(r) for r in replicates]
-    if min(faults) >= max(faults) / 2:
-        return 0.0
-    shares = (
-        min(r.system_share, 0.9) if n else 0.0 for r, n in zip(replicates, faults, strict=True)
-    )
-    return math.sqrt(2) * _trimmed([-math.log1p(-share) for share in shares])[1]
-
-
-def _log_ratios(side: Sequence[Replicate], baseline: Sequence[Replicate]) -> list[float]:
-    partners = {replicate.round: replicate for replicate in baseline}
-    return [_log_ratio(r, partners[r.round]) for r in side if r.round in partners]
-
-
-def _log_ratio(side: Replicate, baseline: Replicate) -> float:
-    if side.uneven or baseline.uneven:
-        return math.log(fmean(side.samples_us) / fmean(baseline.samples_us))
-    if len(side.samples_us) != len(baseline.samples_us):
-        return math.log(side.us / baseline.us)
-    # Blocks of the same index ran next to each other, so their ratio is free of slow noise.
-    pairs = zip(side.samples_us, baseline.samples_us, strict=True)
-    return median(math.log(a / b) for a, b in pairs)
-
-
-def skew(blocks_us: Sequence[float]) -> float:
-    """How far the mean block lies from the median one, as a logarithm."""
-    return abs(math.log(fmean(blocks_us) / median(blocks_us)))
-
-
-def has_slow_blocks(skews: Sequence[float]) -> bool:
-    """Given each process's skew. A disturbance hits some; what hits nearly all is in the code."""
-    return sorted(skews)[int(TRIM * len(skews))] > math.log(_UNEVEN)
+    gaps = []
+    for pair in pairs:
+        own, theirs = (-math.log1p(-min(page_fault_share([r]), 0.9)) for r in pair)
+        gaps.append(own - theirs if min(own, theirs) < max(own, theirs) / 2 else 0.0)
+    return abs(trimmed(gaps)[0]) / math.sqrt(2)
 
 
 def verdict(ratio: Estimate, least_effect: float) -> Verdict:

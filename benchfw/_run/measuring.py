@@ -6,20 +6,18 @@ from typing import TypeVar
 
 from benchfw._plan.grouping import Group, Task
 from benchfw._protocol import CHECK_IS_OFF, CheckSize
-from benchfw._results.records import Record, Replicate
+from benchfw._results.records import Record
 from benchfw._results.stopping import StoppingRule
 from benchfw._run.ceilings import Ceilings
+from benchfw._run.estimates import Estimates
 from benchfw._run.foreign_code import classified
 from benchfw._run.host import Host, available_memory
-from benchfw._run.questions import Questions
 from benchfw._run.race import Race
-from benchfw._run.recording import comparison_of, record_of
+from benchfw._run.recording import compared, record_of
 from benchfw._run.rounds import Rounds
 from benchfw._run.side import Side
 
-Asked = TypeVar("Asked", bound=Questions)
-#: This many of the latest cases show how the machine scatters.
-_RECENT = 6
+E = TypeVar("E", bound=Estimates)
 _LOST = "it lost the race, so it was not checked"
 
 
@@ -28,7 +26,6 @@ class Measurer:
 
     def __init__(self, host: Host) -> None:
         self._host, self._ceilings = host, Ceilings(host)
-        self._recent: list[list[Replicate]] = []
 
     def measure(self, group: Group, rule: StoppingRule | None = None) -> list[Record]:
         """A record for each of the group's tasks, in their order. `rule` replaces the run's."""
@@ -39,33 +36,27 @@ class Measurer:
         return self._tune(group, rule) if group.tuned else self._compare(group, rule)
 
     def _measured(
-        self, tasks: Sequence[Task], kind: type[Asked], rule: StoppingRule, checked: bool = True
-    ) -> tuple[Asked, list[Record]]:
+        self, tasks: Sequence[Task], scheme: type[E], rule: StoppingRule, checked: bool = True
+    ) -> tuple[E, list[Record]]:
         host = self._host
         settings = host.settings if checked else replace(host.settings, check=CheckSize.OFF)
         with host.locked():
             host.launcher.trim()
             memory = available_memory()
             sides = [Side(task, settings, host.launcher, memory) for task in tasks]
-            questions = kind(sides, rule, self._recent)
-            Rounds(questions, host.launcher, memory).run()
+            estimates = scheme(sides, rule)
+            Rounds(estimates, host.launcher, memory).run()
             for side in sides:
                 side.failure = side.failure and classified(side.failure, side.task, host)
             for side in sides:  # So that sides on one GPU are all held against the highest.
-                if side.on_device and not side.failure:
+                if side.on_gpu and not side.failure:
                     self._ceilings.ceiling(side)
-            records = [record_of(side, questions, self._ceilings) for side in sides]
-        self._recent = [*self._recent, *(s.replicates for s in questions.measured)][-_RECENT:]
-        return questions, records
+            records = [record_of(side, sides[0], self._ceilings) for side in sides]
+        return estimates, records
 
     def _compare(self, group: Group, rule: StoppingRule) -> list[Record]:
-        questions, records = self._measured(group.tasks, Questions, rule)
-        if group.axis is None:
-            return records
-        return [
-            replace(record, comparison=comparison_of(side, group.axis, questions, records[0]))
-            for side, record in zip(questions.sides, records, strict=True)
-        ]
+        estimates, records = self._measured(group.tasks, Estimates, rule)
+        return records if group.axis is None else compared(records, group.axis, estimates)
 
     def _tune(self, group: Group, rule: StoppingRule) -> list[Record]:
         """Checks take longer than a race, so at first only the values that it chooses get one."""

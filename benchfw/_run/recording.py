@@ -1,17 +1,17 @@
 """Turns what was measured into records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchfw._core import machine
 from benchfw._results import guards, statistics
+from benchfw._results.agreement import in_agreement
 from benchfw._results.figures import known
-from benchfw._results.kinds import kernel_kind
-from benchfw._results.records import Check, Comparison, Judged, Record, Status, Verdict
-from benchfw._results.records import Series as Measured
+from benchfw._results.kinds import LOOP, kernel_kind, kinds_of
+from benchfw._results.records import Check, Comparison, Judged, Record, Series, Status, Verdict
 from benchfw._run.ceilings import Ceilings
+from benchfw._run.estimates import Estimates
 from benchfw._run.host import host_environment
-from benchfw._run.questions import Questions, Series, kernel, plain
 from benchfw._run.side import Side
 from benchfw._run.verifying import with_way_on
 
@@ -19,9 +19,13 @@ _TWO_SPEEDS = (
     "some processes keep taking page faults and others take none, by the luck of the heap's "
     "layout; the time lies between them, and your own loop may get either"
 )
+_NO_DEVICE_TIME = (
+    "device events did not span its work, so the rates are by the host's clock; they need "
+    "Linux, and for JAX, TensorFlow or a side stream NVIDIA's driver 555 or later"
+)
 
 
-def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
+def record_of(side: Side, baseline: Side, ceilings: Ceilings) -> Record:
     task, examined = side.task, side.examined
     record = Record(
         task.case,
@@ -37,32 +41,31 @@ def record_of(side: Side, questions: Questions, ceilings: Ceilings) -> Record:
         return replace(record, status=failure.status, reason=with_way_on(failure), check=check)
     assert examined is not None
     notes = [*examined.notes, *_thread_notes(side.job.threads, examined.threads)]
-    if side.fault_share >= guards.MANY_FAULTS and guards.has_two_speeds(side.replicates):
+    loop = side.measurements[LOOP]
+    if loop.fault_share >= guards.MANY_FAULTS and guards.has_two_speeds(loop.replicates):
         notes.append(_TWO_SPEEDS)
-    if kernel(side) is None:
-        notes.append(f"no time for the kernel alone: {_why_no_kernel(side)}")
-    baseline = questions.sides[0]
+    if side.measurement(kernel_kind(task.case)) is None:
+        why = _NO_DEVICE_TIME if side.on_gpu else side.why_reuse_fails()
+        notes.append(f"no time for the kernel alone: {why}")
     other_tree = side.task.tree != baseline.task.tree
     if other_tree and side.revision_digest == baseline.revision_digest:
         notes.append("the files that it uses from the repository are unchanged from the baseline's")
-    alone = _shown_kernel(side)
-    own = Measured(questions.time(alone), tuple(alone.replicates)) if alone else None
     record = replace(
         record,
         check=examined.checked.check,
         checked_against=examined.checked.against,
         checked_config=examined.checked.config,
-        replicates=tuple(side.replicates),
-        time=questions.time(side),
-        others={kernel_kind(task.case): own} if own else {},
-        device_us=own.time.value if own and side.on_device else None,
         threads=examined.threads,
         workload=examined.workload,
-        flags=(*examined.flags, *(side.on_device.flags() if side.on_device else ())),
+        flags=(*examined.flags, *side.gpu_flags),
         notes=tuple(notes),
         error=examined.checked.error,
         **known(examined.figures) | known(side.usages[-1].figures),
     )
+    for kind, own in side.measurements.items():
+        if side.measurement(kind) is own:
+            series = Series(statistics.estimate_time(own.replicates), tuple(own.replicates))
+            record = record.with_series(kind, series)
     return _with_ceiling_and_flags(record, side, ceilings)
 
 
@@ -80,23 +83,32 @@ def _with_ceiling_and_flags(record: Record, side: Side, ceilings: Ceilings) -> R
     return replace(record, flags=flags, page_fault_share=guards.page_fault_share(record.replicates))
 
 
-def comparison_of(side: Side, axis: str, questions: Questions, baseline: Record) -> Comparison:
-    comparison, base = Comparison(axis, baseline.case.key), questions.sides[0]
-    if side is base or (ratio := questions.ratio(plain, side, base)) is None:
+def compared(records: Sequence[Record], axis: str, estimates: Estimates) -> list[Record]:
+    """The records of `estimates.sides`, each with its place in their comparison."""
+    records = [
+        replace(record, comparison=_comparison(side, axis, estimates, records[0]))
+        for side, record in zip(estimates.sides, records, strict=True)
+    ]
+    for kind in estimates.kinds:
+        records = in_agreement(records, kind)
+    return records
+
+
+def _comparison(side: Side, axis: str, estimates: Estimates, baseline: Record) -> Comparison:
+    comparison, base = Comparison(axis, baseline.case.key), estimates.sides[0]
+    judged = {
+        kind: Judged(ratio, statistics.verdict(ratio, estimates.rule.least_effect))
+        for kind in kinds_of(side.task.case)
+        if side is not base and (ratio := estimates.ratio(kind, side, base))
+    }
+    if (loop := judged.pop(LOOP, None)) is None:
         return comparison
     assert side.examined is not None and baseline.us is not None
-    verdict, calls = statistics.verdict(ratio, questions.rule.least_effect), None
-    own, theirs = side.examined.figures.first_call_us, baseline.first_call_us
-    pays_off = side.task.engine.compiles and axis == "engine" and verdict is Verdict.FASTER
+    own, theirs, calls = side.examined.figures.first_call_us, baseline.first_call_us, None
+    pays_off = side.task.engine.compiles and axis == "engine" and loop.verdict is Verdict.FASTER
     if pays_off and own and theirs:
-        calls = statistics.break_even_calls(own - theirs, baseline.us, ratio.value)
-    comparison = replace(comparison, ratio=ratio, verdict=verdict, break_even_calls=calls)
-    if ratio := questions.ratio(kernel, side, base):
-        verdict = statistics.verdict(ratio, questions.rule.least_effect)
-        comparison = replace(
-            comparison, others={kernel_kind(side.task.case): Judged(ratio, verdict)}
-        )
-    return comparison
+        calls = statistics.break_even_calls(own - theirs, baseline.us, loop.ratio.value)
+    return Comparison(axis, baseline.case.key, loop.ratio, loop.verdict, calls, judged)
 
 
 def _thread_notes(asked: int, in_effect: int) -> Iterator[str]:
@@ -104,25 +116,3 @@ def _thread_notes(asked: int, in_effect: int) -> Iterator[str]:
         yield f"its own code changed the thread count from {asked} to {in_effect}"
     if in_effect > (cores := min(asked, machine.cores())):
         yield f"{in_effect} threads share {cores} core{'s' * (cores > 1)}"
-
-
-def _shown_kernel(side: Side) -> Series | None:
-    """With next to no faults the plain time is the kernel's, unless the twin knows it better."""
-    if side.on_device:
-        return kernel(side)
-    twin = side.twin
-    if twin is None or kernel(side) is not twin:
-        return None
-    better = len(twin.replicates) > len(side.replicates)
-    return twin if better or side.fault_share >= guards.FEW_FAULTS else None
-
-
-def _why_no_kernel(side: Side) -> str:
-    if side.on_device:
-        return (
-            "device events did not span its work, so the rates are by the host's clock; they need "
-            "Linux, and for JAX, TensorFlow or a side stream NVIDIA's driver 555 or later"
-        )
-    if side.twin and side.twin.failure:
-        return side.twin.failure.reason
-    return "it takes page faults even when malloc reuses memory, so it gets its memory elsewhere"

@@ -12,11 +12,11 @@ from benchfw._core import cuda, machine
 from benchfw._core.scratch import scratch_folder
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Block, Failure, Requests
-from benchfw._results.records import Status
+from benchfw._results.kinds import LOOP, REUSED, TimeKind
 from benchfw._run import verifying
+from benchfw._run.estimates import Estimates, Need
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.processes.suspension import running_time
-from benchfw._run.questions import Questions
 from benchfw._run.side import Side
 
 #: For calls this slow the examining process is also the first replicate. For faster ones the
@@ -36,8 +36,7 @@ def _isolated(side: Side, alone: bool = False) -> Iterator[None]:
         if side.worker and not alone:
             side.worker.pause()
     except Failure as failure:
-        side.failure = failure
-        side.stop()
+        side.fail(failure)
 
 
 class _OtherProcesses:
@@ -63,11 +62,11 @@ class _OtherProcesses:
 
 
 class Rounds:
-    """Examines a group's sides, then runs rounds of replicates until its questions are answered."""
+    """Examines a group's sides, then runs rounds of replicates until its estimates need no more."""
 
-    def __init__(self, questions: Questions, launcher: Launcher, memory: int) -> None:
+    def __init__(self, estimates: Estimates, launcher: Launcher, memory: int) -> None:
         """`memory` is what all sides may take together."""
-        self.sides, self._questions = questions.sides, questions
+        self.sides, self._estimates = estimates.sides, estimates
         self._launcher, self._memory = launcher, memory
         # Not the run's seed: the same order in every run would turn its effect into a bias.
         self._random = random.Random()
@@ -82,14 +81,12 @@ class Rounds:
                         self._examine(side, tempfile.mkdtemp(dir=folder))
                     side.stop()
                 round = 1
-                while open_sides := self._questions.open_sides():
-                    self._round(open_sides, round)
+                while needs := self._estimates.needs():
+                    self._round(needs, round)
                     round += 1
             finally:
                 for side in self.sides:
                     side.stop()
-                    if side.twin:
-                        side.twin.stop()
 
     def _prepare(self, sides: Sequence[Side]) -> None:
         interpreters = []
@@ -104,8 +101,8 @@ class Rounds:
             start = running_time()
             side.latest = side.ask(Requests.start_timer)
             self._time([side], 0)
-            side.seconds += running_time() - start
-            self._retire(side, side)
+            side.charge(running_time() - start)
+            self._retire(side)
 
     def _rival_of(self, side: Side) -> Task | None:
         """A baseline that has failed is no measure, and the first case after it stands in."""
@@ -114,37 +111,38 @@ class Rounds:
         first = next(each for each in self.sides if not each.failure)
         return None if first is side else first.task
 
-    def _retire(self, side: Side, owner: Side) -> None:
-        """End a worker that has been timed. `side` may be `owner`'s twin."""
+    def _retire(self, side: Side) -> None:
+        """End a worker that has been timed."""
         with _isolated(side):
-            verifying.recheck(side, owner)
-        if side.failure and side.failure.status is Status.MISMATCH:
-            owner.failure = side.failure
+            verifying.recheck(side)
         side.stop()
 
-    def _round(self, needed: Sequence[Side], round: int) -> None:
-        cases = [side for side in self.sides if side in needed or side.twin in needed]
-        for batch in self._batches(self._random.sample(cases, len(cases))):
-            batch = [side for side in cases if side in batch]
-            self._replicate([side for side in batch if side in needed], round)
-            needed = [*needed, *self._questions.add_twins()]
-            twins = [side.twin for side in batch if side.twin and side.twin in needed]
+    def _round(self, needs: Sequence[Need], round: int) -> None:
+        sides = [side for side in self.sides if side in dict(needs)]
+        for batch in self._batches(self._random.sample(sides, len(sides))):
+            batch = [side for side in sides if side in batch]
+            self._replicate([side for side in batch if (side, LOOP) in needs], LOOP, round)
+            needs = [*needs, *self._estimates.add_reused()]
+            again = [side for side in batch if (side, REUSED) in needs]
             for side in batch:
-                if side.twin in twins:
-                    side.twin.take_over()
-                self._retire(side, side)
-            self._replicate([twin for twin in twins if not twin.side.failure], round)
-            for twin in twins:
-                self._retire(twin, twin.side)
+                if not (side in again and side.can_go_on_with(REUSED)):
+                    self._retire(side)
+            self._replicate([side for side in again if not side.failure], REUSED, round)
+            for side in again:
+                self._retire(side)
 
-    def _replicate(self, sides: Sequence[Side], round: int) -> None:
+    def _replicate(self, sides: Sequence[Side], kind: TimeKind, round: int) -> None:
+        # With one layout, the sides share their luck with page faults.
+        heap_seed = self._random.getrandbits(32)
+        for side in sides:
+            side.turn_to(kind, heap_seed)
         self._prepare(sides)
         start = running_time()
         self._start([side for side in sides if side.worker is None])
-        self._time([side for side in sides if not side.failure], round)
-        elapsed, worked = running_time() - start, sum(side.last_round for side in sides)
+        self._time([side for side in sides if side.worker], round)
+        elapsed, worked = running_time() - start, sum(side.last_round[kind] for side in sides)
         for side in sides:
-            side.seconds += elapsed * side.last_round / (worked or 1)
+            side.charge(elapsed * side.last_round[kind] / (worked or 1))
 
     def _start(self, batch: Sequence[Side]) -> None:
         """Give each side a worker and have that make its first call, which no clock depends on."""
@@ -183,7 +181,10 @@ class Rounds:
         )
 
     def _time(self, batch: Sequence[Side], round: int) -> None:
-        """Warm the sides up, and time their blocks in turns. The first sets the pace."""
+        """Warm the sides up, and time their blocks in turns. The first sets the pace.
+
+        A side that fails on the way has no worker any more.
+        """
         if not batch:
             return
         alone, others = len(batch) == 1, _OtherProcesses(batch)
@@ -191,27 +192,25 @@ class Rounds:
         for side in self._random.sample(batch, len(batch)):
             with _isolated(side, alone):
                 samplers[side] = side.warm_up()
-        lead_us = next((samplers[side].warm.us for side in batch if side in samplers), 0.0)
-        blocks = {side: sampler.plan(lead_us, alone) for side, sampler in samplers.items()}
+        baseline_us = next((samplers[side].warm.us for side in batch if side in samplers), 0.0)
+        blocks = {side: sampler.plan(baseline_us, alone) for side, sampler in samplers.items()}
         turns = max(blocks.values(), default=0)
         for turn in range(turns):
             shift = self._random.randrange(2)
             for side in self._random.sample(batch, len(batch)):
                 # A side with fewer blocks spreads them over the turns.
-                if not side.failure and (turn + 1) * blocks[side] % turns < blocks[side]:
+                if side.worker and (turn + 1) * blocks[side] % turns < blocks[side]:
                     with _isolated(side, alone):
                         samplers[side].time_block(shift)
-        busy = 0.0 if any(side.failure for side in batch) else others.share()
-        for side in batch:
-            if not side.failure:
-                with _isolated(side):
-                    side.add(replicate := samplers[side].replicate(round, busy))
-                    if side.on_device:
-                        # Under `benchfw.run`, the caller's process may hold the card too.
-                        ours = len(_on_gpu_of(side, batch)) + cuda.is_started()
-                        strangers = side.usages[-1].gpu_processes - ours
-                        side.on_device.add(replicate, samplers[side].blocks, strangers)
+        busy = others.share() if all(side.worker for side in batch) else 0.0
+        for side in (side for side in batch if side.worker):
+            with _isolated(side):
+                side.add(samplers[side], round, busy)
+                if side.on_gpu:
+                    # Under `benchfw.run`, the caller's process may hold the card too.
+                    ours = len(_on_gpu_of(side, batch)) + cuda.is_started()
+                    side.gpu_flags.add(samplers[side].blocks, side.usages[-1].gpu_processes - ours)
 
 
 def _on_gpu_of(side: Side, sides: Sequence[Side]) -> list[Side]:
-    return [s for s in sides if s.on_device and s.task.case.device == side.task.case.device]
+    return [s for s in sides if s.on_gpu and s.task.case.device == side.task.case.device]

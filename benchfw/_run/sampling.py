@@ -1,81 +1,96 @@
-"""The timed blocks of one replicate: how many there are, how long, and what they come to."""
+"""The timed blocks of one replicate: how many there are, how long, and which calls they hold."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 
 from benchfw._protocol import Block
-from benchfw._results.records import Replicate
-from benchfw._results.stopping import blocks_for, calls_for
-from benchfw._run.warm_up import WarmUp, is_usable, takes_faults
+from benchfw._results.statistics import ALIKE
+from benchfw._run.blocks import (
+    BLOCK_SECONDS,
+    MANY_CALLS,
+    SLOW_SECONDS,
+    calls_in_block,
+    faults_vary,
+    grew,
+    takes_faults,
+)
+from benchfw._run.warm_up import WarmUp
 
+#: A replicate times this long, and slower calls for a few blocks.
+_REPLICATE_SECONDS, _FEW_BLOCKS = 0.04, 6
 #: Untimed calls lead into a block for this long.
-_LEAD_IN_US = 1e3
+_LEAD_IN_US = 500.0
 #: A call that takes longer than this finds nothing of use in the caches anyway.
 _SLOW_US = 30e3
-#: Taking turns matters for sides within this factor of each other, and not for very slow calls.
-_NEAR, _VERY_SLOW_US = 2.0, 1e6
-#: A heap that reuses memory still grows now and then. Such a block is timed again.
+#: A heap that has settled still grows now and then. Such a block is timed again.
 _TRIES = 3
+
+
+def blocks_for(call_us: float) -> int:
+    block = max(call_us / 1e6, BLOCK_SECONDS)
+    few = min(_FEW_BLOCKS, round(SLOW_SECONDS / block))
+    return max(1, few, round(_REPLICATE_SECONDS / block))
 
 
 @dataclass
 class Sampler:
-    """Times a worker that has warmed up: `plan`, then `time_block` that often, then `replicate`."""
+    """Times a worker that has warmed up: `plan`, and then `time_block` that often."""
 
     #: Given the calls to time and the untimed ones before them, it has the worker make them.
     block: Callable[[int, int], Block]
     warm: WarmUp
     least_calls: float = 1
     cold: bool = False
-    #: Whether the processes so far have shown that only some calls are slow.
-    uneven: bool = False
     reuses_memory: bool = False
+    #: Whether only some calls may be slow, so that a mean over many is needed.
+    may_be_uneven: bool = False
+    #: An earlier process's blocks, whose very calls are to be timed again.
+    to_repeat: Sequence[Block] = ()
     #: Those that have been timed.
     blocks: list[Block] = field(default_factory=list)
 
-    def plan(self, lead_us: float, alone: bool) -> int:
-        """The blocks to time. Sides near the speed `lead_us` get equally many, which form pairs."""
-        us, self._alone = self.warm.us, alone
-        near = 1 / _NEAR <= us / lead_us <= _NEAR
-        blocks = blocks_for(lead_us if near else us)
-        uneven = self.uneven or (takes_faults(self.warm.steady) and not self.reuses_memory)
-        # A cold call waits for a flush.
-        calls = blocks if self.cold else calls_for(self.warm.elapsed_us, uneven)
-        self._calls = max(round(calls / blocks), math.ceil(self.least_calls / blocks))
-        if self.warm.settled and us > (_VERY_SLOW_US if near and not alone else _SLOW_US):
+    def plan(self, baseline_us: float, alone: bool) -> int:
+        """The blocks to time. Sides about as fast as the baseline get as many, which form pairs."""
+        warm = self.warm
+        self._latest, self._alone = warm.steady[-1], alone
+        paired = not alone and 1 / ALIKE <= warm.us / baseline_us <= ALIKE
+        blocks = blocks_for(baseline_us if paired else warm.us)
+        calls = self.least_calls
+        self._needs_mean = self.may_be_uneven or (
+            faults_vary(warm.steady) and not self.reuses_memory
+        )
+        if self._needs_mean:
+            calls = max(calls, min(MANY_CALLS, round(SLOW_SECONDS * 1e6 / warm.elapsed_us)))
+        if warm.settled and warm.us > (SLOW_SECONDS * 1e6 if paired else _SLOW_US):
             # With no pairs to form, the warm-up's steady blocks are as good as any.
-            self.blocks = self.warm.usable(self.reuses_memory)
-            self._calls = self.warm.steady[0].calls
-            blocks = math.ceil(max(calls, self.least_calls) / self._calls) - len(self.blocks)
-        self._untimed = sum(b.calls for b in self.warm.blocks) - sum(b.calls for b in self.blocks)
-        return max(blocks, 0)
+            self.blocks = [block for block in warm.steady if self._is_usable(block, block)]
+            self._calls = 1
+            return max(max(blocks, math.ceil(calls)) - len(self.blocks), 0)
+        # A cold call waits for a flush.
+        usual = 1 if self.cold else calls_in_block(warm.elapsed_us)
+        self._calls = max(usual, math.ceil(calls / blocks))
+        return blocks
 
     def time_block(self, shift: int = 0) -> None:
         """`shift` more untimed calls keep a slow call that recurs from always being untimed."""
-        lead_in = round(_LEAD_IN_US / self.warm.elapsed_us)
-        # Another process has had the cores and the caches since the last block.
-        if self.warm.us < _SLOW_US and (lead_in or not self._alone):
-            lead_in = max(lead_in, 1) + shift
         for _ in range(_TRIES):
-            block = self.block(self._calls, lead_in)
-            if is_usable(block, self.reuses_memory):
+            before, self._latest = self._latest, self.block(*self._next(shift))
+            if not self.warm.settled or self._is_usable(self._latest, before):
                 break
-        self.blocks.append(block)
+        self.blocks.append(self._latest)
 
-    def replicate(self, round: int, busy_share: float) -> Replicate:
-        blocks = self.blocks
-        system = sum(block.system_seconds for block in blocks)
-        total = system + sum(block.user_seconds for block in blocks)
-        return Replicate(
-            round,
-            blocks[0].calls,
-            tuple(block.us_per_call for block in blocks),
-            fmean(block.faults_per_call for block in blocks),
-            system / total if total else 0.0,
-            busy_share,
-            uneven=takes_faults(blocks) and not self.reuses_memory,
-            warm_up_calls=self._untimed,
-            settled=self.warm.settled,
-        )
+    def _next(self, shift: int) -> tuple[int, int]:
+        """The calls to time, and the untimed ones before them."""
+        made = self._latest.calls_made
+        if earlier := next((b for b in self.to_repeat if b.calls_before >= made), None):
+            return earlier.calls, earlier.calls_before - made
+        if self._alone or self.cold or self.warm.us > _SLOW_US:
+            return self._calls, 0
+        # Another process has had the cores and the caches since the last block.
+        lead_in = math.ceil(_LEAD_IN_US / self.warm.elapsed_us)
+        return self._calls, lead_in + (shift if self._needs_mean else 0)
+
+    def _is_usable(self, block: Block, before: Block) -> bool:
+        """A long loop pays next to nothing for a heap's last steps of growth."""
+        return not (takes_faults(block) and (self.reuses_memory or grew(before, [block])))

@@ -1,6 +1,7 @@
 """One case while it is being measured: its workers, its time-out and what is known so far."""
 
 import mmap
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,9 +23,11 @@ from benchfw._protocol import (
     Usage,
 )
 from benchfw._results import guards
-from benchfw._results.records import Replicate, Status
-from benchfw._results.statistics import has_slow_blocks, skew
-from benchfw._run.on_device import OnDevice
+from benchfw._results.kinds import LOOP, REUSED, TimeKind, counterpart, kernel_kind
+from benchfw._results.records import Status
+from benchfw._results.statistics import ALIKE
+from benchfw._run.gpu_flags import GpuFlags
+from benchfw._run.measurement import Measurement
 from benchfw._run.processes.interpreters import interpreter_of, threads_of
 from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._run.processes.suspension import running_time, time_stopped
@@ -35,8 +38,9 @@ from benchfw._run.warm_up import WarmUp, warm_up
 _LARGE_BYTES = 2 << 20
 #: glibc maps blocks from this size on one by one, so its heap has no room for them.
 _MAPPED_BYTES = 32 << 20
-#: The first process makes the most calls. With this skew, the others make enough to confirm it.
-_SUSPECT_SKEW = 0.15
+_FAULTS_ANYWAY = (
+    "it takes page faults even when malloc reuses memory, so it gets its memory elsewhere"
+)
 
 
 class Side:
@@ -58,16 +62,18 @@ class Side:
             registered_as=task.benchmark.name,
             tree=task.tree,
         )
-        self.reuses_memory = task.case.allocator == "reuse"
+        self.on_gpu = task.case.device != "cpu"
         self.worker: Worker | None = None
         self.examined: Examined | None = None
         #: Of the files that it uses from its revision.
         self.revision_digest: str | None = None
         self.failure = Failure(Status.SKIPPED, task.skip) if task.skip else None
-        self.replicates: list[Replicate] = []
+        kinds = [LOOP, kernel_kind(task.case)] if self.on_gpu else [LOOP]
+        self.measurements = {kind: Measurement(kind) for kind in kinds}
+        #: The kind of time that its worker is making calls for.
+        self.kind = LOOP
         self.usages: list[Usage] = []
-        self.twin: Twin | None = None
-        self.on_device = OnDevice(self) if task.case.device != "cpu" else None
+        self.gpu_flags = GpuFlags()
         #: The calls that the worker has made, and the most after which results were checked again.
         self.calls, self.rechecked_calls = 0, 0.0
         #: The worker's latest call before its warm-up.
@@ -76,22 +82,20 @@ class Side:
         self.first_warm_up: WarmUp | None = None
         #: Cases whose slow start is taken for this one's, until it has warmed up itself.
         self.alike: Sequence[Side] = ()
-        #: Seconds in this case's workers, which is what the time-out limits.
-        self.spent = 0.0
-        #: This side's part of the rounds' wall-clock time, which is what the budget limits.
-        self.seconds = 0.0
+        #: Seconds in the workers, which the time-out limits for each kind of time.
+        self._spent: dict[TimeKind, float] = defaultdict(float)
         #: Seconds in the latest replicate's worker.
-        self.last_round = self._round_began = 0.0
-        self._as_measured: list[Replicate] = []
-        #: Each process's, in the steady part of its warm-up or in its timed blocks.
-        self._skews: list[float] = []
+        self.last_round: dict[TimeKind, float] = defaultdict(float)
+        self._round_began = 0.0
+        #: Whether a running worker can be switched to reusing memory. If not, one starts that way.
+        self._switches = False
 
     def interpreter(self) -> Interpreter:
-        return interpreter_of(self.task)
+        return interpreter_of(self.task, reuse=self.kind is REUSED and not self._switches)
 
     def start(self) -> None:
         """Take a fresh worker."""
-        self._round_began, self.calls = self.spent, 0
+        self._round_began, self.calls = self._spent[self.kind], 0
         self.worker = self.launcher.start(self.interpreter())
 
     def open(self) -> None:
@@ -103,11 +107,12 @@ class Side:
     @contextmanager
     def on_own_time(self, share: float = 1) -> Iterator[None]:
         """For work that does not count against the time-out, and may take that share of one."""
-        spent, self.spent = self.spent, (1 - share) * self.settings.timeout
+        spent = self._spent[self.kind]
+        self._spent[self.kind] = (1 - share) * self.settings.timeout
         try:
             yield
         finally:
-            self.spent = spent
+            self._spent[self.kind] = spent
 
     def ask(self, method: Method[P, Reply], *arguments: P.args, **keywords: P.kwargs) -> Reply:
         return self.request(method, *arguments, **keywords)()
@@ -122,22 +127,26 @@ class Side:
 
         def wait() -> Reply:
             try:
-                return receive(timeout - self.spent - (running_time() - start))
+                return receive(self._time_left - (running_time() - start))
             except Failure as failure:
                 if failure.status is Status.TIMEOUT:
                     reason = f"not finished after {timeout:g} s; --timeout allows more"
                     raise Failure(Status.TIMEOUT, reason) from None
                 raise
             finally:
-                self.spent += running_time() - start
+                self._spent[self.kind] += running_time() - start
 
         return wait
 
+    @property
+    def _time_left(self) -> float:
+        return self.settings.timeout - self._spent[self.kind]
+
     def block(self, calls: int, lead_in: int = 0) -> Block:
         """One that a stop of the run has fallen into is timed again."""
-        self.calls += calls + lead_in
         stopped = time_stopped()
-        block = self.ask(Requests.block, calls, lead_in)
+        block = replace(self.ask(Requests.block, calls, lead_in), calls_before=self.calls + lead_in)
+        self.calls, self.latest = block.calls_made, block
         return block if time_stopped() == stopped else self.block(calls, lead_in)
 
     def stop(self) -> None:
@@ -145,26 +154,36 @@ class Side:
             self.worker.close()
             self.worker = None
 
+    def fail(self, failure: Failure) -> None:
+        """Without any other kind of time, the loop's still stands, unless the result was wrong."""
+        if self.kind is LOOP or failure.status is Status.MISMATCH:
+            self.failure = failure
+        else:
+            self.measurements[self.kind].failure = failure
+        self.stop()
+
     def take(self, examined: Examined) -> None:
         """Keep what the examination found, and tell later workers what they need of it."""
         self.examined = examined
-        traffic = examined.workload.sol or 2 * self._largest_output()
-        shuffle = traffic >= _LARGE_BYTES and not (self.reuses_memory or self.on_device)
         self.job = replace(
             self.job,
             output_types=examined.output_types,
             changed_inputs=examined.changed_inputs,
             kernels=examined.kernels,
-            shuffle_heap=shuffle,
         )
+
+    def _layout_matters(self, kind: TimeKind) -> bool:
+        assert self.examined is not None
+        traffic = self.examined.workload.sol or 2 * self._largest_output()
+        return traffic >= _LARGE_BYTES and not (self._reuses_memory(kind) or self.on_gpu)
+
+    def may_be_lucky(self, kind: TimeKind) -> bool:
+        """Whether some layouts of the heap may spare it the page faults that others bring."""
+        return self._layout_matters(kind) and self._largest_output() < _MAPPED_BYTES
 
     def _largest_output(self) -> int:
         assert self.examined is not None
         return max((y.nbytes for types in self.examined.output_types for y in types), default=0)
-
-    @property
-    def fault_share(self) -> float:
-        return guards.page_fault_share(self.replicates) if self.replicates else 0.0
 
     @property
     def footprint(self) -> Footprint:
@@ -173,105 +192,110 @@ class Side:
         seen = [usage.footprint for usage in self.usages] or [self.examined.footprint]
         return Footprint(max(each.host for each in seen), max(each.device for each in seen))
 
-    @property
-    def timed_in(self) -> "Side":
-        """The side whose rounds give it replicates, as for `OnDevice`."""
-        return self
-
-    @property
-    def has_time_for_a_round(self) -> bool:
-        """A healthy case should end with fewer replicates, not with a time-out."""
-        return not self.replicates or self.spent + 2 * self.last_round + 1 < self.settings.timeout
+    def has_time_for(self, kind: TimeKind) -> bool:
+        """For one more round. A healthy case should end with fewer replicates, not a time-out."""
+        needed = self._spent[kind] + 2 * self.last_round[kind] + 1
+        return not self.measurements[kind].replicates or needed < self.settings.timeout
 
     @property
     def may_start_beside_others(self) -> bool:
         """A first call on a GPU, or of users' code, may choose its kernels by timing them."""
         task = self.task
         is_users = task.benchmark.source and task.role is not Role.OP
-        return not (self.on_device or is_users or task.engine.source)
+        return not (self.on_gpu or is_users or task.engine.source)
 
     @property
     def _least_replicates(self) -> int:
         return 1 if self.settings.budget == 0 else 2
 
-    def _slow_calls(self) -> int | None:
-        known = (side.first_warm_up for side in (self, *self.alike))
-        return next((warm.slow_calls for warm in known if warm), None)
+    def _reuses_memory(self, kind: TimeKind) -> bool:
+        return kind is REUSED or self.task.case.allocator == "reuse"
+
+    def measurement(self, kind: TimeKind) -> Measurement | None:
+        """What shows its time of that kind, or of its own counterpart; None if nothing can."""
+        if self.failure:
+            return None
+        kind, loop = counterpart(kind, self.task.case), self.measurements[LOOP]
+        if kind is not REUSED:
+            own = self.measurements[kind]
+            return own if own.replicates or not loop.replicates else None
+        if REUSED in self.measurements and not self.why_reuse_fails():
+            return self.measurements[REUSED]
+        return loop if loop.fault_share < guards.MANY_FAULTS else None
+
+    def why_reuse_fails(self) -> str | None:
+        """Why what was timed with memory reused is not the kernel's time, if it is not."""
+        own, loop = self.measurements[REUSED], self.measurements[LOOP]
+        if own.failure:
+            return own.failure.reason
+        # One process may just have been growing still, so it takes two to give up.
+        if len(own.replicates) < self._least_replicates and self.has_time_for(REUSED):
+            return None
+        if own.fault_share >= guards.MANY_FAULTS:
+            return _FAULTS_ANYWAY
+        quickest = min(replicate.us for replicate in own.replicates)
+        if all(quickest > ALIKE * replicate.us for replicate in loop.replicates):
+            return "it was far slower with memory reused, so something disturbed that measurement"
+        return None
+
+    def add_reused(self) -> None:
+        """From now on, it is also timed with freed memory reused."""
+        self.measurements[REUSED] = Measurement(REUSED)
+        # A switched heap has to grow to many times such a block before it has room for the next.
+        faults = max((r.faults_per_call for r in self.measurements[LOOP].replicates), default=0)
+        small = (
+            self._largest_output() < _MAPPED_BYTES and faults * mmap.PAGESIZE < 8 * _MAPPED_BYTES
+        )
+        self._switches = small and can_reuse_memory()
+
+    def can_go_on_with(self, kind: TimeKind) -> bool:
+        """Whether the worker that gave the loop's time can give that kind too."""
+        return kind is REUSED and self._switches
+
+    def turn_to(self, kind: TimeKind, heap_seed: int) -> None:
+        """Its next calls are for that kind of time, and a new worker's heap gets that layout."""
+        self.job = replace(self.job, heap_seed=heap_seed if self._layout_matters(kind) else None)
+        self.kind, self._round_began = kind, self._spent[kind]
+
+    def _fed(self) -> list[Measurement]:
+        """Those that get their samples from the calls that are being made."""
+        return [own for own in self.measurements.values() if own.timed_with is self.kind]
 
     def warm_up(self) -> Sampler:
         """Bring the worker to its steady state, and return what times it there."""
         assert self.examined is not None and self.latest is not None
-        seconds = (self.settings.timeout - self.spent) / 3
-        warm = warm_up(self.block, self.latest, self._slow_calls(), seconds)
-        self.first_warm_up = self.first_warm_up or warm
-        self.latest = warm.blocks[-1]
-        clean = warm.usable(self.reuses_memory) or warm.steady
-        self._skews.append(skew([block.us_per_call for block in clean]))
+        if self.kind is REUSED and self._switches:
+            self.ask(Requests.reuse_memory)
+        known = (side.first_warm_up for side in (self, *self.alike))
+        slow_calls = next((warm.slow_calls for warm in known if warm), None)
+        warm = warm_up(self.block, self.latest, slow_calls, self._time_left / 3)
+        first = self.first_warm_up = self.first_warm_up or warm
         return Sampler(
             self.block,
             warm,
             least_calls=self.examined.least_calls / self._least_replicates,
             cold=self.task.case.cache == "cold",
-            uneven=has_slow_blocks(self._skews) or self._skews[0] > _SUSPECT_SKEW,
-            reuses_memory=self.reuses_memory,
+            reuses_memory=self._reuses_memory(self.kind),
+            may_be_uneven=first.has_slow_blocks,
+            to_repeat=max((own.suspect_blocks for own in self._fed()), key=len),
         )
 
-    def add(self, replicate: Replicate) -> None:
-        self.usages.append(self.ask(Requests.usage))
-        self.last_round = self.spent - self._round_began
-        self._as_measured.append(replicate)
-        self._skews[-1] = max(self._skews[-1], skew(replicate.samples_us))
-        slow = has_slow_blocks(self._skews)
-        self.replicates = [replace(r, uneven=r.uneven or slow) for r in self._as_measured]
-
-
-class Twin(Side):
-    """A side's case with freed memory reused, which shows its kernel without page faults.
-
-    Where it can, it switches malloc over in a worker like the side's, or in that very one when the
-    side is done with it. Otherwise its workers are those of `--allocator=reuse`.
-    """
-
-    def __init__(self, side: Side) -> None:
-        super().__init__(side.task, side.settings, side.launcher, 0)
-        self.side, self.examined, self.reuses_memory = side, side.examined, True
-        self.job = replace(side.job, shuffle_heap=False)
-        # A switched heap has to grow to many times such a block before it has room for the next.
-        faulted = max((r.faults_per_call for r in side.replicates), default=0) * mmap.PAGESIZE
-        small = self._largest_output() < _MAPPED_BYTES and faulted < 8 * _MAPPED_BYTES
-        self._switches = small and can_reuse_memory()
-        self._took_over = False
-
-    @property
-    def is_usable(self) -> bool:
-        """One process may just have been growing still, so it takes two to give up."""
-        young = len(self.replicates) < self._least_replicates and self.has_time_for_a_round
-        return not self.failure and (young or self.fault_share < guards.MANY_FAULTS)
-
-    def interpreter(self) -> Interpreter:
-        return interpreter_of(self.task, reuse=not self._switches)
-
-    def take_over(self) -> None:
-        """Go on in the side's worker, if it has one and that can be switched."""
-        self._took_over = self._switches and self.side.worker is not None
-        if self._took_over:
-            self._round_began, self.latest = self.spent, self.side.latest
-            self.calls = self.side.calls
-            self.worker, self.side.worker = self.side.worker, None
-
-    def _slow_calls(self) -> int | None:
-        first = self.side.first_warm_up
-        if self._took_over:
-            return 0
-        return first.slow_calls_without_faults if first else None
-
-    def warm_up(self) -> Sampler:
-        if self._switches:
-            self.ask(Requests.reuse_memory)
-        return super().warm_up()
-
-    def add(self, replicate: Replicate) -> None:
-        if self._switches and guards.page_fault_share([replicate]) >= guards.MANY_FAULTS:
+    def add(self, sampler: Sampler, round: int, busy_share: float) -> None:
+        """Keep what the worker has timed as a replicate."""
+        if self.kind is LOOP:
+            self.usages.append(self.ask(Requests.usage))
+        self.last_round[self.kind] = self._spent[self.kind] - self._round_began
+        for own in self._fed():
+            own.add(sampler, round, busy_share)
+        own = self.measurements[self.kind]
+        if (
+            self.can_go_on_with(self.kind)
+            and guards.page_fault_share(own.replicates[-1:]) >= guards.MANY_FAULTS
+        ):
             self._switches = False
-        else:
-            super().add(replicate)
+            own.drop_latest()
+
+    def charge(self, seconds: float) -> None:
+        """Count that much wall-clock time against its budget."""
+        for own in self._fed():
+            own.seconds += seconds

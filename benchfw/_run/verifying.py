@@ -84,21 +84,21 @@ def _name_of(rival: Case, case: Case) -> str:
     return " ".join(f"{k}={v}" for k, v in rival.axes().items() if own.get(k) != v)
 
 
-def recheck(side: Side, owner: Side) -> None:
-    """After timing, have the worker give the checked results again. `side` may be `owner`'s twin.
+def recheck(side: Side) -> None:
+    """After timing, have the worker give the checked results again.
 
     That is done whenever a worker has made clearly more calls than those before it.
     """
     expected = side.examined and side.examined.expected
     calls = side.calls
-    if not (side.worker and expected) or calls <= 1.5 * owner.rechecked_calls:
+    if not (side.worker and expected) or calls <= 1.5 * side.rechecked_calls:
         return
-    owner.rechecked_calls = calls
+    side.rechecked_calls = calls
     with side.on_own_time():
         if not side.ask(Requests.recheck, expected):
             return
         # Processes may rightly differ, by unseeded weights for one. So one is held to itself.
-        owner.rechecked_calls = math.inf
+        side.rechecked_calls = math.inf
         side.stop()
         side.open()
         expected = side.ask(Requests.expectation)

@@ -6,13 +6,13 @@ import random
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = 1, -1, -2, -4
 
 
-def shuffle() -> list[bytearray]:
+def shuffle(seed: int) -> list[bytearray]:
     """Leave random holes in malloc's heap, which last as long as the result is kept.
 
     Whether a loop keeps taking page faults depends on where small blocks happen to lie. Workers
     inherit one layout from their template, and would agree on what is only its luck.
     """
-    draw = random.Random()
+    draw = random.Random(seed)
     # Python serves blocks of up to 512 bytes itself.
     blocks = [bytearray(draw.randrange(520, 3000)) for _ in range(draw.randrange(200))]
     return blocks[::2]

@@ -94,7 +94,7 @@ class Server:
         revision.enter(job.tree, watch=job.output_types is None)
         _prepare_for(job.engine_source)
         _prepare_for(job.benchmark_source)
-        self._ballast = heap.shuffle() if job.shuffle_heap else []
+        self._ballast = [] if job.heap_seed is None else heap.shuffle(job.heap_seed)
         self._opened = opened = OpenCase(job, Probe if probe else None)
         needed, on_gpu = sum(map(workload.least_memory, opened.variants)), opened.framework.on_gpu
         available = opened.free_device_memory if on_gpu else job.memory

@@ -6,6 +6,7 @@ one's time. So as few frames as can be stand between the worker's script and the
 
 import gc
 import math
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -36,6 +37,17 @@ def _peak_memory() -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def _move_to_first_core() -> None:
+    """Cores differ, and a thread stays on the one that it began on. This way all sides share one.
+
+    It is not pinned there, since the threads that it starts would be too.
+    """
+    if hasattr(os, "sched_setaffinity"):
+        allowed = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [min(allowed)])
+        os.sched_setaffinity(0, allowed)
 
 
 class CacheFlush:
@@ -84,9 +96,10 @@ class Timer:
         stretches = [[call] for call in calls] if self._flush or self._staged else [calls]
         seconds, preparing, used = 0.0, 0.0, [0.0, 0.0, 0.0]
         gc.collect()
+        _move_to_first_core()
         gc.disable()
         try:
-            if untimed and not self._flush:
+            if untimed:
                 for call in untimed[:-1]:
                     call()
                 self._wait(untimed[-1]())

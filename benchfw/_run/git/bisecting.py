@@ -136,7 +136,7 @@ class Bisector(Driver):
         key = replace(self.case, revision=old).key
         group: Group = next(g for g in plan(self.catalogue, request) if g.tasks[0].case.key == key)
         budget = self.settings.budget if until else 0
-        rule = StoppingRule(budget, self.settings.least_effect, until=until)
+        rule = StoppingRule(budget, self.settings.least_effect, until=until, kind=self._kind)
         before, record = without_credentials(self._measurer.measure(group, rule))
         return (record, record.reason) if before.time else (None, before.reason)
 

@@ -27,6 +27,7 @@ from benchfw._run.processes.termination import OutputLog, Watchdog, exit_cause, 
 _BOOTSTRAP = Path(__file__).resolve().parents[2] / "_worker" / "bootstrap.py"
 _IMPORT_SECONDS = 300.0
 _MOST_TEMPLATES = 10
+_STOPPING_SECONDS = 50e-6
 
 
 def can_fork() -> bool:
@@ -177,6 +178,8 @@ class Worker:
         """Idle thread pools spin, which would take cores from the case that is being timed."""
         if sys.platform != "win32":
             self._signal(signal.SIGSTOP)
+            # It needs a core to stop on. Until it has, the next worker's threads would queue up.
+            time.sleep(_STOPPING_SECONDS)
 
     def resume(self) -> None:
         if sys.platform != "win32":

@@ -1,0 +1,55 @@
+"""How long a block of calls is, and what a process's blocks show of page faults and slow calls."""
+
+import mmap
+from collections.abc import Sequence
+from statistics import fmean
+
+from benchfw._protocol import Block
+
+#: Long against the clock's cost, and short against the machine's noise: the sides of a comparison
+#: take turns block by block, and noise that outlasts a turn cancels.
+BLOCK_SECONDS = 0.002
+#: What is done for a number of calls or blocks, slow calls get only this long for.
+SLOW_SECONDS = 0.3
+#: Enough calls to see a slow start end, or a slow call recur.
+MANY_CALLS = 32
+#: What a page fault roughly costs, for weighing faults against a time.
+FAULT_US = 2.0
+#: Page faults, growth and slow calls matter from this share of the time on.
+MATERIAL = 0.05
+
+
+def calls_in_block(call_us: float) -> int:
+    return max(1, round(BLOCK_SECONDS * 1e6 / call_us))
+
+
+def seconds(blocks: Sequence[Block]) -> float:
+    # Blocks of cold calls are far shorter than the flushes between them.
+    return sum(max(block.calls * block.us_per_call / 1e6, BLOCK_SECONDS) for block in blocks)
+
+
+def takes_faults(block: Block) -> bool:
+    return block.faults_per_call * FAULT_US > MATERIAL * block.us_per_call
+
+
+def grew(before: Block, blocks: Sequence[Block]) -> bool:
+    """Whether these blocks spent time on taking the process's memory to a new peak."""
+    pages = (blocks[-1].peak_memory - before.peak_memory) / mmap.PAGESIZE
+    return pages * FAULT_US > MATERIAL * seconds(blocks) * 1e6
+
+
+def faults_vary(blocks: Sequence[Block]) -> bool:
+    """Whether some blocks pay for more page faults than others, so that no one block is typical."""
+    faults = [block.faults_per_call for block in blocks]
+    mean_us = fmean(block.us_per_call for block in blocks)
+    return (max(faults) - min(faults)) * FAULT_US > MATERIAL * mean_us
+
+
+def slow_blocks_recur(processes: Sequence[Sequence[float]]) -> bool:
+    """Given each process's times for the same calls: whether the same ones are slow in all.
+
+    The machine's noise follows the clock, and hits other calls each time. What follows the count of
+    calls is in the code. One process alone can only show that some blocks are slow.
+    """
+    relative = [[us / mean for us in times] for times in processes for mean in [fmean(times)]]
+    return fmean(max(min(each) - 1, 0) for each in zip(*relative, strict=True)) > MATERIAL

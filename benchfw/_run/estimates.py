@@ -1,0 +1,112 @@
+"""A group's times and ratios so far, and what the next round has to time."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from benchfw._results.guards import MANY_FAULTS, faults_differ, page_fault_share
+from benchfw._results.kinds import LOOP, REUSED, TimeKind, counterpart, deciding_kind
+from benchfw._results.records import Estimate
+from benchfw._results.statistics import estimate_ratio, estimate_time
+from benchfw._results.stopping import Effort, StoppingRule
+from benchfw._run.measurement import Measurement
+from benchfw._run.side import Side
+
+#: A side, and a kind of time that it is to be timed for.
+Need = tuple[Side, TimeKind]
+
+
+class Estimates:
+    """Estimates a group's times and ratios, and says which need more rounds."""
+
+    def __init__(self, sides: Sequence[Side], rule: StoppingRule) -> None:
+        """The first side is the baseline."""
+        self.sides, self.rule = sides, rule
+
+    @property
+    def kinds(self) -> list[TimeKind]:
+        """Those that some side is measured in, as the baseline has them."""
+        own = (kind for side in self.sides for kind in side.measurements)
+        return list(dict.fromkeys(counterpart(kind, self.sides[0].task.case) for kind in own))
+
+    @property
+    def deciding(self) -> TimeKind:
+        alive = [side for side in self.sides if not side.failure]
+        return deciding_kind(
+            self.sides[0].task.case,
+            lambda kind: kind in self.kinds and all(side.measurement(kind) for side in alive),
+        )
+
+    def ratio(self, kind: TimeKind, side: Side, over: Side) -> Estimate | None:
+        own, theirs = side.measurement(kind), over.measurement(kind)
+        if own is None or theirs is None:
+            return None
+        rest = (each.measurement(kind) for each in self.sides if each not in (side, over))
+        others = [each.replicates for each in rest if each]
+        # A gate trips on any kind of time, so they share the error rate.
+        comparisons = self.rule.comparisons * len(self.kinds)
+        return estimate_ratio(own.replicates, theirs.replicates, comparisons, others)
+
+    def needs(self) -> list[Need]:
+        """What the next round has to time."""
+        self.add_reused()
+        kinds = [self.rule.kind] if self.rule.kind else self.kinds
+        untimed = [(s, LOOP) for s in self.sides if (m := s.measurement(LOOP)) and not m.replicates]
+        needs = [(side, own.timed_with) for kind in kinds for side, own in self._open_in(kind)]
+        return list(dict.fromkeys([*untimed, *needs]))
+
+    def add_reused(self) -> list[Need]:
+        """Once page faults matter on any side, all are timed without them too, on equal terms.
+
+        Returns what is new.
+        """
+        alive = [side for side in self.sides if not (side.failure or side.on_gpu)]
+        if self.rule.kind or any(REUSED in side.measurements for side in self.sides):
+            return []
+        loops = [side.measurements[LOOP] for side in alive if side.task.case.allocator != "reuse"]
+        shares = [loop.fault_share for loop in loops]
+        if len(alive) > 1:  # One process in a few is enough to blur a ratio.
+            shares += [page_fault_share([r]) for loop in loops for r in loop.replicates]
+        if max(shares, default=0) < MANY_FAULTS:
+            return []
+        for side in alive:
+            side.add_reused()
+        return [(side, REUSED) for side in alive]
+
+    def _open_in(self, kind: TimeKind) -> Iterator[tuple[Side, Measurement]]:
+        able = {
+            side: own
+            for side in self.sides
+            if (own := side.measurement(kind)) and side.has_time_for(own.timed_with)
+        }
+        if self.sides[0] not in able or len(able) == 1:
+            for side, own in able.items():
+                time = estimate_time(own.replicates) if own.replicates else None
+                effort = self._effort(kind, own)
+                if not (
+                    time and self.rule.time_is_known(time, effort, side.may_be_lucky(own.kind))
+                ):
+                    yield side, own
+            return
+        for side, over, ratio in self._ratios_to_settle(kind, list(able)):
+            pair = able[side], able[over]
+            if not (ratio and self.rule.ratio_is_known(ratio, self._effort(kind, *pair))):
+                yield from zip((side, over), pair, strict=True)
+
+    def _effort(self, kind: TimeKind, *parts: Measurement) -> Effort:
+        """Of the rounds that all the parts of a figure have run in."""
+        rounds = len(set.intersection(*({r.round for r in own.replicates} for own in parts)))
+        seconds = fmean(own.seconds * rounds / max(len(own.replicates), 1) for own in parts)
+        by_luck = any(faults_differ(own.replicates) for own in parts)
+        return Effort(rounds, seconds, is_secondary=by_luck and kind is not self.deciding)
+
+    def _ratios_to_settle(
+        self, kind: TimeKind, sides: Sequence[Side]
+    ) -> Iterator[tuple[Side, Side, Estimate | None]]:
+        baseline, *others = sides
+        ratios = {side: self.ratio(kind, side, baseline) for side in others}
+        yield from ((side, baseline, ratio) for side, ratio in ratios.items())
+        # The table ends with the fastest and the runner-up, neither of which need be the baseline.
+        ahead = {side: ratio.value for side, ratio in ratios.items() if ratio and ratio.value < 1}
+        if len(ahead) > 1:
+            first, second, *_ = sorted(ahead, key=ahead.__getitem__)
+            yield second, first, self.ratio(kind, second, first)
