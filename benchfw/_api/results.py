@@ -58,6 +58,8 @@ class _Keys:
     kernel_ratio: float | None = None
     kernel_ratio_interval: list[float] | None = None
     kernel_verdict: Literal["faster", "slower", "same", "unclear"] | None = None
+    #: The names of those intervals that too few processes ran to measure.
+    assumed_intervals: Sequence[str] = ()
     #: Of a model's op: its shapes and other arguments, the modules that call it, and whether it is
     #: too small to be measured.
     arguments: str | None = None

@@ -4,12 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from benchfw._core.case import goes_without_saying, spell
 from benchfw._reports.axes import describe, parameters_of, phrase
-from benchfw._reports.comparisons import GeometricMeans
-from benchfw._reports.numbers import counted, factor, significant
+from benchfw._reports.comparisons import GeometricMeans, ratio_of
+from benchfw._reports.numbers import UNKNOWN, counted, factor, significant
+from benchfw._results.kinds import kinds_of
 from benchfw._results.records import Ceiling, Check, Record, Run, Status
+from benchfw._results.statistics import ASSUMED_SPREAD
 
 _HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
 _MOST_LISTED = 4
+_ASSUMED = f"{UNKNOWN}: too few processes ran to measure an interval; raise --budget."
+ASSUMED_RATIO = (
+    f"{_ASSUMED} A verdict then assumes that processes differ by little more than "
+    f"{ASSUMED_SPREAD:.0%}."
+)
 ERROR = "error: the largest, in units of the rounding noise of its element in that dtype."
 
 
@@ -147,6 +154,14 @@ def means_line(means: GeometricMeans, names: Mapping[str, str], subject: str) ->
     if means.left_out:
         line += f" (no time for {', '.join(map(name, means.left_out))})"
     return line
+
+
+def assumed_lines(records: Iterable[Record]) -> list[str]:
+    """Explains the mark that stands for an interval which was not measured."""
+    views = [record.by(kind) for record in records for kind in kinds_of(record.case)]
+    if any(ratio.assumed for view in views if (ratio := ratio_of(view))):
+        return [ASSUMED_RATIO]
+    return [_ASSUMED] if any(view.time.assumed for view in views if view.time) else []
 
 
 def same_between_runs(least_effect: float) -> str:

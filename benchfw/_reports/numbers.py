@@ -11,6 +11,8 @@ _TIME_UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1.0), ("ns", 1e-3))
 _BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
 #: Times that span more than this cannot share a unit without long rows of zeros.
 _WIDEST_SPAN = 1e3
+#: In place of an interval that too few processes ran to measure.
+UNKNOWN = "?"
 
 
 def significant(value: float, digits: int = 3) -> str:
@@ -59,6 +61,8 @@ def percent(share: float) -> str:
 
 def margin(estimate: Estimate) -> str:
     """An interval as `±2.1%`, by its longer side; from 100% on, that is the upper: `+130%`."""
+    if estimate.assumed:
+        return UNKNOWN
     if estimate.high >= 2 * estimate.value:
         return "+" + percent(estimate.high / estimate.value - 1)
     reach = max(estimate.high - estimate.value, estimate.value - estimate.low)
@@ -72,7 +76,12 @@ def factor(ratio: float) -> str:
 
 def span(ratio: Estimate) -> str:
     """A ratio's interval: `0.95-1.02`."""
-    return f"{factor(ratio.low)}-{factor(ratio.high)}"
+    return UNKNOWN if ratio.assumed else f"{factor(ratio.low)}-{factor(ratio.high)}"
+
+
+def bracketed(ratio: Estimate, unit: str = "") -> str:
+    """A ratio's interval in a sentence: ` (0.95-1.02)`, or nothing if none was measured."""
+    return "" if ratio.assumed else f" ({span(ratio)}{unit})"
 
 
 def error(units: float) -> str:

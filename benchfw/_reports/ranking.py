@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from benchfw._reports.comparisons import is_baseline, ratio_of
-from benchfw._reports.numbers import factor, span
+from benchfw._reports.numbers import bracketed, factor
 from benchfw._results.compare import DRIFT
 from benchfw._results.records import Estimate, Record, Verdict
 from benchfw._results.statistics import estimate_ratio, verdict
@@ -53,13 +53,13 @@ class Ranking:
             # The machine may have changed in between.
             assert record.time and over.time
             ratio = _quotient(record.time, over.time)
-            ratio = Estimate(ratio.value, ratio.low / (1 + DRIFT), ratio.high * (1 + DRIFT))
+            ratio = replace(ratio, low=ratio.low / (1 + DRIFT), high=ratio.high * (1 + DRIFT))
             return Standing(record, ratio, verdict(ratio, self._least_effect))
         own, theirs = record.comparison, over.comparison
         if is_baseline(over) and own and own.ratio and own.verdict:
             return Standing(record, own.ratio, own.verdict)
         if is_baseline(record) and theirs and theirs.ratio and theirs.verdict:
-            ratio = Estimate(1 / theirs.ratio.value, 1 / theirs.ratio.high, 1 / theirs.ratio.low)
+            ratio = _quotient(Estimate(1, 1, 1), theirs.ratio)
             return Standing(record, ratio, _OPPOSITE.get(theirs.verdict, theirs.verdict))
         rest = [r.replicates for r in self.records if r is not record and r is not over]
         # From their own samples, since the baseline's noise is in both of their ratios.
@@ -83,12 +83,12 @@ class Ranking:
         if equal:
             text += f", equal within {self._least_effect * 100:g}%"
         if noisy:
-            rivals = [f"{name(each.record)} ({span(each.ratio)}x)" for each in noisy]
+            rivals = [name(each.record) + bracketed(each.ratio, "x") for each in noisy]
             text += f", but it is too noisy to tell it from {listed(rivals)}"
         if behind := [each for each in self.others if self.outcome(each) is Verdict.SLOWER]:
             first, *rest = behind
             text += f"; {name(first.record)} takes {factor(first.ratio.value)}x as long"
-            text += f" ({span(first.ratio)})" * (first.ratio.low > 1)
+            text += bracketed(first.ratio) * (first.ratio.low > 1)
             for each in (each for each in rest if is_baseline(each.record)):
                 text += f", and {name(each.record)} {factor(each.ratio.value)}x"
         return f"{text}."
@@ -100,7 +100,8 @@ def _took_turns(a: Record, b: Record) -> bool:
 
 def _quotient(a: Estimate, b: Estimate) -> Estimate:
     reach = math.exp(math.hypot(math.log(a.high / a.low), math.log(b.high / b.low)) / 2)
-    return Estimate(a.value / b.value, a.value / b.value / reach, a.value / b.value * reach)
+    value = a.value / b.value
+    return Estimate(value, value / reach, value * reach, a.assumed or b.assumed)
 
 
 def listed(names: Sequence[str]) -> str:

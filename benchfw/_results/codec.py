@@ -145,6 +145,18 @@ def _time_keys(record: Record) -> dict[str, Any]:
     }
 
 
+def _assumed_intervals(record: Record) -> list[str]:
+    """The keys of those that too few processes ran to measure."""
+    keys = []
+    for kind in kinds_of(record.case):
+        own = record.by(kind)
+        ratio = own.comparison.ratio if own.comparison else None
+        for key, estimate in (("interval_us", own.time), ("ratio_interval", ratio)):
+            if estimate and estimate.assumed:
+                keys.append(kind.prefix + key)
+    return keys
+
+
 def encode(record: Record, samples: bool = False) -> dict[str, Any]:
     case, comparison, machine = record.case, record.comparison, record.device_ceiling
     timed = {
@@ -167,6 +179,7 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         "bytes": {"sol": record.workload.sol, "algorithmic": record.workload.algorithmic},
         "flops": record.workload.flops,
         "ceiling": record.ceiling,
+        "assumed_intervals": _assumed_intervals(record) if record.status is Status.OK else [],
         "checked_config": _encode_config(record.checked_config),
         "threads_requested": case.threads,
         "options": dict(case.options),
@@ -260,7 +273,11 @@ def _estimate(fields: Fields, key: str, interval_key: str) -> Estimate | None:
     interval = fields.need(interval_key, list_of(positive))
     if len(interval) != 2 or not interval[0] <= value <= interval[1]:
         raise Malformed(f"{interval_key!r} {expected(f'[low, high] around {value:g}', interval)}")
-    return Estimate(value, *interval)
+    assumed = fields.get("assumed_intervals", list_of(text))
+    if assumed is None:  # Before that key, only a single process is sure to have had no measure.
+        is_single = len(fields.get("replicates", list_of(lambda each: each)) or ()) == 1
+        return Estimate(value, interval[0], interval[1], is_single)
+    return Estimate(value, interval[0], interval[1], interval_key in assumed)
 
 
 def _series(fields: Fields, kind: TimeKind, loop: Estimate) -> Series | None:

@@ -139,6 +139,8 @@ def _judged(
         # Other processes' load comes and goes, which moves a whole run further than usual.
         allowance = drifts[key] * (2 if change.busy else 1)
         ratio, outcome = _judge(now.us / was.us, _reach(sides, alpha), least_effect, allowance)
+        from_intervals = [r.time for r in (was, now) if r.time and len(r.replicates) < 2]
+        ratio = replace(ratio, assumed=any(time.assumed for time in from_intervals))
         judged[key] = replace(change, ratio=ratio, verdict=outcome)
     return judged
 

@@ -50,6 +50,11 @@ class Estimate:
         """The factor between the value and its interval's upper end."""
         return self.high / self.value
 
+    @property
+    def measured(self) -> "Estimate":
+        """For drawing: an assumed interval shrinks to the value."""
+        return Estimate(self.value, self.value, self.value, True) if self.assumed else self
+
     def covers(self, value: float) -> bool:
         return self.low <= value <= self.high
 

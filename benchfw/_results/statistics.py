@@ -12,14 +12,13 @@ from benchfw._results.records import Estimate, Replicate, Verdict
 
 #: The error rate of a time's interval.
 TIME_ALPHA = 0.05
-#: The error rate of one look at one comparison. A comparison is looked at after every round, and
-#: those looks overlap: together they err about ten times as often, so a ratio's interval holds 95%
-#: however the run stopped.
-LOOK_ALPHA = 0.004
+#: A comparison is looked at after every round, and each look could raise a false alarm. A look's
+#: error rate is this over the root of the rounds, so that all together err in under 3% of runs.
+LOOK_ALPHA = 0.005
 #: Processes are taken to differ by at least this much, however well a few happened to agree.
-LEAST_SPREAD = 0.005
+LEAST_SPREAD = 0.0025
 #: With few processes Student's t allows for spreads that no machine has. The spread is then assumed
-#: to be at most this, or twice what was seen, and the estimate says so.
+#: to be at most this, or three times what was seen, and the estimate says so.
 ASSUMED_SPREAD = 0.20
 #: The share of the values that is cut from each end, so that a disturbed process does no harm.
 TRIM = 0.2
@@ -66,7 +65,7 @@ def _estimate(
         measured = min(measured, float(stdtrit(freedom + borrowed, level)) * spread)
     normal = NormalDist().inv_cdf(level)
     measured = max(measured, normal * known_spread)
-    assumed = normal * max(ASSUMED_SPREAD, 2 * spread, known_spread)
+    assumed = normal * max(ASSUMED_SPREAD, 3 * spread, known_spread)
     half = min(measured, assumed) / math.sqrt(count)
     value, low, high = (math.exp(centre + step) for step in (0, -half, half))
     return Estimate(value, low, high, assumed=assumed < measured)
@@ -98,7 +97,7 @@ def estimate_ratio(
         return None
     alike = [other for other in others if other and 1 / ALIKE < other[0].us / side[0].us < ALIKE]
     lenders = [list(map(_log_ratio, _pairs(other, baseline))) for other in alike[:_MOST_BORROWED]]
-    alpha = LOOK_ALPHA / max(comparisons, 1)
+    alpha = LOOK_ALPHA / max(comparisons, 1) / math.sqrt(len(pairs))
     logs = list(map(_log_ratio, pairs))
     return _estimate(*trimmed(logs), len(logs), alpha, lenders, _spread_by_faults(pairs))
 

@@ -1,4 +1,4 @@
-"""How long a block of calls is, and what a process's blocks show of page faults and slow calls."""
+"""How long a block of calls is, and what a process's blocks show of page faults."""
 
 import mmap
 from collections.abc import Sequence
@@ -43,13 +43,3 @@ def faults_vary(blocks: Sequence[Block]) -> bool:
     faults = [block.faults_per_call for block in blocks]
     mean_us = fmean(block.us_per_call for block in blocks)
     return (max(faults) - min(faults)) * FAULT_US > MATERIAL * mean_us
-
-
-def slow_blocks_recur(processes: Sequence[Sequence[float]]) -> bool:
-    """Given each process's times for the same calls: whether the same ones are slow in all.
-
-    The machine's noise follows the clock, and hits other calls each time. What follows the count of
-    calls is in the code. One process alone can only show that some blocks are slow.
-    """
-    relative = [[us / mean for us in times] for times in processes for mean in [fmean(times)]]
-    return fmean(max(min(each) - 1, 0) for each in zip(*relative, strict=True)) > MATERIAL

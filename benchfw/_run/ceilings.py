@@ -21,15 +21,17 @@ def measure_ceiling(host: Host, task: Task) -> Ceiling:
     if task.case.device != "cpu":
         with host.worker_for(task) as side:
             return side.ask(Requests.ceiling, side.job)
-    threads = threads_of(task)
-    job = Job(task.case, threads, memory=available_memory())
+    job = Job(task.case, threads_of(task), memory=available_memory())
+    with host.launcher.start(_interpreter(job.threads)) as worker:
+        return worker.request(Requests.ceiling, job)(_CEILING_SECONDS)
+
+
+def _interpreter(threads: int) -> Interpreter:
     # glibc turns to non-temporal stores by the size of the host's cache, of which a virtual
     # machine has a part; below that size its copies reach two thirds of the memory's rate.
     streaming = f"glibc.cpu.x86_non_temporal_threshold={machine.cache_bytes() // 2 // threads}"
     env = blas_environment(threads) | {"GLIBC_TUNABLES": streaming}
-    interpreter = Interpreter(env=tuple(env.items()))
-    with host.launcher.start(interpreter) as worker:
-        return worker.request(Requests.ceiling, job)(_CEILING_SECONDS)
+    return Interpreter(env=tuple(env.items()), modules=("numpy",))
 
 
 class Ceilings:
@@ -40,6 +42,12 @@ class Ceilings:
         self._ceilings: dict[tuple[Any, ...], Ceiling | None] = {}
         self._attempts: set[tuple[Any, ...]] = set()
         self._overheads: dict[Case, float | None] = {}
+
+    def interpreters(self, task: Task) -> list[Interpreter]:
+        """What measuring its ceiling is going to need, to be imported beside its framework."""
+        threads = threads_of(task)
+        is_needed = task.case.device == "cpu" and (threads,) not in self._ceilings
+        return [_interpreter(threads)] if is_needed else []
 
     def ceiling(self, side: Side, doubt: bool = False) -> Ceiling | None:
         """With `doubt`, it is measured a second time, once, and the higher figures are kept.

@@ -94,10 +94,14 @@ class Estimates:
 
     def _effort(self, kind: TimeKind, *parts: Measurement) -> Effort:
         """Of the rounds that all the parts of a figure have run in."""
-        rounds = len(set.intersection(*({r.round for r in own.replicates} for own in parts)))
-        seconds = fmean(own.seconds * rounds / max(len(own.replicates), 1) for own in parts)
+        by_round = [{replicate.round: replicate for replicate in own.replicates} for own in parts]
+        shared = set.intersection(*map(set, by_round))
+        seconds = fmean(own.seconds * len(shared) / max(len(own.replicates), 1) for own in parts)
         by_luck = any(faults_differ(own.replicates) for own in parts)
-        return Effort(rounds, seconds, is_secondary=by_luck and kind is not self.deciding)
+        if by_luck and shared and len(parts) > 1:  # What luck the sides share has cancelled.
+            gaps = ([page_fault_share([own[round]]) for own in by_round] for round in shared)
+            by_luck = fmean(max(each) - min(each) for each in gaps) >= MANY_FAULTS
+        return Effort(len(shared), seconds, is_secondary=by_luck and kind is not self.deciding)
 
     def _ratios_to_settle(
         self, kind: TimeKind, sides: Sequence[Side]

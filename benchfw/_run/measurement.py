@@ -8,7 +8,7 @@ from benchfw._protocol import Block, Failure
 from benchfw._results import guards
 from benchfw._results.kinds import DEVICE, LOOP, TimeKind
 from benchfw._results.records import Replicate
-from benchfw._run.blocks import faults_vary, slow_blocks_recur
+from benchfw._run.blocks import faults_vary
 from benchfw._run.sampling import Sampler
 
 
@@ -25,63 +25,40 @@ class Measurement:
         self.failure: Failure | None = None
         #: Its part of the rounds' wall-clock time, which is what the budget limits.
         self.seconds = 0.0
-        self._processes = 0
-        self._as_measured: list[Replicate] = []
-        #: Of each process that timed some of the same calls as the first.
-        self._blocks: list[Sequence[Block]] = []
+        self._as_measured: list[Replicate | None] = []
 
     @property
     def fault_share(self) -> float:
         return guards.page_fault_share(self.replicates) if self.replicates else 0.0
 
-    @property
-    def suspect_blocks(self) -> Sequence[Block]:
-        """The first process's blocks, as long as the same ones have been slow in every process."""
-        if self._blocks and slow_blocks_recur(self._shared_times(self._blocks)):
-            return self._blocks[0]
-        return ()
-
-    def add(self, sampler: Sampler, round: int, busy_share: float) -> None:
-        self._processes += 1
+    def replicate_of(self, sampler: Sampler, round: int, busy_share: float) -> Replicate | None:
+        """None unless most of the blocks have this kind of time."""
         blocks = [block for block in sampler.blocks if block.time(self.kind)]
-        if len(blocks) > len(sampler.blocks) / 2:
-            self._as_measured.append(self._replicate(blocks, sampler, round, busy_share))
-            if self._shared_times([*self._blocks, blocks])[0]:
-                self._blocks.append(blocks)
-        self._derive()
-
-    def drop_latest(self) -> None:
-        self._processes -= 1
-        del self._as_measured[-1], self._blocks[len(self._as_measured) :]
-        self._derive()
-
-    def _derive(self) -> None:
-        in_the_code = len(self._blocks) > 1 and bool(self.suspect_blocks)
-        kept = self._as_measured if len(self._as_measured) > self._processes / 2 else []
-        self.replicates = [replace(each, uneven=each.uneven or in_the_code) for each in kept]
-
-    def _shared_times(self, processes: Sequence[Sequence[Block]]) -> list[list[float]]:
-        """Each process's times for the blocks of calls that all have timed."""
-        times = [{(b.calls_before, b.calls): b.time(self.kind) for b in own} for own in processes]
-        shared = [calls for calls in times[0] if all(calls in own for own in times)]
-        return [[own[calls] for calls in shared] for own in times]
-
-    def _replicate(
-        self, blocks: Sequence[Block], sampler: Sampler, round: int, busy_share: float
-    ) -> Replicate:
+        if len(blocks) <= len(sampler.blocks) / 2:
+            return None
         samples, settled = tuple(block.time(self.kind) for block in blocks), sampler.warm.settled
         if self.kind is DEVICE:
             return Replicate(round, blocks[0].device_calls, samples, settled=settled)
-        system = sum(block.system_seconds for block in blocks)
-        total = system + sum(block.user_seconds for block in blocks)
         return Replicate(
             round,
             blocks[0].calls,
             samples,
             fmean(block.faults_per_call for block in blocks),
-            system / total if total else 0.0,
+            _system_share(blocks),
             busy_share,
             uneven=faults_vary(blocks) and not sampler.reuses_memory,
             warm_up_calls=blocks[0].calls_before,
             settled=settled,
         )
+
+    def add(self, replicate: Replicate | None, has_slow_calls: bool) -> None:
+        """`has_slow_calls` holds for the earlier replicates too."""
+        self._as_measured.append(replicate)
+        found = [replace(r, uneven=r.uneven or has_slow_calls) for r in self._as_measured if r]
+        self.replicates = found if len(found) > len(self._as_measured) / 2 else []
+
+
+def _system_share(blocks: Sequence[Block]) -> float:
+    system = sum(block.system_seconds for block in blocks)
+    total = system + sum(block.user_seconds for block in blocks)
+    return system / total if total else 0.0

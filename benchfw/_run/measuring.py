@@ -1,6 +1,8 @@
 """One group on this machine, from its tasks to its records."""
 
+import importlib
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
@@ -15,7 +17,7 @@ from benchfw._run.host import Host, available_memory
 from benchfw._run.race import Race
 from benchfw._run.recording import compared, record_of
 from benchfw._run.rounds import Rounds
-from benchfw._run.side import Side
+from benchfw._run.side import Side, interpreters_of
 
 E = TypeVar("E", bound=Estimates)
 _LOST = "it lost the race, so it was not checked"
@@ -45,6 +47,7 @@ class Measurer:
             memory = available_memory()
             sides = [Side(task, settings, host.launcher, memory) for task in tasks]
             estimates = scheme(sides, rule)
+            self._prepare([side for side in sides if not side.failure])
             Rounds(estimates, host.launcher, memory).run()
             for side in sides:
                 side.failure = side.failure and classified(side.failure, side.task, host)
@@ -53,6 +56,13 @@ class Measurer:
                     self._ceilings.ceiling(side)
             records = [record_of(side, sides[0], self._ceilings) for side in sides]
         return estimates, records
+
+    def _prepare(self, sides: Sequence[Side]) -> None:
+        """Do the group's imports side by side, before any clock runs."""
+        interpreters = [own for side in sides for own in self._ceilings.interpreters(side.task)]
+        with ThreadPoolExecutor() as pool:
+            pool.submit(importlib.import_module, "scipy.special")
+            self._host.launcher.prepare([*interpreters_of(sides), *interpreters])
 
     def _compare(self, group: Group, rule: StoppingRule) -> list[Record]:
         estimates, records = self._measured(group.tasks, Estimates, rule)

@@ -4,7 +4,7 @@ import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 
@@ -17,7 +17,7 @@ from benchfw._run import verifying
 from benchfw._run.estimates import Estimates, Need
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.processes.suspension import running_time
-from benchfw._run.side import Side
+from benchfw._run.side import Side, interpreters_of
 
 #: For calls this slow the examining process is also the first replicate. For faster ones the
 #: check leaves malloc in a state that a user's process would not be in, which shows in the time.
@@ -75,7 +75,6 @@ class Rounds:
         with scratch_folder() as folder:
             try:
                 sides = [side for side in self.sides if not side.failure]
-                self._prepare(sides)
                 for side in sides:
                     with _isolated(side):
                         self._examine(side, tempfile.mkdtemp(dir=folder))
@@ -87,13 +86,6 @@ class Rounds:
             finally:
                 for side in self.sides:
                     side.stop()
-
-    def _prepare(self, sides: Sequence[Side]) -> None:
-        interpreters = []
-        for side in sides:
-            with suppress(Failure):  # Starting the side reports it.
-                interpreters.append(side.interpreter())
-        self._launcher.prepare(interpreters)
 
     def _examine(self, side: Side, folder: str) -> None:
         examined = verifying.examine(side, folder, self._rival_of(side))
@@ -136,7 +128,7 @@ class Rounds:
         heap_seed = self._random.getrandbits(32)
         for side in sides:
             side.turn_to(kind, heap_seed)
-        self._prepare(sides)
+        self._launcher.prepare(interpreters_of(sides))
         start = running_time()
         self._start([side for side in sides if side.worker is None])
         self._time([side for side in sides if side.worker], round)

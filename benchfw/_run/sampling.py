@@ -1,7 +1,7 @@
-"""The timed blocks of one replicate: how many there are, how long, and which calls they hold."""
+"""The timed blocks of one replicate: how many there are, and how long."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from benchfw._protocol import Block
@@ -45,8 +45,6 @@ class Sampler:
     reuses_memory: bool = False
     #: Whether only some calls may be slow, so that a mean over many is needed.
     may_be_uneven: bool = False
-    #: An earlier process's blocks, whose very calls are to be timed again.
-    to_repeat: Sequence[Block] = ()
     #: Those that have been timed.
     blocks: list[Block] = field(default_factory=list)
 
@@ -57,10 +55,7 @@ class Sampler:
         paired = not alone and 1 / ALIKE <= warm.us / baseline_us <= ALIKE
         blocks = blocks_for(baseline_us if paired else warm.us)
         calls = self.least_calls
-        self._needs_mean = self.may_be_uneven or (
-            faults_vary(warm.steady) and not self.reuses_memory
-        )
-        if self._needs_mean:
+        if self.may_be_uneven:
             calls = max(calls, min(MANY_CALLS, round(SLOW_SECONDS * 1e6 / warm.elapsed_us)))
         if warm.settled and warm.us > (SLOW_SECONDS * 1e6 if paired else _SLOW_US):
             # With no pairs to form, the warm-up's steady blocks are as good as any.
@@ -74,22 +69,17 @@ class Sampler:
 
     def time_block(self, shift: int = 0) -> None:
         """`shift` more untimed calls keep a slow call that recurs from always being untimed."""
+        lead_in = 0
+        # Another process has had the cores and the caches since the last block.
+        if not (self._alone or self.cold or self.warm.us > _SLOW_US):
+            lead_in = math.ceil(_LEAD_IN_US / self.warm.elapsed_us)
+            if self.may_be_uneven or faults_vary([*self.warm.steady, *self.blocks]):
+                lead_in += shift
         for _ in range(_TRIES):
-            before, self._latest = self._latest, self.block(*self._next(shift))
+            before, self._latest = self._latest, self.block(self._calls, lead_in)
             if not self.warm.settled or self._is_usable(self._latest, before):
                 break
         self.blocks.append(self._latest)
-
-    def _next(self, shift: int) -> tuple[int, int]:
-        """The calls to time, and the untimed ones before them."""
-        made = self._latest.calls_made
-        if earlier := next((b for b in self.to_repeat if b.calls_before >= made), None):
-            return earlier.calls, earlier.calls_before - made
-        if self._alone or self.cold or self.warm.us > _SLOW_US:
-            return self._calls, 0
-        # Another process has had the cores and the caches since the last block.
-        lead_in = math.ceil(_LEAD_IN_US / self.warm.elapsed_us)
-        return self._calls, lead_in + (shift if self._needs_mean else 0)
 
     def _is_usable(self, block: Block, before: Block) -> bool:
         """A long loop pays next to nothing for a heap's last steps of growth."""

@@ -3,7 +3,7 @@
 import mmap
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from benchfw._core.machine import can_reuse_memory
@@ -32,6 +32,7 @@ from benchfw._run.processes.interpreters import interpreter_of, threads_of
 from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._run.processes.suspension import running_time, time_stopped
 from benchfw._run.sampling import Sampler
+from benchfw._run.slow_calls import SlowCalls
 from benchfw._run.warm_up import WarmUp, warm_up
 
 #: From this much traffic on, the layout of the heap decides whether calls take page faults.
@@ -72,6 +73,7 @@ class Side:
         self.measurements = {kind: Measurement(kind) for kind in kinds}
         #: The kind of time that its worker is making calls for.
         self.kind = LOOP
+        self._slow_calls = SlowCalls()
         self.usages: list[Usage] = []
         self.gpu_flags = GpuFlags()
         #: The calls that the worker has made, and the most after which results were checked again.
@@ -261,23 +263,34 @@ class Side:
         """Those that get their samples from the calls that are being made."""
         return [own for own in self.measurements.values() if own.timed_with is self.kind]
 
+    @property
+    def _may_be_uneven(self) -> bool:
+        return any(map(self._slow_calls.are_suspected, self.measurements))
+
     def warm_up(self) -> Sampler:
         """Bring the worker to its steady state, and return what times it there."""
         assert self.examined is not None and self.latest is not None
         if self.kind is REUSED and self._switches:
             self.ask(Requests.reuse_memory)
         known = (side.first_warm_up for side in (self, *self.alike))
-        slow_calls = next((warm.slow_calls for warm in known if warm), None)
-        warm = warm_up(self.block, self.latest, slow_calls, self._time_left / 3)
-        first = self.first_warm_up = self.first_warm_up or warm
+        slow_start = next((warm.slow_start for warm in known if warm), None)
+        so_far = [self.latest]
+        if self.kind is LOOP and self._may_be_uneven:
+            for earlier in self._slow_calls.first_blocks:
+                so_far.append(self.block(earlier.calls, earlier.calls_before - self.calls))
+            self._slow_calls.add(so_far[1:])
+        warm = warm_up(self.block, so_far, slow_start, self._time_left / 3)
+        if self.first_warm_up is None:
+            self.first_warm_up = warm
+            if warm.settled:
+                self._slow_calls.add(warm.steady)
         return Sampler(
             self.block,
             warm,
             least_calls=self.examined.least_calls / self._least_replicates,
             cold=self.task.case.cache == "cold",
             reuses_memory=self._reuses_memory(self.kind),
-            may_be_uneven=first.has_slow_blocks,
-            to_repeat=max((own.suspect_blocks for own in self._fed()), key=len),
+            may_be_uneven=self._may_be_uneven,
         )
 
     def add(self, sampler: Sampler, round: int, busy_share: float) -> None:
@@ -286,16 +299,22 @@ class Side:
             self.usages.append(self.ask(Requests.usage))
         self.last_round[self.kind] = self._spent[self.kind] - self._round_began
         for own in self._fed():
-            own.add(sampler, round, busy_share)
-        own = self.measurements[self.kind]
-        if (
-            self.can_go_on_with(self.kind)
-            and guards.page_fault_share(own.replicates[-1:]) >= guards.MANY_FAULTS
-        ):
-            self._switches = False
-            own.drop_latest()
+            replicate = own.replicate_of(sampler, round, busy_share)
+            faults = guards.page_fault_share([replicate]) if replicate else 0.0
+            if self.can_go_on_with(self.kind) and faults >= guards.MANY_FAULTS:
+                self._switches = False
+            else:
+                own.add(replicate, self._slow_calls.are_confirmed(own.kind))
 
     def charge(self, seconds: float) -> None:
         """Count that much wall-clock time against its budget."""
         for own in self._fed():
             own.seconds += seconds
+
+
+def interpreters_of(sides: Sequence[Side]) -> list[Interpreter]:
+    found = []
+    for side in sides:
+        with suppress(Failure):  # Starting the side reports it.
+            found.append(side.interpreter())
+    return found

@@ -17,7 +17,6 @@ from benchfw._run.blocks import (
     calls_in_block,
     grew,
     seconds,
-    slow_blocks_recur,
 )
 
 #: Each of the two windows that are compared has this many blocks.
@@ -47,13 +46,9 @@ class WarmUp:
         return median(block.elapsed_us for block in self.steady)
 
     @property
-    def slow_calls(self) -> int:
+    def slow_start(self) -> int:
         """The calls before the steady state; 0 if there is none to wait for."""
         return self.steady[0].calls_before if self.settled else 0
-
-    @property
-    def has_slow_blocks(self) -> bool:
-        return slow_blocks_recur([[block.us_per_call for block in self.steady]])
 
 
 def _typical_us(blocks: Sequence[Block]) -> float:
@@ -90,19 +85,22 @@ def _has_looked(blocks: Sequence[Block]) -> bool:
 
 
 def warm_up(
-    block: Callable[[int], Block], latest: Block, slow_calls: int | None, most_seconds: float
+    block: Callable[[int], Block],
+    so_far: Sequence[Block],
+    slow_start: int | None,
+    most_seconds: float,
 ) -> WarmUp:
-    """`block(n)` times `n` calls, and `latest` is the call before the first of them.
+    """`block(n)` times `n` calls. The first of `so_far` came before the warm-up.
 
-    `slow_calls` is what the case's first process found; None if this is that process.
+    `slow_start` is what the case's first process found; None if this is that process.
     """
-    blocks = [latest]
+    blocks = list(so_far)
     while True:
-        blocks.append(block(calls_in_block(blocks[-1].elapsed_us)))
-        evidence = [each for each in blocks if each.calls_before >= (slow_calls or 0)]
-        fresh = [each for each in evidence if each is not latest]
-        enough = _has_looked(fresh) if slow_calls is None else bool(fresh)
+        evidence = [each for each in blocks if each.calls_before >= (slow_start or 0)]
+        own = [each for each in evidence if each is not so_far[0]]
+        enough = _has_looked(own) if slow_start is None else bool(own)
         settled = enough and _is_steady(evidence)
-        too_long = seconds(fresh) >= _MOST_SECONDS and len(fresh) >= 2 * _WINDOW_BLOCKS
-        if settled or too_long or seconds(blocks[1:]) >= most_seconds:
-            return WarmUp(_without_slow_start(fresh or blocks[-1:]), settled)
+        too_long = seconds(own) >= _MOST_SECONDS and len(own) >= 2 * _WINDOW_BLOCKS
+        if settled or too_long or (len(blocks) > 1 and seconds(blocks[1:]) >= most_seconds):
+            return WarmUp(_without_slow_start(own or blocks[-1:]), settled)
+        blocks.append(block(calls_in_block(blocks[-1].elapsed_us)))

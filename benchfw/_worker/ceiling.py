@@ -94,7 +94,7 @@ def falling(curve: list[tuple[int, float]]) -> tuple[tuple[int, float], ...]:
 
 
 def _matmul_rate(dtype: str, threads: int) -> float:
-    side = 256 * round(3 * threads ** (1 / 3))
+    side = 256 * int(3 * threads ** (1 / 3))
     a, out = np.full((side, side), 0.5, dtype), np.ones((side, side), dtype)
     b = a.copy()
     seconds = _best(lambda: _timed(lambda: np.matmul(a, b, out=out)), _PRODUCT_TRIES)

@@ -60,12 +60,14 @@ def _die_with(parent: int) -> None:
 
 
 def _import(modules: Sequence[str], to_fork: bool = False) -> None:
+    gc.disable()  # Imports leave little garbage, and looking for it takes a fifth of their time.
     for module in ["benchfw._worker.server", *modules]:
         # A worker meets the same error again, and reports it in its case's row.
         with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
             for framework in FRAMEWORKS.values() if to_fork else ():
                 stack.enter_context(framework.without_cuda())
             importlib.import_module(module)
+    gc.enable()
 
 
 def _server(channel: Connection) -> Callable[[], None]:

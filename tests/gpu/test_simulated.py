@@ -7,6 +7,7 @@ import pytest
 import simulated_gpu
 from command import benchfw, quick, write
 from in_process import benchmark, session
+from repositories import Repository
 from simulated_gpu import SIDE
 
 from benchfw._core import cuda
@@ -180,6 +181,23 @@ def test_a_run_gives_both_times_and_compares_the_kernels(on_the_card, tmp_path):
     table = benchfw("report", tmp_path / "run.jsonl").stdout
     loop, alone = table.split("The kernel alone, between events on the GPU:")
     assert "In a loop, launching included:" in loop and "SOL" not in loop and "SOL" in alone
+
+
+@pytest.mark.parametrize(
+    "slower", [(8, 45), pytest.param((4, 95), marks=pytest.mark.full)], ids=["device", "host"]
+)
+def test_bisect_follows_the_clock_that_shows_the_loss_of_a_launch_bound_case(
+    on_the_card, tmp_path, slower
+):
+    arguments, env = on_the_card
+    repository = Repository(tmp_path / "repository", "timings")
+    source = ON_THE_CARD.replace("(kernel_us, host_us)", "timings.US")
+    repository.write({"bench.py": source.replace("import benchfw,", "import timings, benchfw,")})
+    commits = [repository.commit(f"US = {us}") for us in [(4, 45), (4, 45), slower, slower]]
+    flags = ["--load=bench.py", *arguments[2:], "--config=0,0", "--output=json"]
+    last = benchfw("bisect", commits[0], "main", *flags, cwd=repository.root, env=env).rows[-1]
+    assert (last["outcome"], last["commit"]) == ("slower", commits[2])
+    assert last["ratio"] == pytest.approx(2, rel=0.03)
 
 
 @pytest.mark.full

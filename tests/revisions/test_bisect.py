@@ -30,6 +30,13 @@ def test_the_search_closes_in_on_the_first_bad_place(first, broken):
     assert sum(mark is not Mark.SKIPPED for mark in marks.values()) <= 2 + 6 + len(broken)
 
 
+def test_it_finds_the_first_slow_commit(repository):
+    commits = [repository.commit(kernel(ms)) for ms in (FAST, FAST, SLOW, SLOW)]
+    done = bisect(repository, commits[0])
+    last = done.rows[-1]
+    assert (done.status, last["outcome"], last["commit"]) == (0, "slower", commits[2]), done.stdout
+
+
 @pytest.mark.full
 def test_it_steps_round_commits_that_do_not_build_or_run(repository):
     texts = [kernel(FAST), "(", {"broken": ""}, kernel(FAST), kernel(SLOW)]

@@ -1,173 +1,21 @@
 """The order of work in a group, and what comes of it, on workers that only pretend to take time."""
 
-import random
-from functools import partial
 from itertools import pairwise
 
 import pytest
+from simulated_workers import GIB, MIB, Launcher, measure
 
-from benchfw._core.specs import TensorType
-from benchfw._plan.grouping import plan
-from benchfw._plan.request import Request, Settings
-from benchfw._protocol import Block, Checked, Examined, Failure, Footprint, Requests, Usage
 from benchfw._results import guards
-from benchfw._results.figures import Figures
-from benchfw._results.records import Status, Workload
-from benchfw._results.statistics import verdict
-from benchfw._results.stopping import StoppingRule
-from benchfw._run import side
-from benchfw._run.discovery import open_catalogue
-from benchfw._run.processes import interpreters
-from benchfw._run.questions import Questions, kernel, plain
+from benchfw._results.kinds import DEVICE, LOOP, REUSED
 from benchfw._run.race import Race
-from benchfw._run.rounds import Rounds
-
-MIB, GIB = 1 << 20, 1 << 30
 
 
-@pytest.fixture(autouse=True)
-def seeded_on_glibc(monkeypatch):
-    monkeypatch.setattr(random, "Random", partial(random.Random, 0))
-    monkeypatch.setattr(interpreters.machine, "has_glibc", lambda *_: True)
-    warm_up = side.Side.warm_up
-
-    def marking(self):
-        self.worker.warmed_up = False
-        sampler = warm_up(self)
-        self.worker.warmed_up = True
-        return sampler
-
-    monkeypatch.setattr(side.Side, "warm_up", marking)
+def run(launcher, **options):
+    return measure(launcher, **options).records
 
 
-class Launcher:
-    """Each of `us` is a side's time, or a function from a worker to its next call's.
-
-    `faults` gives the part of a call's time that page faults take, on top of that.
-    """
-
-    #: For sides on a GPU: the bytes that each takes and that are free, and others' processes.
-    on_device = free = strangers = 0
-    device_us = None
-
-    def __init__(self, us, peak=GIB, dies=None, faults=lambda worker: 0, output=MIB, least=1):
-        self.us, self.peak, self.dies, self.faults = us, peak, dies, faults
-        self.output, self.least = output, least
-        self.alive, self.running, self.timed, self.most_alive = set(), set(), [], 0
-        self.started = []
-
-    def prepare(self, interpreters):
-        pass
-
-    def start(self, interpreter):
-        worker = Worker(self, "mmap_max=0" in dict(interpreter.env).get("GLIBC_TUNABLES", ""))
-        self.started.append(worker)
-        self.alive.add(worker)
-        self.running.add(worker)
-        self.most_alive = max(self.most_alive, len(self.alive))
-        return worker
-
-
-class Worker:
-    def __init__(self, launcher, tuned):
-        self.launcher, self.examined, self.calls = launcher, False, 0
-        self.tuned, self.switched, self.warmed_up = tuned, False, False
-
-    def request(self, method, *arguments):
-        assert self in self.launcher.running
-        if method in (Requests.examine, Requests.block):
-            assert self.launcher.running == {self}
-        reply = getattr(self, method.__name__)(*arguments)
-        return lambda timeout: reply
-
-    def open(self, job):
-        self.n = job.case.config[0]
-
-    def call(self):
-        us = self.launcher.us[self.n - 1]
-        self.calls += 1
-        return (us(self) if callable(us) else us), self.launcher.faults(self)
-
-    def examine(self):
-        self.examined, us = True, sum(self.call())
-        types = ((TensorType((self.launcher.output,), "uint8"),),)
-        found = (
-            Checked("a reference"),
-            Workload(),
-            (),
-            (),
-            types,
-            Figures(),
-            us,
-            self.launcher.least,
-        )
-        return Examined(
-            *found, self.usage().footprint, {}, 1, free_device_memory=self.launcher.free
-        )
-
-    def start_timer(self):
-        return Block(sum(self.call()), 0, 0, 0)
-
-    def reuse_memory(self):
-        self.switched = True
-
-    def block(self, calls, lead_in):
-        if self.n == self.launcher.dies:
-            raise Failure(Status.CRASHED, "planted")
-        if self.warmed_up:
-            self.launcher.timed.append(self)
-        made = [self.call() for _ in range(lead_in + calls)][-calls:]
-        user, system = map(sum, zip(*made, strict=True))
-        return Block(
-            (user + system) / calls,
-            system / 2 / calls,
-            user,
-            system,
-            calls,
-            device_us=self.launcher.device_us and self.launcher.device_us[self.n - 1],
-        )
-
-    def usage(self):
-        launcher = self.launcher
-        taken = Footprint(launcher.peak, launcher.on_device)
-        return Usage(Figures(), taken, len(launcher.alive) + launcher.strangers)
-
-    def pause(self):
-        self.launcher.running.discard(self)
-
-    def resume(self):
-        self.launcher.running.add(self)
-
-    def cpu_seconds(self):
-        return 0.0
-
-    def close(self):
-        self.pause()
-        self.launcher.alive.discard(self)
-
-
-def ask(launcher, budget=None, memory=8 * GIB, device="cpu", kind=Questions):
-    count = len(launcher.us)
-    request = Request(
-        ["layernorm"],
-        {"mode": ["fwd"], "device": [device]},
-        sets={"N": range(1, count + 1)},
-        baseline=("N", "1") if count > 1 else None,
-    )
-    (group,) = plan(open_catalogue([], print), request)
-    sides = [side.Side(task, Settings(budget=budget), launcher, memory) for task in group.tasks]
-    questions = kind(sides, StoppingRule(budget, 0.03))
-    Rounds(questions, launcher, memory).run()
-    assert not launcher.alive
-    return questions
-
-
-def run(*arguments, **options):
-    return ask(*arguments, **options).sides
-
-
-def times(questions, view=plain):
-    return [questions.time(view(side)).value for side in questions.sides]
+def times(records, kind=LOOP):
+    return [record.by(kind).us for record in records]
 
 
 def test_sides_are_paired_fresh_and_interleaved_in_random_order():
@@ -178,7 +26,7 @@ def test_sides_are_paired_fresh_and_interleaved_in_random_order():
     assert not any(worker.examined for worker in launcher.timed)
     turns = list(zip(launcher.timed[::2], launcher.timed[1::2], strict=True))
     assert {(a.n, b.n) for a, b in turns} == {(1, 2), (2, 1)}
-    assert first.twin is None
+    assert first.kernel is None
 
 
 def test_a_settled_side_leaves_while_an_open_one_goes_on():
@@ -210,25 +58,25 @@ def test_sides_on_a_gpu_are_held_against_what_is_free_on_it(free, together):
     launcher = on_gpu([100, 200], [100, 200], on_device=10 * GIB, free=free)
     sides = run(launcher, device="cuda")
     assert launcher.most_alive == together
-    assert [list(side.on_device.flags()) for side in sides] == [[], []]
+    assert [{*side.flags} - {"launch-bound"} for side in sides] == [set(), set()]
 
 
 def test_another_process_on_the_card_is_told_from_the_run_s_own():
     sides = run(on_gpu([100, 200], [100, 200], strangers=1), device="cuda")
-    assert [list(side.on_device.flags()) for side in sides] == [["shared-gpu"]] * 2
+    assert [side.flags for side in sides] == [("shared-gpu",)] * 2
 
 
 def test_rounds_go_on_until_the_device_s_times_are_told_apart_too():
     clear, close = (
-        ask(on_gpu([100, 300], device_us), device="cuda") for device_us in ([10, 30], [10, 10.25])
+        run(on_gpu([100, 300], device_us), device="cuda") for device_us in ([10, 30], [10, 10.25])
     )
-    assert times(close, kernel) == pytest.approx([10, 10.25])
-    assert len(clear.sides[1].replicates) < len(close.sides[1].replicates)
-    assert close.sides[1].twin is None
+    assert times(close, DEVICE) == pytest.approx([10, 10.25])
+    assert len(clear[1].replicates) < len(close[1].replicates)
+    assert list(close[1].others) == [DEVICE]
 
 
 def test_a_race_on_a_gpu_goes_by_the_device_s_time():
-    race = ask(on_gpu([100, 120], [20, 10]), device="cuda", kind=Race)
+    race = measure(on_gpu([100, 120], [20, 10]), device="cuda", scheme=Race)
     assert race.leader is race.sides[1]
 
 
@@ -240,15 +88,15 @@ def test_a_call_of_ten_seconds_is_timed_once_in_each_process():
 @pytest.mark.parametrize("dies", [1, 2])
 def test_partners_of_a_crashed_side_get_their_times(dies):
     sides = run(Launcher([100, 200, 400], dies=dies))
-    assert [bool(side.failure) for side in sides] == [n == dies for n in (1, 2, 3)]
-    assert all(len(side.replicates) >= 3 for side in sides if not side.failure)
+    assert [side.status.failed for side in sides] == [n == dies for n in (1, 2, 3)]
+    assert all(len(side.replicates) >= 3 for side in sides if side.time)
 
 
 def test_no_budget_is_one_replicate():
     assert [len(side.replicates) for side in run(Launcher([100, 100]), budget=0)] == [1, 1]
 
 
-@pytest.mark.parametrize(("us", "calls"), [(10, 300), (1e3, 3), (2e6, 1)])
+@pytest.mark.parametrize(("us", "calls"), [(10, 200), (1e3, 2), (2e6, 1)])
 def test_blocks_are_calibrated(us, calls):
     (only,) = run(Launcher([us]), budget=0)
     assert only.replicates[0].calls_per_block == calls
@@ -288,7 +136,7 @@ def test_a_case_that_never_settles_is_flagged(us):
 @pytest.mark.parametrize(("us", "period"), [(1e3, 10), (5e3, 3), (10e3, 4)])
 def test_a_slow_call_that_recurs_counts_as_it_does_in_a_long_loop(us, period, sides):
     launcher = Launcher([lambda worker: us * (4 if worker.calls % period == 0 else 1)] * sides)
-    assert times(ask(launcher)) == pytest.approx([us * (1 + 3 / period)] * sides, rel=0.15)
+    assert times(run(launcher)) == pytest.approx([us * (1 + 3 / period)] * sides, rel=0.15)
 
 
 def test_a_disturbance_does_not_count():
@@ -296,21 +144,19 @@ def test_a_disturbance_does_not_count():
         return 1e3 * (30 if launcher.started.index(worker) == 2 and worker.calls == 100 else 1)
 
     launcher = Launcher([us])
-    assert times(ask(launcher)) == pytest.approx([1e3])
+    assert times(run(launcher)) == pytest.approx([1e3])
 
 
 def until_reused(*us):
-    return lambda worker: 0 if worker.tuned or worker.switched else us[worker.n - 1]
+    return lambda worker: 0 if worker.reuses_memory else us[worker.n - 1]
 
 
-@pytest.mark.full
 def test_each_process_gives_the_plain_time_and_then_the_kernel_s():
     launcher = Launcher([4e3, 6e3], faults=until_reused(6e3, 0))
-    questions = ask(launcher)
-    first, second = questions.sides
-    assert times(questions) == pytest.approx([10e3, 6e3])
-    assert times(questions, kernel) == pytest.approx([4e3, 6e3])
-    verdicts = [verdict(questions.ratio(view, second, first), 0.03) for view in (plain, kernel)]
+    first, second = records = run(launcher)
+    assert times(records) == pytest.approx([10e3, 6e3])
+    assert times(records, REUSED) == pytest.approx([4e3, 6e3])
+    verdicts = [second.by(kind).comparison.verdict for kind in (LOOP, REUSED)]
     assert verdicts == ["faster", "slower"]
     assert len(launcher.started) == 2 + 2 * len(first.replicates)
     assert not any(worker.tuned for worker in launcher.started)
@@ -321,35 +167,66 @@ def test_one_unlucky_process_is_enough_for_a_comparison_of_kernels():
         return 1e3 * (worker is launcher.started[2] and not worker.switched)
 
     launcher = Launcher([4e3, 4e3], faults=lambda w: faults(w) if len(launcher.started) > 2 else 0)
-    assert times(ask(launcher), kernel) == pytest.approx([4e3, 4e3])
+    assert times(run(launcher), REUSED) == pytest.approx([4e3, 4e3])
     assert all(worker.switched for worker in launcher.started[2:4])
 
 
 def test_large_buffers_get_processes_that_reuse_memory_from_their_start():
     launcher = Launcher([4e3], faults=until_reused(6e3), output=64 * MIB)
-    assert times(ask(launcher), kernel) == pytest.approx([4e3])
+    assert times(run(launcher), REUSED) == pytest.approx([4e3])
     assert not any(worker.switched for worker in launcher.started)
 
 
 @pytest.mark.parametrize("budget", [None, 0])
 def test_so_does_a_case_that_goes_on_faulting_after_the_switch(budget):
     launcher = Launcher([4e3], faults=lambda worker: 0 if worker.tuned else 6e3)
-    assert times(ask(launcher, budget), kernel) == pytest.approx([4e3])
+    assert times(run(launcher, budget=budget), REUSED) == pytest.approx([4e3])
 
 
 def test_a_heap_that_grows_now_and_then_stays_out_of_the_kernel_s_time():
     launcher = Launcher([10e3], faults=lambda w: 6e3 * (not w.switched or w.calls % 3 == 0))
-    questions = ask(launcher)
-    assert {us for r in questions.sides[0].twin.replicates for us in r.samples_us} == {10e3}
+    assert {us for r in run(launcher)[0].kernel.replicates for us in r.samples_us} == {10e3}
 
 
 def test_faults_that_nothing_removes_leave_no_kernel_time():
     (only,) = run(Launcher([4e3], faults=lambda worker: 6e3))
-    assert (kernel(only), only.replicates[0].us) == (None, 10e3)
+    assert (only.as_kernel().us, only.us) == (None, pytest.approx(10e3))
 
 
-def test_without_glibc_the_plain_time_stands_and_the_twin_says_why(monkeypatch):
-    monkeypatch.setattr(interpreters.machine, "has_glibc", lambda *_: False)
-    (only,) = run(Launcher([4e3], faults=until_reused(6e3)))
-    assert (only.failure, kernel(only)) == (None, None)
-    assert "needs Linux with glibc" in only.twin.failure.reason
+def test_without_glibc_the_plain_time_stands_and_a_note_says_why():
+    (only,) = run(Launcher([4e3], faults=until_reused(6e3)), glibc=False)
+    assert (only.us, only.as_kernel().us) == (pytest.approx(10e3), None)
+    assert "needs Linux with glibc" in only.notes[-1]
+
+
+def test_the_sides_of_a_round_share_a_layout_of_the_heap_and_no_two_rounds_do():
+    launcher = Launcher([1e3, 1e3], output=4 * MIB)
+    run(launcher)
+    seeds = [worker.heap_seed for worker in launcher.started if not worker.examined]
+    assert seeds[::2] == seeds[1::2] and len(set(seeds)) == len(seeds) / 2 >= 3
+
+
+def test_a_heap_s_last_growth_stays_out_of_the_plain_time():
+    def faults(worker):
+        grows = worker.warmed_up and not worker.peak
+        worker.peak += 16 * MIB * grows
+        return 8e3 * grows
+
+    assert times(run(Launcher([4e3], faults=faults))) == pytest.approx([4e3])
+
+
+def test_a_kernel_ratio_is_of_the_kernel_times_that_are_shown():
+    def disturbed(worker):
+        return 30e3 if worker.reuses_memory else 74
+
+    launcher = Launcher([disturbed, 28], faults=until_reused(0, 350))
+    first, second = (record.as_kernel() for record in run(launcher, budget=0))
+    assert (first.us, second.us) == pytest.approx((74, 28))
+    assert second.comparison.ratio.value == pytest.approx(28 / 74)
+
+
+def test_only_the_kind_of_time_that_is_asked_for_is_waited_for():
+    both, device = (
+        run(on_gpu([100, 102.9], [10, 30]), device="cuda", kind=kind) for kind in (None, DEVICE)
+    )
+    assert len(device[1].replicates) == 3 < len(both[1].replicates)

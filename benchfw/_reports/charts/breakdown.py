@@ -27,7 +27,7 @@ def _chart(scene: Scene, model: Breakdown) -> RowChart:
 
     def bar(op: Op) -> Mark:
         record, us = op.own, op.us or op.share * whole
-        time, calls, limit = record.time, record.calls or 0, record.limit
+        time, calls, limit = record.time and record.time.measured, record.calls or 0, record.limit
         value = Estimate(us, *((calls * time.low, calls * time.high) if time else (us, us)))
         to_win = f"{duration(op.to_win_us)} to win" if time else record.status
         style = (_COMPUTE if limit and limit[0] == "compute" else _MEMORY) if time else _UNTIMED

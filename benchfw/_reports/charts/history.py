@@ -249,7 +249,7 @@ def _points(scene: Scene, name: str, results: Sequence[CaseInRun]) -> Iterator[P
                 f"{arrow} {name} {multiple(result.ratio.value)}" if arrow and result.ratio else ""
             )
             hover = dotted(duration(time.value), step, scene.names[result.run])
-            yield Point(result.run, time.value, time.low, time.high, hover, label)
+            yield Point(result.run, time.value, time.measured.low, time.measured.high, hover, label)
 
 
 def largest_changes(scene: Scene, history: History) -> RowChart | None:
@@ -274,7 +274,8 @@ def largest_changes(scene: Scene, history: History) -> RowChart | None:
             judged = f"{_ARROWS.get(result.verdict, '')} {ratio_text(result.ratio, result.verdict)}"
             text = dotted(duration(item.record.us), judged.strip())
         style = scene.style("engine", item.axes["engine"])
-        marks.append(Mark(scene.title(item), style, text, result.ratio, case=item.index))
+        ratio = result.ratio and result.ratio.measured
+        marks.append(Mark(scene.title(item), style, text, ratio, case=item.index))
     ends = [end for mark in marks if mark.value for end in (mark.value.low, mark.value.high)]
     olds = {result.before.run for _, result in held if result.before}
     old = scene.names[olds.pop()] if len(olds) == 1 else "each case's last time"

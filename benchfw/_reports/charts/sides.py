@@ -112,7 +112,8 @@ class _Page:
         scale = scales.linear if max(ends) < _WIDEST_BARS * min(ends) else scales.logarithmic
 
         def mark(item: Item, name: str, style: int) -> Mark:
-            return Mark(name, style, self._text(item.record), item.record.time, case=item.index)
+            time = item.record.time and item.record.time.measured
+            return Mark(name, style, self._text(item.record), time, case=item.index)
 
         return self._chart("Time", scale("time per call (less is better)", ends, scales.time), mark)
 
@@ -179,7 +180,7 @@ def about_bandwidth(lines: Sequence[_Line]) -> bool:
 
 def bandwidth(record: Record) -> Estimate | None:
     """SOL GB/s. The longest time is the lowest rate."""
-    rate, time = record.sol, record.time
+    rate, time = record.sol, record.time and record.time.measured
     if not (rate and time):
         return None
     return Estimate(rate, rate * time.value / time.high, rate * time.value / time.low)

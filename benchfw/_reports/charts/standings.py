@@ -103,12 +103,13 @@ def _standing(
     # The leader's time over each other's. It is from their own samples, where two ratios to the
     # baseline would count the baseline's noise twice.
     errors: dict[str, list[float]] = {value: [] for value in rest}
-    upsets = []
+    upsets, assumed = [], False
     for row in (row for row in timed if best in row):
         ranking = scene.ranking(list(row.values()))
         against = {v: ranking.standing(row[best].record, row[v].record) for v in row if v != best}
         for value, each in against.items() if len(row) == len(ran) else ():
             errors[value].append(math.log(each.ratio.high / each.ratio.low) / 2)
+            assumed |= each.ratio.assumed
         ahead = [
             Upset(v, row[v], s.ratio) for v, s in against.items() if s.verdict is Verdict.SLOWER
         ]
@@ -116,7 +117,8 @@ def _standing(
     for value in rest:
         # Every case has processes of its own, so their errors add in quadrature.
         centre, half = means[value] - means[best], math.hypot(*errors[value]) / len(levels)
-        ratios[value] = Estimate(math.exp(centre), math.exp(centre - half), math.exp(centre + half))
+        mean, low, high = (math.exp(centre + step) for step in (0, -half, half))
+        ratios[value] = Estimate(mean, low, high, assumed)
     verdicts = {value: verdict(ratios[value], scene.least_effect) for value in rest}
     upsets.sort(key=lambda upset: -upset.ratio.value)
     return Standing(subject, axis, ratios, verdicts, common, len(rows), left_out, upsets)

@@ -97,7 +97,8 @@ def github_action(info: RunInfo, entries: list[Entry]) -> bytes:
     for entry in entries:
         time = entry.time
         reach = max(time.high - time.value, time.value - time.low)
-        facts = {"interval_us": f"{time.low:.4g} to {time.high:.4g}", **entry.facts}
+        interval = {"interval_us": f"{time.low:.4g} to {time.high:.4g}"}
+        facts = {**({} if time.assumed else interval), **entry.facts}
         facts |= {k: v for k, v in entry.environment.items() if k in ("cpu", "gpu")}
         lines = (f"{k}: {v:.4g}" if isinstance(v, float) else f"{k}: {v}" for k, v in facts.items())
         rows.append(
@@ -105,7 +106,7 @@ def github_action(info: RunInfo, entries: list[Entry]) -> bytes:
                 "name": entry.name,
                 "unit": "us",
                 "value": float(f"{time.value:.6g}"),
-                "range": f"± {float(f'{reach:.2g}'):g}",
+                "range": "" if time.assumed else f"± {float(f'{reach:.2g}'):g}",
                 "extra": "\n".join(lines),
             }
         )

@@ -30,6 +30,7 @@ def benchmark_entries(info: RunInfo, entries: list[Entry]) -> bytes:
             **entry.facts,
             "wall_time_low": entry.time.low / 1e6,
             "wall_time_high": entry.time.high / 1e6,
+            "interval": "assumed" if entry.time.assumed else None,
             "processes": len(entry.calls),
             "label": info.label,
             "commit": info.commit,

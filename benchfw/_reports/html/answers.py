@@ -11,7 +11,7 @@ from benchfw._reports.charts.sides import DOUBTFUL, axis_of, caveats, compared_l
 from benchfw._reports.charts.standings import Standing
 from benchfw._reports.comparisons import has_kernels, ratio_of
 from benchfw._reports.escape import plain
-from benchfw._reports.numbers import counted, duration, span
+from benchfw._reports.numbers import bracketed, counted, duration
 from benchfw._reports.ranking import Ranking, listed, reversal
 from benchfw._results.records import Estimate, Verdict
 
@@ -121,7 +121,7 @@ def _family(scene: Scene, standing: Standing) -> Answer:
             where = f"{counted(len(upsets), 'case')}, most of all on {where}"
         buts.append(
             f"But {name(first.value)} is faster on {where}, where {name(best)} takes "
-            f"{multiple(first.ratio.value)} as long ({span(first.ratio)})."
+            f"{multiple(first.ratio.value)} as long{bracketed(first.ratio)}."
         )
     untimed = standing.left_out and f"No time for {listed([*map(name, standing.left_out)])}."
     return replace(
@@ -145,7 +145,7 @@ def _worded(
     headline += f", equal within {scene.least_effect * 100:g}%" * bool(equal)
     headline += ", but it is too noisy to be sure" * noisy
     (second, ratio, _), *rest = ordered
-    said = [f"{second} takes {multiple(ratio.value)} as long ({span(ratio)})."]
+    said = [f"{second} takes {multiple(ratio.value)} as long{bracketed(ratio)}."]
     for label, wanted in (
         ("Slower, but not surely", Verdict.UNCLEAR),
         ("Surely slower", Verdict.SLOWER),
@@ -169,7 +169,9 @@ def _races(scene: Scene) -> list[Answer]:
         if record.comparison and (versus := ratio_of(record)):
             base, axis = by_key.get(record.comparison.baseline), axis_of(best)
             against = phrase(axis, base.axes.get(axis, "default")) if base else "its baseline"
-            said.append(f"That is {multiple(versus.value)} ({span(versus)}) the time of {against}.")
+            said.append(
+                f"That is {multiple(versus.value)}{bracketed(versus)} the time of {against}."
+            )
             buts += [f"But {against} is faster."] * (record.comparison.verdict is Verdict.SLOWER)
         losers = [i.record for i in line if i is not best and i.record.over_best]
         if second := min(losers, key=lambda r: r.over_best or 0, default=None):

@@ -1,7 +1,7 @@
 """The page's table, and what opens on a click on one of its rows."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from benchfw._core.case import spell
@@ -13,7 +13,7 @@ from benchfw._reports.charts.sides import caveats, meaning
 from benchfw._reports.comparisons import is_baseline, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._results.figures import FIGURES, Unit
-from benchfw._results.records import Record, Verdict
+from benchfw._results.records import Estimate, Record, Verdict
 
 #: What a cell reads, and the number that it sorts by.
 _Cell = tuple[str, float | None]
@@ -129,6 +129,13 @@ def _tags(item: Item, history: History) -> Iterator[str]:
         yield "change=regressed"
 
 
+def _with_interval(time: Estimate) -> str:
+    value, low, high = map(numbers.duration, (time.value, time.low, time.high))
+    if time.assumed:
+        return f"{value} (too few processes for an interval)"
+    return f"{value} (95% interval {low} to {high})"
+
+
 def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, str]]:
     record, time = item.record, item.record.time
     yield "case", words(item.axes)
@@ -138,14 +145,12 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
     if not time:
         yield record.status, record.reason or "no reason was given"
     else:
-        value, low, high = map(numbers.duration, (time.value, time.low, time.high))
-        yield "time", f"{value} (95% interval {low} to {high})"
+        yield "time", _with_interval(time)
         comparison, result = record.comparison, latest(history, item)
         if comparison and (ratio := comparison.ratio):
             yield "over baseline", f"{ratio_text(ratio, comparison.verdict)}, {numbers.span(ratio)}"
         if kernel := record.kernel:
-            value, low, high = map(numbers.duration, astuple(kernel.time))
-            yield "kernel alone", f"{value} (95% interval {low} to {high})"
+            yield "kernel alone", _with_interval(kernel.time)
             if (alone := record.as_kernel().comparison) and (ratio := alone.ratio):
                 text = ratio_text(ratio, alone.verdict)
                 yield "kernel over baseline", f"{text}, {numbers.span(ratio)}"
@@ -177,6 +182,7 @@ def _samples(record: Record) -> dict[str, Any]:
     if not (record.time and record.replicates):
         return {}
     samples = [[float(f"{us:.4g}") for us in r.samples_us] for r in record.replicates]
-    ends = [record.time.low, record.time.high, *(us for blocks in samples for us in blocks)]
+    time = record.time.measured
+    ends = [time.low, time.high, *(us for blocks in samples for us in blocks)]
     scale = scales.logarithmic("time per call", ends, scales.time)
-    return {"samples": samples, "time": record.time, "scale": scale}
+    return {"samples": samples, "time": time, "scale": scale}

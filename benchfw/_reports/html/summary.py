@@ -13,7 +13,7 @@ from benchfw._reports.charts.sides import DOUBTFUL, axis_of, caveats, meaning
 from benchfw._reports.choices import choices, setting_name, whereabouts
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.escape import plain
-from benchfw._reports.numbers import counted, duration, percent, span
+from benchfw._reports.numbers import bracketed, counted, duration, percent
 from benchfw._reports.text.remarks import outcome
 from benchfw._results.model import Breakdown
 from benchfw._results.records import Status, Verdict
@@ -100,7 +100,7 @@ def _regressions(scene: Scene, history: History) -> list[Line]:
         good, result = found.good, latest(history, item)
         began = scene.names[found.began]
         text = (
-            f"▲ {multiple(found.ratio.value)} ({span(found.ratio)}) its time in "
+            f"▲ {multiple(found.ratio.value)}{bracketed(found.ratio)} its time in "
             f"{scene.names[good.run]}: "
             + " → ".join(duration(us) for us in (good.record.us, item.record.us) if us)
         )
@@ -126,7 +126,7 @@ def _behind_baseline(scene: Scene) -> list[Line]:
         if comparison and ratio and comparison.verdict is Verdict.SLOWER:
             baseline, axis = by_key.get(comparison.baseline), axis_of(item)
             name = phrase(axis, baseline.axes.get(axis, "default")) if baseline else "its baseline"
-            text = f"{multiple(ratio.value)} ({span(ratio)}) the time of {name}"
+            text = f"{multiple(ratio.value)}{bracketed(ratio)} the time of {name}"
             found.append((ratio.value, Line(scene.title(item), text, item.index)))
     return [line for _, line in sorted(found, key=lambda pair: -pair[0])]
 

@@ -72,7 +72,12 @@ def parts(
         f"as good: within {numbers.percent(least_effect)} of the best in the race. "
         "--output=csv has every value.",
     ]
-    below = [*legend, *captions.check_lines(winners), *explanations]
+    below = [
+        *legend,
+        *captions.assumed_lines(winners),
+        *captions.check_lines(winners),
+        *explanations,
+    ]
     return [above, *grids, below, list(_failures(records, shared))]
 
 

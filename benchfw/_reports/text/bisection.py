@@ -7,6 +7,7 @@ from typing import Any
 from benchfw._core.case import Case, goes_without_saying
 from benchfw._reports import numbers
 from benchfw._reports.axes import axes_of, describe
+from benchfw._reports.captions import ASSUMED_RATIO
 from benchfw._reports.escape import plain
 from benchfw._reports.text.grid import Column, Grid, page
 from benchfw._results import codec
@@ -52,4 +53,5 @@ def render(case: Case | None, steps: Sequence[Step], finding: Finding, output: s
         f"{step.commit[:_DIGITS]}: {step.reason}" for step in steps if step.mark == "skipped"
     )
     grids = [Grid(columns, [], title=describe(axes))] if steps else []
-    return page([*grids, list(skipped), [finding.sentence]], markdown=output == "markdown")
+    assumed = [ASSUMED_RATIO] if any(ratio and ratio.assumed for ratio in ratios) else []
+    return page([*grids, [*skipped, *assumed], [finding.sentence]], markdown=output == "markdown")

@@ -213,6 +213,8 @@ def _summary(comparison: RunComparison, shown: Sequence[Change]) -> list[str]:
         lines.append(f"The kernel alone: {_counts(comparison.kernels)}")
     if any(c.verdict is Verdict.SAME for c in (*comparison.changes, *comparison.kernels)):
         lines.append(captions.same_between_runs(comparison.least_effect))
+    if any(c.ratio and c.ratio.assumed for c in (*comparison.changes, *comparison.kernels)):
+        lines.append(captions.ASSUMED_RATIO)
     pairs = comparison.pairs
     if not pairs:
         return lines

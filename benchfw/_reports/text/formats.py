@@ -36,7 +36,7 @@ _FIRST_COLUMNS = (
     *("first_call_us", "peak_memory_bytes", "recompiles", "host", "cpu"),
     *(REUSED.prefix + name for name in TIME_COLUMNS),
 )
-_LATER_KEYS = ("arguments", "modules", "minor", "commit", "tuned", "best")
+_LATER_KEYS = ("arguments", "modules", "minor", "commit", "tuned", "best", "assumed_intervals")
 _EVERY_TIME = [prefix + name for prefix in PREFIXES for name in TIME_COLUMNS]
 CSV_COLUMNS = tuple(
     dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_KEYS, *_EVERY_TIME])
@@ -114,6 +114,7 @@ def csv_row(record: Record) -> dict[str, Any]:
     keys["config"] = codec.dumps(keys["config"])
     keys["flags"], keys["notes"] = " ".join(record.flags), " ".join(record.notes)
     keys["modules"], keys["tuned"] = " ".join(record.modules), " ".join(record.tuned)
+    keys["assumed_intervals"] = " ".join(keys["assumed_intervals"])
     keys["host"], keys["cpu"] = record.environment.get("host"), record.environment.get("cpu")
     return {name: keys[name] for name in CSV_COLUMNS} | case_cells(record.case, CSV_COLUMNS)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from benchfw._reports import numbers
+from benchfw._reports import captions, numbers
 from benchfw._reports.choices import Choice, choices, coverages, setting_name, whereabouts
 from benchfw._reports.escape import plain
 from benchfw._reports.text.columns import Columns
@@ -31,6 +31,7 @@ def parts(model: Breakdown, least_effect: float, markdown: bool) -> list[Grid | 
         "to win: the time of all calls above the limit, which is that of memory or, with F, "
         "of compute.",
         *_kind_lines(ops),
+        *captions.assumed_lines(record for op in ops for record in (op.own, *op.others)),
         *_check_lines(records),
         *explanations,
     ]

@@ -117,7 +117,7 @@ class _Section:
             lines.append("F: a share of the FLOP rate; the other shares are of the bandwidth.")
         if any(map(break_even, self.records)):
             lines.append("pays off after: when the time saved has made up for the slow first call.")
-        return lines
+        return [*lines, *captions.assumed_lines(self.records)]
 
     def _answers(self, names: Mapping[str, str]) -> Iterator[str]:
         def name(record: Record) -> str:

@@ -43,7 +43,7 @@ def _loss(record: Record, kind: TimeKind) -> Estimate | None:
 
 
 def _times(ratio: Estimate) -> str:
-    return f"{numbers.factor(ratio.value)}x ({numbers.span(ratio)})"
+    return f"{numbers.factor(ratio.value)}x{numbers.bracketed(ratio)}"
 
 
 class Bisector(Driver):

@@ -86,7 +86,7 @@ function samplesChart(row) {
     series: [
       { name: "block", style: 0, joined: true, points },
       { name: "estimate", style: 0, guide: true, points: level(row.time.value) },
-      { name: "95% interval", style: 1, guide: true, points: [...level(row.time.low), ...level(row.time.high)] },
+      ...(row.time.assumed ? [] : [{ name: "95% interval", style: 1, guide: true, points: [...level(row.time.low), ...level(row.time.high)] }]),
     ],
   };
 }

@@ -1,0 +1,43 @@
+"""What follows from the declaration of a kind of time."""
+
+from dataclasses import fields
+
+import pytest
+from factories import compared, faulting, record, run
+
+import benchfw
+from benchfw._core.case import Case
+from benchfw._reports.text.formats import render
+from benchfw._results import codec
+from benchfw._results.kinds import DEVICE, LOOP, PREFIXES, REUSED, counterpart, deciding_kind
+
+
+def test_each_key_of_another_kind_of_time_is_an_attribute_of_a_result():
+    keys = {key for key in codec.encode(record()) if key.startswith(tuple(filter(None, PREFIXES)))}
+    assert len(keys) == 9 and keys <= {field.name for field in fields(benchfw.Result)}
+
+
+def test_the_kernel_s_time_decides_where_it_is_usable():
+    cpu, gpu = Case("op"), Case("op", device="cuda:0")
+    assert [deciding_kind(case, lambda kind: True) for case in (cpu, gpu)] == [REUSED, DEVICE]
+    assert deciding_kind(gpu, lambda kind: kind is not DEVICE) is LOOP
+    assert counterpart(REUSED, gpu) is DEVICE
+
+
+@pytest.mark.parametrize("count", [1, 8])
+def test_an_assumed_interval_of_any_kind_is_marked_and_not_shown(count):
+    sides = [faulting(us, us / 2, engine=e, count=count) for e, us in (("pt", 100), ("tf", 400))]
+    saved = run(compared(sides))
+    keys = codec.encode(saved.records[1], samples=True)
+    every = [p + key for p in PREFIXES for key in ("interval_us", "ratio_interval")]
+    assert keys["assumed_intervals"] == (every if count == 1 else [])
+    assert codec.decode(keys) == saved.records[1]
+    text = render(saved, "table")
+    assert ("%  4.00x" in text, "x as long (" in text) == (count > 1, count > 1)
+    assert ("?: too few processes" in text) == (count == 1)
+
+
+def test_a_single_process_in_a_run_from_before_that_key_has_no_measured_interval():
+    keys = codec.encode(record(count=1), samples=True)
+    del keys["assumed_intervals"]
+    assert codec.decode(keys).time.assumed
