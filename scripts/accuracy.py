@@ -24,7 +24,7 @@ from benchfw._results.statistics import estimate_ratio, estimate_time
 from benchfw._run.discovery import open_catalogue, read_source
 from benchfw._run.host import available_memory
 from benchfw._run.processes.launcher import Launcher
-from benchfw._run.side import Side
+from benchfw._run.timed_side import TimedSide
 
 #: The import, the set-up and the statement.
 _LOOPS = {
@@ -92,7 +92,7 @@ class ByHand:
         return n
 
 
-def _pair(side: Side, hand: ByHand, round: int) -> Replicate:
+def _pair(side: TimedSide, hand: ByHand, round: int) -> Replicate:
     """Adds a replicate to `side`, and returns the loop's."""
     samples = []
     side.start()
@@ -126,7 +126,7 @@ def compare(engine: str, targets_us: list[float], pairs: int) -> None:
                 catalogue,
                 Request(["sine"], {"engine": [engine], "mode": ["fwd"]}, configs=[config]),
             )
-            side = Side(group.tasks[0], Settings(), launcher, available_memory())
+            side = TimedSide(group.tasks[0], Settings(), launcher, available_memory())
             side.open()
             side.take(side.ask(Requests.examine))
             side.stop()

@@ -19,6 +19,7 @@ from benchfw._results.stopping import StoppingRule
 from benchfw._run import recording, rounds, side
 from benchfw._run.discovery import open_catalogue
 from benchfw._run.estimates import Estimates
+from benchfw._run.timed_side import TimedSide
 
 MIB, GIB = 1 << 20, 1 << 30
 #: What it takes to start and end a worker, and to ask one for a block.
@@ -127,7 +128,7 @@ class Worker:
         self.launcher.alive.discard(self)
 
 
-class _Side(side.Side):
+class _Side(TimedSide):
     def warm_up(self):
         self.worker.warmed_up = False
         sampler = super().warm_up()
@@ -136,10 +137,10 @@ class _Side(side.Side):
 
 
 @cache
-def _tasks(count, device):
+def _tasks(count, device, allocator):
     request = Request(
         ["layernorm"],
-        {"mode": ["fwd"], "device": [device], "threads": [1]},
+        {"mode": ["fwd"], "device": [device], "threads": [1], "allocator": [allocator]},
         sets={"N": range(1, count + 1)},
         baseline=("N", "1") if count > 1 else None,
     )
@@ -147,11 +148,14 @@ def _tasks(count, device):
     return group.tasks
 
 
-def measure(launcher, *, device="cpu", scheme=Estimates, seed=0, glibc=True, **rule):
+def measure(
+    launcher, *, device="cpu", allocator="system", scheme=Estimates, seed=0, glibc=True, **rule
+):
     """The estimates that the rounds end with, and in `records` what becomes of them."""
     rule, memory = StoppingRule(**{"budget": None, "least_effect": 0.03} | rule), 8 * GIB
     settings = Settings(budget=rule.budget)
-    sides = [_Side(task, settings, launcher, memory) for task in _tasks(len(launcher.us), device)]
+    tasks = _tasks(len(launcher.us), device, allocator)
+    sides = [_Side(task, settings, launcher, memory) for task in tasks]
     estimates = scheme(sides, rule)
     with (
         mock.patch.object(machine, "has_glibc", lambda *_: glibc),

@@ -9,16 +9,16 @@ from benchfw._results.records import Estimate
 from benchfw._results.statistics import estimate_ratio, estimate_time
 from benchfw._results.stopping import Effort, StoppingRule
 from benchfw._run.measurement import Measurement
-from benchfw._run.side import Side
+from benchfw._run.timed_side import TimedSide
 
 #: A side, and a kind of time that it is to be timed for.
-Need = tuple[Side, TimeKind]
+Need = tuple[TimedSide, TimeKind]
 
 
 class Estimates:
     """Estimates a group's times and ratios, and says which need more rounds."""
 
-    def __init__(self, sides: Sequence[Side], rule: StoppingRule) -> None:
+    def __init__(self, sides: Sequence[TimedSide], rule: StoppingRule) -> None:
         """The first side is the baseline."""
         self.sides, self.rule = sides, rule
 
@@ -36,7 +36,7 @@ class Estimates:
             lambda kind: kind in self.kinds and all(side.measurement(kind) for side in alive),
         )
 
-    def ratio(self, kind: TimeKind, side: Side, over: Side) -> Estimate | None:
+    def ratio(self, kind: TimeKind, side: TimedSide, over: TimedSide) -> Estimate | None:
         own, theirs = side.measurement(kind), over.measurement(kind)
         if own is None or theirs is None:
             return None
@@ -72,7 +72,7 @@ class Estimates:
             side.add_reused()
         return [(side, REUSED) for side in alive]
 
-    def _open_in(self, kind: TimeKind) -> Iterator[tuple[Side, Measurement]]:
+    def _open_in(self, kind: TimeKind) -> Iterator[tuple[TimedSide, Measurement]]:
         able = {
             side: own
             for side in self.sides
@@ -104,8 +104,8 @@ class Estimates:
         return Effort(len(shared), seconds, is_secondary=by_luck and kind is not self.deciding)
 
     def _ratios_to_settle(
-        self, kind: TimeKind, sides: Sequence[Side]
-    ) -> Iterator[tuple[Side, Side, Estimate | None]]:
+        self, kind: TimeKind, sides: Sequence[TimedSide]
+    ) -> Iterator[tuple[TimedSide, TimedSide, Estimate | None]]:
         baseline, *others = sides
         ratios = {side: self.ratio(kind, side, baseline) for side in others}
         yield from ((side, baseline, ratio) for side, ratio in ratios.items())

@@ -17,7 +17,8 @@ from benchfw._run.host import Host, available_memory
 from benchfw._run.race import Race
 from benchfw._run.recording import compared, record_of
 from benchfw._run.rounds import Rounds
-from benchfw._run.side import Side, interpreters_of
+from benchfw._run.side import interpreters_of
+from benchfw._run.timed_side import TimedSide
 
 E = TypeVar("E", bound=Estimates)
 _LOST = "it lost the race, so it was not checked"
@@ -45,7 +46,7 @@ class Measurer:
         with host.locked():
             host.launcher.trim()
             memory = available_memory()
-            sides = [Side(task, settings, host.launcher, memory) for task in tasks]
+            sides = [TimedSide(task, settings, host.launcher, memory) for task in tasks]
             estimates = scheme(sides, rule)
             self._prepare([side for side in sides if not side.failure])
             Rounds(estimates, host.launcher, memory).run()
@@ -57,7 +58,7 @@ class Measurer:
             records = [record_of(side, sides[0], self._ceilings) for side in sides]
         return estimates, records
 
-    def _prepare(self, sides: Sequence[Side]) -> None:
+    def _prepare(self, sides: Sequence[TimedSide]) -> None:
         """Do the group's imports side by side, before any clock runs."""
         interpreters = [own for side in sides for own in self._ceilings.interpreters(side.task)]
         with ThreadPoolExecutor() as pool:

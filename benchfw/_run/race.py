@@ -7,18 +7,18 @@ from benchfw._results.statistics import verdict
 from benchfw._results.stopping import Effort, StoppingRule
 from benchfw._run.estimates import Estimates, Need
 from benchfw._run.measurement import Measurement
-from benchfw._run.side import Side
+from benchfw._run.timed_side import TimedSide
 
 
 class Race(Estimates):
     """Sides take turns, and each drops out once it is far enough behind the leader."""
 
-    def __init__(self, sides: Sequence[Side], rule: StoppingRule) -> None:
+    def __init__(self, sides: Sequence[TimedSide], rule: StoppingRule) -> None:
         super().__init__(sides, rule)
         for side in sides:
             side.alike = [other for other in sides if other.task.engine == side.task.engine]
 
-    def _running(self) -> dict[Side, Measurement]:
+    def _running(self) -> dict[TimedSide, Measurement]:
         """Those that have been in every round."""
         kind = self.deciding
         timed = {s: own for s in self.sides if (own := s.measurement(kind)) and own.replicates}
@@ -26,12 +26,12 @@ class Race(Estimates):
         return {side: own for side, own in timed.items() if len(own.replicates) == most}
 
     @property
-    def leader(self) -> Side | None:
+    def leader(self) -> TimedSide | None:
         running = list(self._running())
         ratios = {side: self.behind(side, running[0]) for side in running}
         return min(running, key=lambda s: r.value if (r := ratios[s]) else 1, default=None)
 
-    def behind(self, side: Side, leader: Side) -> Estimate | None:
+    def behind(self, side: TimedSide, leader: TimedSide) -> Estimate | None:
         return self.ratio(self.deciding, side, leader)
 
     def needs(self) -> list[Need]:

@@ -12,7 +12,7 @@ from benchfw._results.records import Check, Comparison, Judged, Record, Series, 
 from benchfw._run.ceilings import Ceilings
 from benchfw._run.estimates import Estimates
 from benchfw._run.host import host_environment
-from benchfw._run.side import Side
+from benchfw._run.timed_side import TimedSide
 from benchfw._run.verifying import with_way_on
 
 _TWO_SPEEDS = (
@@ -25,7 +25,7 @@ _NO_DEVICE_TIME = (
 )
 
 
-def record_of(side: Side, baseline: Side, ceilings: Ceilings) -> Record:
+def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings) -> Record:
     task, examined = side.task, side.examined
     record = Record(
         task.case,
@@ -69,7 +69,7 @@ def record_of(side: Side, baseline: Side, ceilings: Ceilings) -> Record:
     return _with_ceiling_and_flags(record, side, ceilings)
 
 
-def _with_ceiling_and_flags(record: Record, side: Side, ceilings: Ceilings) -> Record:
+def _with_ceiling_and_flags(record: Record, side: TimedSide, ceilings: Ceilings) -> Record:
     overhead = None
     if record.workload.sol is not None:
         record = replace(record, device_ceiling=ceilings.ceiling(side))
@@ -94,7 +94,7 @@ def compared(records: Sequence[Record], axis: str, estimates: Estimates) -> list
     return records
 
 
-def _comparison(side: Side, axis: str, estimates: Estimates, baseline: Record) -> Comparison:
+def _comparison(side: TimedSide, axis: str, estimates: Estimates, baseline: Record) -> Comparison:
     comparison, base = Comparison(axis, baseline.case.key), estimates.sides[0]
     judged = {
         kind: Judged(ratio, statistics.verdict(ratio, estimates.rule.least_effect))

@@ -17,7 +17,8 @@ from benchfw._run import verifying
 from benchfw._run.estimates import Estimates, Need
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.processes.suspension import running_time
-from benchfw._run.side import Side, interpreters_of
+from benchfw._run.side import interpreters_of
+from benchfw._run.timed_side import TimedSide
 
 #: For calls this slow the examining process is also the first replicate. For faster ones the
 #: check leaves malloc in a state that a user's process would not be in, which shows in the time.
@@ -27,7 +28,7 @@ _FILL = 0.7
 
 
 @contextmanager
-def _isolated(side: Side, alone: bool = False) -> Iterator[None]:
+def _isolated(side: TimedSide, alone: bool = False) -> Iterator[None]:
     """Run a step of one side while the others are paused. Its failure is its own."""
     try:
         if side.worker:
@@ -42,7 +43,7 @@ def _isolated(side: Side, alone: bool = False) -> Iterator[None]:
 class _OtherProcesses:
     """How much of our cores everything but this run has taken since construction."""
 
-    def __init__(self, sides: Sequence[Side]) -> None:
+    def __init__(self, sides: Sequence[TimedSide]) -> None:
         self._workers = [side.worker for side in sides if side.worker]
         self._cpus = machine.allowed_cpus()
         self._start, self._used = time.monotonic(), self._seconds()
@@ -87,7 +88,7 @@ class Rounds:
                 for side in self.sides:
                     side.stop()
 
-    def _examine(self, side: Side, folder: str) -> None:
+    def _examine(self, side: TimedSide, folder: str) -> None:
         examined = verifying.examine(side, folder, self._rival_of(side))
         if examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
             start = running_time()
@@ -96,14 +97,14 @@ class Rounds:
             side.charge(running_time() - start)
             self._retire(side)
 
-    def _rival_of(self, side: Side) -> Task | None:
+    def _rival_of(self, side: TimedSide) -> Task | None:
         """A baseline that has failed is no measure, and the first case after it stands in."""
         if side.task.rival != self.sides[0].task or not self.sides[0].failure:
             return side.task.rival
         first = next(each for each in self.sides if not each.failure)
         return None if first is side else first.task
 
-    def _retire(self, side: Side) -> None:
+    def _retire(self, side: TimedSide) -> None:
         """End a worker that has been timed."""
         with _isolated(side):
             verifying.recheck(side)
@@ -123,7 +124,7 @@ class Rounds:
             for side in again:
                 self._retire(side)
 
-    def _replicate(self, sides: Sequence[Side], kind: TimeKind, round: int) -> None:
+    def _replicate(self, sides: Sequence[TimedSide], kind: TimeKind, round: int) -> None:
         # With one layout, the sides share their luck with page faults.
         heap_seed = self._random.getrandbits(32)
         for side in sides:
@@ -136,10 +137,10 @@ class Rounds:
         for side in sides:
             side.charge(elapsed * side.last_round[kind] / (worked or 1))
 
-    def _start(self, batch: Sequence[Side]) -> None:
+    def _start(self, batch: Sequence[TimedSide]) -> None:
         """Give each side a worker and have that make its first call, which no clock depends on."""
         together = all(side.may_start_beside_others for side in batch)
-        starting: list[tuple[Side, Callable[[], Block]]] = []
+        starting: list[tuple[TimedSide, Callable[[], Block]]] = []
 
         def finish_until(count: int) -> None:
             while len(starting) > count:
@@ -154,9 +155,9 @@ class Rounds:
             finish_until(machine.cores() if together else 0)
         finish_until(0)
 
-    def _batches(self, sides: Sequence[Side]) -> Iterator[list[Side]]:
+    def _batches(self, sides: Sequence[TimedSide]) -> Iterator[list[TimedSide]]:
         """Sides that do not fit in memory together take turns."""
-        batch: list[Side] = []
+        batch: list[TimedSide] = []
         for side in sides:
             if batch and not self._fit([*batch, side]):
                 yield batch
@@ -164,7 +165,7 @@ class Rounds:
             batch.append(side)
         yield batch
 
-    def _fit(self, sides: Sequence[Side]) -> bool:
+    def _fit(self, sides: Sequence[TimedSide]) -> bool:
         return sum(side.footprint.host for side in sides) <= _FILL * self._memory and all(
             sum(other.footprint.device for other in _on_gpu_of(side, sides))
             <= _FILL * side.examined.free_device_memory
@@ -172,7 +173,7 @@ class Rounds:
             if side.examined
         )
 
-    def _time(self, batch: Sequence[Side], round: int) -> None:
+    def _time(self, batch: Sequence[TimedSide], round: int) -> None:
         """Warm the sides up, and time their blocks in turns. The first sets the pace.
 
         A side that fails on the way has no worker any more.
@@ -204,5 +205,5 @@ class Rounds:
                     side.gpu_flags.add(samplers[side].blocks, side.usages[-1].gpu_processes - ours)
 
 
-def _on_gpu_of(side: Side, sides: Sequence[Side]) -> list[Side]:
+def _on_gpu_of(side: TimedSide, sides: Sequence[TimedSide]) -> list[TimedSide]:
     return [s for s in sides if s.on_gpu and s.task.case.device == side.task.case.device]

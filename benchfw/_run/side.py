@@ -1,51 +1,29 @@
-"""One case while it is being measured: its workers, its time-out and what is known so far."""
+"""One case while it runs: its workers, its time-out and what its check has found."""
 
-import mmap
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
 from benchfw._protocol import (
     Block,
     Examined,
     Failure,
-    Footprint,
     Job,
     Method,
     P,
     Reply,
     Requests,
-    Role,
-    Usage,
 )
-from benchfw._results import guards
-from benchfw._results.kinds import LOOP, REUSED, TimeKind, counterpart, kernel_kind
 from benchfw._results.records import Status
-from benchfw._results.statistics import ALIKE
-from benchfw._run.gpu_flags import GpuFlags
-from benchfw._run.measurement import Measurement
 from benchfw._run.processes.interpreters import interpreter_of, threads_of
 from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._run.processes.suspension import running_time, time_stopped
-from benchfw._run.sampling import Sampler
-from benchfw._run.slow_calls import SlowCalls
-from benchfw._run.warm_up import WarmUp, warm_up
-
-#: From this much traffic on, the layout of the heap decides whether calls take page faults.
-_LARGE_BYTES = 2 << 20
-#: glibc maps blocks from this size on one by one, so its heap has no room for them.
-_MAPPED_BYTES = 32 << 20
-_FAULTS_ANYWAY = (
-    "it takes page faults even when malloc reuses memory, so it gets its memory elsewhere"
-)
 
 
 class Side:
-    """Measures one case in one fresh worker after another, and keeps their replicates."""
+    """Runs one case in one fresh worker after another."""
 
     def __init__(self, task: Task, settings: Settings, launcher: Launcher, memory: int) -> None:
         self.task, self.settings, self.launcher = task, settings, launcher
@@ -69,35 +47,19 @@ class Side:
         #: Of the files that it uses from its revision.
         self.revision_digest: str | None = None
         self.failure = Failure(Status.SKIPPED, task.skip) if task.skip else None
-        kinds = [LOOP, kernel_kind(task.case)] if self.on_gpu else [LOOP]
-        self.measurements = {kind: Measurement(kind) for kind in kinds}
-        #: The kind of time that its worker is making calls for.
-        self.kind = LOOP
-        self._slow_calls = SlowCalls()
-        self.usages: list[Usage] = []
-        self.gpu_flags = GpuFlags()
         #: The calls that the worker has made, and the most after which results were checked again.
         self.calls, self.rechecked_calls = 0, 0.0
-        #: The worker's latest call before its warm-up.
+        #: The worker's latest.
         self.latest: Block | None = None
-        #: The first process's, which found how many calls a slow start lasts.
-        self.first_warm_up: WarmUp | None = None
-        #: Cases whose slow start is taken for this one's, until it has warmed up itself.
-        self.alike: Sequence[Side] = ()
-        #: Seconds in the workers, which the time-out limits for each kind of time.
-        self._spent: dict[TimeKind, float] = defaultdict(float)
-        #: Seconds in the latest replicate's worker.
-        self.last_round: dict[TimeKind, float] = defaultdict(float)
-        self._round_began = 0.0
-        #: Whether a running worker can be switched to reusing memory. If not, one starts that way.
-        self._switches = False
+        #: Seconds in this case's workers, which is what the time-out limits.
+        self.spent = 0.0
 
     def interpreter(self) -> Interpreter:
-        return interpreter_of(self.task, reuse=self.kind is REUSED and not self._switches)
+        return interpreter_of(self.task)
 
     def start(self) -> None:
         """Take a fresh worker."""
-        self._round_began, self.calls = self._spent[self.kind], 0
+        self.calls = 0
         self.worker = self.launcher.start(self.interpreter())
 
     def open(self) -> None:
@@ -109,12 +71,11 @@ class Side:
     @contextmanager
     def on_own_time(self, share: float = 1) -> Iterator[None]:
         """For work that does not count against the time-out, and may take that share of one."""
-        spent = self._spent[self.kind]
-        self._spent[self.kind] = (1 - share) * self.settings.timeout
+        spent, self.spent = self.spent, (1 - share) * self.settings.timeout
         try:
             yield
         finally:
-            self._spent[self.kind] = spent
+            self.spent = spent
 
     def ask(self, method: Method[P, Reply], *arguments: P.args, **keywords: P.kwargs) -> Reply:
         return self.request(method, *arguments, **keywords)()
@@ -129,20 +90,20 @@ class Side:
 
         def wait() -> Reply:
             try:
-                return receive(self._time_left - (running_time() - start))
+                return receive(self.time_left - (running_time() - start))
             except Failure as failure:
                 if failure.status is Status.TIMEOUT:
                     reason = f"not finished after {timeout:g} s; --timeout allows more"
                     raise Failure(Status.TIMEOUT, reason) from None
                 raise
             finally:
-                self._spent[self.kind] += running_time() - start
+                self.spent += running_time() - start
 
         return wait
 
     @property
-    def _time_left(self) -> float:
-        return self.settings.timeout - self._spent[self.kind]
+    def time_left(self) -> float:
+        return self.settings.timeout - self.spent
 
     def block(self, calls: int, lead_in: int = 0) -> Block:
         """One that a stop of the run has fallen into is timed again."""
@@ -156,14 +117,6 @@ class Side:
             self.worker.close()
             self.worker = None
 
-    def fail(self, failure: Failure) -> None:
-        """Without any other kind of time, the loop's still stands, unless the result was wrong."""
-        if self.kind is LOOP or failure.status is Status.MISMATCH:
-            self.failure = failure
-        else:
-            self.measurements[self.kind].failure = failure
-        self.stop()
-
     def take(self, examined: Examined) -> None:
         """Keep what the examination found, and tell later workers what they need of it."""
         self.examined = examined
@@ -173,143 +126,6 @@ class Side:
             changed_inputs=examined.changed_inputs,
             kernels=examined.kernels,
         )
-
-    def _layout_matters(self, kind: TimeKind) -> bool:
-        assert self.examined is not None
-        traffic = self.examined.workload.sol or 2 * self._largest_output()
-        return traffic >= _LARGE_BYTES and not (self._reuses_memory(kind) or self.on_gpu)
-
-    def may_be_lucky(self, kind: TimeKind) -> bool:
-        """Whether some layouts of the heap may spare it the page faults that others bring."""
-        return self._layout_matters(kind) and self._largest_output() < _MAPPED_BYTES
-
-    def _largest_output(self) -> int:
-        assert self.examined is not None
-        return max((y.nbytes for types in self.examined.output_types for y in types), default=0)
-
-    @property
-    def footprint(self) -> Footprint:
-        """A replicate's; until there is one, the checking process's, which is higher."""
-        assert self.examined is not None
-        seen = [usage.footprint for usage in self.usages] or [self.examined.footprint]
-        return Footprint(max(each.host for each in seen), max(each.device for each in seen))
-
-    def has_time_for(self, kind: TimeKind) -> bool:
-        """For one more round. A healthy case should end with fewer replicates, not a time-out."""
-        needed = self._spent[kind] + 2 * self.last_round[kind] + 1
-        return not self.measurements[kind].replicates or needed < self.settings.timeout
-
-    @property
-    def may_start_beside_others(self) -> bool:
-        """A first call on a GPU, or of users' code, may choose its kernels by timing them."""
-        task = self.task
-        is_users = task.benchmark.source and task.role is not Role.OP
-        return not (self.on_gpu or is_users or task.engine.source)
-
-    @property
-    def _least_replicates(self) -> int:
-        return 1 if self.settings.budget == 0 else 2
-
-    def _reuses_memory(self, kind: TimeKind) -> bool:
-        return kind is REUSED or self.task.case.allocator == "reuse"
-
-    def measurement(self, kind: TimeKind) -> Measurement | None:
-        """What shows its time of that kind, or of its own counterpart; None if nothing can."""
-        if self.failure:
-            return None
-        kind, loop = counterpart(kind, self.task.case), self.measurements[LOOP]
-        if kind is not REUSED:
-            own = self.measurements[kind]
-            return own if own.replicates or not loop.replicates else None
-        if REUSED in self.measurements and not self.why_reuse_fails():
-            return self.measurements[REUSED]
-        return loop if loop.fault_share < guards.MANY_FAULTS else None
-
-    def why_reuse_fails(self) -> str | None:
-        """Why what was timed with memory reused is not the kernel's time, if it is not."""
-        own, loop = self.measurements[REUSED], self.measurements[LOOP]
-        if own.failure:
-            return own.failure.reason
-        # One process may just have been growing still, so it takes two to give up.
-        if len(own.replicates) < self._least_replicates and self.has_time_for(REUSED):
-            return None
-        if own.fault_share >= guards.MANY_FAULTS:
-            return _FAULTS_ANYWAY
-        quickest = min(replicate.us for replicate in own.replicates)
-        if all(quickest > ALIKE * replicate.us for replicate in loop.replicates):
-            return "it was far slower with memory reused, so something disturbed that measurement"
-        return None
-
-    def add_reused(self) -> None:
-        """From now on, it is also timed with freed memory reused."""
-        self.measurements[REUSED] = Measurement(REUSED)
-        # A switched heap has to grow to many times such a block before it has room for the next.
-        faults = max((r.faults_per_call for r in self.measurements[LOOP].replicates), default=0)
-        small = (
-            self._largest_output() < _MAPPED_BYTES and faults * mmap.PAGESIZE < 8 * _MAPPED_BYTES
-        )
-        self._switches = small and can_reuse_memory()
-
-    def can_go_on_with(self, kind: TimeKind) -> bool:
-        """Whether the worker that gave the loop's time can give that kind too."""
-        return kind is REUSED and self._switches
-
-    def turn_to(self, kind: TimeKind, heap_seed: int) -> None:
-        """Its next calls are for that kind of time, and a new worker's heap gets that layout."""
-        self.job = replace(self.job, heap_seed=heap_seed if self._layout_matters(kind) else None)
-        self.kind, self._round_began = kind, self._spent[kind]
-
-    def _fed(self) -> list[Measurement]:
-        """Those that get their samples from the calls that are being made."""
-        return [own for own in self.measurements.values() if own.timed_with is self.kind]
-
-    @property
-    def _may_be_uneven(self) -> bool:
-        return any(map(self._slow_calls.are_suspected, self.measurements))
-
-    def warm_up(self) -> Sampler:
-        """Bring the worker to its steady state, and return what times it there."""
-        assert self.examined is not None and self.latest is not None
-        if self.kind is REUSED and self._switches:
-            self.ask(Requests.reuse_memory)
-        known = (side.first_warm_up for side in (self, *self.alike))
-        slow_start = next((warm.slow_start for warm in known if warm), None)
-        so_far = [self.latest]
-        if self.kind is LOOP and self._may_be_uneven:
-            for earlier in self._slow_calls.first_blocks:
-                so_far.append(self.block(earlier.calls, earlier.calls_before - self.calls))
-            self._slow_calls.add(so_far[1:])
-        warm = warm_up(self.block, so_far, slow_start, self._time_left / 3)
-        if self.first_warm_up is None:
-            self.first_warm_up = warm
-            if warm.settled:
-                self._slow_calls.add(warm.steady)
-        return Sampler(
-            self.block,
-            warm,
-            least_calls=self.examined.least_calls / self._least_replicates,
-            cold=self.task.case.cache == "cold",
-            reuses_memory=self._reuses_memory(self.kind),
-            may_be_uneven=self._may_be_uneven,
-        )
-
-    def add(self, sampler: Sampler, round: int, busy_share: float) -> None:
-        """Keep what the worker has timed as a replicate."""
-        if self.kind is LOOP:
-            self.usages.append(self.ask(Requests.usage))
-        self.last_round[self.kind] = self._spent[self.kind] - self._round_began
-        for own in self._fed():
-            replicate = own.replicate_of(sampler, round, busy_share)
-            faults = guards.page_fault_share([replicate]) if replicate else 0.0
-            if self.can_go_on_with(self.kind) and faults >= guards.MANY_FAULTS:
-                self._switches = False
-            else:
-                own.add(replicate, self._slow_calls.are_confirmed(own.kind))
-
-    def charge(self, seconds: float) -> None:
-        """Count that much wall-clock time against its budget."""
-        for own in self._fed():
-            own.seconds += seconds
 
 
 def interpreters_of(sides: Sequence[Side]) -> list[Interpreter]:

@@ -47,14 +47,14 @@ def test_the_main_jobs_table():
         "                            SOL  algorithmic     of",
         "benchmark     time      ±  GB/s         GB/s  limit  check         flags",
         "---------  -------  -----  ----  -----------  -----  ------------  ---------------",
-        "batchnorm   136 ms  ±0.5%  3.95         5.92   9.9%  passed small  page-faults 50%",
-        "layernorm  50.0 ms  ±0.5%  10.7         16.1    27%  passed small",
+        "batchnorm   136 ms  ±0.2%  3.95         5.92   9.9%  passed small  page-faults 50%",
+        "layernorm  50.0 ms  ±0.2%  10.7         16.1    27%  passed small",
         "",
         "The kernel alone, with memory reused so that no call takes page faults:",
         "            kernel          SOL  algorithmic     of",
         "benchmark     time      ±  GB/s         GB/s  limit",
         "---------  -------  -----  ----  -----------  -----",
-        "batchnorm  68.0 ms  ±0.5%  7.90         11.8    20%",
+        "batchnorm  68.0 ms  ±0.2%  7.90         11.8    20%",
         "",
         "Checked at config 4,8,32,32 against NumPy in float64.",
     ]
@@ -76,7 +76,7 @@ def test_a_failed_row_has_no_speed_and_equal_reasons_are_said_once():
 
 def test_layers_show_calls_per_second_and_no_bandwidth():
     text = table([record(4.0, benchmark=name, workload=Workload()) for name in "ab"])
-    assert row(text, "a") == ["a", "4.00 µs", "±0.5%", "250,000", "passed"]
+    assert row(text, "a") == ["a", "4.00 µs", "±0.2%", "250,000", "passed"]
     assert "calls/s" in text
     assert "GB/s" not in text
 
@@ -86,7 +86,7 @@ def test_compute_bound_rows_and_views():
     text = table([matmul, record(benchmark="t", flags=("view",))])
     assert row(text, "mm")[-3:] == ["100", "50%F", "passed"]
     assert "200 GFLOP/s in float32" in text
-    assert row(text, "t") == ["t", "50.0 ms", "±0.5%", "passed", "view"]
+    assert row(text, "t") == ["t", "50.0 ms", "±0.2%", "passed", "view"]
 
 
 def test_threads_in_effect_are_shown_where_they_differ():
@@ -106,10 +106,10 @@ def test_compared_values_stand_together_behind_their_baseline():
     text = table([a_tf, b, a, b_tf], "markdown")
     rows = [[c.strip() for c in r.split("|")[1:8]] for r in text.splitlines() if r[:1] == "|"]
     assert rows[2:] == [
-        ["a", "pt", "100 µs", "±0.5%", "", "", "baseline"],
-        ["", "tf", "50.0 µs", "±0.5%", "0.50x", "0.50-0.50", "faster"],
-        ["b", "pt", "100 µs", "±0.5%", "", "", "baseline"],
-        ["", "tf", "800 µs", "±0.5%", "8.00x", "7.93-8.07", "slower"],
+        ["a", "pt", "100 µs", "±0.2%", "", "", "baseline"],
+        ["", "tf", "50.0 µs", "±0.2%", "0.50x", "0.50-0.50", "faster"],
+        ["b", "pt", "100 µs", "±0.2%", "", "", "baseline"],
+        ["", "tf", "800 µs", "±0.2%", "8.00x", "7.96-8.04", "slower"],
     ]
     assert "Time against pt, geometric mean over 2 cases: tf 2.00x" in text
 
@@ -124,7 +124,7 @@ def answer(records):
         ((100, 50, 80), "pt-script is fastest; pt-compile takes 1.60x as long (1.59-1.61), and pt"),
         ((100, 50, 50.5), "pt-script and pt-compile are fastest, equal within 3%; pt takes 2.00x"),
         ((100, 101, 200), "pt and pt-script are fastest, equal within 3%; pt-compile takes 2.00x"),
-        ((100, 300), "pt is fastest; pt-script takes 3.00x as long (2.97-3.03)."),
+        ((100, 300), "pt is fastest; pt-script takes 3.00x as long (2.98-3.02)."),
     ],
 )
 def test_a_comparison_ends_with_its_answer(times, words):
@@ -201,7 +201,7 @@ def test_nine_engines_keep_every_figure_within_the_width():
     text = table(records)
     assert "\ninstance_norm, mode=both, flags: busy\n" in text
     assert row(text, "pt-script")[1:] == [
-        *("50.0 ms", "±0.5%", "0.50x", "0.50-0.50", "faster", "10.7", "16.1", "27%", "43%"),
+        *("50.0 ms", "±0.2%", "0.50x", "0.50-0.50", "faster", "10.7", "16.1", "27%", "43%"),
         "passed",
     ]
     assert "algorithmic" in text
@@ -209,8 +209,10 @@ def test_nine_engines_keep_every_figure_within_the_width():
 
 
 def test_a_wide_interval_keeps_both_ends_in_a_narrow_table():
-    crowded = {"count": 1, "flags": ("cache-resident", "drifting", "busy")}
-    text = table(compared([record(10, **crowded), record(21, engine="numpy", **crowded)]))
+    crowded = {"flags": ("cache-resident", "drifting", "busy")}
+    first, second = compared([record(10, **crowded), record(21, engine="numpy", **crowded)])
+    wide = replace(second.comparison, ratio=Estimate(2.1, 1.18, 3.73))
+    text = table([first, replace(second, comparison=wide)])
     assert row(text, "numpy")[3:6] == ["2.10x", "1.18-3.73", "slower"]
 
 

@@ -1,5 +1,6 @@
 """What follows from the declaration of a kind of time."""
 
+import json
 from dataclasses import fields
 
 import pytest
@@ -10,6 +11,10 @@ from benchfw._core.case import Case
 from benchfw._reports.text.formats import render
 from benchfw._results import codec
 from benchfw._results.kinds import DEVICE, LOOP, PREFIXES, REUSED, counterpart, deciding_kind
+
+
+def saved_keys(each):
+    return json.loads(codec.dumps(codec.encode(each, samples=True)))
 
 
 def test_each_key_of_another_kind_of_time_is_an_attribute_of_a_result():
@@ -28,7 +33,7 @@ def test_the_kernel_s_time_decides_where_it_is_usable():
 def test_an_assumed_interval_of_any_kind_is_marked_and_not_shown(count):
     sides = [faulting(us, us / 2, engine=e, count=count) for e, us in (("pt", 100), ("tf", 400))]
     saved = run(compared(sides))
-    keys = codec.encode(saved.records[1], samples=True)
+    keys = saved_keys(saved.records[1])
     every = [p + key for p in PREFIXES for key in ("interval_us", "ratio_interval")]
     assert keys["assumed_intervals"] == (every if count == 1 else [])
     assert codec.decode(keys) == saved.records[1]
@@ -38,6 +43,6 @@ def test_an_assumed_interval_of_any_kind_is_marked_and_not_shown(count):
 
 
 def test_a_single_process_in_a_run_from_before_that_key_has_no_measured_interval():
-    keys = codec.encode(record(count=1), samples=True)
+    keys = saved_keys(record(count=1))
     del keys["assumed_intervals"]
     assert codec.decode(keys).time.assumed

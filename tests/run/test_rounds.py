@@ -193,6 +193,11 @@ def test_faults_that_nothing_removes_leave_no_kernel_time():
     assert (only.as_kernel().us, only.us) == (None, pytest.approx(10e3))
 
 
+def test_nor_do_those_of_a_case_that_reuses_memory_already():
+    (only,) = run(Launcher([4e3], faults=lambda worker: 6e3), allocator="reuse")
+    assert "even when malloc reuses memory" in only.notes[-1]
+
+
 def test_without_glibc_the_plain_time_stands_and_a_note_says_why():
     (only,) = run(Launcher([4e3], faults=until_reused(6e3)), glibc=False)
     assert (only.us, only.as_kernel().us) == (pytest.approx(10e3), None)

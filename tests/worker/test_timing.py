@@ -59,7 +59,7 @@ def test_a_cold_cache_is_flushed_before_every_call_and_off_the_clock(clock):
 
     timer = timing.Timer([step("call", 1e-4)], clock.drain, step("flush", 0.02))
     assert timer.block(3, 2).us_per_call == pytest.approx(100)
-    assert events == ["flush", "call"] * 3
+    assert events == ["call"] * 2 + ["flush", "call"] * 3
 
 
 def test_the_cpu_s_ceiling_is_bytes_and_flops_over_time(clock, monkeypatch):
