@@ -8,15 +8,11 @@ from benchfw._reports.comparisons import GeometricMeans, ratio_of
 from benchfw._reports.numbers import UNKNOWN, counted, factor, significant
 from benchfw._results.kinds import kinds_of
 from benchfw._results.records import Ceiling, Check, Record, Run, Status
-from benchfw._results.statistics import ASSUMED_SPREAD
 
 _HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
 _MOST_LISTED = 4
 _ASSUMED = f"{UNKNOWN}: too few processes ran to measure an interval; raise --budget."
-ASSUMED_RATIO = (
-    f"{_ASSUMED} A verdict then assumes that processes differ by little more than "
-    f"{ASSUMED_SPREAD:.0%}."
-)
+ASSUMED_RATIO = f"{_ASSUMED} A verdict there rests on an assumed spread between processes."
 ERROR = "error: the largest, in units of the rounding noise of its element in that dtype."
 
 

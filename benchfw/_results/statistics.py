@@ -19,7 +19,9 @@ LOOK_ALPHA = 0.005
 LEAST_SPREAD = 0.0025
 #: With few processes Student's t allows for spreads that no machine has. The spread is then assumed
 #: to be at most this, or three times what was seen, and the estimate says so.
-ASSUMED_SPREAD = 0.20
+_ASSUMED_SPREAD = 0.20
+#: Page faults that come by luck account for a large spread. It is assumed to be this, or as seen.
+_ASSUMED_WITH_LUCK = 0.35
 #: The share of the values that is cut from each end, so that a disturbed process does no harm.
 TRIM = 0.2
 #: A comparison's other sides count for at most this many degrees of freedom.
@@ -46,6 +48,7 @@ def _estimate(
     alpha: float,
     others: Sequence[Sequence[float]] = (),
     known_spread: float = 0.0,
+    has_luck: bool = False,
 ) -> Estimate:
     """The interval round the mean of `count` logarithms, back on the linear scale.
 
@@ -65,7 +68,8 @@ def _estimate(
         measured = min(measured, float(stdtrit(freedom + borrowed, level)) * spread)
     normal = NormalDist().inv_cdf(level)
     measured = max(measured, normal * known_spread)
-    assumed = normal * max(ASSUMED_SPREAD, 3 * spread, known_spread)
+    most = max(_ASSUMED_WITH_LUCK, spread) if has_luck else max(_ASSUMED_SPREAD, 3 * spread)
+    assumed = normal * max(most, known_spread)
     half = min(measured, assumed) / math.sqrt(count)
     value, low, high = (math.exp(centre + step) for step in (0, -half, half))
     return Estimate(value, low, high, assumed=assumed < measured)
@@ -99,7 +103,8 @@ def estimate_ratio(
     lenders = [list(map(_log_ratio, _pairs(other, baseline))) for other in alike[:_MOST_BORROWED]]
     alpha = LOOK_ALPHA / max(comparisons, 1) / math.sqrt(len(pairs))
     logs = list(map(_log_ratio, pairs))
-    return _estimate(*trimmed(logs), len(logs), alpha, lenders, _spread_by_faults(pairs))
+    has_luck = faults_differ(side) or faults_differ(baseline)
+    return _estimate(*trimmed(logs), len(logs), alpha, lenders, _spread_by_faults(pairs), has_luck)
 
 
 def _pairs(

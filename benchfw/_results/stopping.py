@@ -1,7 +1,7 @@
 """When a time or a ratio has had enough rounds.
 
-Rounds go on until the figure is settled or its time is up. A figure that is not even of use yet,
-because it is rough or has no verdict, gets the longer of two times.
+Rounds go on until the figure is settled or its time is up. Figures that are not even of use yet,
+because they are rough or have no verdict, share some more time.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,10 @@ from benchfw._results.kinds import TimeKind
 from benchfw._results.records import Estimate, Verdict
 from benchfw._results.statistics import verdict
 
-#: The default seconds for each side: for a figure that is of use, and for one that is not.
-_SECONDS, _LONGER_SECONDS = 2.0, 10.0
+#: The default seconds for each side of a figure.
+_SECONDS = 2.0
+#: A figure that is of no use yet goes on until its group has had this many for that kind of time.
+_GROUP_SECONDS = 16.0
 #: An interval that reaches further than this factor is rough.
 _ROUGH = 1.15
 #: Fewer processes say next to nothing of how far processes differ.
@@ -28,8 +30,9 @@ class Effort:
     """What has gone into a figure so far."""
 
     rounds: int
-    #: For each side.
+    #: For each side, and for all of the group's together.
     seconds: float
+    group_seconds: float
     #: Luck with page faults scatters the figure, and the kernel's time has the answer.
     is_secondary: bool = False
 
@@ -79,9 +82,14 @@ class StoppingRule:
     def _is_over(self, effort: Effort, settled: bool, is_of_use: bool) -> bool:
         if self.budget == 0:
             return True
-        least_rounds = _LEAST_ROUNDS if effort.seconds < _SECONDS * self.patience else 2
-        default = (
-            _SECONDS if is_of_use or effort.is_secondary else _LONGER_SECONDS
-        ) * self.patience
-        is_up = effort.seconds >= (default if self.budget is None else self.budget)
-        return effort.rounds >= least_rounds and (settled or is_up)
+        has_seconds = effort.seconds < _SECONDS * self.patience
+        if self.budget is not None:
+            goes_on = effort.seconds < self.budget
+        elif effort.is_secondary:
+            goes_on = effort.group_seconds < _SECONDS * self.patience
+        elif is_of_use:
+            goes_on = has_seconds
+        else:
+            goes_on = has_seconds or effort.group_seconds < _GROUP_SECONDS * self.patience
+        least_rounds = _LEAST_ROUNDS if has_seconds and not effort.is_secondary else 2
+        return effort.rounds >= least_rounds and (settled or not goes_on)

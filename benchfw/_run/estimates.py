@@ -101,7 +101,10 @@ class Estimates:
         if by_luck and shared and len(parts) > 1:  # What luck the sides share has cancelled.
             gaps = ([page_fault_share([own[round]]) for own in by_round] for round in shared)
             by_luck = fmean(max(each) - min(each) for each in gaps) >= MANY_FAULTS
-        return Effort(len(shared), seconds, is_secondary=by_luck and kind is not self.deciding)
+        in_all = sum(own.seconds for side in self.sides if (own := side.measurement(kind)))
+        return Effort(
+            len(shared), seconds, in_all, is_secondary=by_luck and kind is not self.deciding
+        )
 
     def _ratios_to_settle(
         self, kind: TimeKind, sides: Sequence[TimedSide]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from benchfw._results.records import Estimate, Verdict
 from benchfw._results.statistics import verdict
-from benchfw._results.stopping import Effort, StoppingRule
+from benchfw._results.stopping import StoppingRule
 from benchfw._run.estimates import Estimates, Need
 from benchfw._run.measurement import Measurement
 from benchfw._run.timed_side import TimedSide
@@ -51,5 +51,8 @@ class Race(Estimates):
         needs = [(side, running[side].timed_with) for side in close]
         if undecided <= {leader} or not all(side.has_time_for(kind) for side, kind in needs):
             return []
-        effort = Effort(rounds, max(running[side].seconds for side in close))
-        return [] if rule.race_is_over(effort) else needs
+        return (
+            []
+            if rule.race_is_over(self._effort(self.deciding, *(running[s] for s in close)))
+            else needs
+        )

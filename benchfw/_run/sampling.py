@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from benchfw._protocol import Block
 from benchfw._results.statistics import ALIKE
@@ -21,10 +22,6 @@ from benchfw._run.warm_up import WarmUp
 _REPLICATE_SECONDS, _FEW_BLOCKS = 0.04, 6
 #: Untimed calls lead into a block for this long.
 _LEAD_IN_US = 500.0
-#: A call that takes longer than this finds nothing of use in the caches anyway.
-_SLOW_US = 30e3
-#: A heap that has settled still grows now and then. Such a block is timed again.
-_TRIES = 3
 
 
 def blocks_for(call_us: float) -> int:
@@ -50,16 +47,20 @@ class Sampler:
 
     def plan(self, baseline_us: float, alone: bool) -> int:
         """The blocks to time. Sides about as fast as the baseline get as many, which form pairs."""
-        warm = self.warm
-        self._latest, self._alone = warm.steady[-1], alone
+        warm, seconds = self.warm, self.warm.us / 1e6
         paired = not alone and 1 / ALIKE <= warm.us / baseline_us <= ALIKE
-        blocks = blocks_for(baseline_us if paired else warm.us)
-        calls = self.least_calls
+        blocks, calls = blocks_for(baseline_us if paired else warm.us), self.least_calls
         if self.may_be_uneven:
             calls = max(calls, min(MANY_CALLS, round(SLOW_SECONDS * 1e6 / warm.elapsed_us)))
-        if warm.settled and warm.us > (SLOW_SECONDS * 1e6 if paired else _SLOW_US):
+        # Another process has had the cores and the caches, which a long call hardly notices.
+        self._leads_in = not (alone or self.cold or seconds > _REPLICATE_SECONDS)
+        self._latest, self._retries = warm.steady[-1], blocks if warm.settled else 0
+        if warm.settled and seconds > (
+            SLOW_SECONDS if paired else _REPLICATE_SECONDS / _FEW_BLOCKS
+        ):
             # With no pairs to form, the warm-up's steady blocks are as good as any.
-            self.blocks = [block for block in warm.steady if self._is_usable(block, block)]
+            steady = pairwise([warm.steady[0], *warm.steady])
+            self.blocks = [block for before, block in steady if self._is_usable(block, before)]
             self._calls = 1
             return max(max(blocks, math.ceil(calls)) - len(self.blocks), 0)
         # A cold call waits for a flush.
@@ -69,18 +70,16 @@ class Sampler:
 
     def time_block(self, shift: int = 0) -> None:
         """`shift` more untimed calls keep a slow call that recurs from always being untimed."""
-        lead_in = 0
-        # Another process has had the cores and the caches since the last block.
-        if not (self._alone or self.cold or self.warm.us > _SLOW_US):
-            lead_in = math.ceil(_LEAD_IN_US / self.warm.elapsed_us)
-            if self.may_be_uneven or faults_vary([*self.warm.steady, *self.blocks]):
-                lead_in += shift
-        for _ in range(_TRIES):
-            before, self._latest = self._latest, self.block(self._calls, lead_in)
-            if not self.warm.settled or self._is_usable(self._latest, before):
-                break
-        self.blocks.append(self._latest)
+        lead_in = math.ceil(_LEAD_IN_US / self.warm.elapsed_us) if self._leads_in else 0
+        if lead_in and (self.may_be_uneven or faults_vary([*self.warm.steady, *self.blocks])):
+            lead_in += shift
+        before, self._latest = self._latest, self.block(self._calls, lead_in)
+        if self._retries and not self._is_usable(self._latest, before):
+            self._retries -= 1
+            self.time_block(shift)
+        else:
+            self.blocks.append(self._latest)
 
     def _is_usable(self, block: Block, before: Block) -> bool:
-        """A long loop pays next to nothing for a heap's last steps of growth."""
+        """A heap that has settled still grows now and then, which a long loop hardly pays for."""
         return not (takes_faults(block) and (self.reuses_memory or grew(before, [block])))

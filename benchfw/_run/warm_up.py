@@ -7,7 +7,7 @@ process looks further, and the later ones make at least the calls that it found 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile
 from statistics import median
 
 from benchfw._protocol import Block
@@ -71,12 +71,9 @@ def _is_steady(blocks: Sequence[Block]) -> bool:
 
 
 def _without_slow_start(blocks: Sequence[Block]) -> Sequence[Block]:
-    """From the first that is as quick as the latest ones, and after the last in which it grew."""
-    size = _window(blocks)
-    bar = _LEVEL * _typical_us(blocks[-size:])
-    quick = next(i for i, block in enumerate(blocks) if block.us_per_call <= bar)
-    grown = [i + 2 for i, (a, b) in enumerate(pairwise(blocks[:-size])) if grew(a, [b])]
-    return blocks[max([quick, *grown]) :]
+    """From the first that is as quick as the latest ones."""
+    bar = _LEVEL * _typical_us(blocks[-_window(blocks) :])
+    return list(dropwhile(lambda block: block.us_per_call > bar, blocks))
 
 
 def _has_looked(blocks: Sequence[Block]) -> bool:

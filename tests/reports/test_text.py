@@ -13,7 +13,7 @@ from benchfw._reports.axes import shared_and_varying
 from benchfw._reports.comparisons import geometric_means
 from benchfw._reports.text.formats import caveats, line, render
 from benchfw._results.flags import FLAGS
-from benchfw._results.records import Check, Status, Workload
+from benchfw._results.records import Check, Estimate, Status, Workload
 
 NINE = list(enumerate(ENGINES, 1))
 

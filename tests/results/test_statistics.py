@@ -59,7 +59,7 @@ def test_slow_cases_get_few_rounds_and_still_show_a_doubling():
     ratio = estimate_ratio(side, baseline)
     assert verdict(ratio, 0.03) == "slower"
     rule = StoppingRule(None, 0.03)
-    assert [rule.ratio_is_known(ratio, Effort(n, 60 * n)) for n in (1, 2)] == [False, True]
+    assert [rule.ratio_is_known(ratio, Effort(n, 60 * n, 120 * n)) for n in (1, 2)] == [False, True]
     assert ratio.high / ratio.low > 1.5
 
 
@@ -73,8 +73,8 @@ def test_slow_cases_get_few_rounds_and_still_show_a_doubling():
     ids=["slower, but is it by 5%", "below the gate", "above it"],
 )
 def test_a_gate_is_measured_until_it_is_decided(ratio, known):
-    assert StoppingRule(None, 0.03).ratio_is_known(ratio, Effort(20, 7))
-    assert StoppingRule(None, 0.03, gate=0.05).ratio_is_known(ratio, Effort(20, 7)) == known
+    assert StoppingRule(None, 0.03).ratio_is_known(ratio, Effort(20, 7, 14))
+    assert StoppingRule(None, 0.03, gate=0.05).ratio_is_known(ratio, Effort(20, 7, 14)) == known
 
 
 def test_patience_shortens_the_default_seconds_and_no_budget():
@@ -82,7 +82,7 @@ def test_patience_shortens_the_default_seconds_and_no_budget():
     rules = [
         StoppingRule(budget, 0.03, patience=p) for budget, p in [(None, 1), (None, 0.1), (5, 0.1)]
     ]
-    assert [rule.time_is_known(wide, Effort(5, 2)) for rule in rules] == [False, True, False]
+    assert [rule.time_is_known(wide, Effort(5, 2, 2)) for rule in rules] == [False, True, False]
 
 
 def processes(draw, count, spread, us=100.0, **fields):
