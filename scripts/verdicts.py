@@ -1,7 +1,7 @@
 """How often benchfw calls identical code different, and how often it finds a little more work.
 
 Every trial is one comparison of layer norms. Where a release is named, a trial is a whole command,
-and takes turns with the same command of that release. `usual` repeats the false-alarm test with
+and every other one is followed by the same command of that release. `usual` repeats the false-alarm test with
 torch.utils.benchmark: two processes one after the other, 1 s each, and a Mann-Whitney U test.
 """
 
@@ -59,7 +59,7 @@ def _comparisons(
 
 
 def identical(count: int, noisy: bool) -> None:
-    """A verdict on either time is an alarm. The check is made small, as it has no part in one."""
+    """A verdict on either time is an alarm. The check is off, as it has no part in one."""
     requests = [
         Request(
             ["norm"],
@@ -70,7 +70,7 @@ def identical(count: int, noisy: bool) -> None:
         for mode, rows in product(("fwd", "both"), _ROWS)
     ]
     found: Counter[str] = Counter()
-    for loop, _ in _comparisons(requests, count, Settings(check=CheckSize.SMALL)):
+    for loop, _ in _comparisons(requests, count, Settings(check=CheckSize.OFF)):
         verdicts = {loop.verdict, *(judged.verdict for judged in loop.others.values())}
         found["different"] += bool(verdicts & {"faster", "slower"})
         found["same"] += loop.verdict == "same"
@@ -100,14 +100,14 @@ def _against(release: str, count: int, *flags: str) -> tuple[int, float]:
     found: Counter[str] = Counter()
     times: dict[str, list[float]] = {"now": [], release: []}
     with unpacked(release) as folder:
-        for _, name in product(range(count), times):
+        for name in islice(cycle(["now", release, "now"]), count + (count + 1) // 2):
             (_, side), seconds = benchfw(*flags) if name == "now" else benchfw_in(folder, *flags)
             verdicts = side["verdict"], side.get("kernel_verdict")
             print(f"  {name:8}{seconds:5.1f} s  {side['ratio']:.3f}", *verdicts, flush=True)
             found[name] += "slower" in verdicts
             times[name].append(seconds)
     for name, own in times.items():
-        print(f"  {name}: {found[name]} of {count} slower, in a median of {median(own):.1f} s")
+        print(f"  {name}: {found[name]} of {len(own)} slower, in a median of {median(own):.1f} s")
     return found["now"], median(times["now"]) / median(times[release])
 
 
@@ -128,7 +128,7 @@ def ten_percent(count: int, noisy: bool) -> None:
 
 def usual(count: int, noisy: bool) -> None:
     alarms = beyond = 0
-    for rows in islice(cycle(_ROWS), count):
+    for rows in islice(cycle((256, 2048, 6144)), count):
         a, b = (json.loads(python("-c", _USUAL.format(rows=rows))[0]) for _ in range(2))
         significant = mannwhitneyu(a, b).pvalue < 0.05
         alarms += significant
@@ -141,7 +141,7 @@ _TESTS = {
     "identical": (identical, 200, 100),
     "two-percent": (two_percent, 20, 10),
     "one-percent": (one_percent, 10, 10),
-    "ten-percent": (ten_percent, 20, 20),
+    "ten-percent": (ten_percent, 20, 10),
     "usual": (usual, 21, 21),
 }
 

@@ -7,6 +7,7 @@ of single numbers. Each kind of time has the keys of `_time_keys`. The rest are 
 
 import json
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -87,6 +88,7 @@ _RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.ite
 _REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
 _REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}
 _REPLICATE_UNLESS_DEFAULT: _Keys = {"uneven": boolean, "warm_up_calls": count, "settled": boolean}
+_REPLICATE_UNLESS_DEFAULT["faults_us"] = list_of(amount)
 _PROFILED_OP: _Keys = {"name": text, "shapes": text, "calls": amount, "us": amount}
 
 
@@ -217,8 +219,9 @@ def _encode_ceiling(ceiling: Ceiling) -> dict[str, Any]:
 
 
 def _encode_replicate(replicate: Replicate) -> dict[str, Any]:
-    rare = _saved(replicate, _REPLICATE_UNLESS_DEFAULT).items()
-    return _saved(replicate, _REPLICATE) | {k: v for k, v in rare if v != getattr(Replicate, k)}
+    rare = _REPLICATE_UNLESS_DEFAULT.items()
+    own = {key: kind for key, kind in rare if getattr(replicate, key) != getattr(Replicate, key)}
+    return _saved(replicate, _REPLICATE | own)
 
 
 def decode(value: Any) -> Record:
@@ -315,6 +318,9 @@ def _replicate(value: Any) -> Replicate:
     found = Replicate(**Fields(value).present(_REPLICATE | _REPLICATE_UNLESS_DEFAULT, required))
     if not found.samples_us:
         raise Malformed("'samples_us' is empty")
+    parts, samples = found.faults_us, found.samples_us
+    if parts and (len(parts) != len(samples) or any(map(operator.ge, parts, samples))):
+        raise Malformed("'faults_us' must have a part of each of 'samples_us'")
     return found
 
 

@@ -70,7 +70,7 @@ def drifting(replicates: Sequence[Replicate]) -> bool:
     if sum(not r.settled for r in replicates) > len(replicates) / 2:
         return True
     trends = [
-        math.log(median(r.samples_us[-half:]) / median(r.samples_us[:half]))
+        math.log(median(r.levelled_us[-half:]) / median(r.levelled_us[:half]))
         for r in replicates
         if (half := len(r.samples_us) // 2) >= 2 and not r.uneven
     ]

@@ -1,7 +1,7 @@
 """What is known about a case after it has run. Times are µs and rates are GB/s (1e9 bytes)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import fmean, median
@@ -78,11 +78,21 @@ class Replicate:
     #: Untimed calls after the first, and whether they ended in a steady state.
     warm_up_calls: int | None = None
     settled: bool = True
+    #: Where page faults come and go: the part of each sample that they took.
+    faults_us: tuple[float, ...] = ()
+
+    @property
+    def levelled_us(self) -> Sequence[float]:
+        """The samples with page faults spread evenly over them, as they are over a long loop."""
+        if not self.faults_us:
+            return self.samples_us
+        mean = fmean(self.faults_us)
+        return [us - own + mean for us, own in zip(self.samples_us, self.faults_us, strict=True)]
 
     @property
     def us(self) -> float:
         """This process's time per call."""
-        return fmean(self.samples_us) if self.uneven else median(self.samples_us)
+        return fmean(self.samples_us) if self.uneven else median(self.levelled_us)
 
 
 @dataclass(frozen=True)

@@ -116,10 +116,12 @@ def _pairs(
 
 def _log_ratio(pair: tuple[Replicate, Replicate]) -> float:
     side, baseline = pair
-    if side.uneven or baseline.uneven or len(side.samples_us) != len(baseline.samples_us):
+    if side.uneven or baseline.uneven:  # Both means have the machine's disturbances in them.
+        return math.log(fmean(side.samples_us) / fmean(baseline.samples_us))
+    if len(side.samples_us) != len(baseline.samples_us):
         return math.log(side.us / baseline.us)
     # Blocks of the same index ran next to each other, so their ratio is free of slow noise.
-    blocks = zip(side.samples_us, baseline.samples_us, strict=True)
+    blocks = zip(side.levelled_us, baseline.levelled_us, strict=True)
     return median(math.log(a / b) for a, b in blocks)
 
 
@@ -132,7 +134,7 @@ def _spread_by_faults(pairs: Sequence[tuple[Replicate, Replicate]]) -> float:
     for pair in pairs:
         own, theirs = (-math.log1p(-min(page_fault_share([r]), 0.9)) for r in pair)
         gaps.append(own - theirs if min(own, theirs) < max(own, theirs) / 2 else 0.0)
-    return abs(trimmed(gaps)[0]) / math.sqrt(2)
+    return math.sqrt(abs(trimmed([gap * abs(gap) for gap in gaps])[0]) / 2)
 
 
 def verdict(ratio: Estimate, least_effect: float) -> Verdict:

@@ -2,7 +2,8 @@
 
 import mmap
 from collections.abc import Sequence
-from statistics import fmean
+from itertools import permutations
+from statistics import fmean, median
 
 from benchfw._protocol import Block
 
@@ -11,8 +12,6 @@ from benchfw._protocol import Block
 BLOCK_SECONDS = 0.002
 #: What is done for a number of calls or blocks, slow calls get only this long for.
 SLOW_SECONDS = 0.3
-#: Enough calls to see a slow start end, or a slow call recur.
-MANY_CALLS = 32
 #: What a page fault roughly costs, for weighing faults against a time.
 FAULT_US = 2.0
 #: Page faults, growth and slow calls matter from this share of the time on.
@@ -43,3 +42,18 @@ def faults_vary(blocks: Sequence[Block]) -> bool:
     faults = [block.faults_per_call for block in blocks]
     mean_us = fmean(block.us_per_call for block in blocks)
     return (max(faults) - min(faults)) * FAULT_US > MATERIAL * mean_us
+
+
+def faults_us(blocks: Sequence[Block]) -> tuple[float, ...]:
+    """The part of each block's time per call that it has lost to more faults than the luckiest.
+
+    A fault's cost comes from the blocks that differ most in them. Nothing if the faults are steady.
+    """
+    if not faults_vary(blocks):
+        return ()
+    least = min(block.faults_per_call for block in blocks)
+    extra = [(block.faults_per_call - least, block.us_per_call) for block in blocks]
+    wide = max(faults for faults, _ in extra) / 2
+    costs = [(a - b) / (m - n) for (m, a), (n, b) in permutations(extra, 2) if m - n >= wide]
+    cost, quickest = max(median(costs), 0), min(us for _, us in extra)
+    return tuple(min(faults * cost, us - quickest) for faults, us in extra)

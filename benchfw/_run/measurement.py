@@ -8,7 +8,7 @@ from benchfw._protocol import Block, Failure
 from benchfw._results import guards
 from benchfw._results.kinds import DEVICE, LOOP, TimeKind
 from benchfw._results.records import Replicate
-from benchfw._run.blocks import faults_vary
+from benchfw._run.blocks import faults_us
 from benchfw._run.sampling import Sampler
 
 
@@ -46,15 +46,15 @@ class Measurement:
             fmean(block.faults_per_call for block in blocks),
             _system_share(blocks),
             busy_share,
-            uneven=faults_vary(blocks) and not sampler.reuses_memory,
             warm_up_calls=blocks[0].calls_before,
             settled=settled,
+            faults_us=() if sampler.reuses_memory else faults_us(blocks),
         )
 
     def add(self, replicate: Replicate | None, has_slow_calls: bool) -> None:
         """`has_slow_calls` holds for the earlier replicates too."""
         self._as_measured.append(replicate)
-        found = [replace(r, uneven=r.uneven or has_slow_calls) for r in self._as_measured if r]
+        found = [replace(r, uneven=has_slow_calls) for r in self._as_measured if r]
         self.replicates = found if len(found) > len(self._as_measured) / 2 else []
 
 

@@ -9,7 +9,6 @@ from benchfw._protocol import Block
 from benchfw._results.statistics import ALIKE
 from benchfw._run.blocks import (
     BLOCK_SECONDS,
-    MANY_CALLS,
     SLOW_SECONDS,
     calls_in_block,
     faults_vary,
@@ -40,8 +39,8 @@ class Sampler:
     least_calls: float = 1
     cold: bool = False
     reuses_memory: bool = False
-    #: Whether only some calls may be slow, so that a mean over many is needed.
-    may_be_uneven: bool = False
+    #: If only some calls may be slow: how many it took to show that, and so takes for a mean.
+    uneven_calls: int = 0
     #: Those that have been timed.
     blocks: list[Block] = field(default_factory=list)
 
@@ -49,9 +48,9 @@ class Sampler:
         """The blocks to time. Sides about as fast as the baseline get as many, which form pairs."""
         warm, seconds = self.warm, self.warm.us / 1e6
         paired = not alone and 1 / ALIKE <= warm.us / baseline_us <= ALIKE
-        blocks, calls = blocks_for(baseline_us if paired else warm.us), self.least_calls
-        if self.may_be_uneven:
-            calls = max(calls, min(MANY_CALLS, round(SLOW_SECONDS * 1e6 / warm.elapsed_us)))
+        blocks = blocks_for(baseline_us if paired else warm.us)
+        affordable = round(SLOW_SECONDS * 1e6 / warm.elapsed_us)
+        calls = max(self.least_calls, min(self.uneven_calls, affordable))
         # Another process has had the cores and the caches, which a long call hardly notices.
         self._leads_in = not (alone or self.cold or seconds > _REPLICATE_SECONDS)
         self._latest, self._retries = warm.steady[-1], blocks if warm.settled else 0
@@ -71,7 +70,7 @@ class Sampler:
     def time_block(self, shift: int = 0) -> None:
         """`shift` more untimed calls keep a slow call that recurs from always being untimed."""
         lead_in = math.ceil(_LEAD_IN_US / self.warm.elapsed_us) if self._leads_in else 0
-        if lead_in and (self.may_be_uneven or faults_vary([*self.warm.steady, *self.blocks])):
+        if lead_in and (self.uneven_calls or faults_vary([*self.warm.steady, *self.blocks])):
             lead_in += shift
         before, self._latest = self._latest, self.block(self._calls, lead_in)
         if self._retries and not self._is_usable(self._latest, before):

@@ -23,6 +23,10 @@ class SlowCalls:
     def first_blocks(self) -> Sequence[Block]:
         return self._processes[0]
 
+    @property
+    def calls(self) -> int:
+        return sum(block.calls for block in self.first_blocks)
+
     def add(self, blocks: Sequence[Block]) -> None:
         """The first process's steady blocks, or another's for the same calls."""
         self._processes.append(blocks)

@@ -193,7 +193,7 @@ class TimedSide(Side):
             least_calls=self.examined.least_calls / self._least_replicates,
             cold=self.task.case.cache == "cold",
             reuses_memory=self._reuses_memory(self.kind),
-            may_be_uneven=self._may_be_uneven,
+            uneven_calls=self._slow_calls.calls if self._may_be_uneven else 0,
         )
 
     def add(self, sampler: Sampler, round: int, busy_share: float) -> None:

@@ -12,7 +12,6 @@ from statistics import median
 
 from benchfw._protocol import Block
 from benchfw._run.blocks import (
-    MANY_CALLS,
     SLOW_SECONDS,
     calls_in_block,
     grew,
@@ -23,8 +22,8 @@ from benchfw._run.blocks import (
 _WINDOW_BLOCKS = 3
 #: Times within this factor are level.
 _LEVEL = 1.08
-#: The first process looks this long, and then on to `MANY_CALLS` within the second limit.
-_LOOK_SECONDS, _SLOW_LOOK_SECONDS = 0.15, 0.9
+#: The first process looks this long, and then on to that many calls within the second limit.
+_LOOK_SECONDS, _LOOK_CALLS, _SLOW_LOOK_SECONDS = 0.15, 32, 0.9
 #: A process that has not settled after this long, and two whole windows, is timed as it is.
 _MOST_SECONDS = 3.0
 
@@ -77,7 +76,7 @@ def _without_slow_start(blocks: Sequence[Block]) -> Sequence[Block]:
 
 
 def _has_looked(blocks: Sequence[Block]) -> bool:
-    many = sum(block.calls for block in blocks) >= MANY_CALLS
+    many = sum(block.calls for block in blocks) >= _LOOK_CALLS
     return seconds(blocks) >= (_LOOK_SECONDS if many else _SLOW_LOOK_SECONDS)
 
 

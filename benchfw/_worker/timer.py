@@ -9,6 +9,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -44,7 +45,7 @@ def _move_to_first_core() -> None:
 
     It is not pinned there, since the threads that it starts would be too.
     """
-    if hasattr(os, "sched_setaffinity"):
+    with suppress(AttributeError, OSError):
         allowed = os.sched_getaffinity(0)
         os.sched_setaffinity(0, [min(allowed)])
         os.sched_setaffinity(0, allowed)

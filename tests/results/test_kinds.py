@@ -10,7 +10,9 @@ import benchfw
 from benchfw._core.case import Case
 from benchfw._reports.text.formats import render
 from benchfw._results import codec
+from benchfw._results.json_values import Malformed
 from benchfw._results.kinds import DEVICE, LOOP, PREFIXES, REUSED, counterpart, deciding_kind
+from benchfw._results.records import Replicate
 
 
 def saved_keys(each):
@@ -46,3 +48,13 @@ def test_a_single_process_in_a_run_from_before_that_key_has_no_measured_interval
     keys = saved_keys(record(count=1))
     del keys["assumed_intervals"]
     assert codec.decode(keys).time.assumed
+
+
+def test_page_faults_within_the_samples_are_saved_and_must_fit_them():
+    uneven = Replicate(1, 1, (10.0, 10.0, 40.0), 5.0, faults_us=(0.0, 0.0, 30.0))
+    keys = saved_keys(record(replicates=(uneven,)))
+    assert codec.decode(keys).replicates[0].us == 20
+    for wrong in ([0, 30], [0, 0, 40]):
+        keys["replicates"][0]["faults_us"] = wrong
+        with pytest.raises(Malformed, match="faults_us"):
+            codec.decode(keys)

@@ -139,6 +139,22 @@ def test_a_slow_call_that_recurs_counts_as_it_does_in_a_long_loop(us, period, si
     assert times(run(launcher)) == pytest.approx([us * (1 + 3 / period)] * sides, rel=0.15)
 
 
+@pytest.mark.parametrize("period", [48, 50, 52])
+def test_a_slow_call_does_not_hide_among_the_untimed_ones(period):
+    launcher = Launcher([216, lambda worker: 216 + 5e3 * (worker.calls % period == 0)])
+    replicates = run(launcher)[1].replicates
+    assert [r.us for r in replicates] == pytest.approx([216 + 5e3 / period] * len(replicates), 0.1)
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_page_faults_that_come_and_go_count_and_a_disturbance_among_them_does_not(sides):
+    def us(worker):
+        return 1e3 * (30 if worker.warmed_up and worker.calls % 41 == 0 else 1)
+
+    launcher = Launcher([us] * sides, faults=lambda w: 5e3 * (w.calls % 5 == 0 and not w.switched))
+    assert times(run(launcher)) == pytest.approx([2e3] * sides, rel=0.15)
+
+
 def test_a_disturbance_does_not_count():
     def us(worker):
         return 1e3 * (30 if launcher.started.index(worker) == 2 and worker.calls == 100 else 1)
