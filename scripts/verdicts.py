@@ -1,8 +1,8 @@
 """How often benchfw calls identical code different, and how often it finds a little more work.
 
 Every trial is one comparison of layer norms. Where a release is named, a trial is a whole command,
-and every other one is followed by the same command of that release. `usual` repeats the false-alarm test with
-torch.utils.benchmark: two processes one after the other, 1 s each, and a Mann-Whitney U test.
+and every other one is followed by the same command of that release. `usual` repeats the false-alarm
+test with torch.utils.benchmark: two processes in turn, 1 s each, and a Mann-Whitney U test.
 """
 
 import argparse

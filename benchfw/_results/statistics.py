@@ -23,7 +23,7 @@ _ASSUMED_SPREAD = 0.20
 #: Page faults that come by luck account for a large spread. It is assumed to be this, or as seen.
 _ASSUMED_WITH_LUCK = 0.35
 #: The share of the values that is cut from each end, so that a disturbed process does no harm.
-TRIM = 0.2
+_TRIM = 0.2
 #: A comparison's other sides count for at most this many degrees of freedom.
 _MOST_BORROWED = 6
 #: Times within this factor of each other meet the machine's noise alike.
@@ -33,7 +33,7 @@ ALIKE = 3.0
 def trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
     """The trimmed mean, the spread that goes with it (Tukey and McLaughlin), and its freedom."""
     count = len(logs)
-    cut = int(TRIM * count) if count >= 8 else 0
+    cut = int(_TRIM * count) if count >= 8 else 0
     kept = sorted(logs)[cut : count - cut]
     winsorised = kept[:1] * cut + kept + kept[-1:] * cut
     spread = max(stdev(winsorised) * count / len(kept), LEAST_SPREAD) if count > 1 else 0.0

@@ -50,9 +50,9 @@ class Estimates:
         """What the next round has to time."""
         self.add_reused()
         kinds = [self.rule.kind] if self.rule.kind else self.kinds
-        untimed = [(s, LOOP) for s in self.sides if (m := s.measurement(LOOP)) and not m.replicates]
+        loops = [(side, LOOP) for side in self.sides if side.needs_a_process]
         needs = [(side, own.timed_with) for kind in kinds for side, own in self._open_in(kind)]
-        return list(dict.fromkeys([*untimed, *needs]))
+        return list(dict.fromkeys([*loops, *needs]))
 
     def add_reused(self) -> list[Need]:
         """Once page faults matter on any side, all are timed without them too, on equal terms.

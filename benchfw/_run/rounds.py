@@ -189,12 +189,12 @@ class Rounds:
         blocks = {side: sampler.plan(baseline_us, alone) for side, sampler in samplers.items()}
         turns = max(blocks.values(), default=0)
         for turn in range(turns):
-            shift = self._random.randrange(2)
+            chance = self._random.random()
             for side in self._random.sample(batch, len(batch)):
                 # A side with fewer blocks spreads them over the turns.
                 if side.worker and (turn + 1) * blocks[side] % turns < blocks[side]:
                     with _isolated(side, alone):
-                        samplers[side].time_block(shift)
+                        samplers[side].time_block(chance)
         busy = others.share() if all(side.worker for side in batch) else 0.0
         for side in (side for side in batch if side.worker):
             with _isolated(side):

@@ -50,13 +50,13 @@ class Sampler:
         paired = not alone and 1 / ALIKE <= warm.us / baseline_us <= ALIKE
         blocks = blocks_for(baseline_us if paired else warm.us)
         affordable = round(SLOW_SECONDS * 1e6 / warm.elapsed_us)
-        calls = max(self.least_calls, min(self.uneven_calls, affordable))
+        self._uneven_calls = min(self.uneven_calls, affordable)
+        calls = max(self.least_calls, self._uneven_calls)
         # Another process has had the cores and the caches, which a long call hardly notices.
         self._leads_in = not (alone or self.cold or seconds > _REPLICATE_SECONDS)
         self._latest, self._retries = warm.steady[-1], blocks if warm.settled else 0
-        if warm.settled and seconds > (
-            SLOW_SECONDS if paired else _REPLICATE_SECONDS / _FEW_BLOCKS
-        ):
+        slow = SLOW_SECONDS if paired else _REPLICATE_SECONDS / _FEW_BLOCKS
+        if warm.settled and seconds > slow:
             # With no pairs to form, the warm-up's steady blocks are as good as any.
             steady = pairwise([warm.steady[0], *warm.steady])
             self.blocks = [block for before, block in steady if self._is_usable(block, before)]
@@ -67,15 +67,17 @@ class Sampler:
         self._calls = max(usual, math.ceil(calls / blocks))
         return blocks
 
-    def time_block(self, shift: int = 0) -> None:
-        """`shift` more untimed calls keep a slow call that recurs from always being untimed."""
+    def time_block(self, chance: float = 0) -> None:
+        """`chance`, from 0 to 1, varies the untimed calls, so that slow ones are timed as often."""
         lead_in = math.ceil(_LEAD_IN_US / self.warm.elapsed_us) if self._leads_in else 0
-        if lead_in and (self.uneven_calls or faults_vary([*self.warm.steady, *self.blocks])):
-            lead_in += shift
+        if self.uneven_calls and not self.blocks:
+            lead_in += round(chance * self._uneven_calls)
+        elif lead_in and (self.uneven_calls or faults_vary([*self.warm.steady, *self.blocks])):
+            lead_in += round(chance)
         before, self._latest = self._latest, self.block(self._calls, lead_in)
         if self._retries and not self._is_usable(self._latest, before):
             self._retries -= 1
-            self.time_block(shift)
+            self.time_block(chance)
         else:
             self.blocks.append(self._latest)
 

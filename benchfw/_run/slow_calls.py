@@ -12,6 +12,9 @@ from benchfw._protocol import Block
 from benchfw._results.kinds import TimeKind
 from benchfw._run.blocks import MATERIAL, faults_vary, takes_faults
 
+#: Bursts of noise can fall on the same calls in two or three processes.
+_ENOUGH_PROCESSES = 4
+
 
 class SlowCalls:
     """Keeps the blocks that a case's processes have timed of the same calls."""
@@ -41,6 +44,9 @@ class SlowCalls:
 
     def are_confirmed(self, kind: TimeKind) -> bool:
         return len(self._processes) > 1 and self.are_suspected(kind)
+
+    def are_in_doubt(self, kind: TimeKind) -> bool:
+        return len(self._processes) < _ENOUGH_PROCESSES and self.are_suspected(kind)
 
     def _times(self, kind: TimeKind) -> list[list[float]]:
         """For each block of calls, its time in each process."""

@@ -170,6 +170,14 @@ class TimedSide(Side):
     def _may_be_uneven(self) -> bool:
         return any(map(self._slow_calls.are_suspected, self.measurements))
 
+    @property
+    def needs_a_process(self) -> bool:
+        """Whatever its figures: it has no time yet, or may be uneven and that is not yet sure."""
+        if self.failure or not self.has_time_for(LOOP):
+            return False
+        in_doubt = any(map(self._slow_calls.are_in_doubt, self.measurements))
+        return not self.measurements[LOOP].replicates or (in_doubt and self.settings.budget != 0)
+
     def warm_up(self) -> Sampler:
         """Bring the worker to its steady state, and return what times it there."""
         assert self.examined is not None and self.latest is not None

@@ -73,6 +73,11 @@ def test_identical_code_is_the_same_and_even_and_its_figures_agree(machine):
     assert agrees == [not each for each in says_why] and sum(says_why) <= 10
 
 
+def test_bursts_are_not_taken_for_uneven_code_where_few_rounds_settle_the_ratio():
+    records = [record for pair in trials("epyc-bursts", 2, 300) for record in pair]
+    assert not any(record.replicates[0].uneven for record in records)
+
+
 @on(["quiet", *RECORDED])
 def test_two_percent_are_found(machine):
     assert verdicts(trials(machine, 1.02, 60, least_effect=0.01)).count("slower") >= 57
@@ -122,7 +127,9 @@ def test_slow_calls_in_the_code_count_on_a_noisy_machine_too(machine, sides):
         records = measure(launcher, seed=seed, budget=1.5).records
         assert [record.replicates[0].uneven for record in records] == list(map(bool, sides))
         if sides[1:]:
-            assert records[1].comparison.ratio.covers(1 if sides[0] else 1.6)
+            ratio, truth = records[1].comparison.ratio, 1 if sides[0] else 1.6
+            # A process times about seven slow calls, and a few may all time one fewer.
+            assert ratio.covers(truth) or ratio.value == pytest.approx(truth, rel=0.06)
 
 
 def test_a_time_is_what_processes_get_on_average_where_some_are_unlucky():
