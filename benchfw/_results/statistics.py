@@ -77,13 +77,12 @@ def _estimate(
 
 def estimate_time(replicates: Sequence[Replicate]) -> Estimate:
     times = [replicate.us for replicate in replicates]
+    found = _estimate(*trimmed(list(map(math.log, times))), len(times), TIME_ALPHA)
     if not faults_differ(replicates):
-        return _estimate(*trimmed(list(map(math.log, times))), len(times), TIME_ALPHA)
-    # The slow processes were not disturbed. A user's may be one of them, so they count in full.
-    mean, count = fmean(times), len(times)
-    return _estimate(
-        math.log(mean), max(stdev(times) / mean, LEAST_SPREAD), count - 1, count, TIME_ALPHA
-    )
+        return found
+    # How many processes are lucky says more of our heaps than of the code. A user's own loop may be
+    # like any of them, so none is trimmed, and the interval spans them all.
+    return Estimate(fmean(times), min(found.low, *times), max(found.high, *times), found.assumed)
 
 
 def estimate_ratio(

@@ -63,9 +63,8 @@ class Estimates:
         if self.rule.kind or any(REUSED in side.measurements for side in self.sides):
             return []
         loops = [side.measurements[LOOP] for side in alive if side.task.case.allocator != "reuse"]
-        shares = [loop.fault_share for loop in loops]
-        if len(alive) > 1:  # One process in a few is enough to blur a ratio.
-            shares += [page_fault_share([r]) for loop in loops for r in loop.replicates]
+        # One process in a few is enough to blur a figure.
+        shares = [page_fault_share([r]) for loop in loops for r in loop.replicates]
         if max(shares, default=0) < MANY_FAULTS:
             return []
         for side in alive:

@@ -132,10 +132,11 @@ def test_slow_calls_in_the_code_count_on_a_noisy_machine_too(machine, sides):
             assert ratio.covers(truth) or ratio.value == pytest.approx(truth, rel=0.06)
 
 
-def test_a_time_is_what_processes_get_on_average_where_some_are_unlucky():
+def test_a_time_covers_both_speeds_where_some_processes_are_unlucky():
     faults, covered = luck(0.2, True), 0
     for seed in range(100):
         launcher = Launcher([700], faults=faults, output=4 * MIB, noise=MACHINES["quiet"](seed))
-        time = measure(launcher, seed=seed).records[0].time
-        covered += time.covers(700 * 1.2) or 0.85 <= time.value / (700 * 1.2) <= 1.15
+        (record,) = measure(launcher, seed=seed).records
+        covered += record.time.covers(710) and record.time.covers(1380)
+        assert launcher.now_us < 6e6
     assert covered >= 85  # Ten processes are all lucky 11 times in 100.
