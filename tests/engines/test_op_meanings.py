@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from isolated import isolated
+from in_process import benchmark
+from isolated import isolated, outcome
 
 from benchfw._core.ops import GROUPS
-from benchfw.engines._numpy.ops import NumPyOps
+from benchfw.engines._numpy.ops import NumPyOps, ReferenceOps
 
-#: Inputs are written `r(2, 3)` if normal and `i(5, 2, 3)` if integers below 5. A pair is our call
-#: and PyTorch's, where a released op has other arguments.
+#: Inputs are written `r(2, 3)` if normal and `i(5, 2, 3)` if integers below 5. `positive(3)` are
+#: floats without a gradient, and `padded` makes some labels -100. A pair is our call and PyTorch's,
+#: where a released op has other arguments.
 CALLS = [
     "masked_fill(r(3, 4), i(2, 4) > 0, -2.5)",
     "masked_fill(i(9, 3, 4), i(2, 3, 1) > 0, 7)",
@@ -95,6 +97,87 @@ CALLS = [
     "[interpolate(r(1, 2, 4, 6), n, mode='bilinear') for n in (12, (3, 2), (7, 1))]",
     "[interpolate(r(1, 2, 5, 6), None, n, 'bilinear') for n in (2, 1.7, (0.5, 3.0))]",
     "[interpolate(r(1, 2, 4, 6), n, mode='bilinear', align_corners=True) for n in (9, (1, 4))]",
+    # PyTorch's names and orders, where the declared ones differ.
+    "add(r(3), r(3), alpha=2), sub(r(3), r(2, 1), alpha=0.5), cat(tensors=[r(2), r(3)], dim=0)",
+    "softplus(r(9), 2, 1), softplus(r(9), beta=0.5), softplus(r(9), threshold=0.3)",
+    "leaky_relu(r(4) + 0, 0.2, True), elu(r(4) + 0, inplace=True), silu(r(4) + 0, inplace=True)",
+    "dropout(r(4) + 0, 0.5, False, True), embedding(i(3, 4), weight=r(3, 2))",
+    "sum(r(2, 3), dim=0), mean(r(2, 3), dim=(1,), keepdim=True), amax(r(2, 3), dim=-1)",
+    "sum(i(9, 2, 3), 1, dtype=float64), mean(i(9, 2, 3), dtype=float64)",
+    "argmax(r(3, 4), 1, True), argmax(r(3, 4), keepdim=True)",
+    "cross_entropy(r(6, 4), i(4, 6), reduction='none'), cross_entropy(r(2, 4, 3), i(4, 2, 3))",
+    "cross_entropy(r(9, 4), padded(i(4, 9)), ignore_index=-100, reduction='sum')",
+    "cross_entropy(r(9, 4), padded(i(4, 9)), positive(4))",
+    "cross_entropy(r(2, 4, 3, 2), i(4, 2, 3, 2), weight=positive(4), ignore_index=1)",
+    "layer_norm(r(2, 3), normalized_shape=(3,), weight=r(3)), group_norm(r(2, 4, 3), num_groups=2)",
+    "rms_norm(r(4, 8), (8,), r(8), eps=1e-6), rms_norm(r(2, 3, 4), [3, 4], r(3, 4), 0.5)",
+    "rms_norm(r(2, 3), r(2, 3).shape[-1:], weight=r(3)), rms_norm(r(3) / 1e8, (3,), None, None)",
+    "rms_norm(r(2, 3) / 1e8, normalized_shape=(2, 3)), rms_norm(r(2, 3), (3,), None, 0.5)",
+    "batch_norm(r(4, 3), positive(3), positive(3), r(3), r(3), False, 0.1, 0.5)",
+    "batch_norm(r(4, 3), None, None, r(3), r(3), training=True, momentum=0.2, eps=0.5)",
+    "batch_norm(r(4, 3), None, None, None, r(3), True)",
+    "batch_norm(r(4, 3), running_mean=positive(3), running_var=positive(3), bias=r(3))",
+    "instance_norm(r(2, 3, 4), None, None, r(3), r(3), True, 0.1, 0.5)",
+    "instance_norm(r(2, 3, 4), None, None, weight=r(3), eps=0.5)",
+    "instance_norm(r(2, 3, 4), positive(3), positive(3), None, r(3))",
+    "instance_norm(r(2, 3, 4), positive(3), positive(3), weight=r(3))",
+    "instance_norm(r(2, 3, 4), positive(3), positive(3), use_input_stats=True)",
+    "conv2d(r(1, 4, 5, 5), r(2, 2, 2, 2), None, 1, 0, 3, 2)",
+    "conv2d(r(1, 4, 5, 5), r(2, 2, 2, 2), None, 1, 0, 3, groups=2)",
+    "[conv2d(r(1, 2, 5, 5), r(2, 2, 2, 2), None, 1, 0, d) for d in (1, 2, (1, 2))]",
+    "max_pool2d(r(1, 2, 7, 8), 3, 2, 1), max_pool2d(r(1, 2, 7, 8), 3, None, (1, 0), 1, False)",
+    "avg_pool2d(r(1, 2, 7, 8), 3, 2, 1, False, True), avg_pool2d(r(1, 2, 7, 8), 2, stride=None)",
+    "attention(r(1, 2, 3, 4), r(1, 2, 3, 4), r(1, 2, 3, 4), r(3, 3), 0.0, False, scale=0.7)",
+    "attention(r(1, 2, 3, 4), r(1, 2, 3, 4), r(1, 2, 3, 4), None, 0.0, True)",
+    "attention(r(1, 2, 3, 4), r(1, 2, 3, 4), r(1, 2, 3, 4), None, dropout_p=0, is_causal=True)",
+    # The declared ones keep their meaning.
+    ("sum(r(2, 3), dims=0), cat(xs=[r(2)])", "sum(r(2, 3), 0), cat([r(2)])"),
+    ("embedding(index=i(3, 4), table=r(3, 2))", "embedding(i(3, 4), r(3, 2))"),
+    ("rms_norm(r(2, 3) / 99)", "rms_norm(r(2, 3) / 99, (3,), None, 1e-5)"),
+    ("rms_norm(r(2, 3), r(3), 0.5)", "rms_norm(r(2, 3), (3,), r(3), 0.5)"),
+    ("rms_norm(r(2, 3), None, 0.5)", "rms_norm(r(2, 3), (3,), None, 0.5)"),
+    ("rms_norm(x=r(2, 3), weight=r(3), eps=0.5)", "rms_norm(r(2, 3), (3,), r(3), 0.5)"),
+    (
+        "batch_norm(r(4, 3), None, None, True, r(3), r(3), 0.5, 'NHWC')",
+        "batch_norm(r(4, 3), None, None, r(3), r(3), True, eps=0.5)",
+    ),
+    (
+        "batch_norm(r(4, 3), mean=positive(3), var=positive(3), weight=r(3))",
+        "batch_norm(r(4, 3), positive(3), positive(3), r(3))",
+    ),
+    (
+        "instance_norm(r(2, 3, 4), r(3), r(3), 0.5), instance_norm(r(2, 3, 4), r(3), bias=r(3))",
+        "instance_norm(r(2, 3, 4), None, None, r(3), r(3), eps=0.5), "
+        "instance_norm(r(2, 3, 4), None, None, r(3), r(3))",
+    ),
+    (
+        "conv2d(r(1, 4, 5, 5), r(2, 2, 2, 2), None, 1, 0, 2, dilation=3)",
+        "conv2d(r(1, 4, 5, 5), r(2, 2, 2, 2), None, 1, 0, 3, 2)",
+    ),
+    (
+        "conv2d(r(1, 4, 5, 5), r(2, 2, 2, 2), None, 1, 0, 2, 'NCHW', 3)",
+        "conv2d(r(1, 4, 5, 5), r(2, 2, 2, 2), None, 1, 0, 3, 2)",
+    ),
+    (
+        "max_pool2d(r(1, 2, 4, 4), 2), avg_pool2d(r(1, 2, 4, 4), 2, 2, 'NCHW', 1)",
+        "max_pool2d(r(1, 2, 4, 4), 2, 1), avg_pool2d(r(1, 2, 4, 4), 2, 2, 1)",
+    ),
+    (
+        "attention(r(1, 1, 3, 2), r(1, 1, 3, 2), r(1, 1, 3, 2), False, r(3, 3), 0.7, True)",
+        "attention(r(1, 1, 3, 2), r(1, 1, 3, 2), r(1, 1, 3, 2), r(3, 3), scale=0.7)",
+    ),
+    # Where another framework's own function has other rules.
+    "sum(r(2, 3), ()), sum(r(2, 3), [], True), mean(r(2, 3), ())",
+    ("var(r(2, 3), ())", "var(r(2, 3))"),  # PyTorch's own gradient over () is wrong.
+    "amax(r(2, 3), ()), amin(r(2, 3), ()), flip(r(2, 3), ()), roll(r(2, 3), 1, ())",
+    "clamp(r(9), 1, -1), clamp(r(2, 9), r(2, 9), r(2, 9))",
+    "addmm(masked_fill(r(4), i(1, 4) == 0, nan), r(2, 3), r(3, 4), beta=0, alpha=2)",
+    "einsum('ij,jk->ik', r(2, 1), r(3, 4)), einsum('bij,bjk->bik', r(1, 2, 3), r(4, 3, 2))",
+    "einsum('...i->i', r(2, 3, 4)), einsum('...i,...i->i', r(1, 3), r(4, 2, 3))",
+    "einsum('...Kj,ja', r(2, 4, 1), r(3, 5)), einsum('i,i,i->i', r(1), r(3), r(3))",
+    "einsum('...j,...j->...', r(1, 3), r(4, 2, 3)), einsum('ii,i->i', r(1, 1), r(3))",
+    "[interpolate(r(1, 2, 7, 9), scale_factor=n) for n in (2.1, (1.1, 2.1))]",
+    "[interpolate(r(1, 2, 7, 9), None, n, 'bilinear') for n in (2.1, (1.1, 2.1))]",
     *[
         (
             f"permute({op}(permute(r(1, 2, 4, 6), (0, 2, 3, 1)), {rest}, layout='NHWC'), "
@@ -129,6 +212,11 @@ def evaluated(text, functions, inputs):
         "r": lambda *shape: inputs(lambda: rng.standard_normal(shape)),
         "i": lambda below, *shape: inputs(lambda: rng.integers(below, size=shape)),
         "attention": functions["scaled_dot_product_attention"],
+        "positive": lambda count: functions["cumsum"](
+            names["i"](3, count) + 1, 0, dtype=functions["float64"]
+        ),
+        "padded": lambda labels: functions["masked_fill"](labels, labels == 1, -100),
+        "nan": float("nan"),
     }
     return leaves(eval(text, {**functions, **names}))
 
@@ -144,7 +232,7 @@ def methods(ops):
 
 def inputs_of(text):
     arrays = []
-    evaluated(text, methods(NumPyOps()), lambda make: arrays.append(make()) or arrays[-1])
+    evaluated(text, methods(ReferenceOps()), lambda make: arrays.append(make()) or arrays[-1])
     return arrays
 
 
@@ -273,6 +361,67 @@ def test_tensorflow_s_resizing_kernels_which_float64_does_not_reach(engine):
             np.testing.assert_allclose(got, want, atol=1e-5, err_msg=text)
 
 
+def forward_only(text, engine):
+    """Without the gradients."""
+    arrays = inputs_of(text)
+    found = RUNNERS[engine](text, arrays)
+    return [np.asarray(y) for y in found[: len(found) - sum(x.dtype == float for x in arrays)]]
+
+
+def assert_like_pytorch(text, found):
+    want = on_torch(text, inputs_of(text))
+    for got, right in zip(found, want, strict=False):
+        np.testing.assert_allclose(got, right, err_msg=text)
+    assert found
+
+
+WITH_NAN = "masked_fill(floor(r(3, 9)), i(4, 3, 9) == 0, nan)"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"sort({WITH_NAN}, dim={d}, descending=True, stable=True)" for d in (0, -1)),
+        f"argsort({WITH_NAN}, stable=True), sort({WITH_NAN}, descending=True).values",
+        *(f"topk({WITH_NAN}, {k}, largest={up}).values" for k in (0, 4, 9) for up in (True, False)),
+        # PyTorch has another kernel from a height and width of 128 in all.
+        *(f"interpolate(r(1, 1, 7, {n}), scale_factor=(2.1, 1))" for n in (114, 115)),
+        *(f"interpolate(r(1, 1, 7, {n}), scale_factor=(1.1, 1))" for n in (121, 122)),
+    ],
+)
+def test_numpy_gives_pytorch_s_values_where_other_engines_may_not(text):
+    assert_like_pytorch(text, on_numpy(text, inputs_of(text)))
+
+
+@pytest.mark.full
+def test_compiled_pytorch_picks_the_same_pixels():
+    cls = benchmark(lambda self: self.interpolate(self.x, scale_factor=(2.1, 1.7)))
+    assert outcome("pt-compile", cls, [1, 2, 7, 9], mode="fwd") == "passed"
+
+
+@pytest.mark.parametrize("engine", ["tf", pytest.param("jax", marks=pytest.mark.full)])
+def test_a_sort_keeps_every_element_but_puts_nan_in_another_place(engine):
+    text = f"sort({WITH_NAN}, descending=True).values"
+    (got,), (want,) = isolated(forward_only, text, engine), forward_only(text, "pt")
+    np.testing.assert_array_equal(np.sort(got), np.sort(want))
+    assert not np.array_equal(got, want, equal_nan=True), "update docs/writing-benchmarks.md"
+
+
+def test_the_reference_ignores_labels_of_minus_100_unasked():
+    text = "cross_entropy(r(9, 4), padded(i(4, 9)))"
+    assert_like_pytorch(text, run(text, methods(ReferenceOps()), inputs_of(text)))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_rms_norm_s_epsilon_follows_the_case_although_the_reference_widens(dtype):
+    ops, x = ReferenceOps(), np.full(4, 1e-4, dtype)
+    ops.dtype = dtype
+    epsilon = np.finfo(np.promote_types(dtype, "float32")).eps
+    want = x.astype(float) / np.sqrt(x.astype(float) ** 2 + epsilon)
+    np.testing.assert_allclose(ops.rms_norm(x.astype(float), (4,)), want)
+    np.testing.assert_allclose(NumPyOps().rms_norm(x, (4,)), want, rtol=1e-3)
+
+
 def test_every_op_since_the_first_release_is_among_the_calls():
     released = (Path(__file__).parents[1] / "samples" / "api-0.1.0.txt").read_text("utf-8")
     trees = (ast.parse(text) for text, _ in PAIRS)
@@ -295,6 +444,16 @@ def test_every_op_since_the_first_release_is_among_the_calls():
         ("interpolate(r(1, 1, 4), 8)", "images of 4 dimensions, not 3"),
         ("interpolate(r(1, 1, 4, 4), 8, mode='bicubic')", "'nearest' or 'bilinear'"),
         ("attention(r(1, 3, 2, 2), r(1, 2, 2, 2), r(1, 2, 2, 2), enable_gqa=True)", "cannot share"),
+        ("attention(r(2, 2), r(2, 2), r(2, 2), None, 0.1)", "dropout_p must be 0"),
+        ("max_pool2d(r(1, 1, 4, 4), 2, 2, 0, 2)", "takes no dilation"),
+        ("max_pool2d(r(1, 1, 4, 4), 2, ceil_mode=True)", "ceil_mode"),
+        ("avg_pool2d(r(1, 1, 4, 4), 2, 2, 0, True)", "takes no ceil_mode"),
+        ("avg_pool2d(r(1, 1, 4, 4), 2, 2, 1, False, False)", "count_include_pad"),
+        ("instance_norm(r(1, 2, 4), r(2), r(2), use_input_stats=False)", "that is batch_norm"),
+        ("rms_norm(r(2, 3), (2,))", "does not end in"),
+        ("layer_norm(r(2, 3))", "normalized_shape is missing"),
+        ("group_norm(r(2, 4))", "num_groups is missing"),
+        ("topk(r(3), 4)", "between 0 and 3"),
     ],
 )
 def test_a_wrong_argument_names_its_cause(text, cause):

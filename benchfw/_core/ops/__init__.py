@@ -7,7 +7,7 @@ conformance case. Each other framework has a method for it in its group's file i
 
 Binding puts a framework's subclass of `Ops` after the benchmark's own classes, so a call goes
 straight to that method. Ops never call one another through `self`, because a benchmark may use any
-of these names for an attribute.
+of these names for an attribute. Only the few ops in `torch_calls.py` have a function before them.
 """
 
 import difflib

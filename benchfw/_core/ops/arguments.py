@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from benchfw._core.specs import Tensor
 
@@ -11,6 +11,9 @@ Dims = int | Sequence[int] | None
 Extents = int | Sequence[int]
 #: For each dimension, the elements to add before and after it.
 Margins = list[tuple[int, int]]
+#: The label that PyTorch's losses ignore, unless they are given another.
+IGNORED_LABEL = -100
+_T = TypeVar("_T")
 
 
 class Sorted(NamedTuple):
@@ -26,8 +29,18 @@ def choice(name: str, value: object, *choices: object) -> Any:
     return value
 
 
-def axes(dims: Dims) -> int | tuple[int, ...] | None:
-    return dims if dims is None or isinstance(dims, int) else tuple(dims)
+def required(name: str, value: _T) -> _T:
+    """For a parameter that has two names, and so a default under each."""
+    if not value:
+        raise ValueError(f"{name} is missing or empty")
+    return value
+
+
+def axes(dims: Any) -> int | tuple[int, ...] | None:
+    """None is all of them. To PyTorch, so is an empty list."""
+    if dims is None or isinstance(dims, int) or not hasattr(dims, "__iter__"):
+        return dims
+    return tuple(dims) or None
 
 
 def each(value: Any, rank: int) -> tuple[Any, ...]:
@@ -74,6 +87,20 @@ def class_count(num_classes: int) -> int:
     if num_classes < 1:
         raise ValueError(f"one_hot needs the number of classes, not {num_classes!r}")
     return num_classes
+
+
+def machine_epsilon(is_float64: bool) -> float:
+    """That of the dtype that `rms_norm` computes in, which is at least float32."""
+    return 2.0**-52 if is_float64 else 2.0**-23
+
+
+def trailing_axes(shape: Sequence[int], normalized_shape: Sequence[int] | None) -> tuple[int, ...]:
+    """The last dimensions, which must have these extents. None is the last one alone."""
+    if normalized_shape is None:
+        return (-1,)
+    if list(shape[-len(normalized_shape) :]) != list(normalized_shape):
+        raise ValueError(f"a shape of {list(shape)} does not end in {list(normalized_shape)}")
+    return tuple(range(-len(normalized_shape), 0))
 
 
 def correction_of(unbiased: bool, correction: float | None) -> float:

@@ -13,15 +13,15 @@ if TYPE_CHECKING:
 class Arithmetic:
     @shared
     @case(MATRIX, MATRIX[1:])
-    def add(self, x: Tensor, y: Tensor) -> Tensor:
-        """`x + y`, with broadcasting."""
-        return x + y
+    def add(self, x: Tensor, y: Tensor, alpha: float = 1) -> Tensor:
+        """`x + alpha * y`, with broadcasting."""
+        return x + y if alpha == 1 else x + alpha * y
 
     @shared
     @case(MATRIX, MATRIX)
-    def sub(self, x: Tensor, y: Tensor) -> Tensor:
-        """`x - y`, with broadcasting."""
-        return x - y
+    def sub(self, x: Tensor, y: Tensor, alpha: float = 1) -> Tensor:
+        """`x - alpha * y`, with broadcasting."""
+        return x - y if alpha == 1 else x - alpha * y
 
     @shared
     @case(MATRIX, MATRIX)
@@ -63,7 +63,7 @@ class Arithmetic:
 
     @case(MATRIX, call=lambda o, x: o.clamp(x, -0.5, 1.0))
     def clamp(self, x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
-        """`x` limited to `[min, max]`."""
+        """`x` limited to `[min, max]`. Where the bounds are crossed, it is `max`."""
         return np.clip(x, min, max)
 
     @case(MATRIX)

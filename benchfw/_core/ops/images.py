@@ -135,6 +135,7 @@ class Images:
         """A 2-D cross-correlation, with `weight` [out, in / groups, height, width].
 
         `stride`, `padding` and `dilation` are numbers or pairs; `padding` may be "same" or "valid".
+        It also takes PyTorch's order, `(x, weight, bias, stride, padding, dilation, groups)`.
         """
         y = _convolve(_as_nchw(x, layout), weight, bias, stride, padding, dilation, groups)
         return _as_layout(y, layout)
@@ -206,7 +207,10 @@ class Images:
         layout: str = "NCHW",
         padding: Extents = 0,
     ) -> Tensor:
-        """The largest value in each window. The padding is never the largest."""
+        """The largest value in each window. The padding is never the largest.
+
+        It also takes PyTorch's order, `(x, kernel_size, stride, padding)`, and `stride=None`.
+        """
         y = _pool(_as_nchw(x, layout), kernel_size, stride, padding, np.maximum)
         return _as_layout(y, layout)
 
@@ -220,7 +224,10 @@ class Images:
         layout: str = "NCHW",
         padding: Extents = 0,
     ) -> Tensor:
-        """The mean of each window. The padding is zeros, which count."""
+        """The mean of each window. The padding is zeros, which count.
+
+        It also takes PyTorch's order, `(x, kernel_size, stride, padding)`, and `stride=None`.
+        """
         y = _pool(wide(_as_nchw(x, layout)), kernel_size, stride, padding, np.add)
         return _as_layout(like(y / math.prod(each(kernel_size, 2)), x), layout)
 

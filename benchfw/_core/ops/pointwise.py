@@ -89,24 +89,27 @@ class Pointwise:
         return np.maximum(x, 0)
 
     @case(MATRIX, call=lambda o, x: o.leaky_relu(x, 0.3))
-    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01) -> Tensor:
+    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
         """`x` where it is positive, else `negative_slope * x`."""
         return np.where(x > 0, x, x * negative_slope)
 
     @case(MATRIX, call=lambda o, x: (o.elu(x), o.elu(x, 0.5)))
-    def elu(self, x: Tensor, alpha: float = 1.0) -> Tensor:
+    def elu(self, x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
         """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
         return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
 
     @case(MATRIX)
-    def silu(self, x: Tensor) -> Tensor:
+    def silu(self, x: Tensor, inplace: bool = False) -> Tensor:
         """`x * sigmoid(x)`."""
         return x * _sigmoid(x)
 
     @case(MATRIX)
-    def softplus(self, x: Tensor) -> Tensor:
-        """`log(1 + exp(x))`."""
-        return np.logaddexp(x, 0)
+    def softplus(self, x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
+        """`log(1 + exp(beta * x)) / beta`, or `x` where `beta * x` is above `threshold`."""
+        if beta == 1 and threshold >= 20:  # From there on, the two are within 2e-9.
+            return np.logaddexp(x, 0)
+        y = wide(x) * beta
+        return np.where(y > threshold, x, like(np.logaddexp(y, 0) / beta, x))
 
     @case(MATRIX)
     @case(MATRIX, call=lambda o, x: o.gelu(x, approximate="tanh"))
@@ -125,7 +128,9 @@ class Pointwise:
 
     # Its case in training is conformance_random.
     @case(MATRIX, call=lambda o, x: o.dropout(x, 0.25, training=False) * 2)
-    def dropout(self, x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    def dropout(
+        self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+    ) -> Tensor:
         """In training, zero each element with probability `p`, and divide the rest by `1 - p`."""
         if (rate := keep_rate(p, training)) == 1:
             return x

@@ -36,11 +36,12 @@ class Products:
     def addmm(
         self, x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
     ) -> Tensor:
-        """`beta * x + alpha * (mat1 @ mat2)`."""
+        """`beta * x + alpha * (mat1 @ mat2)`. A `beta` of 0 ignores `x`, even where it is NaN."""
         y = wide(mat1) @ wide(mat2)
         if alpha != 1:
             y *= alpha
-        y += x if beta == 1 else wide(x) * beta
+        if beta != 0:
+            y += x if beta == 1 else wide(x) * beta
         return like(y, mat1)
 
     @case(_HEADS, (3, 8, 5), call=lambda o, x, y: o.einsum("bhld,hde->ble", x, y))
@@ -79,6 +80,9 @@ class Products:
         `scale` defaults to `1 / sqrt(width)`. A boolean `attn_mask` is true where a query sees a
         key, and each query must see one; any other mask is added to the scores. With `enable_gqa`,
         each head of `key` and `value` serves several consecutive heads of `query`.
+
+        It also takes PyTorch's `(query, key, value, attn_mask, dropout_p, is_causal)`, with a
+        `dropout_p` of 0.
         """
         queries = wide(query)
         if enable_gqa:

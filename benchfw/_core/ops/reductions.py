@@ -1,8 +1,17 @@
 """Ops that combine the elements along a dimension: reductions, scans, sorts and losses."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from benchfw._core.ops.arguments import Dims, Sorted, along, axes, choice, correction_of
+from benchfw._core.ops.arguments import (
+    IGNORED_LABEL,
+    Dims,
+    Sorted,
+    along,
+    axes,
+    choice,
+    correction_of,
+)
 from benchfw._core.ops.declaring import IMAGE, MATRIX, Indices, case
 from benchfw._core.ops.numerics import converted, like, softmax_along, wide
 from benchfw._core.specs import Tensor
@@ -18,14 +27,15 @@ def _narrowed(y: Tensor, x: Tensor) -> Tensor:
     return like(y, x) if x.dtype == np.float16 else y
 
 
-def _sort_key(x: Tensor, descending: bool) -> Tensor:
-    if not descending:
-        return x
-    return -x if x.dtype.kind == "f" else ~x
-
-
 def _order(x: Tensor, dim: int, descending: bool, stable: bool) -> Tensor:
-    return np.argsort(_sort_key(x, descending), dim, "stable" if stable else None)
+    if not descending:
+        return np.argsort(x, dim, "stable" if stable else None)
+    # Sorting -x would leave NaN last.
+    backwards = along(dim, x.ndim, slice(None, None, -1))
+    if not stable:
+        return np.argsort(x, dim)[backwards]
+    # Reversing before as well as after keeps ties in order.
+    return x.shape[dim] - 1 - np.argsort(x[backwards], dim, "stable")[backwards]
 
 
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
@@ -34,23 +44,62 @@ def _reduced(losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum()
 
 
+def _picked(x: Tensor, classes: Tensor) -> Tensor:
+    return np.take_along_axis(x, classes[:, None], 1)[:, 0]
+
+
+def _class_loss(
+    losses_of: Callable[[Tensor], Tensor],
+    target: Tensor,
+    weight: Tensor,
+    ignore_index: int | None,
+    reduction: str,
+) -> Tensor:
+    """`losses_of` gets `target` with a valid class in place of each ignored label."""
+    counted = target != (IGNORED_LABEL if ignore_index is None else ignore_index)
+    target = np.where(counted, target, 0)
+    losses = losses_of(target)
+    shares = like(counted if weight is None else counted * weight[target], losses)
+    losses = np.where(counted, losses * shares, 0)
+    return losses.sum() / shares.sum() if reduction == "mean" else _reduced(losses, reduction)
+
+
 class Reductions:
     @case(IMAGE, call=lambda o, x: o.sum(x, (0, 2)))
-    def sum(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        """The sum over `dims`, or over everything."""
+    def sum(
+        self,
+        x: Tensor,
+        dims: Dims = None,
+        keepdim: bool = False,
+        dim: Dims = None,
+        dtype: object = None,
+    ) -> Tensor:
+        """The sum over `dim` or `dims`, or over everything, after a cast to any `dtype`."""
+        over = axes(dims if dim is None else dim)
+        if dtype is not None:
+            x = converted(x, dtype)
         if x.dtype == np.float16:
-            return like(x.sum(axes(dims), np.float32, keepdims=keepdim), x)
-        return x.sum(axes(dims), keepdims=keepdim)
+            return like(x.sum(over, np.float32, keepdims=keepdim), x)
+        return x.sum(over, keepdims=keepdim)
 
     @case(MATRIX, call=lambda o, x: o.mean(x * x))
-    def mean(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        """The mean over `dims`, or over everything."""
-        return x.mean(axes(dims), keepdims=keepdim)
+    def mean(
+        self,
+        x: Tensor,
+        dims: Dims = None,
+        keepdim: bool = False,
+        dim: Dims = None,
+        dtype: object = None,
+    ) -> Tensor:
+        """The mean over `dim` or `dims`, or over everything, after a cast to any `dtype`."""
+        if dtype is not None:
+            x = converted(x, dtype)
+        return x.mean(axes(dims if dim is None else dim), keepdims=keepdim)
 
     @case(MATRIX, call=lambda o, x: o.amax(x, 1, keepdim=True))
-    def amax(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        """The largest value over `dims`, or over everything."""
-        return x.max(axes(dims), keepdims=keepdim)
+    def amax(self, x: Tensor, dims: Dims = None, keepdim: bool = False, dim: Dims = None) -> Tensor:
+        """The largest value over `dim` or `dims`, or over everything."""
+        return x.max(axes(dims if dim is None else dim), keepdims=keepdim)
 
     @case(MATRIX, call=lambda o, x: o.amin(x, 0, keepdim=True))
     def amin(self, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -88,9 +137,9 @@ class Reductions:
         return like(y if keepdim else y.squeeze(axes(dim)), x)
 
     # Its case is conformance_outputs.
-    def argmax(self, x: Tensor, dim: int | None = None) -> Tensor:
+    def argmax(self, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         """The index of the first largest value along `dim`, or in the flattened tensor."""
-        return x.argmax(dim)
+        return x.argmax(dim, keepdims=keepdim)
 
     @case(MATRIX, call=lambda o, x: (o.argmin(x, 1, keepdim=True), o.argmin(x)))
     def argmin(self, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
@@ -133,7 +182,11 @@ class Reductions:
 
         With `sorted=False` their order is the framework's choice.
         """
-        indices = np.argpartition(_sort_key(x, largest), k - 1, dim)[along(dim, x.ndim, slice(k))]
+        count = x.shape[dim]
+        if not 0 <= k <= count:
+            raise ValueError(f"topk's k must be between 0 and {count}, not {k!r}")
+        pivot, part = (-k, slice(count - k, None)) if largest else (k - 1, slice(k))
+        indices = np.argpartition(x, pivot, dim)[along(dim, x.ndim, part)]
         values = np.take_along_axis(x, indices, dim)
         if not sorted:
             return Sorted(values, indices)
@@ -154,11 +207,35 @@ class Reductions:
         return like(y, x)
 
     @case(MATRIX, Indices(MATRIX[:1], below=MATRIX[1]))
-    def cross_entropy(self, logits: Tensor, target: Tensor) -> Tensor:
-        """The mean negative log-likelihood of classes `target` [N] under `logits` [N, C]."""
+    @case(
+        (2, 4, 6),
+        Indices((2, 6), below=4),
+        call=lambda o, x, target: o.cross_entropy(x, target, ignore_index=3, reduction="none"),
+    )
+    def cross_entropy(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        weight: Tensor = None,
+        *,
+        ignore_index: int | None = None,
+        reduction: str = "mean",
+    ) -> Tensor:
+        """`nll_loss` of the `log_softmax` of `logits` [N, C, ...], for classes `target` [N, ...].
+
+        Only PyTorch's kernel ignores labels at no cost. So where there are labels of -100, give
+        `ignore_index=-100`.
+        """
         shifted = wide(logits) - logits.max(1, keepdims=True)
-        losses = np.log(np.exp(shifted).sum(1)) - shifted[np.arange(len(logits)), target]
-        return like(losses.mean(), logits)
+        total = np.log(np.exp(shifted).sum(1))
+        if weight is None and ignore_index is None and logits.ndim == 2:
+            losses = total - shifted[np.arange(len(logits)), target]
+            return like(_reduced(losses, reduction), logits)
+
+        def losses_of(classes: Tensor) -> Tensor:
+            return total - _picked(shifted, classes)
+
+        return like(_class_loss(losses_of, target, weight, ignore_index, reduction), logits)
 
     @case(
         MATRIX,
@@ -184,14 +261,11 @@ class Reductions:
         `weight` [C] scales each class's losses and weighs the mean; it can have no gradient.
         `reduction` is "mean", "sum" or "none".
         """
-        counted = target != ignore_index
-        target = np.where(counted, target, 0)
-        picked = wide(np.take_along_axis(x, target[:, None], 1)[:, 0])
-        shares = like(counted if weight is None else counted * weight[target], picked)
-        losses = np.where(counted, -picked * shares, 0)
-        if reduction == "mean":
-            return like(losses.sum() / shares.sum(), x)
-        return like(_reduced(losses, reduction), x)
+
+        def losses_of(classes: Tensor) -> Tensor:
+            return -wide(_picked(x, classes))
+
+        return like(_class_loss(losses_of, target, weight, ignore_index, reduction), x)
 
     @case(MATRIX, MATRIX, call=lambda o, *xs: (o.mse_loss(*xs), o.mse_loss(*xs, reduction="sum")))
     def mse_loss(self, x: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:

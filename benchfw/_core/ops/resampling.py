@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from benchfw._core.ops.arguments import Extents, choice, each
 
+#: Up to this sum of an output's height and width, PyTorch has another CPU kernel for `nearest`.
+_SMALL_IMAGE = 128
+
 
 class Resize(NamedTuple):
     """One dimension of an interpolation."""
@@ -31,12 +34,22 @@ def resizes(
         raise ValueError("interpolate takes either size or scale_factor")
     if choice("mode", mode, "nearest", "bilinear") == "nearest" and align_corners is not None:
         raise ValueError("align_corners is for mode 'bilinear'")
+    factors = each(scale_factor, 2)
+    if size is None:
+        size = [int(before * factor) for before, factor in zip(extents, factors, strict=True)]
+    sizes = each(size, 2)
+    # Where the extents have one of these ratios, PyTorch's kernel goes by that and not the factor.
+    exact_ratios: tuple[int, ...] = (1,)
+    if mode == "nearest":
+        exact_ratios = (1, 2) if sum(sizes) <= _SMALL_IMAGE else ()
     found = []
-    for before, given, factor in zip(extents, each(size, 2), each(scale_factor, 2), strict=True):
-        after = int(before * factor) if given is None else given
-        step = 1 / factor if given is None and after != before else before / after
+    for before, after, factor in zip(extents, sizes, factors, strict=True):
         if align_corners:
             step = (before - 1) / (after - 1) if after > 1 else 0
+        elif factor is not None and after / before not in exact_ratios:
+            step = 1 / factor
+        else:
+            step = before / after
         found.append(Resize(before, after, step))
     return found
 

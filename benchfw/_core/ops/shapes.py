@@ -32,9 +32,11 @@ class Shapes:
         return x.copy(order="K")
 
     @case(MATRIX, (12, 3), call=lambda o, x, y: o.cat([x, y], 1))
-    def cat(self, xs: Sequence[Tensor], dim: int = 0) -> Tensor:
-        """The tensors joined along `dim`."""
-        return np.concatenate(xs, dim)
+    def cat(
+        self, xs: Sequence[Tensor] = (), dim: int = 0, tensors: Sequence[Tensor] = ()
+    ) -> Tensor:
+        """`xs`, or `tensors`, joined along `dim`."""
+        return np.concatenate(tensors or xs, dim)
 
     @case(MATRIX, MATRIX, call=lambda o, x, y: o.stack([x, y], 1))
     def stack(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
@@ -69,7 +71,7 @@ class Shapes:
     @case(_BLOCK, call=lambda o, x: o.flip(x, (0, -1)))
     def flip(self, x: Tensor, dims: Sequence[int]) -> Tensor:
         """A copy with the order along each of `dims` reversed."""
-        return np.flip(x, axes(dims)).copy()
+        return np.flip(x, dims if isinstance(dims, int) else tuple(dims)).copy()
 
     @case(_BLOCK, call=lambda o, x: (o.roll(x, (2, -1), (1, 2)), o.roll(x, 7)))
     def roll(self, x: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
@@ -121,7 +123,7 @@ class Shapes:
 
     # Its case is conformance_integers.
     def embedding(self, index: Tensor, table: Tensor) -> Tensor:
-        """The rows of `table` that `index` names."""
+        """The rows of `table` that `index` names. It also takes the table as `weight`."""
         return np.take(table, index, 0)
 
     @case(_BLOCK, Indices((7,), below=5), call=lambda o, x, index: o.index_select(x, 1, index))

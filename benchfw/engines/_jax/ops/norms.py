@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from benchfw._core.ops import SharedOps
+from benchfw._core.ops.arguments import machine_epsilon, required, trailing_axes
 from benchfw._core.specs import Tensor
 from benchfw.engines._jax.tensors import affine, wide
 
@@ -47,21 +48,37 @@ class Norms(SharedOps):
     def layer_norm(
         self,
         x: Tensor,
-        shape: Sequence[int],
+        shape: Sequence[int] = (),
         weight: Tensor = None,
         bias: Tensor = None,
         eps: float = 1e-5,
+        normalized_shape: Sequence[int] = (),
     ) -> Tensor:
+        shape = shape or required("normalized_shape", normalized_shape)
         y = _standardise(x, range(x.ndim - len(shape), x.ndim), eps)
         return affine(y, weight, bias).astype(x.dtype)
 
     def group_norm(
-        self, x: Tensor, groups: int, weight: Tensor = None, bias: Tensor = None, eps: float = 1e-5
+        self,
+        x: Tensor,
+        groups: int = 0,
+        weight: Tensor = None,
+        bias: Tensor = None,
+        eps: float = 1e-5,
+        num_groups: int = 0,
     ) -> Tensor:
+        groups = groups or required("num_groups", num_groups)
         y = _standardise(x.reshape(len(x), groups, -1), [2], eps).reshape(x.shape)
         return affine(y, weight, bias, x.ndim - 2).astype(x.dtype)
 
-    def rms_norm(self, x: Tensor, weight: Tensor = None, eps: float = 1e-5) -> Tensor:
-        y = wide(x)
-        y *= lax.rsqrt(jnp.square(y).mean(-1, keepdims=True) + eps)
+    def rms_norm(
+        self,
+        x: Tensor,
+        weight: Tensor = None,
+        eps: float | None = 1e-5,
+        normalized_shape: Sequence[int] | None = None,
+    ) -> Tensor:
+        eps = machine_epsilon(x.dtype == jnp.float64) if eps is None else eps
+        y, over = wide(x), trailing_axes(x.shape, normalized_shape)
+        y *= lax.rsqrt(jnp.square(y).mean(over, keepdims=True) + eps)
         return affine(y, weight, None).astype(x.dtype)

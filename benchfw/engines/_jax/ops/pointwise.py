@@ -50,17 +50,20 @@ class Pointwise(SharedOps):
     def relu(self, x: Tensor, inplace: bool = False) -> Tensor:
         return jax.nn.relu(x)
 
-    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01) -> Tensor:
+    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
         return jax.nn.leaky_relu(wide(x), negative_slope).astype(x.dtype)
 
-    def elu(self, x: Tensor, alpha: float = 1.0) -> Tensor:
+    def elu(self, x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
         return jax.nn.elu(wide(x), alpha).astype(x.dtype)
 
-    def silu(self, x: Tensor) -> Tensor:
+    def silu(self, x: Tensor, inplace: bool = False) -> Tensor:
         return jax.nn.silu(wide(x)).astype(x.dtype)
 
-    def softplus(self, x: Tensor) -> Tensor:
-        return jax.nn.softplus(wide(x)).astype(x.dtype)
+    def softplus(self, x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
+        if beta == 1 and threshold >= 20:
+            return jax.nn.softplus(wide(x)).astype(x.dtype)
+        y = wide(x) * beta
+        return jnp.where(y > threshold, x, (jax.nn.softplus(y) / beta).astype(x.dtype))
 
     def gelu(self, x: Tensor, approximate: str = "none") -> Tensor:
         tanh = choice("approximate", approximate, "none", "tanh") == "tanh"
@@ -69,7 +72,9 @@ class Pointwise(SharedOps):
     def rand_like(self, x: Tensor) -> Tensor:
         return jax.random.uniform(KEYS.draw(), x.shape, x.dtype)
 
-    def dropout(self, x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    def dropout(
+        self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+    ) -> Tensor:
         if (rate := keep_rate(p, training)) == 1:
             return x
         kept = jax.random.bernoulli(KEYS.draw(), jnp.float32(rate), x.shape)

@@ -57,7 +57,8 @@ class Products(SharedOps):
     def addmm(
         self, x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
     ) -> Tensor:
-        return (beta * wide(x) + alpha * wide(mat1 @ mat2)).astype(mat1.dtype)
+        y = alpha * wide(mat1 @ mat2)
+        return (y if beta == 0 else beta * wide(x) + y).astype(mat1.dtype)
 
     def einsum(self, equation: str, *operands: Tensor) -> Tensor:
         return jnp.einsum(equation, *operands)

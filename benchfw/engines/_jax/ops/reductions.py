@@ -1,11 +1,14 @@
 """JAX's reductions, scans, sorts and losses."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from benchfw._core.ops import SharedOps
 from benchfw._core.ops.arguments import (
+    IGNORED_LABEL,
     Dims,
     Sorted,
     axes,
@@ -40,15 +43,49 @@ def _reduced(losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum()
 
 
+def _picked(x: Tensor, classes: Tensor) -> Tensor:
+    return jnp.take_along_axis(x, classes[:, None], 1, mode="promise_in_bounds")[:, 0]
+
+
+def _class_loss(
+    losses_of: Callable[[Tensor], Tensor],
+    target: Tensor,
+    weight: Tensor,
+    ignore_index: int | None,
+    reduction: str,
+) -> Tensor:
+    """`losses_of` gets `target` with a valid class in place of each ignored label."""
+    counted = target != (IGNORED_LABEL if ignore_index is None else ignore_index)
+    target = jnp.where(counted, target, 0)
+    losses = losses_of(target)
+    shares = (counted if weight is None else counted * weight[target]).astype(losses.dtype)
+    losses = jnp.where(counted, losses * shares, 0)
+    return losses.sum() / shares.sum() if reduction == "mean" else _reduced(losses, reduction)
+
+
 class Reductions(SharedOps):
-    def sum(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        return jnp.sum(x, axes(dims), keepdims=keepdim)
+    def sum(
+        self,
+        x: Tensor,
+        dims: Dims = None,
+        keepdim: bool = False,
+        dim: Dims = None,
+        dtype: object = None,
+    ) -> Tensor:
+        return jnp.sum(converted(x, dtype), axes(dims if dim is None else dim), keepdims=keepdim)
 
-    def mean(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        return jnp.mean(x, axes(dims), keepdims=keepdim)
+    def mean(
+        self,
+        x: Tensor,
+        dims: Dims = None,
+        keepdim: bool = False,
+        dim: Dims = None,
+        dtype: object = None,
+    ) -> Tensor:
+        return jnp.mean(converted(x, dtype), axes(dims if dim is None else dim), keepdims=keepdim)
 
-    def amax(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        return jnp.max(x, axes(dims), keepdims=keepdim)
+    def amax(self, x: Tensor, dims: Dims = None, keepdim: bool = False, dim: Dims = None) -> Tensor:
+        return jnp.max(x, axes(dims if dim is None else dim), keepdims=keepdim)
 
     def amin(self, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return jnp.min(x, axes(dim), keepdims=keepdim)
@@ -72,8 +109,8 @@ class Reductions(SharedOps):
     def logsumexp(self, x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
         return jax.nn.logsumexp(wide(x), axes(dim), keepdims=keepdim).astype(x.dtype)
 
-    def argmax(self, x: Tensor, dim: int | None = None) -> Tensor:
-        return jnp.argmax(x, dim)
+    def argmax(self, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return jnp.argmax(x, dim, keepdims=keepdim)
 
     def argmin(self, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return jnp.argmin(x, dim, keepdims=keepdim)
@@ -111,10 +148,23 @@ class Reductions(SharedOps):
         x = converted(x, dtype)
         return jax.nn.log_softmax(wide(x), dim).astype(x.dtype)
 
-    def cross_entropy(self, logits: Tensor, target: Tensor) -> Tensor:
+    def cross_entropy(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        weight: Tensor = None,
+        *,
+        ignore_index: int | None = None,
+        reduction: str = "mean",
+    ) -> Tensor:
         scores = wide(logits)
-        picked = jnp.take_along_axis(scores, target[:, None], 1, mode="promise_in_bounds")[:, 0]
-        return (jax.nn.logsumexp(scores, 1) - picked).mean().astype(logits.dtype)
+
+        def losses_of(classes: Tensor) -> Tensor:
+            return jax.nn.logsumexp(scores, 1) - _picked(scores, classes)
+
+        if weight is None and ignore_index is None:
+            return _reduced(losses_of(target), reduction).astype(logits.dtype)
+        return _class_loss(losses_of, target, weight, ignore_index, reduction).astype(logits.dtype)
 
     def nll_loss(
         self,
@@ -125,14 +175,10 @@ class Reductions(SharedOps):
         ignore_index: int = -100,
         reduction: str = "mean",
     ) -> Tensor:
-        counted = target != ignore_index
-        target = jnp.where(counted, target, 0)
-        picked = wide(jnp.take_along_axis(x, target[:, None], 1, mode="promise_in_bounds")[:, 0])
-        shares = (counted if weight is None else counted * weight[target]).astype(picked.dtype)
-        losses = jnp.where(counted, -picked * shares, 0)
-        if reduction == "mean":
-            return (losses.sum() / shares.sum()).astype(x.dtype)
-        return _reduced(losses, reduction).astype(x.dtype)
+        def losses_of(classes: Tensor) -> Tensor:
+            return -wide(_picked(x, classes))
+
+        return _class_loss(losses_of, target, weight, ignore_index, reduction).astype(x.dtype)
 
     def mse_loss(self, x: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
         return _reduced(jnp.square(wide(x) - wide(target)), reduction).astype(x.dtype)

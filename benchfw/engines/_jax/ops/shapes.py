@@ -32,8 +32,10 @@ class Shapes(SharedOps):
     def copy(self, x: Tensor) -> Tensor:
         return jnp.copy(x)
 
-    def cat(self, xs: Sequence[Tensor], dim: int = 0) -> Tensor:
-        return jnp.concatenate(xs, dim)
+    def cat(
+        self, xs: Sequence[Tensor] = (), dim: int = 0, tensors: Sequence[Tensor] = ()
+    ) -> Tensor:
+        return jnp.concatenate(tensors or xs, dim)
 
     def stack(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         return jnp.stack(tensors, dim)

@@ -3,6 +3,7 @@
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import Unsupported
 from benchfw._core.ops import SELDOM_FUSED
+from benchfw._core.ops.torch_calls import taking_torch_calls
 from benchfw.engines._tensorflow.ops.arithmetic import Arithmetic
 from benchfw.engines._tensorflow.ops.images import Images
 from benchfw.engines._tensorflow.ops.norms import Norms
@@ -12,6 +13,7 @@ from benchfw.engines._tensorflow.ops.reductions import Reductions
 from benchfw.engines._tensorflow.ops.shapes import Shapes
 
 
+@taking_torch_calls
 class TensorFlowOps(Arithmetic, Pointwise, Reductions, Shapes, Products, Images, Norms):
     _title = "TensorFlow"
     _composed = SELDOM_FUSED | {"gelu", "silu", "dropout", "trunc", "logsumexp"}

@@ -30,7 +30,9 @@ class Arithmetic(SharedOps):
     def clamp(self, x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
         if min is None:
             return tf.minimum(x, max)
-        return tf.maximum(x, min) if max is None else tf.clip_by_value(x, min, max)
+        # tf.clip_by_value is these two kernels in the other order, where a crossed `min` wins.
+        y = tf.maximum(x, min)
+        return y if max is None else tf.minimum(y, max)
 
     def abs(self, x: Tensor) -> Tensor:
         return tf.abs(x)

@@ -58,20 +58,23 @@ class Pointwise(SharedOps):
     def relu(self, x: Tensor, inplace: bool = False) -> Tensor:
         return tf.nn.relu(x)
 
-    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01) -> Tensor:
+    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
         if x.dtype is tf.float64:  # tf.nn.leaky_relu rounds the slope to float32.
             return tf.where(x > 0, x, x * negative_slope)
         return tf.nn.leaky_relu(x, negative_slope)
 
-    def elu(self, x: Tensor, alpha: float = 1.0) -> Tensor:
+    def elu(self, x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
         y = tf.nn.elu(x)
         return y if alpha == 1 else tf.where(x > 0, y, y * alpha)
 
-    def silu(self, x: Tensor) -> Tensor:
+    def silu(self, x: Tensor, inplace: bool = False) -> Tensor:
         return like(tf.nn.silu(wide(x)), x)
 
-    def softplus(self, x: Tensor) -> Tensor:
-        return like(tf.math.softplus(accumulating(x)), x)
+    def softplus(self, x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
+        if beta == 1 and threshold >= 20:
+            return like(tf.math.softplus(accumulating(x)), x)
+        y = wide(x) * beta
+        return tf.where(y > threshold, x, like(tf.math.softplus(y) / beta, x))
 
     def gelu(self, x: Tensor, approximate: str = "none") -> Tensor:
         tanh = choice("approximate", approximate, "none", "tanh") == "tanh"
@@ -85,7 +88,9 @@ class Pointwise(SharedOps):
         _keep_draws_apart()
         return tf.random.uniform(x.shape, dtype=x.dtype)
 
-    def dropout(self, x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    def dropout(
+        self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+    ) -> Tensor:
         if (rate := keep_rate(p, training)) == 1:
             return x
         _keep_draws_apart()

@@ -19,6 +19,7 @@ from benchfw.engines._tensorflow.kernels import (
     swapped,
     wide,
 )
+from benchfw.engines._tensorflow.ops import equations
 
 
 def _transformed(
@@ -62,12 +63,15 @@ class Products(SharedOps):
         self, x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
     ) -> Tensor:
         y = tf.matmul(mat1, mat2)
-        y, x = y if alpha == 1 else y * alpha, x if beta == 1 else x * beta
+        y = y if alpha == 1 else y * alpha
+        if beta == 0:
+            return y
+        x = x if beta == 1 else x * beta
         # Grappler fuses a product with a BiasAdd.
         return tf.nn.bias_add(y, x) if x.shape == y.shape[1:] else y + x
 
     def einsum(self, equation: str, *operands: Tensor) -> Tensor:
-        return like(tf.einsum(equation, *map(accumulating, operands)), operands[0])
+        return like(equations.einsum(equation, [*map(accumulating, operands)]), operands[0])
 
     def scaled_dot_product_attention(
         self,

@@ -9,6 +9,7 @@ from benchfw._core.ops import SharedOps
 from benchfw._core.ops.arguments import (
     Dims,
     along,
+    axes,
     class_count,
     corner,
     each,
@@ -59,8 +60,10 @@ class Shapes(SharedOps):
         # tf.identity shares the buffer, except under XLA, which has no DeepCopy.
         return tf.identity(x) if in_xla() else tf.raw_ops.DeepCopy(x=x)
 
-    def cat(self, xs: Sequence[Tensor], dim: int = 0) -> Tensor:
-        return tf.concat(xs, dim)
+    def cat(
+        self, xs: Sequence[Tensor] = (), dim: int = 0, tensors: Sequence[Tensor] = ()
+    ) -> Tensor:
+        return tf.concat(tensors or xs, dim)
 
     def stack(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         return tf.stack(tensors, dim)
@@ -84,7 +87,7 @@ class Shapes(SharedOps):
         return tf.reverse(x, [dims] if isinstance(dims, int) else dims)
 
     def roll(self, x: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
-        if dims is not None:
+        if (dims := axes(dims)) is not None:
             count = 1 if isinstance(dims, int) else len(dims)
             return tf.roll(x, each(shifts, count), each(dims, count))
         return tf.reshape(tf.roll(tf.reshape(x, [-1]), each(shifts, 1), [0]), x.shape)

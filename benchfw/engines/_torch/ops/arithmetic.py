@@ -7,6 +7,12 @@ from benchfw._core.specs import Tensor
 
 
 class Arithmetic(SharedOps):
+    def add(self, x: Tensor, y: Tensor, alpha: float = 1) -> Tensor:
+        return x + y if alpha == 1 else torch.add(x, y, alpha=alpha)
+
+    def sub(self, x: Tensor, y: Tensor, alpha: float = 1) -> Tensor:
+        return x - y if alpha == 1 else torch.sub(x, y, alpha=alpha)
+
     def maximum(self, x: Tensor, y: Tensor) -> Tensor:
         return torch.maximum(x, y)
 

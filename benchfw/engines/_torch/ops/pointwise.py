@@ -44,17 +44,17 @@ class Pointwise(SharedOps):
     def relu(self, x: Tensor, inplace: bool = False) -> Tensor:
         return torch.relu_(x) if inplace else torch.relu(x)
 
-    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01) -> Tensor:
-        return F.leaky_relu(x, negative_slope)
+    def leaky_relu(self, x: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+        return F.leaky_relu(x, negative_slope, inplace)
 
-    def elu(self, x: Tensor, alpha: float = 1.0) -> Tensor:
-        return F.elu(x, alpha)
+    def elu(self, x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+        return F.elu(x, alpha, inplace)
 
-    def silu(self, x: Tensor) -> Tensor:
-        return F.silu(x)
+    def silu(self, x: Tensor, inplace: bool = False) -> Tensor:
+        return F.silu(x, inplace)
 
-    def softplus(self, x: Tensor) -> Tensor:
-        return F.softplus(x)
+    def softplus(self, x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
+        return F.softplus(x) if beta == 1 and threshold == 20 else F.softplus(x, beta, threshold)
 
     def gelu(self, x: Tensor, approximate: str = "none") -> Tensor:
         return F.gelu(x) if approximate == "none" else F.gelu(x, approximate=approximate)
@@ -62,5 +62,7 @@ class Pointwise(SharedOps):
     def rand_like(self, x: Tensor) -> Tensor:
         return torch.rand_like(x)
 
-    def dropout(self, x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
-        return F.dropout(x, p, training)
+    def dropout(
+        self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+    ) -> Tensor:
+        return F.dropout(x, p, training, inplace)

@@ -50,6 +50,8 @@ class Products(SharedOps):
             later = query.new_ones([query.shape[-2], key.shape[-2]], dtype=torch.bool).triu(1)
             hidden = False if attn_mask.dtype == torch.bool else -math.inf
             attn_mask, causal = torch.where(later, hidden, attn_mask), False
+        if scale is None and not enable_gqa:  # Parsing each keyword takes time.
+            return F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=causal)
         return F.scaled_dot_product_attention(
             query, key, value, attn_mask, is_causal=causal, scale=scale, enable_gqa=enable_gqa
         )

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from benchfw._core.ops import SharedOps
-from benchfw._core.ops.arguments import Dims, Sorted, correction_of
+from benchfw._core.ops.arguments import IGNORED_LABEL, Dims, Sorted, axes, correction_of
 from benchfw._core.specs import Tensor
 from benchfw.engines._torch.tensors import torch_dtype
 
@@ -14,13 +14,34 @@ def _optional(dtype: object) -> torch.dtype | None:
 
 
 class Reductions(SharedOps):
-    def sum(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        return x.sum(dims, keepdim)
+    def sum(
+        self,
+        x: Tensor,
+        dims: Dims = None,
+        keepdim: bool = False,
+        dim: Dims = None,
+        dtype: object = None,
+    ) -> Tensor:
+        dims = dims if dim is None else dim
+        if dtype is None:
+            return x.sum(dims, keepdim)
+        return x.sum(dims, keepdim, dtype=torch_dtype(dtype))
 
-    def mean(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        return x.mean(dims, keepdim)
+    def mean(
+        self,
+        x: Tensor,
+        dims: Dims = None,
+        keepdim: bool = False,
+        dim: Dims = None,
+        dtype: object = None,
+    ) -> Tensor:
+        dims = dims if dim is None else dim
+        if dtype is None:
+            return x.mean(dims, keepdim)
+        return x.mean(dims, keepdim, dtype=torch_dtype(dtype))
 
-    def amax(self, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+    def amax(self, x: Tensor, dims: Dims = None, keepdim: bool = False, dim: Dims = None) -> Tensor:
+        dims = dims if dim is None else dim
         return x.amax(() if dims is None else dims, keepdim)
 
     def amin(self, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -43,13 +64,16 @@ class Reductions(SharedOps):
         *,
         correction: float | None = None,
     ) -> Tensor:
-        return torch.var(x, dim, correction=correction_of(unbiased, correction), keepdim=keepdim)
+        # Over (), PyTorch's gradient has the wrong count.
+        return torch.var(
+            x, axes(dim), correction=correction_of(unbiased, correction), keepdim=keepdim
+        )
 
     def logsumexp(self, x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
         return torch.logsumexp(x, tuple(range(x.ndim)) if dim is None else dim, keepdim)
 
-    def argmax(self, x: Tensor, dim: int | None = None) -> Tensor:
-        return x.argmax(dim)
+    def argmax(self, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return x.argmax(dim, True) if keepdim else x.argmax(dim)
 
     def argmin(self, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return x.argmin(dim, keepdim)
@@ -81,8 +105,17 @@ class Reductions(SharedOps):
     def log_softmax(self, x: Tensor, dim: int = -1, dtype: object = None) -> Tensor:
         return torch.log_softmax(x, dim, _optional(dtype))
 
-    def cross_entropy(self, logits: Tensor, target: Tensor) -> Tensor:
-        return F.cross_entropy(logits, target)
+    def cross_entropy(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        weight: Tensor = None,
+        *,
+        ignore_index: int | None = None,
+        reduction: str = "mean",
+    ) -> Tensor:
+        ignored = IGNORED_LABEL if ignore_index is None else ignore_index
+        return F.cross_entropy(logits, target, weight, None, ignored, None, reduction)
 
     def nll_loss(
         self,

@@ -18,8 +18,10 @@ class Shapes(SharedOps):
     def copy(self, x: Tensor) -> Tensor:
         return x.clone()
 
-    def cat(self, xs: Sequence[Tensor], dim: int = 0) -> Tensor:
-        return torch.cat(tuple(xs), dim)
+    def cat(
+        self, xs: Sequence[Tensor] = (), dim: int = 0, tensors: Sequence[Tensor] = ()
+    ) -> Tensor:
+        return torch.cat(tuple(tensors or xs), dim)
 
     def stack(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         return torch.stack(tuple(tensors), dim)
