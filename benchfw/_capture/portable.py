@@ -9,7 +9,7 @@ import torch
 
 from benchfw._capture.calls import Call
 from benchfw._core.ops import GROUPS
-from benchfw._core.ops.arguments import Extents
+from benchfw._core.ops.arguments import IGNORED_LABEL, Extents, machine_epsilon
 
 _DECLARED = {name: op for group in GROUPS.values() for name, op in group.items()}
 #: What these cost depends on strides, which other frameworks lack, or they mean something else.
@@ -25,13 +25,15 @@ _ORDERS = {
     "conv2d": "x weight bias stride padding dilation groups",
     "instance_norm": "x _ _ weight bias _ _ eps",
     "max_pool2d": "x kernel_size stride padding",
-    "rms_norm": "x _ weight eps",
+    "rms_norm": "x normalized_shape weight eps",
     "scaled_dot_product_attention": "query key value attn_mask _ causal",
     **dict.fromkeys(_REFLECTED, "y x"),
 }
-_KEYWORDS = {"input": "x", "other": "y", "exponent": "y", "dim": "dims", "axis": "dim"}
-_KEYWORDS |= {"is_causal": "causal", "tensors": "xs", "normalized_shape": "shape"}
-_KEYWORDS |= {"running_mean": "mean", "running_var": "var", "num_groups": "groups"}
+_KEYWORDS = {"input": "x", "other": "y", "exponent": "y", "axis": "dim"}
+_KEYWORDS |= {"is_causal": "causal"}
+_KEYWORDS |= {"running_mean": "mean", "running_var": "var"}
+#: A parameter that has PyTorch's name beside it has a default, and is required all the same.
+_SECOND_NAMES = {"xs": "tensors", "shape": "normalized_shape", "groups": "num_groups"}
 
 
 @dataclass(frozen=True)
@@ -60,20 +62,30 @@ def spelling(call: Call) -> Spelling | None:
     parameters = dict(list(inspect.signature(_DECLARED[name]).parameters.items())[1:])
     given = dict(zip(_ORDERS.get(call.name, " ".join(parameters)).split(), call.args, strict=False))
     given |= {k if k in parameters else _KEYWORDS.get(k, k): v for k, v in call.kwargs.items()}
+    for first, second in _SECOND_NAMES.items():
+        if first in parameters and second in given:
+            given[first] = given.pop(second)
     if name.endswith("_pool2d") and not given.get("stride"):
         given["stride"] = given.get("kernel_size")
     if name == "rms_norm" and given.get("eps") is None:
-        given["eps"] = torch.finfo(call.tensors[0].dtype).eps
+        given["eps"] = machine_epsilon(call.tensors[0].dtype is torch.float64)
+    if name == "rms_norm" and len(given["normalized_shape"]) == 1:
+        del given["normalized_shape"]  # That leaves the extent free to change.
+    if name == "cross_entropy":  # Only PyTorch ignores labels at no cost.
+        ignored = given.get("ignore_index", IGNORED_LABEL)
+        given["ignore_index"] = ignored if (given["target"] == ignored).any() else None
     # Autograd cannot change an input in place.
     in_place = call.in_place and not any(operand.requires_grad for operand in call.operands)
-    in_place &= name in _ARITHMETIC or "inplace" in parameters
+    # Other activations, applied to their own result in call after call, would shrink it to nothing.
+    in_place &= name in _ARITHMETIC or name == "relu"
     given["inplace"] = in_place
     args: dict[str, Any] = {}
     kwargs: dict[str, Any] = {}
     for index, (key, parameter) in enumerate(parameters.items()):
         value = _shortened(given.get(key), parameter.annotation)
         is_tensor = isinstance(value, torch.Tensor)
-        if parameter.default is parameter.empty or (is_tensor and index == len(args)):
+        required = parameter.default is parameter.empty or _SECOND_NAMES.get(key) in parameters
+        if required or (is_tensor and index == len(args)):
             args[key] = value
         elif is_tensor or (value is not None and value != parameter.default):
             kwargs[key] = value

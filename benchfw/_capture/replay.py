@@ -1,4 +1,7 @@
-"""A call as the body of a `forward`: portable if that gives the model's own result."""
+"""A call as the body of a `forward`: portable if that gives the model's own result.
+
+It must do so on PyTorch, and on NumPy, which the case will be checked against.
+"""
 
 import operator
 from collections.abc import Sequence
@@ -7,9 +10,10 @@ from typing import Any
 
 import torch
 
-from benchfw._capture import portable
+from benchfw._capture import on_numpy, portable
 from benchfw._capture.calls import Call, Operand, Unwritable, is_plain, path_of, tensors_in
 from benchfw._capture.values import Values, values_of
+from benchfw._core.ops import Ops
 from benchfw._core.specs import Tensor
 from benchfw.engines._torch.ops import TorchOps
 
@@ -101,17 +105,27 @@ class Witness:
         )
 
     def _gives(self, code: str, names: dict[int, str], result: Any) -> bool:
-        ops, tensors, after = TorchOps(), self._fresh(), _random_state(self._call)
-        vars(ops)["dtype"] = self._call.dtype
-        scope = {"self": ops, "operator": operator} | {n: tensors[i] for i, n in names.items()}
+        def run(ops: Ops, inputs: Sequence[Tensor]) -> Any:
+            vars(ops)["dtype"] = self._call.dtype
+            scope = dict(zip(names.values(), inputs, strict=True))
+            return eval(code, {"self": ops, "operator": operator} | scope)
+
+        def inputs() -> list[Tensor]:
+            tensors = self._fresh()
+            return [tensors[index] for index in names]
+
+        outputs, after = [y.detach() for y in tensors_in(result)], _random_state(self._call)
+        draws = not all(map(torch.equal, self._random, after))
         try:
             _restore(self._random)
-            pairs = list(zip(tensors_in(eval(code, scope)), tensors_in(result), strict=True))
-        except Exception:
+            pairs = zip(tensors_in(run(TorchOps(), inputs())), outputs, strict=True)
+            if not all(_same(ours.detach(), theirs) for ours, theirs in pairs):
+                return False
+            return on_numpy.agrees(run, inputs(), outputs, draws)
+        except Exception:  # The portable op does not take these arguments.
             return False
         finally:
             _restore(after)
-        return all(_same(ours.detach(), theirs.detach()) for ours, theirs in pairs)
 
     def _native(self, result: Any) -> Replay:
         call = self._call
@@ -148,12 +162,14 @@ def _same(ours: Tensor, theirs: Tensor) -> bool:
     return torch.equal(ours, theirs) or torch.allclose(ours, theirs, equal_nan=True)
 
 
-def _random_state(call: Call) -> tuple[Tensor, Tensor | None]:
-    on_gpu = any(x.is_cuda for x in call.tensors)
-    return torch.get_rng_state(), torch.cuda.get_rng_state() if on_gpu else None
+def _random_state(call: Call) -> list[Tensor]:
+    """The CPU's, and then the GPU's if the call runs there."""
+    if any(x.is_cuda for x in call.tensors):
+        return [torch.get_rng_state(), torch.cuda.get_rng_state()]
+    return [torch.get_rng_state()]
 
 
-def _restore(state: tuple[Tensor, Tensor | None]) -> None:
+def _restore(state: Sequence[Tensor]) -> None:
     torch.set_rng_state(state[0])
-    if state[1] is not None:
+    if len(state) > 1:
         torch.cuda.set_rng_state(state[1])

@@ -47,4 +47,9 @@ def values_of(x: Tensor) -> Values:
             mean, reach = ordinary.mean(), 3**0.5 * ordinary.std()
             low, high = max(ordinary.min(), mean - reach), min(ordinary.max(), mean + reach)
             return Span(float(low), float(0.99 * (high - low)))
-    return np.array((x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True))
+    return np.array(array_of(x))
+
+
+def array_of(x: Tensor) -> Array:
+    """It may share `x`'s memory. NumPy has no bfloat16, so that becomes float32."""
+    return (x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True)

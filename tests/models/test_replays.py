@@ -1,8 +1,15 @@
 """What each kind of call becomes, and that the file then gives the model's own result."""
 
+import numpy as np
 import pytest
+import torch
+import torch.nn.functional as F
 from command import benchfw, quick, write
 from nets import net
+
+from benchfw._capture.calls import Call
+from benchfw._capture.replay import Witness
+from benchfw.engines._numpy.ops import ReferenceOps
 
 #: A call, and what the `forward` of its file has.
 SPELLINGS = {
@@ -12,8 +19,9 @@ SPELLINGS = {
     "F.max_pool2d(x, 4, ceil_mode=True)": "torch.nn.functional.max_pool2d(",
     "2 - x": "self.sub(2, y)",
     "x * x": "self.mul(x, x)",
-    "torch.add(x, x, alpha=3)": "torch.add(x0, x0, alpha=3)",
-    "x.mean(dim=(2, 3))": "self.mean(x, dims=(2, 3))",
+    "torch.add(x, x, alpha=3)": "self.add(x, x, alpha=3)",
+    "torch.div(x, 2, rounding_mode='floor')": "torch.div(x0, 2, rounding_mode='floor')",
+    "x.mean(dim=(2, 3))": "self.mean(x, dim=(2, 3))",
     "F.rms_norm(x, [6])": "self.rms_norm(x, eps=1.19",
     "torch.einsum('abcd,abed->abce', x, x)": "self.einsum('abcd,abed->abce', x1, x1)",
     "torch.cat([x, x.cos()], 1)": "self.cat([x0, x1], dim=1)",
@@ -23,6 +31,11 @@ SPELLINGS = {
     "x[..., ::2].exp()": ".strided(144, 36, 6, 2)",
     "x[:1].expand(5, 4, 6, 6).sigmoid()": ".strided(0, 36, 6, 1)",
     "x.index_select(1, self.index)": 'np.array([3, 3, 0], "int64")',
+    "F.cross_entropy(x[:, :, 0, 0], self.padded)": "(logits, target, ignore_index=-100)",
+    "F.cross_entropy(x[:, :, 0], self.labels)": "self.cross_entropy(logits, target)",
+    "F.rms_norm(x, [6, 6], eps=0.5)": "self.rms_norm(x, eps=0.5, normalized_shape=[6, 6])",
+    "torch.cat(tensors=[x, x, x])": "self.cat([x0, x0, x0])",
+    "F.layer_norm(x, [6], x[0, 0, 0])": "self.layer_norm(x, [6], weight)",
     "self.positive.rsqrt()": "self.rsqrt(x)",
     "F.dropout(x, 0.25)": "self.dropout(x, p=0.25)",
     "torch.ops.aten.hardswish(x)": "torch.ops.aten.hardswish(x0)",
@@ -32,6 +45,7 @@ SPELLINGS = {
 MEMBERS = """
     self.w, self.positive = torch.randn(4, 2, 3, 3), torch.rand(50) ** 8 + 1e-4
     self.mask, self.index = torch.ones(6, 6).triu(1).bool(), torch.tensor([3, 3, 0])
+    self.padded, self.labels = torch.tensor([3, -100]), torch.randint(4, (2, 6))
     self.assign = lambda x: ((y := x.clone()).__setitem__((slice(None), 0), 1), y)[1]
     self.mixed = torch.autocast("cpu", torch.bfloat16)(lambda x: x @ x)
 """
@@ -60,6 +74,52 @@ def test_every_op_runs_and_every_portable_one_passes(files, engine):
         assert row["status"] == expected and "non-finite" not in row["flags"], row
         assert row["check"] == "passed" or not portable, row
     assert len(done.rows) > len(SPELLINGS)
+
+
+def replayed(function, *args, **kwargs):
+    witness = Witness(Call(function, args, kwargs, "float32"))
+    return witness.replay(function(*args, **kwargs))
+
+
+def drawn(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def test_ignored_labels_are_kept_as_they_are():
+    labels = torch.arange(300) % 7
+    labels[150:] = -100
+    replay = replayed(F.cross_entropy, drawn(300, 7), labels)
+    assert replay.portable
+    np.testing.assert_array_equal(replay.inputs[1].values, labels)
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (F.cross_entropy, [drawn(3, 4), drawn(3, 4).softmax(1)]),
+        (F.conv2d, [drawn(2, 4, 4), drawn(3, 2, 2, 2)]),
+        (torch.cumsum, [drawn(), 0]),
+        (F.scaled_dot_product_attention, [*drawn(3, 1, 1, 4, 2), torch.ones(4, 4).tril(-1) > 0]),
+    ],
+    ids=["probabilities", "no batch", "another shape", "a query without keys"],
+)
+def test_a_call_that_only_pytorch_s_op_repeats_stays_pytorch_s(function, args):
+    replay = replayed(function, *args)
+    assert not replay.portable and replay.body[0].startswith("return torch.")
+
+
+def test_so_does_one_for_which_numpy_is_slightly_off(monkeypatch):
+    assert replayed(torch.tanh, drawn(50)).portable
+    monkeypatch.setattr(ReferenceOps, "tanh", lambda self, x: np.tanh(x) * 1.01)
+    assert not replayed(torch.tanh, drawn(50)).portable
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.bfloat16])
+def test_rounding_is_no_disagreement(dtype):
+    x = F.layer_norm(drawn(8, 4000).to(dtype), [4000])
+    assert replayed(torch.mean, x, 1).portable  # It cancels to nothing but rounding errors.
+    assert replayed(torch.matmul, x, x.T).portable
+    assert replayed(F.rms_norm, x / 1000, [4000]).portable
 
 
 def test_the_gradient_of_a_slice_is_an_op_in_mode_both(tmp_path):
