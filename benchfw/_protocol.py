@@ -32,6 +32,15 @@ class Source:
     content: bytes = field(repr=False)
     #: For a file that has only a KernelBench `ModelNew`: the file with its `Model` and inputs.
     problem: "Source | None" = None
+    #: Of a pickle for revisions: the caller's files whose code it holds.
+    pickled_files: tuple[str, ...] = ()
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The files that its content is from."""
+        if self.kind is not SourceKind.FILE:
+            return self.pickled_files
+        return (self.name, self.problem.name) if self.problem else (self.name,)
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,8 @@ class Tree:
     checkout: str
     folder: str
     commit: str
+    #: Whether loaded files come from here too, and not from the checkout.
+    has_own_copies: bool = False
 
     def moved(self, path: str) -> str:
         """Its counterpart here. A virtualenv inside the checkout stays where it is."""
@@ -72,10 +83,14 @@ class BenchmarkInfo:
     #: A digest of its source code.
     digest: str
     source: Source | None = None
+    #: Its name in its file, if another file has that name too and so it goes by a longer one.
+    registered_as: str | None = None
     #: Functions with the same value here take the same inputs, and are compared by default.
     rivals: str | None = None
     #: The parameters that a function or an expression has, and makes no use of.
     ignored: tuple[str, ...] = ()
+    #: The sizes that a KernelBench file sets and never reads.
+    unread: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,7 +134,7 @@ class Hard(StrEnum):
 
 
 class Role(StrEnum):
-    """What a case is to `benchfw model`. Either is checked as a built-in benchmark is."""
+    """What a case is to `benchfw model`."""
 
     MODEL = "model"
     OP = "op"
@@ -156,6 +171,13 @@ class Job:
     #: The benchmark's name in its source, if the case goes by another.
     registered_as: str | None = None
     tree: Tree | None = None
+    #: A KernelBench rival keeps the weights that it makes, and gets none of its model's.
+    own_weights: bool = False
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the benchmark is the user's code. The file of a model's op is benchfw's."""
+        return self.benchmark_source is not None and self.role is not Role.OP
 
 
 @dataclass(frozen=True)
@@ -247,6 +269,8 @@ class Examined:
     kernels: frozenset[int] = frozenset()
     #: What was free on its GPU when the case was opened.
     free_device_memory: int = 0
+    #: Whether its model's weights have replaced some that its constructor made.
+    took_weights: bool = False
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -382,6 +406,10 @@ class Failure(Exception):
         self.status, self.reason = status, reason
         #: The error looks like one framework's tensor methods meeting another's tensors.
         self.foreign = foreign
+
+
+class Disagreement(Failure):
+    """A case's results are not its rival's."""
 
 
 class Mismatch(Exception):

@@ -64,7 +64,11 @@ class Benchmark(_Ops, ABC):
     _has_gradient: ClassVar[bool] = True
     #: Classes with the same value here compute the same, and are compared.
     _rivals: ClassVar[str | None] = None
+    #: Parameters whose values change nothing.
+    _unread: ClassVar[tuple[str, ...]] = ()
     _arguments: tuple[Any, ...] = ()
+    #: Whether another benchmark's weights have replaced some that its constructor made.
+    _took_weights = False
     __note = ""
 
     def __init_subclass__(

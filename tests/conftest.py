@@ -4,6 +4,8 @@ import pytest
 import sharing
 from hypothesis import settings
 
+from benchfw._core import credentials
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -30,6 +32,8 @@ def shared_session(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def shared_test():
+def shared_test(monkeypatch):
+    # One test's password is another's ordinary word.
+    monkeypatch.setattr(credentials, "_given", {})
     with sharing.one_test():
         yield

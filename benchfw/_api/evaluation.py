@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from benchfw._api.targets import driver_for
+from benchfw._core import credentials
 from benchfw._core.arrays import Stored, store
 from benchfw._core.console import notice
 from benchfw._core.errors import UsageError
@@ -85,7 +86,7 @@ def evaluate(
     except Failure as failure:
         message = f"cannot evaluate {tasks[0].case.benchmark} on {tasks[0].case.engine}"
         if failure.status is not Status.SKIPPED:
-            raise RuntimeError(f"{message}: {failure.reason}") from None
+            raise RuntimeError(credentials.hidden(f"{message}: {failure.reason}")) from None
         hint = '; use mode="fwd"' * ("gradient" in failure.reason)
         raise UsageError(f"{message}: {failure.reason}{hint}") from None
     return Evaluation(

@@ -68,6 +68,7 @@ def run(
     git: Words = None,
     build: str | None = None,
     best: Words = None,
+    load_per_revision: bool = False,
 ) -> Results:
     """Check and time benchmarks, each case in fresh processes.
 

@@ -14,7 +14,8 @@ from benchfw._core.errors import Unsupported
 from benchfw._core.ops import Ops
 from benchfw._core.ops.weights import stand_in
 from benchfw._core.specs import Assembly, Composite, LayerSpec, Tensor, TensorSpec
-from benchfw.engines._framework import PLAIN, Call, Framework, flatten
+from benchfw._sources import snapshot
+from benchfw.engines._framework import PLAIN, Array, Call, Framework, flatten
 
 #: Rebuilds one attribute's value around a flat list of tensors.
 Builder = Callable[[Sequence[Tensor]], Any]
@@ -135,6 +136,22 @@ class Binding:
             instance = self._holding(copy.copy(self._instance), inputs)
         self._instance = instance
         return partial(instance.forward, *instance.inputs) if self._spread else instance.forward
+
+    @contextmanager
+    def as_reference(
+        self, dtype: str | None, weights: Sequence[Array], seed: int
+    ) -> Iterator[None]:
+        """`Framework.as_reference`. The timed code shares its state, so all of that is put back."""
+        held = []
+        if self.program.is_users:
+            held += snapshot.held_by([*(value for _, value in self._constants), *self.layers])
+            held += snapshot.held_by_code(self.program.cls.forward)
+        with (
+            snapshot.restored(held),
+            self.framework.restoring(held),
+            self.framework.as_reference(self, dtype, weights, seed),
+        ):
+            yield
 
     def require_support(self) -> None:
         if not self.bind(self.specs).is_supported():

@@ -1,30 +1,56 @@
 """Inputs on which kernels go wrong, each kind as a change to an input's spec."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from benchfw._binding.values import has_fractions
+from benchfw._core.errors import Unsupported
 from benchfw._core.specs import Distribution, TensorSpec
 from benchfw._protocol import Hard
 
-Change = Callable[[TensorSpec], TensorSpec]
+#: The least and the largest value that an input may take.
+Span = tuple[float, float]
+
+_VALUES: dict[Hard, Callable[[TensorSpec, Span], TensorSpec]] = {
+    Hard.MIXED_SIGNS: lambda spec, span: spec - sum(span) / 2,
+    Hard.NEGATIVE: lambda spec, span: spec - span[1],
+    # Beyond 89, exp overflows in float32.
+    Hard.LARGE: lambda spec, _: spec * 128,
+    # A variance then lies below the usual epsilon.
+    Hard.TINY: lambda spec, _: spec / 1024,
+}
+_UNSCALED: dict[Distribution, Span] = {Distribution.UNIFORM: (0, 1), Distribution.NORMAL: (-5, 5)}
 
 
-def _drawn_floats(change: Change) -> Change:
-    """Indices, masks and the user's own arrays keep their values."""
-    drawn = (Distribution.UNIFORM, Distribution.NORMAL)
-    return lambda spec: (
-        change(spec) if spec.is_differentiable and spec.distribution in drawn else spec
-    )
+def hardened(specs: Sequence[TensorSpec], hard: Hard) -> list[TensorSpec]:
+    """Raises `Unsupported` if no input can take other values."""
+    if hard is Hard.STRIDED:
+        return list(map(_strided, specs))
+    spans = {spec: span for spec in specs if (span := _span(spec))}
+    if not spans:
+        raise Unsupported("none of its inputs is floats that are drawn at random")
+    return [_VALUES[hard](spec, spans[spec]) if spec in spans else spec for spec in specs]
 
 
-def _centred(spec: TensorSpec) -> TensorSpec:
-    return replace(spec, shift=-spec.scale / 2 if spec.distribution is Distribution.UNIFORM else 0)
-
-
-def _negative(spec: TensorSpec) -> TensorSpec:
-    reach = 1 if spec.distribution is Distribution.UNIFORM else 5
-    return replace(spec, scale=abs(spec.scale), shift=-reach * abs(spec.scale))
+def _span(spec: TensorSpec) -> Span | None:
+    """None for indices, masks, constants and the user's own arrays, which keep their values."""
+    if not spec.is_differentiable:
+        return None
+    if ends := _UNSCALED.get(spec.distribution):
+        low, high = sorted(end * spec.scale + spec.shift for end in ends)
+        return low, high
+    if spec.redraw is None:
+        return None
+    first, second = np.array(spec.redraw(0)), spec.redraw(1)
+    if not has_fractions(first) or np.array_equal(first, second):
+        return None
+    finite = first.real[np.isfinite(first)]
+    low, high = float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))
+    margin = (high - low) / 4  # Another draw may reach further.
+    return (low - margin, high + margin) if finite.size else None
 
 
 def _strided(spec: TensorSpec) -> TensorSpec:
@@ -33,14 +59,3 @@ def _strided(spec: TensorSpec) -> TensorSpec:
         return spec
     stored = [*spec.shape[:-1], 2 * spec.shape[-1] + 3]
     return replace(spec, strides=(*(math.prod(stored[n:]) for n in range(1, spec.ndim)), 2))
-
-
-HARD_INPUTS: dict[Hard, Change] = {
-    Hard.MIXED_SIGNS: _drawn_floats(_centred),
-    Hard.NEGATIVE: _drawn_floats(_negative),
-    # Beyond 89, exp overflows in float32.
-    Hard.LARGE: _drawn_floats(lambda spec: spec * 128),
-    # A variance then lies below the usual epsilon.
-    Hard.TINY: _drawn_floats(lambda spec: spec / 1024),
-    Hard.STRIDED: _strided,
-}

@@ -9,9 +9,9 @@ import numpy as np
 from benchfw._binding.feed import Feed
 from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.program import Program
-from benchfw._core.errors import Unsupported
+from benchfw._core.errors import Unsupported, UsageError
 from benchfw._protocol import Job
-from benchfw._sources import frameworks, loading
+from benchfw._sources import describe, frameworks, kernelbench, loading
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS
 from benchfw.engines._framework import Framework, Setup
@@ -54,8 +54,15 @@ class OpenCase:
             import benchfw.benchmarks  # noqa: F401
         loading.load(job.benchmark_source)
         cls = cls or _REGISTRY.get(job.registered_as or job.case.benchmark)
+        if job.tree and job.tree.has_own_copies and not describe.takes(cls, job.case.parameters):
+            names = ", ".join(job.case.parameters)
+            raise UsageError(f"in this revision its parameters are not {names}")
+        if job.own_weights:
+            cls = kernelbench.with_own_weights(cls)
         self._require_framework(frameworks.framework_needed(cls))
-        self.program = Program(cls, job.case, job.seed, job.threads, hard=job.hard_inputs)
+        self.program = Program(
+            cls, job.case, job.seed, job.threads, hard=job.hard_inputs, is_users=job.is_users
+        )
         self._require_framework(frameworks.framework_needed(self.program.benchmark))
         effect, framework = self.program.eager_only, self.framework
         if effect and (framework.compiles or framework.engine.framework != "torch"):

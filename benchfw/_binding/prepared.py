@@ -159,7 +159,7 @@ class PreparedCase:
     def seeded_cotangents(self, inputs: Sequence[Array]) -> list[Tensor]:
         """Cotangents that fit the outputs for these inputs, whose shapes may depend on values."""
         feed = self.feeds[0]
-        if not self.program.backward or self.program.is_built_in:
+        if not (self.program.backward and self.program.is_users):
             return feed.cotangents
         types = self.framework.output_types(self.bound, self.tensors(inputs))
         return feed.cotangents if list(types) == list(feed.types) else feed.cotangents_for(types)

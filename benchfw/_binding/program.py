@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchfw._binding import values
-from benchfw._binding.hard_inputs import HARD_INPUTS
+from benchfw._binding.hard_inputs import hardened
 from benchfw._core.arrays import store
 from benchfw._core.case import Case, freeze
 from benchfw._core.dtypes import dtype_name
@@ -21,8 +21,6 @@ from benchfw._sources import frameworks, sparse
 from benchfw.benchmark import Benchmark, DynamicShape
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
-
-_BUILT_IN = ("benchfw.benchmarks.", "benchfw._conformance_ops")
 
 
 def children_of(value: Any) -> list[Any]:
@@ -59,21 +57,21 @@ class Program:
         threads: int = 1,
         shapes: int | None = None,
         hard: Hard | None = None,
+        is_users: bool = False,
     ) -> None:
-        """`shapes` picks one of a `DynamicShape` benchmark's draws, and `hard` of `HARD_INPUTS`."""
+        """`shapes` picks one of a `DynamicShape` benchmark's draws. `is_users` is the job's."""
         self.cls, self.case, self.seed, self.threads = cls, case, seed, threads
-        self._shapes, self.hard = shapes, hard
+        self._shapes, self.hard, self.is_users = shapes, hard, is_users
         self.backward = case.mode != "fwd" and cls._has_gradient
         self.backward_alone = case.mode == "bwd"
         if self.backward_alone and not self.backward:
             raise Unsupported("no gradient: no output depends on an input")
         self.least_calls = cls._least_calls
-        self.is_built_in = cls.__init__.__module__.startswith(_BUILT_IN)
         #: A class may use that name for other ends, which then need not be a share.
         share = getattr(cls, "tolerance", None)
         self.tolerance = share if isinstance(share, float) and 0 < share < 1 else None
         arguments = _thaw(case.config, cls.default_configs())
-        if not self.is_built_in:
+        if is_users:
             _seed_generators(seed)
         # Mode `bwd` times the second half of `both`, so a class need not know it.
         mode = "fwd" if case.mode == "fwd" else "both"
@@ -81,6 +79,7 @@ class Program:
         if not hasattr(self.benchmark, "requires_grad"):
             raise UsageError(f"{cls.__name__} must call super().__init__(mode, device, dtype)")
         self.benchmark._arguments = arguments
+        self.took_weights = self.benchmark._took_weights
         if shapes is not None and isinstance(self.benchmark, DynamicShape):
             self.benchmark._draw_shapes(seed * DynamicShape._SHAPES + shapes)
         attributes = vars(self.benchmark)
@@ -94,7 +93,9 @@ class Program:
         for leaf in _leaves(vars(self.benchmark)):
             spec = leaf if isinstance(leaf, TensorSpec) else _as_spec(leaf, self.backward)
             if spec is not None:
-                self.held.setdefault(id(leaf), HARD_INPUTS[hard](spec) if hard else spec)
+                self.held.setdefault(id(leaf), spec)
+        if hard:
+            self.held = dict(zip(self.held, hardened([*self.held.values()], hard), strict=True))
         self.specs = list(self.held.values())
         #: Each input's index, by the same identities.
         self.slots = {identity: index for index, identity in enumerate(self.held)}
@@ -105,7 +106,7 @@ class Program:
         shapes = self._shapes if config is None else None
         config = self.case.config if config is None else freeze(config)
         case = replace(self.case, config=config, **changes)
-        return Program(self.cls, case, self.seed, self.threads, shapes, self.hard)
+        return Program(self.cls, case, self.seed, self.threads, shapes, self.hard, self.is_users)
 
     def computing_in(self, dtype: str) -> "Program":
         """This instance, with the same layers, but with another `self.dtype`."""
@@ -118,7 +119,8 @@ class Program:
         """The instances whose inputs the timed calls cycle through."""
         if isinstance(self.benchmark, DynamicShape):
             common = self.cls, self.case, self.seed, self.threads
-            return [Program(*common, draw, self.hard) for draw in range(DynamicShape._SHAPES)]
+            draws = range(DynamicShape._SHAPES)
+            return [Program(*common, draw, self.hard, self.is_users) for draw in draws]
         return [self.at(config) for config in self.benchmark.dynamic_configs()] or [self]
 
     @property

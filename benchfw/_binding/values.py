@@ -31,6 +31,12 @@ def rounded(values: Array, dtype: str) -> Array:
     return np.where(np.isnan(array), array, nearest_even.view(np.float32).reshape(array.shape))
 
 
+def has_fractions(x: Array) -> bool:
+    """Floats that are all whole numbers are masks, counts or indices."""
+    some = x.flat[:: x.size // 100_000 | 1]
+    return x.dtype.kind in "fc" and not np.array_equal(some, np.round(some))
+
+
 def untracked(count: int, dtype: str) -> Array:
     """Memory that bypasses malloc.
 

@@ -1,5 +1,6 @@
 """The script in a bug report. It needs NumPy and the frameworks, and nothing else."""
 
+import os
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -83,7 +84,10 @@ def script(entries: Sequence[Entry], arrays: str) -> str:
 
 def _reading_credentials(code: str, entries: Sequence[Entry]) -> str:
     """The user's code may keep one in a constant, which is copied with its value."""
-    secrets = {pair for e in entries for pair in credentials.held(e.record.case.env).items()}
-    for name, digest in secrets:
-        code = code.replace(repr(digest.value), f"os.environ[{name!r}]")
-    return credentials.scrubbed(code, secrets)
+    given = (
+        pair for entry in entries for pair in credentials.revealed(entry.record.case.env).items()
+    )
+    for name, value in [*given, *os.environ.items()]:
+        if credentials.is_credential(name, value):
+            code = code.replace(repr(value), f"os.environ[{name!r}]")
+    return credentials.hidden(code)

@@ -23,7 +23,8 @@ _AXES: list[_Flag] = [
     ("env", "VAR=VALUES", "a variable that is set before the framework is imported"),
 ]
 _CHECKING: list[_Flag] = [
-    ("build", "COMMAND", "run this once in each revision of --git, before its code is loaded"),
+    ("build", "COMMAND", "run this in each revision of --git, with its --env, before loading"),
+    ("load-per-revision", None, "with --git, each revision runs its own copy of the --load files"),
     ("check", "SIZE", "check at the full size, at a small one, or not at all: full, small, off"),
     ("tolerance", "SHARE", "the error allowed to code that is approximate by design, as in 1e-2"),
     ("different-values", None, "compare functions or expressions that do not compute the same"),
@@ -43,7 +44,7 @@ _RESULTS: list[_Flag] = [
     ("output", "FORM", "%(choices)s"),
     ("save", "FILE", "store the run, case by case"),
     ("resume", None, "run only what the --save file lacks"),
-    ("overwrite", None, "let --save replace an earlier run"),
+    ("overwrite", None, "let --save replace an earlier run, and --write-ops an edited file"),
     ("label", "LABEL", "a name for the saved run"),
     ("bug-report", "FILE", "write Markdown for a tracker, with a script that needs no benchfw"),
 ]

@@ -11,10 +11,13 @@ import shlex
 from collections.abc import Iterator
 
 from benchfw._cli import arguments
+from benchfw._cli.exit_status import Exit
 from benchfw._core import credentials
 from benchfw._core.case import AXES, FLAG_OF, Case, goes_without_saying, spell
 from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
+from benchfw._core.parsing import config_text
+from benchfw._results.records import Check
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +31,7 @@ def _words(case: Case, rival: Case | None, args: argparse.Namespace) -> Iterator
     cases = [rival, case] if rival else [case]
     yield from dict.fromkeys(each.benchmark for each in cases)
     if case.config:
-        yield "--config=" + ",".join(map(spell, case.config))
+        yield "--config=" + config_text(case.config)
     for name in AXES:
         value = getattr(case, name)
         if name == "revision" and value:
@@ -37,15 +40,19 @@ def _words(case: Case, rival: Case | None, args: argparse.Namespace) -> Iterator
             yield f"--{FLAG_OF[name]}={value}"
     yield from (f"--opt={key}={value}" for key, value in case.options)
     secret = credentials.held(case.env)
-    yield from (f"--env={key}={value}" for key, value in case.env if key not in secret)
+    for key in (key for key, _ in case.env if key not in secret):
+        yield f"--env={key}={','.join(dict.fromkeys(dict(each.env)[key] for each in cases))}"
     others = ("build", "check", "tolerance", "seed")
     yield from (f"--{n}={v}" for n in others if (v := getattr(args, n)))
+    switches = ("load_per_revision", "different_values")
+    yield from (f"--{name}".replace("_", "-") for name in switches if getattr(args, name))
 
 
 def _command(case: Case, rival: Case | None, args: argparse.Namespace) -> str:
     """The shell fills in the credentials."""
     secret = (f'--env={name}="${name}"' for name in credentials.held(case.env))
-    return " ".join([shlex.join(_words(case, rival, args)), *secret])
+    words = map(credentials.hidden, _words(case, rival, args))
+    return " ".join([shlex.join(words), *secret])
 
 
 def main(args: argparse.Namespace) -> int:
@@ -65,4 +72,9 @@ def main(args: argparse.Namespace) -> int:
         emit("\n  ".join([f"\n{heading}", *commands]))
     for command in commands if args.output != "table" else ():
         notice(f"the smallest failing case: {command}")
-    return outcome(driver.run.records)
+    records = driver.run.records
+    if (status := outcome(records)) is Exit.OK and not any(
+        r.check is Check.PASSED for r in records
+    ):
+        notice("no case has passed: all that ran are unchecked")
+    return status

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from benchfw._cli.exit_status import Exit
 from benchfw._core.console import notice
+from benchfw._results import gate
 from benchfw._results.records import Record, Status
 from benchfw._run.driver import Driver
 from benchfw._run.processes.launcher import stop_signals_interrupt
@@ -16,7 +17,14 @@ def execute(driver: Driver) -> Exit:
         notice(regression)
     if regressions:
         return Exit.REGRESSION
-    return Exit.OK if driver.options.dry_run else outcome(driver.run.records)
+    if driver.options.dry_run:
+        return Exit.OK
+    records = driver.run.records
+    status = outcome(records)
+    if status is Exit.OK and driver.options.fail_above is not None and not gate.has_ratio(records):
+        notice(gate.NOTHING_COMPARED)
+        return Exit.FAILED
+    return status
 
 
 def outcome(records: Sequence[Record]) -> Exit:

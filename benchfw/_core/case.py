@@ -14,6 +14,8 @@ from benchfw._core.dtypes import FLOATS
 from benchfw._core.parsing import parse_values
 
 _T = TypeVar("_T")
+#: Environment variables, each with its value.
+Variables = tuple[tuple[str, str], ...]
 #: The axes that every `Case.key` lists. A later one is in it only where it is not the default.
 _ALWAYS_IN_KEY = ("engine", "mode", "dtype", "device", "threads", "allocator", "cache")
 #: Where a key lists the variables: after the benchmark, the config, those axes and the options.
@@ -102,7 +104,7 @@ class Case:
     )
     options: tuple[tuple[str, str], ...] = ()
     #: A credential is held as its digest; see `credentials`.
-    env: tuple[tuple[str, str], ...] = ()
+    env: Variables = ()
     #: Another interpreter's path; None is the one that runs benchfw.
     python: str | None = _axis(
         None, "PATHS", "other interpreters; they need no benchfw", read=find_python, compared=True

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 
+from benchfw._core import credentials
 from benchfw._core.errors import UsageError
 
 
@@ -28,4 +29,4 @@ def emit(text: str) -> None:
 
 def notice(text: str) -> None:
     with contextlib.suppress(OSError):
-        print(f"benchfw: {text}", file=sys.stderr, flush=True)
+        print(f"benchfw: {credentials.hidden(text)}", file=sys.stderr, flush=True)

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from benchfw._core import credentials
 from benchfw._core.space import lack_of_space
 
 #: Tells the user something that is no result.
@@ -20,6 +21,9 @@ _NOT_THE_USERS = (str(_PACKAGE) + os.sep, sysconfig.get_path("stdlib"), "<frozen
 
 class UsageError(ValueError):
     """Wrong arguments, a wrong definition or an unreadable file. The message names the cause."""
+
+    def __str__(self) -> str:
+        return credentials.hidden(super().__str__())
 
 
 class Unsupported(Exception):
@@ -58,7 +62,7 @@ def is_our_file(filename: str) -> bool:
 
 def is_users_file(filename: str) -> bool:
     """Whether code in this file belongs to the user, not to benchfw, Python or a library."""
-    if filename.startswith("<") or "site-packages" in filename:
+    if filename.startswith("<") or "site-packages" in filename or "dist-packages" in filename:
         return False
     return not (
         filename.startswith(_NOT_THE_USERS) or os.path.realpath(filename).startswith(_NOT_THE_USERS)

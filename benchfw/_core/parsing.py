@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from benchfw._core.errors import UsageError
@@ -72,6 +72,20 @@ def _items(text: str) -> list[str]:
 
 def parse_config(text: str) -> tuple[Any, ...]:
     return tuple(parse_value(item) for item in _items(text))
+
+
+def config_text(config: Sequence[Any]) -> str:
+    """What `parse_config` reads as this config."""
+    text = ",".join(map(_value_text, config))
+    return text if parse_config(text) == tuple(config) else f"[{_value_text(config[0], True)}]"
+
+
+def _value_text(value: Any, quoted: bool = False) -> str:
+    if isinstance(value, tuple | list):
+        return f"[{config_text(value) if len(value) != 1 else _value_text(value[0], True)}]"
+    if isinstance(value, str) and (quoted or not value or parse_value(value) != value):
+        return f"'{value}'"
+    return str(value)
 
 
 def parse_shape(text: str) -> tuple[int | str, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from benchfw._core.case import Variables
 from benchfw._core.errors import Notify, UsageError
 from benchfw._protocol import (
     BenchmarkInfo,
@@ -34,8 +35,8 @@ class Catalogue:
     broken: list[tuple[Source, Failure]] = field(default_factory=list)
     #: By a benchmark's source and name, and the `--env PYTHONPATH` that decides what it imports.
     digests: dict[tuple[Source | None, str, str | None], str] = field(default_factory=dict)
-    #: Where each revision has been unpacked.
-    trees: dict[str, Tree] = field(default_factory=dict)
+    #: Where each revision has been unpacked, for the cases with those variables.
+    trees: dict[tuple[str, Variables], Tree] = field(default_factory=dict)
 
     def add(self, contents: Contents, source: Source | None, notify: Notify) -> None:
         self._merge("benchmark", self.benchmarks, contents.benchmarks, notify)
@@ -52,7 +53,7 @@ class Catalogue:
                 new = Path(info.source.name).name
                 if old.source and old.source.kind is info.source.kind is SourceKind.FILE:
                     raise UsageError(
-                        f"both {Path(old.source.name).name} and {new} register a {kind} named "
+                        f"both {old.source.name} and {info.source.name} register a {kind} named "
                         f"{info.name!r}; give one of them another name"
                     )
                 if info.source.kind is not SourceKind.PICKLE:

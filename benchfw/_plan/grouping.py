@@ -14,7 +14,7 @@ from benchfw._core.credentials import masked
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
-from benchfw._plan.request import Request
+from benchfw._plan.request import Request, assignments
 from benchfw._plan.selection import Selected, select
 from benchfw._protocol import BenchmarkInfo, EngineInfo, Role, Tree
 from benchfw.engines._engine import FRAMEWORKS
@@ -31,12 +31,16 @@ class Task:
     imports: tuple[str, ...] = ()
     #: The same case of the benchmark whose results this one must give.
     rival: "Task | None" = None
+    #: The user has named this value of a race as the baseline, so its results count as right.
+    is_trusted: bool = False
     role: Role | None = None
     #: Why it is listed and not run.
     skip: str | None = None
     #: Fields of its record that the plan already knows.
     facts: Mapping[str, Any] = field(default_factory=dict, hash=False)
     tree: Tree | None = None
+    #: Those of its row that the plan already knows.
+    flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -93,11 +97,6 @@ def _validate_options(
             one_of(f"value of {key}", engine.options[key])(value)
 
 
-def _assignments(axes: dict[str, Sequence[str]]) -> list[tuple[tuple[str, str], ...]]:
-    choices = [[(key, value) for value in dict.fromkeys(values)] for key, values in axes.items()]
-    return list(itertools.product(*choices))
-
-
 def _settings(chosen: Selected) -> dict[str, Sequence[Any]]:
     """The values to run on each axis but the engine."""
     defaults = {name: axis.defaults or [getattr(Case, name)] for name, axis in AXES.items()}
@@ -111,14 +110,14 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
     ways = [
         (engine, options + tuple(request.fuser.items() if engine.name == "pt-script" else ()))
         for engine in engines
-        for options in _assignments(
+        for options in assignments(
             {k: v for k, v in request.options.items() if k in engine.options}
         )
     ]
     # In the order of `Case.axes`, so that the table's last columns change fastest.
     values = _settings(chosen)
     columns = {name: values.pop(name) for name in SETTINGS if name in values}
-    columns |= {"env": _assignments(dict(request.env)), **values}
+    columns |= {"env": request.environments, **values}
     for config, *chosen_values, (engine, options) in itertools.product(
         chosen.configs(), *columns.values(), ways
     ):
@@ -141,9 +140,11 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
 def _task(catalogue: Catalogue, case: Case, info: BenchmarkInfo, engine: EngineInfo) -> Task:
     sources = [source for source in (info.source, engine.source) if source]
     imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
-    if digest := catalogue.digests.get((info.source, info.name, dict(case.env).get("PYTHONPATH"))):
+    name, path = info.registered_as or info.name, dict(case.env).get("PYTHONPATH")
+    if digest := catalogue.digests.get((info.source, name, path)):
         info = replace(info, digest=digest)
-    return Task(case, info, engine, tuple(imports), tree=catalogue.trees.get(case.revision or ""))
+    tree = catalogue.trees.get((case.revision or "", case.env))
+    return Task(case, info, engine, tuple(imports), tree=tree)
 
 
 def _with_rivals(
@@ -151,7 +152,7 @@ def _with_rivals(
 ) -> Group:
     """Along the benchmark axis a case answers to the baseline, and else to the first of its set.
 
-    That first one answers to the baseline's revision, and to the first value of its race.
+    That first one answers to the baseline's revision or build, and to the first value of its race.
     """
     starters = {id(task): contest[0] for contest in group.contests for task in contest}
 
@@ -161,7 +162,8 @@ def _with_rivals(
             return task if task is group.tasks[0] else replace(task, rival=group.tasks[0])
         info = firsts[own.rivals] if own.rivals else own
         if info.name == own.name:
-            first = group.tasks[0] if group.axis == "revision" else starters[id(task)]
+            is_other_code = group.axis == "revision" or task.tree != group.tasks[0].tree
+            first = group.tasks[0] if is_other_code else starters[id(task)]
             comparable = first is not task and first.case.dtype == task.case.dtype
             return replace(task, rival=first) if comparable else task
         engine, case = task.engine, replace(task.case, benchmark=info.name)
@@ -259,7 +261,14 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     used = {task.engine.name: task.engine for group in groups for task in group.tasks}
     _validate_options(request, list(used.values()), catalogue)
     firsts = {item.info.rivals: item.info for item in reversed(chosen)}
+    if request.baseline and request.baseline[0] in request.best:
+        groups = list(map(_trusting_baseline, groups))
     return [_with_rivals(catalogue, g, firsts) for g in groups] if request.same_values else groups
+
+
+def _trusting_baseline(group: Group) -> Group:
+    baseline, *others = group.tasks
+    return replace(group, tasks=(replace(baseline, is_trusted=True), *others))
 
 
 def _without_idle_values(tasks: Iterable[Task], raced: Sequence[str]) -> list[Task]:

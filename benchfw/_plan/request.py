@@ -1,5 +1,6 @@
 """What the user asks for: which cases, how to measure them, and what to do with the results."""
 
+import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
-from benchfw._core.case import AXES
+from benchfw._core.case import AXES, Variables
 from benchfw._core.errors import UsageError
 from benchfw._protocol import CheckSize
 
@@ -17,6 +18,12 @@ DEFAULT_TIMEOUT = 600.0
 def _is_number(value: object, kind: type = Real) -> bool:
     """A caller in Python may pass anything."""
     return isinstance(value, kind)
+
+
+def assignments(axes: Mapping[str, Sequence[str]]) -> list[tuple[tuple[str, str], ...]]:
+    """Every way to give each name one of its values."""
+    choices = [[(key, value) for value in dict.fromkeys(values)] for key, values in axes.items()]
+    return list(itertools.product(*choices))
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,10 @@ class Request:
     @property
     def engines(self) -> list[str]:
         return self.values("engine")
+
+    @property
+    def environments(self) -> list[Variables]:
+        return assignments(self.env)
 
     def along(self, **axes: Sequence[Any]) -> Self:
         return replace(self, axes={**self.axes, **axes})
@@ -107,6 +118,7 @@ class Options:
 
     load: Sequence[str] = ()
     build: str | None = None
+    load_per_revision: bool = False
     cluster: str | None = None
     dry_run: bool = False
     #: The form to print the results in; None prints none.
@@ -121,9 +133,10 @@ class Options:
     print_ir: bool = False
     print_kernel: bool = False
     profile: str | None = None
+    write_ops: str | None = None
 
     def __post_init__(self) -> None:
-        if (self.resume or self.overwrite) and not self.save:
+        if (self.resume or (self.overwrite and not self.write_ops)) and not self.save:
             raise UsageError("--resume and --overwrite need --save FILE")
         if self.resume and self.overwrite:
             raise UsageError("give --resume or --overwrite, not both")

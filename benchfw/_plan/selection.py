@@ -9,7 +9,7 @@ from typing import Any
 
 from benchfw._core.case import Case, freeze, spell
 from benchfw._core.errors import Unsupported, UsageError, explain, unknown
-from benchfw._core.parsing import parse_value
+from benchfw._core.parsing import parse_config, parse_value
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request
 from benchfw._protocol import BenchmarkInfo
@@ -17,6 +17,7 @@ from benchfw.benchmark import _REGISTRY
 
 Config = tuple[Any, ...]
 
+_SHAPE = re.compile(r"[0-9]+(x[0-9]+)+")
 _FULL_CASE = re.compile(r"(.+?)_(fwd|both)_(cpu[0-9]*|(?:cuda|gpu)(?::[0-9]+)?)(?:_(.*))?")
 
 
@@ -77,7 +78,7 @@ def _require_length(info: BenchmarkInfo, config: Config) -> None:
 
 
 def _typed(info: BenchmarkInfo, config: Config) -> Config:
-    """Refuse a word for a number, and read `0` or `1` as a switch where the defaults are one."""
+    """Read each value as its defaults are: `0` as a switch, `8x16` as a shape."""
     typed = list(config)
     for index, (name, value) in enumerate(zip(info.parameters, config, strict=False)):
         kinds = {type(default[index]) for default in info.configs if index < len(default)}
@@ -87,6 +88,8 @@ def _typed(info: BenchmarkInfo, config: Config) -> Config:
             raise UsageError(f"{info.name}'s {name} is true or false, not {spell(value)!r}")
         elif kinds and kinds <= {int, float} and isinstance(value, str):
             raise UsageError(f"{info.name}'s {name} is a number, not {value!r}")
+        elif kinds == {tuple} and isinstance(value, str) and _SHAPE.fullmatch(value):
+            typed[index] = parse_config(value)
     return tuple(typed)
 
 
@@ -154,4 +157,9 @@ def select(catalogue: Catalogue, request: Request) -> list[Selected]:
     for name in request.sets:
         if name not in parameters:
             raise unknown("parameter", name, parameters)
+        takers = [item.info for item in chosen if name in item.info.parameters]
+        if all(name in info.unread for info in takers):
+            raise UsageError(
+                f"{takers[0].name} sets {name} and never reads it, so no value would run"
+            )
     return chosen

@@ -6,6 +6,7 @@ from benchfw._core.case import goes_without_saying, spell
 from benchfw._reports.axes import describe, parameters_of, phrase
 from benchfw._reports.comparisons import GeometricMeans, ratio_of
 from benchfw._reports.numbers import UNKNOWN, counted, factor, significant
+from benchfw._results.flags import CHANGE_NOT_TIMED
 from benchfw._results.kinds import kinds_of
 from benchfw._results.records import Ceiling, Check, Record, Run, Status
 
@@ -65,7 +66,12 @@ def machine_lines(records: Sequence[Record], name_host: bool = False) -> list[st
 
 def revision_lines(records: Sequence[Record]) -> list[str]:
     commits = {r.case.revision: short_commit(r.commit) for r in records if r.commit}
-    return [f"Revisions: {', '.join(f'{k} is {v}' for k, v in commits.items())}"] * bool(commits)
+    if not commits:
+        return []
+    lines = [f"Revisions: {', '.join(f'{k} is {v}' for k, v in commits.items())}"]
+    if any(CHANGE_NOT_TIMED in record.flags for record in records):
+        lines.append("The benchmark's own file differs between them. That change was not timed.")
+    return lines
 
 
 def _facts(records: Iterable[Record]) -> dict[str, list[str]]:

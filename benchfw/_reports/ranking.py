@@ -8,7 +8,7 @@ from functools import cached_property
 from benchfw._reports.comparisons import is_baseline, ratio_of
 from benchfw._reports.numbers import bracketed, factor
 from benchfw._results.compare import DRIFT
-from benchfw._results.records import Estimate, Record, Verdict
+from benchfw._results.records import Check, Estimate, Record, Verdict
 from benchfw._results.statistics import estimate_ratio, verdict
 
 Name = Callable[[Record], str]
@@ -78,7 +78,7 @@ class Ranking:
     def words(self, name: Name) -> str:
         equal = [each.record for each in self.others if self.outcome(each) is Verdict.SAME]
         noisy = [each for each in self.others if self.outcome(each) is Verdict.UNCLEAR]
-        leaders = listed([name(record) for record in (self.best, *equal)])
+        leaders = listed([name(record) + _caveat(record) for record in (self.best, *equal)])
         text = f"{leaders} {'measured' if noisy else 'are' if equal else 'is'} fastest"
         if equal:
             text += f", equal within {self._least_effect * 100:g}%"
@@ -92,6 +92,11 @@ class Ranking:
             for each in (each for each in rest if is_baseline(each.record)):
                 text += f", and {name(each.record)} {factor(each.ratio.value)}x"
         return f"{text}."
+
+
+def _caveat(leader: Record) -> str:
+    """A baseline needs no reference, since the others are held against it."""
+    return " (unchecked)" if leader.check is Check.UNCHECKED and not is_baseline(leader) else ""
 
 
 def _took_turns(a: Record, b: Record) -> bool:

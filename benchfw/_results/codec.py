@@ -31,7 +31,6 @@ from benchfw._results.json_values import (
     text,
 )
 from benchfw._results.kinds import LOOP, TimeKind, kinds_of
-from benchfw._results.privacy import without_credentials
 from benchfw._results.records import (
     Ceiling,
     Check,
@@ -70,7 +69,7 @@ def _config_value(value: Any, depth: int = 0) -> Any:
 # Keys that are saved as the attributes of the same names are, each with what reads its value.
 _Keys = dict[str, Kind[Any]]
 _HEADER: _Keys = {"started": text, "label": text, "commit": text, "seed": integer}
-_HEADER |= {"least_effect": amount, "planned": count}
+_HEADER |= {"least_effect": amount, "planned": count, "build": text, "load_per_revision": boolean}
 _CASE: _Keys = {"benchmark": text, "config": list_of(_config_value), "family": text}
 _CASE |= {"parameters": list_of(text), **dict.fromkeys([*_REQUIRED_AXES, *OPTIONAL_AXES], text)}
 _UNITS: dict[Unit, Kind[Any]] = {Unit.MICROSECONDS: amount, Unit.SHARE_OF_TIME: number}
@@ -235,7 +234,7 @@ def decode(value: Any) -> Record:
         raise Malformed("an ok case must have a time in 'us' and no failed 'check'")
     sol, algorithmic = fields.get("bytes", _traffic) or (None, None)
     kinds = [kind for kind in kinds_of(case) if kind is not LOOP]
-    record = Record(
+    return Record(
         case=case,
         checked_config=fields.get("checked_config", list_of(_config_value)),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
@@ -248,7 +247,6 @@ def decode(value: Any) -> Record:
         profile=fields.get("profile", list_of(_profiled_op)) or (),
         **plain,
     )
-    return without_credentials([record])[0]
 
 
 def _case(fields: Fields) -> Case:

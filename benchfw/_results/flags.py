@@ -1,6 +1,9 @@
 """Each flag's name, and the one line that says what it means and what to do."""
 
+CHANGE_NOT_TIMED = "change-not-timed"
 FLAGS = {
+    CHANGE_NOT_TIMED: "the benchmark's own file differs between the revisions, and every side ran "
+    "the checkout's copy; --load-per-revision times each revision's own",
     "inexact": "within the tolerance, but well beyond what rounding explains; weigh its error "
     "against its speed",
     "above-ceiling": "faster than this machine allows; make sure that all the work is done "

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from benchfw._core.case import Case
 from benchfw._results.compare import Fate, RunComparison
 from benchfw._results.kinds import LOOP, kinds_of
-from benchfw._results.records import Estimate, Record, Status, Verdict
+from benchfw._results.records import Check, Estimate, Record, Status, Verdict
 from benchfw._results.titles import title
+
+NOTHING_COMPARED = "no case has a time beside its baseline's, so the gate compared nothing"
 
 
 def regressions(records: Sequence[Record], threshold: float) -> list[str]:
@@ -26,12 +28,33 @@ def regressions(records: Sequence[Record], threshold: float) -> list[str]:
 def failures(records: Sequence[Record]) -> list[str]:
     """What keeps a run from passing whatever its times."""
     sentences = [f"{title(r.case)}: {_why(r)}" for r in records if r.status.failed]
-    return sentences or ["no case ran"] * all(r.status is not Status.OK for r in records)
+    if sentences:
+        return sentences
+    if all(record.status is not Status.OK for record in records):
+        return ["no case ran"]
+    return [] if has_ratio(records) else [NOTHING_COMPARED]
 
 
-def doubts(records: Iterable[Record], threshold: float) -> list[str]:
-    """Cases that measured above `threshold` without being called slower. They do not trip."""
-    return _unsure(_against_baselines(records), threshold)
+def has_ratio(records: Iterable[Record]) -> bool:
+    return any(record.comparison and record.comparison.ratio for record in records)
+
+
+def doubts(records: Sequence[Record], threshold: float) -> list[str]:
+    """Cases that do not trip, and have not shown that they should not."""
+    sentences = _unsure(_against_baselines(records), threshold)
+    by_key = {record.case.key: record for record in records}
+    for record in records:
+        baseline = record.comparison and by_key.get(record.comparison.baseline)
+        if not baseline or baseline is record or record.status.failed:
+            continue
+        if record.status is not Status.OK:
+            sentences.append(f"{title(record.case)} was not compared: {_why(record)}")
+        elif baseline.status is not Status.OK:
+            why = f"its baseline is {_why(baseline)}"
+            sentences.append(f"{title(record.case)} was not compared: {why}")
+        elif record.check is Check.UNCHECKED:
+            sentences.append(f"{title(record.case)} is unchecked, so its result may be wrong")
+    return sentences
 
 
 def losses(comparison: RunComparison) -> list[str]:

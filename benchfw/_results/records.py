@@ -6,9 +6,18 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import fmean, median
 
-from benchfw._core.case import Case
+from benchfw._core import credentials
+from benchfw._core.case import Case, without_home
 from benchfw._results.figures import Figures
 from benchfw._results.kinds import DEVICE, LOOP, REUSED, TimeKind, kernel_kind
+
+
+class _Public(str):
+    """Text without credentials and without the home folder, which a copy need not search again."""
+
+
+def _public(text: str) -> str:
+    return text if isinstance(text, _Public) else _Public(without_home(credentials.hidden(text)))
 
 
 class Status(StrEnum):
@@ -224,6 +233,11 @@ class Record(Figures):
     #: Under `--profile`: its slowest ops, the slowest first.
     profile: tuple[ProfiledOp, ...] = ()
 
+    def __post_init__(self) -> None:
+        """Whatever a worker has said reaches tables, files and pages through here."""
+        object.__setattr__(self, "reason", self.reason and _public(self.reason))
+        object.__setattr__(self, "notes", tuple(map(_public, self.notes)))
+
     @property
     def us(self) -> float | None:
         return self.time.value if self.time else None
@@ -326,6 +340,9 @@ class RunInfo:
     least_effect: float = 0.03
     #: How many cases were planned. A run with fewer records was cut short.
     planned: int | None = None
+    #: A digest of `--build`, or "none". None in a run that does not say.
+    build: str | None = None
+    load_per_revision: bool = False
 
 
 @dataclass(frozen=True)

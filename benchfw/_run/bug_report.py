@@ -104,7 +104,9 @@ def write(path: str, groups: Sequence[Group], run: Run, settings: Settings, noti
             try:
                 entries.append(_entry(host, tasks[record.case.key], record, label))
             except Failure as failure:
-                left_out.append(f"The script leaves out {label}: {failure.reason}.")
+                left_out.append(
+                    credentials.hidden(f"The script leaves out {label}: {failure.reason}.")
+                )
     arrays = {key: stored for entry in entries for key, stored in entry.code.arrays.items()}
     beside = file.with_name(anonymous(f"{file.stem}-inputs.npz"))
     parts = [_table(run), *(markdown(anonymous(sentence)) for sentence in left_out)]

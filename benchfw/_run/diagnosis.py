@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from benchfw._core import credentials
 from benchfw._core.case import Case
 from benchfw._core.console import emit, notice
 from benchfw._core.files import check_output, make_folder, write_output
@@ -112,7 +113,7 @@ def _sections(record: Record, found: Diagnosis, options: Options) -> list[str]:
 def show(run: Run, diagnoses: Mapping[str, Diagnosis], options: Options) -> None:
     for record in run.records:
         found = diagnoses.get(record.case.key)
-        for section in _sections(record, found, options) if found else ():
+        for section in map(credentials.hidden, _sections(record, found, options) if found else ()):
             if options.output in (None, "table", "stdout"):
                 emit(f"\n{section}")
             else:  # Programs read these.

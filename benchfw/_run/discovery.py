@@ -8,8 +8,10 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from benchfw._core import credentials
+from benchfw._core.case import Variables
 from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.catalogue import Catalogue
+from benchfw._plan.namesakes import told_apart
 from benchfw._plan.request import DEFAULT_TIMEOUT, Request
 from benchfw._protocol import Contents, Failure, Requests, Source, SourceKind, Tree
 from benchfw._results.records import Status
@@ -27,17 +29,20 @@ class Place:
     """Where a file is read, which must be where its imports exist."""
 
     python: str | None = None
-    env: tuple[tuple[str, str], ...] = ()
+    env: Variables = ()
     tree: Tree | None = None
 
 
-def places_for(request: Request, trees: Mapping[str, Tree]) -> list[Place]:
+def places_for(request: Request, trees: Mapping[tuple[str, Variables], Tree]) -> list[Place]:
     """The run's first setting in each revision, and then with each other `PYTHONPATH`."""
     python = next(iter(request.values("python")), None)
     env = {name: values[0] for name, values in request.env.items() if values}
     envs = [env, *(env | {"PYTHONPATH": path} for path in request.env.get("PYTHONPATH", [])[1:])]
-    newest_first: list[Tree | None] = [*reversed(list(trees.values()))] if trees else [None]
-    return [Place(python, tuple(each.items()), tree) for each in envs for tree in newest_first]
+    newest_first = request.values("revision")[::-1] or [""]
+    variables = (tuple(each.items()) for each in envs)
+    return [
+        Place(python, own, trees.get((name, own))) for own in variables for name in newest_first
+    ]
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
@@ -86,7 +91,7 @@ def _inspect(source: Source, timeout: float, echo: bool, place: Place) -> Conten
     except Failure as failure:
         if failure.status is Status.TIMEOUT:
             raise Failure(failure.status, f"importing it took more than {timeout:g} s") from None
-        raise Failure(failure.status, credentials.scrubbed(failure.reason, place.env)) from None
+        raise
     if source.kind is SourceKind.FILE and not (contents.benchmarks or contents.engines):
         raise Failure(
             Status.ERROR,
@@ -115,13 +120,15 @@ def open_catalogue(
         except Failure as failure:
             package = f" of {entry.dist.name}" if entry.dist else ""
             notify(f"the plug-in {entry.name!r}{package} is broken and left out: {failure.reason}")
+    loaded: dict[Source, dict[str | None, Contents]] = {}
     for source in kernelbench.with_problems(list(dict.fromkeys(sources))):
         try:
-            found = _inspect_on_each_path(source, timeout, echo, places)
+            loaded[source] = _inspect_on_each_path(source, timeout, echo, places)
         except Failure as failure:
             catalogue.broken.append((source, failure))
-            continue
-        catalogue.add(next(iter(found.values())), source, notify)
-        for path, contents in found.items():
-            catalogue.digests |= {(source, b.name, path): b.digest for b in contents.benchmarks}
+    firsts = {source: next(iter(found.values())) for source, found in loaded.items()}
+    for source, contents in told_apart(firsts).items():
+        catalogue.add(contents, source, notify)
+        for path, own in loaded[source].items():
+            catalogue.digests |= {(source, b.name, path): b.digest for b in own.benchmarks}
     return catalogue

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 
 from tqdm import tqdm
 
+from benchfw._core import credentials
 from benchfw._core.axes import one_of
 from benchfw._core.case import Case
 from benchfw._core.console import emit, notice
@@ -20,11 +21,12 @@ from benchfw._protocol import Diagnosis, Source
 from benchfw._reports.escape import plain
 from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results import gate
-from benchfw._results.privacy import without_credentials
 from benchfw._results.records import Run, RunInfo
 from benchfw._results.titles import ambiguous_axes, title
 from benchfw._run import bug_report, diagnosis
 from benchfw._run.discovery import open_catalogue, places_for, read_source
+from benchfw._run.git import shared_files
+from benchfw._run.git.building import Build
 from benchfw._run.git.revisions import Revisions
 from benchfw._run.host import Host
 from benchfw._run.progress import with_progress
@@ -45,7 +47,8 @@ class Driver:
             one_of("output", OUTPUTS)(self.options.output)
         sources = [read_source(path) for path in self.options.load]
         self.revisions = self._revisions_for(sources)
-        trees = self.revisions.trees(self.request.values("revision")) if self.revisions else {}
+        names, environments = self.request.values("revision"), self.request.environments
+        trees = self.revisions.trees(names, environments) if self.revisions else {}
         timeout, verbose = self.settings.timeout, self.settings.verbose
         places = places_for(self.request, trees)
         self.catalogue: Catalogue = open_catalogue(sources, notice, timeout, verbose, places)
@@ -58,10 +61,18 @@ class Driver:
         if not self.request.values("revision"):
             if options.build:
                 raise UsageError("--build runs in each revision of --git; give that too")
+            if options.load_per_revision:
+                raise UsageError("--load-per-revision is for the revisions of --git; give that too")
             return None
         if options.cluster:
             raise UsageError("revisions are unpacked on this machine, so --git takes no --cluster")
-        return Revisions(sources, options.build, notice, self.settings.verbose)
+        if options.load_per_revision and not sources:
+            raise UsageError("--load-per-revision is for the files of --load; give that too")
+        build, own, pythons = None, self.settings, filter(None, self.request.values("python"))
+        if options.build:
+            credentials.note_command(options.build)
+            build = Build(options.build, own.timeout, notice, own.verbose, tuple(pythons))
+        return Revisions(sources, build, options.load_per_revision, notice)
 
     def drive(self) -> list[str]:
         """Returns a sentence for each case that trips `--fail-above`."""
@@ -107,8 +118,7 @@ class Driver:
             for task in tqdm(tasks, unit="case", leave=False, disable=None):
                 host.launcher.trim()
                 found = Trials(task, host).outcome()
-                records = (*self.run.records, *without_credentials([found.record]))
-                self.run = Run(self.run.info, records)
+                self.run = Run(self.run.info, (*self.run.records, found.record))
                 if found.smallest:
                     failing.append((found.smallest, task.rival.case if task.rival else None))
         return failing
@@ -128,7 +138,7 @@ class Driver:
         if request.fuser and not {"pt-script", "all"} & set(request.engines):
             flags = ", ".join(f"--{flag}" for flag in request.fuser)
             notice(f"{flags}: no effect without TorchScript; add --jit-mode=trace")
-        groups = self._groups()
+        groups = shared_files.flagged(self._groups(), notice)
         if self.options.fail_above is not None and not any(group.axis for group in groups):
             raise UsageError(
                 "--fail-above needs a comparison: add --baseline AXIS=VALUE or an engine"

@@ -9,13 +9,13 @@ from typing import Self
 
 import psutil
 
-from benchfw._core import credentials, machine
+from benchfw._core import machine
 from benchfw._core.errors import Notify
 from benchfw._core.memory import available_memory as available_memory
 from benchfw._core.version import VERSION
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
-from benchfw._protocol import Failure, Requests
+from benchfw._protocol import Requests
 from benchfw._run.inherited import inherited
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.processes.lock import machine_lock
@@ -63,9 +63,6 @@ class Host:
             try:
                 side.start()
                 yield side
-            except Failure as failure:
-                reason = credentials.scrubbed(failure.reason, task.case.env)
-                raise Failure(failure.status, reason, failure.foreign) from None
             finally:
                 side.stop()
 

@@ -104,8 +104,9 @@ class Measurer:
         anew = [record for final in finals for record in self._compare(final, rule)]
         if not checked:
             done = {record.case.key for record in anew}
-            close = {key for key, r in raced.items() if r.is_as_good(rule.least_effect)} - done
-            for task in (task for task in group.tasks if task.case.key in close):
+            close = {key for key, r in raced.items() if r.is_as_good(rule.least_effect)}
+            wanted = (close | _witnesses(group, raced)) - done
+            for task in (task for task in group.tasks if task.case.key in wanted):
                 anew += self._compare(Group((task,)), replace(rule, budget=0))
         found = dict(raced)
         for record in anew:
@@ -113,6 +114,21 @@ class Measurer:
                 record = replace(record, best=earlier.best, over_best=earlier.over_best)
             found[record.case.key] = replace(record, best=bool(record.best) if earlier else None)
         return [replace(found[task.case.key], tuned=group.tuned) for task in group.tasks]
+
+
+def _witnesses(group: Group, raced: Mapping[str, Record]) -> set[str]:
+    """The keys of the slowest values, in races where only other values can confirm the first.
+
+    Values that skip work are fast, and may agree with one another.
+    """
+    slowest = set()
+    for first, *others in group.contests:
+        if first.rival or first.is_trusted or not any(task.rival for task in others):
+            continue
+        records = (raced[task.case.key] for task in (first, *others))
+        if losers := {r.case.key: r.over_best for r in records if r.over_best and not r.best}:
+            slowest |= {max(losers, key=losers.__getitem__)} - {first.case.key}
+    return slowest
 
 
 def _finals(group: Group, raced: Mapping[str, Record]) -> list[Group]:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from benchfw._core.console import notice
 from benchfw._core.errors import UsageError, unknown
-from benchfw._core.files import make_folder, write_output
+from benchfw._core.files import make_folder
 from benchfw._plan import callers_code
 from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group
 from benchfw._plan.model import ModelPlan
 from benchfw._plan.values import listed, several
 from benchfw._protocol import BenchmarkInfo, Capture, Failure, Requests
+from benchfw._run import written_ops
 from benchfw._run.driver import Driver
 from benchfw._run.host import Host
 from benchfw._sources import hub
@@ -30,7 +31,7 @@ class ModelDriver(Driver):
         if refused := [name for name in ("git", "best") if flags.get(name)]:
             raise UsageError(f"`benchfw model` takes no --{refused[0]}; use that with --load FILE")
         super().__init__(flags)
-        self._chosen, self._folder = listed(flags.get("op")), flags.get("write_ops")
+        self._chosen = listed(flags.get("op"))
         if self.options.cluster:
             raise UsageError("a model's ops are held against its pass on one machine; no --cluster")
 
@@ -78,7 +79,7 @@ class ModelDriver(Driver):
     def _groups(self) -> list[Group]:
         plan = ModelPlan(self.catalogue, self.request, self.model, notice)
         self.request = replace(self.request, names=[self.model.name])
-        folder = self._folder and make_folder(self._folder, "the ops")
+        folder = self.options.write_ops and make_folder(self.options.write_ops, "the ops")
         with Host(self.settings, notice) as host:
             captures = {mode: self._capture(host, plan, mode) for mode in plan.modes}
         ops = [(op, mode) for mode, capture in captures.items() for op in capture.ops]
@@ -87,9 +88,9 @@ class ModelDriver(Driver):
                 raise unknown("op", name, (op.name for op, _ in ops))
         if self._chosen:
             ops = [pair for pair in ops if any(_selects(n, pair[0].name) for n in self._chosen)]
-        for op, _ in ops:
-            if folder and op.code:
-                write_output(str(folder / f"{op.name}.py"), op.code.encode())
+        if folder:
+            files = {folder / f"{op.name}.py": op.code for op, _ in ops if op.code}
+            written_ops.write(files, self.options.overwrite, notice)
         if self._chosen:
             return [group for pair in ops for group in plan.alone(*pair)]
         return [

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from benchfw._results.records import Estimate, Verdict
+from benchfw._protocol import Disagreement
+from benchfw._results.records import Estimate, Status, Verdict
 from benchfw._results.statistics import verdict
 from benchfw._results.stopping import StoppingRule
 from benchfw._run.estimates import Estimates, Need
 from benchfw._run.measurement import Measurement
 from benchfw._run.timed_side import TimedSide
+from benchfw._run.verifying import name_of
 
 
 class Race(Estimates):
@@ -34,7 +36,26 @@ class Race(Estimates):
     def behind(self, side: TimedSide, leader: TimedSide) -> Estimate | None:
         return self.ratio(self.deciding, side, leader)
 
+    def _fail_if_disputed(self) -> None:
+        """Values are held against the first, which may be the wrong one. So most must agree."""
+        first = self.sides[0].task
+        agreeing = [side for side in self.sides if side.examined]
+        differing = sum(isinstance(side.failure, Disagreement) for side in self.sides)
+        if first.rival or first.is_trusted or not 0 < len(agreeing) <= differing:
+            return
+        if all(side.failure for side in agreeing):
+            return
+        name = name_of(agreeing[0].task.case, *(side.task.case for side in self.sides))
+        reason = (
+            f"the values disagree: {differing} of {differing + len(agreeing)} differ from {name}, "
+            "and nothing tells which is right; name a right one with --baseline, or race them "
+            "anyway with --different-values"
+        )
+        for side in (side for side in agreeing if not side.failure):
+            side.failure = Disagreement(Status.MISMATCH, reason)
+
     def needs(self) -> list[Need]:
+        self._fail_if_disputed()
         self.add_reused()
         every = ((side, side.measurement(kind)) for side in self.sides for kind in self.kinds)
         if untimed := [(side, own.timed_with) for side, own in every if own and not own.replicates]:

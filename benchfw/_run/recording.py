@@ -48,7 +48,7 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings) -> Recor
         why = _NO_DEVICE_TIME if side.on_gpu else side.why_reuse_fails()
         notes.append(f"no time for the kernel alone: {why}")
     other_tree = side.task.tree != baseline.task.tree
-    if other_tree and side.revision_digest == baseline.revision_digest:
+    if other_tree and side.revision_digest == baseline.revision_digest and not task.flags:
         notes.append("the files that it uses from the repository are unchanged from the baseline's")
     record = replace(
         record,
@@ -57,7 +57,7 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings) -> Recor
         checked_config=examined.checked.config,
         threads=examined.threads,
         workload=examined.workload,
-        flags=(*examined.flags, *side.gpu_flags),
+        flags=(*task.flags, *examined.flags, *side.gpu_flags),
         notes=tuple(notes),
         error=examined.checked.error,
         **known(examined.figures) | known(side.usages[-1].figures),

@@ -69,6 +69,10 @@ def remaining(
     ]:
         if then != now:
             raise _refuse(path, f"its {name} was {then}, and this run's is {now}")
+    if saved.info.build not in (None, info.build):
+        raise _refuse(path, "its --build was not this run's")
+    if saved.info.load_per_revision != info.load_per_revision:
+        raise _refuse(path, "only one of the two runs has --load-per-revision")
     records = {record.case.key: record for record in saved.records}
     tasks = {task.case.key: task for group in groups for task in group.tasks}
     # A file that could not be loaded has a row with no source; it is tried again.

@@ -15,7 +15,7 @@ from benchfw._protocol import Block, Failure, Requests
 from benchfw._results.kinds import LOOP, REUSED, TimeKind
 from benchfw._run import verifying
 from benchfw._run.estimates import Estimates, Need
-from benchfw._run.processes.launcher import Launcher
+from benchfw._run.processes.launcher import MOST_AT_ONCE, Launcher
 from benchfw._run.processes.suspension import running_time
 from benchfw._run.side import interpreters_of
 from benchfw._run.timed_side import TimedSide
@@ -99,8 +99,9 @@ class Rounds:
 
     def _rival_of(self, side: TimedSide) -> Task | None:
         """A baseline that has failed is no measure, and the first case after it stands in."""
-        if side.task.rival != self.sides[0].task or not self.sides[0].failure:
-            return side.task.rival
+        rival, baseline = side.task.rival, self.sides[0]
+        if not (rival and baseline.failure and rival.case == baseline.task.case):
+            return rival
         first = next(each for each in self.sides if not each.failure)
         return None if first is side else first.task
 
@@ -111,7 +112,8 @@ class Rounds:
         side.stop()
 
     def _round(self, needs: Sequence[Need], round: int) -> None:
-        sides = [side for side in self.sides if side in dict(needs)]
+        needed = dict(needs)
+        sides = [side for side in self.sides if side in needed]
         for batch in self._batches(self._random.sample(sides, len(sides))):
             batch = [side for side in sides if side in batch]
             self._replicate([side for side in batch if (side, LOOP) in needs], LOOP, round)
@@ -156,10 +158,10 @@ class Rounds:
         finish_until(0)
 
     def _batches(self, sides: Sequence[TimedSide]) -> Iterator[list[TimedSide]]:
-        """Sides that do not fit in memory together take turns."""
+        """Sides that are too many, or do not fit in memory together, take turns."""
         batch: list[TimedSide] = []
         for side in sides:
-            if batch and not self._fit([*batch, side]):
+            if len(batch) == MOST_AT_ONCE or (batch and not self._fit([*batch, side])):
                 yield batch
                 batch = []
             batch.append(side)

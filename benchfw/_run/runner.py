@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from benchfw._core import credentials
 from benchfw._core.case import WORKING_TREE, Case
 from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.catalogue import Catalogue
@@ -16,7 +17,6 @@ from benchfw._plan.request import Options, Settings
 from benchfw._protocol import Diagnosis
 from benchfw._reports.captions import short_commit
 from benchfw._results.model import with_shares
-from benchfw._results.privacy import without_credentials
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
@@ -71,7 +71,15 @@ class Runner:
         planned = sum(len(group.tasks) for group in groups) + len(self._unloadable)
         started = datetime.now(UTC).isoformat(timespec="seconds")
         self.info = RunInfo(
-            started, options.label, git_commit(), settings.seed, settings.least_effect, planned
+            started,
+            options.label,
+            git_commit(),
+            settings.seed,
+            settings.least_effect,
+            planned,
+            # A command may hold a password.
+            credentials.digest("--build", options.build) if options.build else "none",
+            options.load_per_revision,
         )
         self._records: list[Record] = []
         #: By the case's key.
@@ -107,7 +115,7 @@ class Runner:
             measured = stack.enter_context(closing(measure(groups)))
             unloadable = [Diagnosed(self._unloadable)] if self._unloadable else []
             for found in chain(unloadable, measured):
-                records = with_shares(without_credentials(found.records), self._records)
+                records = with_shares(found.records, self._records)
                 self._records += records
                 if writer:
                     writer.append(records)

@@ -38,7 +38,7 @@ class Side:
             check=settings.check,
             tolerance=settings.tolerance,
             role=task.role,
-            registered_as=task.benchmark.name,
+            registered_as=task.benchmark.registered_as or task.benchmark.name,
             tree=task.tree,
         )
         self.on_gpu = task.case.device != "cpu"

@@ -13,7 +13,6 @@ from benchfw._protocol import (
     Failure,
     Footprint,
     Requests,
-    Role,
     Usage,
 )
 from benchfw._results import guards
@@ -103,9 +102,7 @@ class TimedSide(Side):
     @property
     def may_start_beside_others(self) -> bool:
         """A first call on a GPU, or of users' code, may choose its kernels by timing them."""
-        task = self.task
-        is_users = task.benchmark.source and task.role is not Role.OP
-        return not (self.on_gpu or is_users or task.engine.source)
+        return not (self.on_gpu or self.job.is_users or self.task.engine.source)
 
     @property
     def _least_replicates(self) -> int:

@@ -45,6 +45,8 @@ class Trials:
 
     def __init__(self, task: Task, host: Host) -> None:
         self._task, self._host = task, host
+        #: As the ordinary check has found it to need.
+        self._own_weights = False
 
     def outcome(self) -> Outcome:
         task, config = self._task, self._task.case.config
@@ -56,17 +58,22 @@ class Trials:
                 extents = side.ask(Requests.extents)
                 side.stop()
                 examined = verifying.examine(side, folder, task.rival)
+                self._own_weights = side.job.own_weights
         except Failure as failure:
             return self._failed(record, classified(failure, task, self._host), extents, config)
-        checked = examined.checked
+        checked, notes = examined.checked, []
+        left_out: dict[str, list[str]] = {}
         for inputs, at, hard, found in self._hard_trials(extents):
-            if isinstance(found, Checked):
-                note = found.inexact and f"inexact with {inputs}: {found.inexact}"
-            elif _is_fault(found):
+            if isinstance(found, Failure) and _is_fault(found):
                 return self._failed(record, found, extents, at, hard)
-            else:
-                note = f"not checked with {inputs}: {found.reason}"
-            checked = checked.merged(Checked(notes=(note,) if note else ()))
+            if isinstance(found, Failure):
+                left_out.setdefault(found.reason, []).append(inputs)
+            elif found.inexact:
+                notes.append(f"inexact with {inputs}: {found.inexact}")
+            elif checked.against and not found.against:
+                left_out.setdefault("no reference ran", []).append(inputs)
+        notes += [f"not checked with {', '.join(each)}: {why}" for why, each in left_out.items()]
+        checked = checked.merged(Checked(notes=tuple(notes)))
         examined = replace(examined, checked=checked)
         return Outcome(
             replace(
@@ -76,7 +83,7 @@ class Trials:
                 checked_config=checked.config,
                 error=checked.error,
                 tolerance=examined.figures.tolerance,
-                flags=examined.flags,
+                flags=(*task.flags, *examined.flags),
                 notes=examined.notes,
                 environment={**record.environment, **examined.versions},
             )
@@ -107,7 +114,7 @@ class Trials:
         task = _at(self._task, config)
         try:
             with self._host.worker_for(task) as side, scratch_folder() as folder:
-                side.job = replace(side.job, hard_inputs=hard)
+                side.job = replace(side.job, hard_inputs=hard, own_weights=self._own_weights)
                 side.open()
                 return verifying.against_rival(side, side.ask(Requests.check), folder, task.rival)
         except Failure as failure:

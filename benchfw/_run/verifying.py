@@ -2,11 +2,12 @@
 
 import math
 import os
+import tempfile
 from dataclasses import replace
 
 from benchfw._core.case import Case
 from benchfw._plan.grouping import Task
-from benchfw._protocol import Checked, CheckSize, Examined, Failure, Requests
+from benchfw._protocol import Checked, CheckSize, Disagreement, Examined, Failure, Requests
 from benchfw._results.records import Status
 from benchfw._run.processes.suspension import time_stopped
 from benchfw._run.side import Side
@@ -17,7 +18,7 @@ _FOR_FULL_SIZE = 1 / 3
 
 def examine(side: Side, folder: str, rival: Task | None) -> Examined:
     """Leaves the side with the worker that examined it. `folder` is the side's own."""
-    side.job = replace(side.job, compile_cache=os.path.join(folder, "compiled"))
+    side.job = replace(side.job, compile_cache=tempfile.mkdtemp(dir=folder))
     side.open()
     stopped = time_stopped()
     examined = _at_a_bearable_size(side, folder)
@@ -26,7 +27,18 @@ def examine(side: Side, folder: str, rival: Task | None) -> Examined:
         examined = replace(examined, figures=figures, rough_us=0)
     if side.task.tree:
         side.revision_digest = side.ask(Requests.revision_digest)
-    examined = replace(examined, checked=against_rival(side, examined.checked, folder, rival))
+    try:
+        examined = replace(examined, checked=against_rival(side, examined.checked, folder, rival))
+    except Disagreement as disagreement:
+        if not examined.took_weights:
+            raise
+        # Its constructor may have packed or folded its weights, which the model's then undid.
+        side.job = replace(side.job, own_weights=True)
+        side.stop()
+        try:
+            return examine(side, folder, rival)
+        except Disagreement:
+            raise disagreement from None
     side.take(examined)
     return examined
 
@@ -34,7 +46,7 @@ def examine(side: Side, folder: str, rival: Task | None) -> Examined:
 def _at_a_bearable_size(side: Side, folder: str) -> Examined:
     """A user's reference may be far too slow or too large at the size that is timed."""
     job = side.job
-    by_default = job.check is None and job.benchmark_source is not None and job.role is None
+    by_default = job.check is None and job.is_users
     if not by_default or side.ask(Requests.extents).config == job.case.config:
         return side.ask(Requests.examine)
     try:
@@ -44,7 +56,7 @@ def _at_a_bearable_size(side: Side, folder: str) -> Examined:
         if failure.status not in (Status.TIMEOUT, Status.CRASHED):
             raise
         why = "took too long" if failure.status is Status.TIMEOUT else "crashed"
-    side.job = replace(job, check=CheckSize.SMALL, compile_cache=os.path.join(folder, "anew"))
+    side.job = replace(job, check=CheckSize.SMALL, compile_cache=tempfile.mkdtemp(dir=folder))
     side.stop()
     side.open()
     examined = side.ask(Requests.examine)
@@ -56,7 +68,7 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
     """`checked`, and what the rival says of the results that the side's worker has just checked."""
     if rival is None:
         return checked
-    path, name = os.path.join(folder, "results"), _name_of(rival.case, side.task.case)
+    path, name = os.path.join(folder, "results"), name_of(rival.case, side.task.case)
     with side.on_own_time():
         side.ask(Requests.save_results, path)
     if not os.path.exists(path):
@@ -68,20 +80,23 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
         return checked.merged(judge.ask(Requests.judge_results, path, name))
     except Failure as failure:
         if failure.status is not Status.MISMATCH:
-            note = f"it could not be held against {name} ({failure.reason})"
-            return checked.merged(Checked(notes=(note,)))
+            doubt = f"it could not be held against {name} ({failure.reason})"
+            return checked.merged(Checked(doubts=(doubt,)))
         reason = f"its values are not those of {name}: {failure.reason}"
-        raise Failure(Status.MISMATCH, f"{reason}; --different-values times it anyway") from None
+        reason += "; --different-values times it anyway"
+        raise Disagreement(Status.MISMATCH, reason) from None
     finally:
         judge.stop()
         os.remove(path)
 
 
-def _name_of(rival: Case, case: Case) -> str:
-    if rival.benchmark != case.benchmark:
+def name_of(rival: Case, *others: Case) -> str:
+    """What tells it from the others."""
+    if any(case.benchmark != rival.benchmark for case in others):
         return rival.benchmark
-    own = case.axes()
-    return " ".join(f"{k}={v}" for k, v in rival.axes().items() if own.get(k) != v)
+    theirs = [case.axes() for case in others]
+    axes = rival.axes().items()
+    return " ".join(f"{k}={v}" for k, v in axes if any(own.get(k) != v for own in theirs))
 
 
 def recheck(side: Side) -> None:
@@ -111,6 +126,6 @@ def recheck(side: Side) -> None:
 
 def with_way_on(failure: Failure) -> str:
     """A failure's reason. That of a mismatch says how to get a time all the same."""
-    if failure.status is not Status.MISMATCH or "--different-values" in failure.reason:
+    if failure.status is not Status.MISMATCH or isinstance(failure, Disagreement):
         return failure.reason
     return f"{failure.reason}; --check=off times it unchecked"

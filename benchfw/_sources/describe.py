@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -40,6 +40,13 @@ def _signature(cls: type[Benchmark]) -> tuple[list[inspect.Parameter], bool]:
                 return named[own:], variadic
             passes_on = True
     return [], passes_on
+
+
+def takes(cls: type[Benchmark], parameters: Sequence[str]) -> bool:
+    """Whether a config with these names means the same to it."""
+    own, variadic = _signature(cls)
+    names = [parameter.name for parameter in own]
+    return variadic or names[: len(parameters)] == list(parameters)
 
 
 @cache
@@ -121,6 +128,7 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
         source=source,
         rivals=definition.inputs.digest() if definition else cls._rivals,
         ignored=definition.ignored if definition else (),
+        unread=cls._unread,
     )
 
 

@@ -164,7 +164,7 @@ def reached(start: object, benchmark: object = None) -> list[Any]:
     return found
 
 
-def _functions(start: object, benchmark: object = None) -> list[FunctionType]:
+def functions_of(start: object, benchmark: object = None) -> list[FunctionType]:
     values = (value for value in reached(start, benchmark) if isinstance(value, FunctionType))
     return [value for value in values if _is_users(value, installed=benchmark is not None)]
 
@@ -187,7 +187,7 @@ def framework_of_constants(start: object) -> str | None:
 def tensor_methods(start: object, benchmark: object = None) -> set[str]:
     """The attributes that code reads from what may be tensors, which modules and `ops` are not."""
     names = set()
-    for function in _functions(start, benchmark):
+    for function in functions_of(start, benchmark):
         on_tensor = on_self = False
         for (step, value), (after, _) in itertools.pairwise(_steps(function)):
             if not _is_attribute(step):
@@ -203,7 +203,7 @@ def tensor_methods(start: object, benchmark: object = None) -> set[str]:
 
 def names_used(start: object, benchmark: object = None) -> set[str]:
     """The global and attribute names in the user's own code."""
-    steps = (s for f in _functions(start, benchmark) for s in _instructions(f.__code__))
+    steps = (s for f in functions_of(start, benchmark) for s in _instructions(f.__code__))
     return {step.argval for step in steps if _is_attribute(step) or step.opname == "LOAD_GLOBAL"}
 
 
@@ -215,7 +215,7 @@ def _is_numpy(value: object) -> bool:
 
 def uses_numpy(start: object) -> bool:
     """Whether code refers to more of NumPy or SciPy than numbers such as `np.pi`."""
-    steps = (step for function in _functions(start) for step in _instructions(function.__code__))
+    steps = (step for function in functions_of(start) for step in _instructions(function.__code__))
     names = {step.argval for step in steps if _is_attribute(step)} - _NUMBERS
     found = filter(_is_numpy, reached(start))
     return any(callable(value) or not names.isdisjoint(vars(value)) for value in found)
@@ -223,7 +223,7 @@ def uses_numpy(start: object) -> bool:
 
 def passes_to_numpy(start: object, numbers: Collection[str]) -> bool:
     """Whether a call of NumPy or SciPy has a variable in it, other than those in `numbers`."""
-    for function in _functions(start):
+    for function in functions_of(start):
         steps = [
             (step, value, (at.lineno, at.col_offset), (at.end_lineno, at.end_col_offset))
             for step, value in _steps(function)

@@ -1,26 +1,25 @@
 """Files in KernelBench's form as benchmarks: `Model`, `get_inputs`, and perhaps `ModelNew`."""
 
-import ast
-import functools
 import inspect
-import random
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
-from benchfw._core.dtypes import FLOATS, dtype_name
+from benchfw._core.case import spell
+from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError
-from benchfw._core.specs import Distribution, Tensor, TensorSpec
 from benchfw._protocol import Source
-from benchfw._sources import files
+from benchfw._sources import files, kernelbench_sizes
+from benchfw._sources.kernelbench_inputs import Inputs, arguments_from, main_dtype, seed_generators
+from benchfw._sources.kernelbench_sizes import Sizes, run_at
 from benchfw.benchmark import Benchmark, register_benchmark_class
-from benchfw.engines._engine import FRAMEWORKS
 
-Sizes = Mapping[str, Any]
+_OTHER_WEIGHTS = (
+    "its weights differ from Model's in name and shape, so it was only built from the same seed"
+)
 
 
 def _defines(source: Source, name: str) -> bool:
@@ -39,36 +38,9 @@ def with_problems(sources: Sequence[Source]) -> list[Source]:
     return paired
 
 
-def _is_size(value: object) -> bool:
-    if isinstance(value, (list, tuple)):
-        return bool(value) and all(type(item) is int for item in value)
-    return type(value) in (int, float, bool)
-
-
-def _constants(statement: ast.stmt) -> dict[str, Any]:
-    """The numbers and shapes that a statement assigns without reading any name."""
-    found: dict[str, Any] = {}
-    if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-        reads = any(isinstance(node, ast.Name) for node in ast.walk(statement.value))
-        with suppress(Exception):  # It may assign to an attribute.
-            exec("" if reads else compile(ast.Module([statement], []), "", "exec"), {}, found)
-    return {name: value for name, value in found.items() if _is_size(value) and name[0] != "_"}
-
-
-def _run_at(source: Source, sizes: Sizes, names: Mapping[str, object]) -> ModuleType:
-    """The file with other sizes, so that what it derives from them follows."""
-    tree = files.parse(source)
-    statements, tree.body = tree.body, []
-    for statement in statements:
-        tree.body.append(statement)
-        for name in _constants(statement).keys() & sizes.keys():
-            tree.body += ast.parse(f"{name} = __sizes__[{name!r}]").body
-    return files.execute(source, tree, {**names, "__sizes__": sizes})
-
-
 def inherited(source: Source, sizes: Sizes) -> dict[str, object]:
     """KernelBench runs a rival in its problem's namespace."""
-    names = vars(_run_at(source.problem, sizes, {})) if source.problem else {}
+    names = vars(run_at(source.problem, sizes, {})) if source.problem else {}
     return {name: value for name, value in names.items() if not name.startswith("__")}
 
 
@@ -77,59 +49,54 @@ class Problem:
 
     def __init__(self, module: ModuleType, original: Mapping[str, Any]) -> None:
         """A rival's file may define anew what its problem's namespace, `original`, has."""
-        self._rival, self._names = getattr(module, "ModelNew", None), original or vars(module)
+        self._rival: Any = getattr(module, "ModelNew", None)
+        self._names = original or vars(module)
+        self.inputs = Inputs(self._names)
 
-    def model(self, rival: bool) -> tuple[Any, str]:
-        """The model, or its rival with the same weights, and a note."""
-        arguments = self._arguments("get_init_inputs") if "get_init_inputs" in self._names else []
-        model = self._names["Model"](*arguments)
-        if not (rival and self._rival):
-            return model, ""
-        new = self._rival(*arguments)
-        return new, "" if _copy_weights(model, new) else _OTHER_WEIGHTS
+    @classmethod
+    def at(cls, source: Source, sizes: Sizes) -> "Problem":
+        names = inherited(source, sizes)
+        return cls(run_at(source, sizes, names), names)
 
-    def _arguments(self, function: str) -> list[Any]:
-        given = self._names[function]()
-        if not isinstance(given, (list, tuple)):
-            raise UsageError(f"{function}() must return a list, not {type(given).__name__}")
-        return list(given)
+    def lacking(self, sizes: Sizes) -> dict[str, Any]:
+        """Those of the sizes that the file does not have."""
+        return {name: value for name, value in sizes.items() if self._names.get(name) != value}
 
-    def inputs(self, seed: int) -> tuple[list[Any], Any]:
-        """The arguments' leaves, and their structure."""
-        import numpy as np
-        import torch
-        from torch.utils._pytree import tree_flatten
-
-        with torch.random.fork_rng(devices=[]):
-            for seeder in (torch.manual_seed, np.random.seed, random.seed):
-                seeder(seed)
-            return tree_flatten(self._arguments("get_inputs"))
-
-    def inputs_without_values(self) -> tuple[list[Any], Any] | None:
-        """The same on the meta device, since many files are sized for more memory than there is."""
+    def models(self, with_rival: bool) -> list[Any]:
+        """As in KernelBench, each constructor starts from the same seed."""
         import torch
 
-        with suppress(Exception), torch.device("meta"):
-            return self.inputs(0)
-        return None
+        seed, names, made = torch.initial_seed(), self._names, []
+        arguments = arguments_from(names, "get_init_inputs") if "get_init_inputs" in names else []
+        for cls in [names["Model"], self._rival] if with_rival else [names["Model"]]:
+            seed_generators(seed)
+            made.append(cls(*arguments))
+        return made
+
+    def dtype(self) -> str:
+        """At small sizes where it can be, since NumPy draws its values even on the meta device."""
+        namespace = getattr(self._names["get_inputs"], "__globals__", {})
+        with kernelbench_sizes.shrunk(namespace):
+            small = self.inputs.without_values()
+        return main_dtype(small or self.inputs.without_values())
 
 
-_OTHER_WEIGHTS = (
-    "its weights differ from Model's in name and shape, so it was only built from the same seed"
-)
-
-
-def _copy_weights(model: Any, rival: Any) -> bool:
-    """By name or, failing that, by order. False unless all of the model's find a place."""
+def _paired_weights(model: Any, rival: Any) -> list[tuple[Any, Any]] | None:
+    """By name or, failing that, by order. None unless all of the model's find a place."""
     ours, theirs = (each.state_dict() for each in (model, rival))
     by_name = [(x, theirs.get(name)) for name, x in ours.items()]
     by_order: list[Any] = [*zip(model.parameters(), [*rival.parameters(), None], strict=False)]
     for pairs in (by_name, by_order):
         if all(y is not None and x.shape == y.shape for x, y in pairs):
-            for x, y in pairs:
-                y.data.copy_(x.data)
-            return True
-    return False
+            return pairs
+    return None
+
+
+class _DtypeOfInputs:
+    """A class's `default_dtype`. Only the process that describes the class has to find it."""
+
+    def __get__(self, instance: object, cls: type["KernelBenchmark"]) -> str:
+        return cls._problems[repr({})].dtype()
 
 
 class KernelBenchmark(Benchmark):
@@ -139,43 +106,41 @@ class KernelBenchmark(Benchmark):
     _source: ClassVar[Source]
     _sizes: ClassVar[Sizes]
     _is_rival: ClassVar[bool]
+    _keeps_weights: ClassVar[bool] = False
     #: By the sizes that differ from the file's.
     _problems: ClassVar[dict[str, Problem]]
 
     def _set_up(self, mode: str, device: str, dtype: str, config: Sequence[Any]) -> None:
-        from torch.utils._pytree import tree_unflatten
-
         Benchmark.__init__(self, mode, device, dtype)
-        problem = self._problem(config)
-        self.model, self._note = problem.model(self._is_rival)
-        drawn = functools.lru_cache(1)(lambda seed: problem.inputs(seed)[0])
-        leaves, structure = problem.inputs_without_values() or problem.inputs(0)
-        specs = [self._spec(x, i, drawn) if _is_tensor(x) else x for i, x in enumerate(leaves)]
-        self.inputs = tree_unflatten(specs, structure)
+        problem, self._note = self._problem(config), ""
+        *original, self.model = problem.models(self._is_rival)
+        if original and not self._keeps_weights:
+            self._take_weights(*original)
+        self.inputs = problem.inputs.specs(dtype_name(self.dtype), self.requires_grad)
 
     def _problem(self, config: Sequence[Any]) -> Problem:
-        sizes: dict[str, Any] = {}
+        wanted: dict[str, Any] = {}
         for (name, usual), value in zip(self._sizes.items(), config, strict=False):
             if isinstance(usual, (list, tuple)):
                 value = type(usual)(value if isinstance(value, (list, tuple)) else [value])
-            sizes |= {name: value} if value != usual else {}
-        if repr(sizes) not in self._problems:
-            names = inherited(self._source, sizes)
-            self._problems[repr(sizes)] = Problem(_run_at(self._source, sizes, names), names)
-        return self._problems[repr(sizes)]
+            wanted[name] = value
+        changed = {name: value for name, value in wanted.items() if value != self._sizes[name]}
+        if repr(changed) not in self._problems:
+            problem = Problem.at(self._source, changed)
+            if moved := problem.lacking(wanted):  # One size may decide another.
+                problem = Problem.at(self._source, changed | moved)
+            for name, value in problem.lacking(wanted).items():
+                raise UsageError(f"the file changes {name} itself, so it cannot be {spell(value)}")
+            self._problems[repr(changed)] = problem
+        return self._problems[repr(changed)]
 
-    def _spec(self, like: Tensor, index: int, drawn: Any) -> TensorSpec:
-        def values(seed: int = 0) -> Any:
-            tensor = drawn(seed)[index]
-            tensor = tensor if tensor.shape == like.shape else drawn(0)[index]
-            return (tensor.float() if own == "bfloat16" else tensor).numpy(force=True)
-
-        own = dtype_name(like.dtype)
-        dtype = dtype_name(self.dtype) if own == self.default_dtype else own
-        spec = TensorSpec(tuple(like.shape), dtype, Distribution.GIVEN)
-        spec = FRAMEWORKS["torch"].input_spec(like, spec, False)
-        gradient = self.requires_grad and spec.is_differentiable
-        return replace(spec, data=values, redraw=values, requires_grad=gradient)
+    def _take_weights(self, model: Any) -> None:
+        if (pairs := _paired_weights(model, self.model)) is None:
+            self._note = _OTHER_WEIGHTS
+        for x, y in pairs or ():
+            if not y.data.equal(x.data.to(y)):
+                y.data.copy_(x.data)
+                self._took_weights = True
 
     def _notes(self) -> Sequence[str]:
         return [self._note] if self._note else []
@@ -184,17 +149,16 @@ class KernelBenchmark(Benchmark):
         return self.model(*inputs)
 
 
-def _is_tensor(value: object) -> bool:
-    return hasattr(value, "is_floating_point")
+def with_own_weights(cls: type[Benchmark]) -> type[Benchmark]:
+    """A rival's class, which then keeps what its constructor makes."""
+    return type(cls.__name__, (cls,), {"__module__": cls.__module__, "_keeps_weights": True})
 
 
 def register(source: Source, module: ModuleType, original: Mapping[str, Any]) -> None:
     """Register what the file has of this form. `original` is its problem's namespace, if any."""
     _require_form(original or vars(module))
     whole, problem = source.problem or source, Problem(module, original)
-    sizes = {k: v for each in files.parse(whole).body for k, v in _constants(each).items()}
-    leaves, _ = problem.inputs_without_values() or ([], None)
-    floats = {dtype_name(x.dtype) for x in leaves if _is_tensor(x)} & set(FLOATS)
+    sizes = kernelbench_sizes.sizes_of(whole, original or vars(module))
 
     def construct(self: KernelBenchmark, mode: str, device: str, dtype: str, *config: Any) -> None:
         self._set_up(mode, device, dtype, config)
@@ -206,12 +170,13 @@ def register(source: Source, module: ModuleType, original: Mapping[str, Any]) ->
         "__init__": construct,
         "__module__": module.__name__,
         "configs": [list(sizes.values())],
-        "default_dtype": floats.pop() if len(floats) == 1 else "float32",
+        "default_dtype": _DtypeOfInputs(),
         "family": Path(whole.name).stem,
         "_problems": {repr({}): problem},
         "_rivals": whole.name,
         "_sizes": sizes,
         "_source": source,
+        "_unread": kernelbench_sizes.unread({whole, source}, sizes),
     }
     stem = Path(source.name).stem
     for kind, name in {"Model": stem, "ModelNew": f"{stem}.ModelNew"}.items():

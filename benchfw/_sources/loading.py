@@ -9,7 +9,7 @@ from typing import Any
 from benchfw import benchmark
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import Source, SourceKind
-from benchfw._sources import files, kernelbench
+from benchfw._sources import files, kernelbench, revision
 from benchfw.engines._engine import ENGINES, Engine
 
 _loaded: set[Source] = set()
@@ -20,7 +20,7 @@ def load(source: Source | None) -> None:
         return
     _loaded.add(source)
     if source.kind is SourceKind.FILE:
-        _load_file(source)
+        _load_file(revision.own_copy(source))
     elif source.kind is SourceKind.PLUGIN:
         importlib.import_module(source.content.decode().partition(":")[0].strip())
     else:

@@ -46,14 +46,23 @@ def source_of(name: str, code: object, definition: object = None, revised: bool 
     """
     pickled = None if code is None else _pickled(code, name, revised)
     loader = partial(loading.register_pickled, sys.version_info[:2], pickled, definition)
-    return Source(SourceKind.PICKLE, name, _pickled(loader, name))
+    files = _calling_files(code) if revised else ()
+    return Source(SourceKind.PICKLE, name, _pickled(loader, name), pickled_files=files)
+
+
+def _calling_modules() -> list[ModuleType]:
+    calling = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
+    return [m for m in list(sys.modules.values()) if _is_users_module(m) and m.__name__ in calling]
+
+
+def _calling_files(code: object) -> tuple[str, ...]:
+    """Those that define a part of `code`."""
+    named = {getattr(value, "__module__", None) for value in frameworks.reached(code)}
+    return tuple({str(m.__file__): None for m in _calling_modules() if m.__name__ in named})
 
 
 def _pickled(value: object, name: str, revised: bool = False) -> bytes:
-    own = [m for m in list(sys.modules.values()) if _is_users_module(m)]
-    if revised:
-        calling = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
-        own = [module for module in own if module.__name__ in calling]
+    own = _calling_modules() if revised else [*filter(_is_users_module, [*sys.modules.values()])]
     lost = [module for module in own if revised or not _is_importable(module)]
     kinds = [v if isinstance(v, type) else type(v) for v in frameworks.reached(value)]
     named = {getattr(value, "__module__", None), *(c.__module__ for k in kinds for c in k.__mro__)}

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import sha256
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
@@ -11,8 +12,13 @@ from pathlib import Path
 from types import ModuleType
 
 from benchfw._core.errors import UsageError
-from benchfw._protocol import Tree
+from benchfw._protocol import Source, Tree
 
+#: A hook that runs benchfw has these set, and they would turn any git command on its repository.
+_OF_REPOSITORY = (
+    *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_PREFIX"),
+    *("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
+)
 _tree: Tree | None = None
 #: What was read or loaded by its path, and which of that were shared libraries.
 _opened: set[str] = set()
@@ -64,10 +70,29 @@ def enter(tree: Tree | None, watch: bool = False) -> None:
     place = next((i for i in installed if i > library), len(given))
     sys.path[:] = [*given[:place], *own, *given[place:]]
     sys.meta_path.insert(0, _Redirect(tree))
-    # PyTorch keeps an extension's build under its name alone.
+    for name in _OF_REPOSITORY:
+        os.environ.pop(name, None)
+    # So that the builds of its extensions go when its folder does.
     os.environ["TORCH_EXTENSIONS_DIR"] = f"{tree.folder}.extensions"
     if watch:
         sys.addaudithook(_watch)
+
+
+def without_repository(variables: Mapping[str, str], tree: Tree) -> dict[str, str]:
+    """For a command in the tree. With these, git finds no way to the user's repository."""
+    kept = {name: value for name, value in variables.items() if name not in _OF_REPOSITORY}
+    # The temporary folder may lie inside the checkout.
+    return kept | {"GIT_CEILING_DIRECTORIES": os.path.dirname(tree.folder)}
+
+
+def own_copy(source: Source) -> Source:
+    """A loaded file as the revision has it, where that is asked for."""
+    if not (_tree and _tree.has_own_copies) or (path := moved(source.name)) == source.name:
+        return source
+    if not os.path.isfile(path):
+        raise UsageError(f"this revision has no {os.path.relpath(path, _tree.folder)}")
+    problem = source.problem and own_copy(source.problem)
+    return replace(source, content=Path(path).read_bytes(), problem=problem)
 
 
 def moved(path: str) -> str:
@@ -93,7 +118,7 @@ def digest(benchmark_files: Sequence[str]) -> str:
     if stray := next((file for file in sorted(code) if moved(file) != file), None):
         name = os.path.relpath(os.path.realpath(stray), _tree.checkout)
         raise UsageError(f"it took {name} from the checkout, so every revision would time that")
-    shared, found = {moved(file) for file in benchmark_files}, {}
+    shared, found = set() if _tree.has_own_copies else set(map(moved, benchmark_files)), {}
     for file in map(Path, sorted((code | _opened) - shared)):
         if file.is_relative_to(_tree.folder) and "__pycache__" not in file.parts:
             with suppress(OSError):
@@ -101,7 +126,7 @@ def digest(benchmark_files: Sequence[str]) -> str:
     if not found:
         raise UsageError(
             "it uses no file of the repository besides its own, so every revision would time the "
-            "same code; import the kernel from the project, and if its package is not at the top "
-            "or in src, add --env PYTHONPATH=FOLDER"
+            "same code; add --load-per-revision, or import the kernel from the project, and if "
+            "its package is not at the top or in src, add --env PYTHONPATH=FOLDER"
         )
     return sha256(repr(found).encode()).hexdigest()

@@ -9,10 +9,10 @@ from benchfw._binding.prepared import PreparedCase
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import Checked, Mismatch
-from benchfw._verify import closeness, randomness, references, structure
+from benchfw._verify import closeness, hooks, randomness, references, structure
 from benchfw._verify.judge import Finding, Judge, WrongGradient
 from benchfw._verify.observation import lowest_precision, observe
-from benchfw._verify.references import HOOK, NUMPY, OnNumPy, OwnCode, Unusable
+from benchfw._verify.references import HOOK, NUMPY, OwnCode, Unusable
 from benchfw._verify.slopes import Slopes, Stepwise
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
@@ -93,9 +93,12 @@ class Checker:
     def _independent(self) -> Judge | None:
         for reference in references.independent(self.program, self.prepared.framework):
             try:
-                judge = Judge(self.seen, reference, self._tolerance)
                 if reference.name == HOOK:
-                    self._require_hooks_dtypes(judge)
+                    judge, form = hooks.judge_of(self.seen, reference, self._tolerance)
+                    self._notes += form.notes
+                    self._doubts += form.doubts
+                else:
+                    judge = Judge(self.seen, reference, self._tolerance)
                 self._findings.append(judge.finding(self._draw))
             except Unusable as error:
                 said = self._doubts if reference.name == HOOK else self._notes
@@ -109,31 +112,6 @@ class Checker:
             else:
                 return judge
         return None
-
-    def _require_hooks_dtypes(self, judge: Judge) -> None:
-        """A hook computes in float64. It asks for that dtype by giving it for float32 as well."""
-        own = {spec.dtype for spec in self.program.specs if roundoff(spec.dtype)}
-        own.add(references.precision_of(self.program))
-        usual = {"float32", *own}  # Sums and losses of half precision often are.
-        for pair in judge.pairs:
-            got, want = self.seen.found.results[pair.ours], judge.first.results[pair.theirs]
-            if not (got.dtype and want.dtype):
-                continue
-            floats = set(usual)
-            if got.dtype == "float32" and roundoff(got.dtype) < min(map(roundoff, own)):
-                sentence = f"{pair.name} is float32, unlike the inputs"
-                reduces = any(got.values.size < x.size for x in self.seen.inputs)
-                if reduces or want.dtype == "float32":
-                    self._notes.append(sentence)
-                else:
-                    self._doubts.append(f"{sentence}; if that is meant, have the hook cast to it")
-            if 0 < roundoff(got.dtype) < min(map(roundoff, usual)):
-                narrow = OnNumPy(self.program, HOOK, "float32").run(self.seen.inputs)
-                floats |= {d for d in [narrow.results[pair.theirs].dtype] if d and roundoff(d)}
-            try:
-                structure.require_dtype(pair.name, got.dtype, want.dtype, floats, exactly=False)
-            except Mismatch as other:
-                raise Mismatch(f"{other}; if that is meant, have the hook cast to it") from None
 
     def _own_code(self) -> Judge | None:
         """The most precise form of the benchmark's own code that gives the same outputs."""
@@ -203,10 +181,11 @@ class Checker:
                 for index in names if roundoff(judge.dtype) > 1e-4 else ():
                     point[index] = point[index] * (1 + 1e-3 * shake(point[index].shape))
             found, dtype = reference.run(point, 0, cotangents).gradients, reference.arithmetic
-            if seen.varies and not closeness.identical(
-                *(reference.run(point).arrays for _ in range(2))
-            ):
-                raise Unusable("its results differ from call to call")
+            if seen.varies:
+                first, second = (reference.run(point).arrays for _ in range(2))
+                rounding = closeness.tolerance(dtype, self.program.elements)
+                if not closeness.alike(first, second, rounding):
+                    raise Unusable("its results differ from call to call")
 
         def forward(point: Sequence[Array]) -> list[Array]:
             return [y.values for y in reference.run(point).results if y.is_differentiable]

@@ -168,6 +168,23 @@ def _rounded_up(share: float) -> str:
     return f"{math.ceil(share * 1.1 / step) * step:.2g}"
 
 
+def alike(a: Sequence[Array], b: Sequence[Array], share: float) -> bool:
+    """Whether they differ by at most that share of the largest value. Whole numbers are equal."""
+
+    def is_close(x: Array, y: Array) -> bool:
+        allowed = share * largest(y) if y.dtype.kind in "fc" else 0
+        return x.shape == y.shape and not (errors(x, y, np.inf, in_domain=False) > allowed).any()
+
+    return len(a) == len(b) and all(map(is_close, a, b))
+
+
+def is_blank(array: Array) -> bool:
+    """Whether it holds nothing but zeros, NaN and infinity."""
+    if array.dtype.kind == "U":
+        return False
+    return not any((np.isfinite(x) & (x != 0)).any() for x in (sample(array, 1000), array))
+
+
 def identical(a: Sequence[Array], b: Sequence[Array]) -> bool:
     return len(a) == len(b) and all(
         np.array_equal(x, y, equal_nan=x.dtype.kind in "fc") for x, y in zip(a, b, strict=True)

@@ -29,7 +29,6 @@ class Examination:
     def __init__(self, opened: OpenCase) -> None:
         self._opened = opened
         self.job, self.program, self.framework = opened.job, opened.program, opened.framework
-        self._is_users = self.job.benchmark_source is not None and self.job.role is None
         self._has_compiled = False
         #: The case as it was checked, if it was.
         self._checked_case: PreparedCase | None = None
@@ -46,9 +45,16 @@ class Examination:
         self._checksums = audit.checksums(self._opened.feeds[0])
         return self._opened.prepared
 
+    @property
+    def _is_watched(self) -> bool:
+        """Whether it gets the guards that take many calls. A slow model's ops stand in for it."""
+        if self.job.role is Role.MODEL and self._prepared.first_call_us > _SLOW_US:
+            return bool(self.job.engine_source)
+        return bool(self.job.is_users or self.job.engine_source)
+
     def _note_expected(self) -> None:
         """Before the check's many calls. A built-in benchmark on eager ops has no state."""
-        has_state = self._is_users or self.framework.compiles or self.job.engine_source
+        has_state = self._is_watched or self.framework.compiles
         if has_state and self.job.check is not CheckSize.OFF and self._expected is None:
             self._expected = state.expectation(self._prepared)
 
@@ -91,13 +97,13 @@ class Examination:
             )
         if self._is_small():
             return self._check_full()
-        wants_full = size is CheckSize.FULL or (size is None and self._is_users)
+        wants_full = size is CheckSize.FULL or (size is None and self.job.is_users)
         if wants_full and self._fits():
             return self._check_full()
         if (checked := self._check_smaller()) is None:
             note = "too large to check in this memory; give the benchmark a small_config"
             return self._check_full() if self._fits() else Checked(notes=(note,))
-        if size is None and self.framework.compiles and not self._is_users and self._fits():
+        if size is None and self.framework.compiles and not self.job.is_users and self._fits():
             self._note_expected()
             full = Checker(self._prepared, self._tolerance).against_eager()
             if checked.against and full.against:
@@ -149,18 +155,20 @@ class Examination:
         if self.program.backward and not prepared.has_gradients:
             raise Unsupported(NO_BACKWARD)
         slow = checked.config is not None and prepared.first_call_us > _SLOW_US
-        found = audit.audit(prepared, self._checksums, (slow and not self._is_users) or not strict)
+        found = audit.audit(
+            prepared, self._checksums, (slow and not self.job.is_users) or not strict
+        )
         small = self._checked_case if checked.config is not None else None
         if small and not found.finite_outputs and audit.has_finite_outputs(small):
             raise Mismatch("the output holds NaN or infinity at full size")
-        if strict and (self._is_users or self.job.engine_source):
+        if strict and self._is_watched:
             state.require_finished(prepared)
             if expected:
                 state.require_no_memory(prepared, expected)
         prepared.keep_restoring(found.changed)
         prepared.used -= found.buffers
         works = None
-        if self._is_users:
+        if self.job.is_users:
             prepared.drop_ignored_inputs()
         if self.job.benchmark_source is not None:
             on_numpy = checked.config is None and self._fits()
@@ -190,4 +198,5 @@ class Examination:
             changed_inputs=found.changed,
             kernels=prepared.feeds[0].kernels,
             free_device_memory=self._opened.free_device_memory or 0,
+            took_weights=self.program.took_weights,
         )

@@ -138,13 +138,18 @@ class Judge:
         return True
 
     def _is_random(self) -> bool:
-        def differs(seed: int) -> bool:
-            again = self.reference.run(self.point, seed)
-            return not closeness.identical(self.first.arrays, again.arrays)
-
-        if isinstance(self.reference, OwnCode) and differs(0):
-            raise Unusable("its results differ from call to call")
-        return any(map(differs, range(1, 25 if self._program.elements < 4096 else 2)))
+        """Sums that come in another order on each call, as atomics do, are not."""
+        reference, first, elements = self.reference, self.first.arrays, self._program.elements
+        own = closeness.tolerance(reference.arithmetic, elements)
+        rounding = min(own, closeness.tolerance("float32", elements))
+        if isinstance(reference, OwnCode):
+            again = reference.run_again(self.point).arrays
+            if not closeness.alike(first, again, own):
+                raise Unusable("its results differ from call to call")
+            if not closeness.identical(first, again):
+                rounding = own
+        others = (reference.run(self.point, s) for s in range(1, 25 if elements < 4096 else 2))
+        return any(not closeness.alike(first, other.arrays, rounding) for other in others)
 
     def _random_finding(self, draw: randomness.Draw) -> Finding:
         ours = draw()
@@ -225,6 +230,7 @@ class Judge:
 
         point = [*self.point, *(self.cotangents() if self._gradients else ())]
         want = compute(point) if self._gradients else self._arrays(self.first, only)
+        self._doubts += _blank_outputs([name for name, _, _ in items[:outputs]], want[:outputs])
         errors = [self._errors(*item, right) for item, right in zip(items, want, strict=True)]
         if not any(error.any() for error in errors):
             return [Grade()] * len(items), outputs
@@ -253,6 +259,17 @@ class Judge:
         if found.any() and structure.breaks_ties_otherwise(got, want, self.seen.inputs):
             return np.zeros(found.shape)
         return found
+
+
+def _blank_outputs(names: Sequence[str], right: Sequence[Array]) -> list[str]:
+    """A doubt for each. A few zeros beside other results, such as an unused loss, raise none."""
+    blank = [(n, y) for n, y in zip(names, right, strict=True) if closeness.is_blank(y)]
+    return [
+        f"{name} is not confirmed: on these inputs its right values are all zero or not finite, "
+        "which wrong code gives too"
+        for name, y in blank
+        if y.size >= 64 or len(blank) == len(names)
+    ]
 
 
 def _first_wrong(grades: Sequence[Grade], outputs: int) -> Mismatch | None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from benchfw._binding.values import has_fractions
 from benchfw._core.dtypes import roundoff
 from benchfw._verify import closeness
 from benchfw._verify.references import Unusable
@@ -39,7 +40,7 @@ class Noise:
         self._least = 2 * roundoff(arithmetic)
         self._size = max(roundoff(dtype), self._least)
         self._random = np.random.default_rng(0)
-        self._movable = [_is_movable(x) for x in point]
+        self._movable = [has_fractions(x) for x in point]
 
     def _nudge(self, size: float) -> list[Array | None]:
         """For each array, the shares that its elements move by, with `size` as their rms."""
@@ -150,12 +151,6 @@ def drowns(want: Array, unit: Array, typical: float) -> bool:
     top = closeness.largest(want)
     usual = _median(closeness.sample(unit)[np.abs(closeness.sample(want)) <= np.float64(top)])
     return top / 4 < usual * typical and usual < 16 * top
-
-
-def _is_movable(x: Array) -> bool:
-    """Floats that are all whole numbers are masks, counts or indices."""
-    some = closeness.sample(x)
-    return x.dtype.kind in "fc" and not np.array_equal(some, np.round(some))
 
 
 def _wide(x: Array) -> np.dtype[np.generic]:

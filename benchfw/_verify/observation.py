@@ -8,8 +8,9 @@ import numpy as np
 
 from benchfw._binding import values
 from benchfw._binding.binding import Binding
-from benchfw._binding.feed import CHECKED
+from benchfw._binding.feed import CHECKED, TIMED
 from benchfw._binding.prepared import PreparedCase
+from benchfw._binding.program import Program
 from benchfw._binding.results import Values
 from benchfw._core.dtypes import roundoff
 from benchfw._verify import closeness
@@ -33,6 +34,8 @@ class Observation:
     varies: bool
     framework: str
     tf32: bool = False
+    #: Whether `inputs` are the `rescaled` ones.
+    is_rescaled: bool = False
 
 
 def observe(prepared: PreparedCase) -> Observation:
@@ -43,6 +46,9 @@ def observe(prepared: PreparedCase) -> Observation:
     inputs = program.inputs(CHECKED)
     weights = [np.array(framework.numpy(weight)) for weight in prepared.bound.weights]
     first = prepared.evaluate(inputs)
+    if is_rescaled := _ignores_fixed_inputs(prepared, inputs, first):
+        inputs = rescaled(program, inputs)
+        first = prepared.evaluate(inputs)
     found, cotangents = (
         _with_gradients(prepared, inputs, first) if program.backward else (first, {})
     )
@@ -54,9 +60,32 @@ def observe(prepared: PreparedCase) -> Observation:
     sources = [name for name, spec in program.named().items() if spec.requires_grad]
     sources += [f"weights[{index}]" for index in range(len(weights))]
     survey, name = _survey(prepared, inputs), framework.engine.framework
+    tf32 = framework.uses_tf32
     return Observation(
-        inputs, found, cotangents, sources, weights, survey, varies, name, framework.uses_tf32
+        inputs, found, cotangents, sources, weights, survey, varies, name, tf32, is_rescaled
     )
+
+
+def rescaled(program: Program, inputs: Sequence[Array]) -> list[Array]:
+    """Other values, with the same zeros, signs and order. Masks and indices stay."""
+    return [
+        values.rounded(x * 0.75, spec.dtype) if values.has_fractions(x) else x
+        for x, spec in zip(inputs, program.specs, strict=True)
+    ]
+
+
+def _ignores_fixed_inputs(prepared: PreparedCase, inputs: Sequence[Array], first: Values) -> bool:
+    """Given arrays are the same in every draw, so on them a stored result would look right."""
+    program = prepared.program
+    floats = [(x, s) for x, s in zip(inputs, program.specs, strict=True) if values.has_fractions(x)]
+    if not (program.is_users and floats) or any(spec.data is None for _, spec in floats):
+        return False
+    if not all(closeness.identical([x], [program.values(spec, TIMED)]) for x, spec in floats):
+        return False
+    with suppress(Exception):  # Code may refuse other values, and then it reads them.
+        other = prepared.evaluate(rescaled(program, inputs))
+        return closeness.identical(first.outputs, other.outputs)
+    return False
 
 
 def _with_gradients(
@@ -87,13 +116,13 @@ def _cotangent(y: Array, random: np.random.Generator) -> Array:
 
 
 def _survey(prepared: PreparedCase, inputs: Sequence[Array]) -> Survey:
-    if prepared.program.is_built_in:
+    if not prepared.program.is_users:
         return Survey()
     framework = prepared.framework.eager()
     with suppress(Exception):  # Not all that an engine compiles also runs op by op.
         bound = Binding(prepared.program, framework)
         held = [np.array(framework.numpy(weight)) for weight in bound.held_weights]
-        with framework.as_reference(bound, None, held, 0):
+        with bound.as_reference(None, held, 0):
             return framework.survey(bound, list(map(framework.tensor, inputs, bound.specs)))
     return Survey()
 

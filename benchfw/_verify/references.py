@@ -3,6 +3,7 @@
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 
@@ -16,7 +17,8 @@ from benchfw._binding.results import Output, Values
 from benchfw._core.dtypes import coarsest, roundoff, widened, with_tf32
 from benchfw._core.errors import explain
 from benchfw._core.specs import TensorSpec
-from benchfw._sources import frameworks
+from benchfw._sources import frameworks, snapshot
+from benchfw._verify import structure
 from benchfw.benchmark import Benchmark
 from benchfw.engines._engine import ENGINES
 from benchfw.engines._framework import Array, Framework, Setup, Survey
@@ -78,6 +80,9 @@ class Reference(ABC):
 class OnNumPy(Reference):
     """The hook, or a portable `forward`, in an instance that shares no state with the timed one."""
 
+    #: If set, its results take these results' keys and axes of size 1.
+    form: Sequence[Output] = ()
+
     def __init__(self, program: Program, name: str, dtype: str = "float64") -> None:
         super().__init__(program)
         self.name, self._dtype = name, dtype
@@ -94,17 +99,34 @@ class OnNumPy(Reference):
         assert bound is not None
         ReferenceOps.casts.clear()
         arrays = [bound.framework.tensor(x, s) for x, s in zip(point, bound.specs, strict=True)]
-        result = bound.bind(arrays).reference() if self.name == HOOK else bound.eager(arrays)()
-        outputs = [_output(keys, leaf) for keys, leaf in results.leaves(result)]
+        # It has an instance of its own, but the same globals.
+        shared = snapshot.held_by_code(self.program.cls.forward) if self.program.is_users else []
+        with snapshot.restored(shared):
+            result = bound.bind(arrays).reference() if self.name == HOOK else bound.eager(arrays)()
+            outputs = [_output(keys, leaf) for keys, leaf in results.leaves(result)]
         if not outputs:
             raise ValueError("it returned nothing")
+        if len(self.form) == len(outputs):
+            outputs = _in_form(outputs, self.form)
         self.arithmetic = coarsest(y.dtype for y in outputs if y.dtype)
         self.declared = coarsest([self.arithmetic, *ReferenceOps.casts])
         return Values(outputs)
 
 
+def _in_form(outputs: Sequence[Output], form: Sequence[Output]) -> list[Output]:
+    """They pair up by their keys if they have the same, and else by their order."""
+    if sorted(y.keys for y in outputs) == sorted(y.keys for y in form):
+        form = [form[pair.ours] for pair in structure.paired(form, outputs)]
+    return [
+        replace(y, keys=like.keys, values=y.values.reshape(like.values.shape))
+        if y.values.squeeze().shape == like.values.squeeze().shape
+        else replace(y, keys=like.keys)
+        for y, like in zip(outputs, form, strict=True)
+    ]
+
+
 def _output(keys: results.Keys, leaf: object) -> Output:
-    array = np.asarray(leaf)
+    array = np.array(leaf)
     if array.dtype.kind not in "biufcU":
         raise ValueError("it returned something other than arrays")
     return Output(keys, array, array.dtype.name if hasattr(leaf, "dtype") else None)
@@ -134,7 +156,7 @@ class OwnCode(Reference):
         if self.survey is None:
             self._learn(point, seed)
         framework, bound, count = self._framework, self._bound, len(self._specs)
-        with framework.as_reference(bound, self.dtype, point[count:], seed):
+        with bound.as_reference(self.dtype, point[count:], seed):
             inputs = self._tensors(point)
             if cotangents is None:
                 found = results.on_host(framework, bound.eager(inputs)())
@@ -147,15 +169,23 @@ class OwnCode(Reference):
             result, gradients = framework.step(bound, inputs, seeds).bind(inputs, seeds)()
             return results.on_host(framework, result, gradients, bound.keys)
 
+    def call(self, point: Sequence[Array]) -> None:
+        """An ordinary call, whose effects last."""
+        with suppress(Exception):  # `run` reports it.
+            self._bound.eager(self._tensors(point))()
+
+    def run_again(self, point: Sequence[Array]) -> Values:
+        """As `run`, from the state that one call has left behind."""
+        with self._bound.as_reference(self.dtype, point[len(self._specs) :], 0):
+            self.call(point)
+            return self.run(point)
+
     def _tensors(self, point: Sequence[Array]) -> list[object]:
         return [tensor_of(self._framework, *pair) for pair in zip(point, self._specs, strict=False)]
 
     def _learn(self, point: Sequence[Array], seed: int) -> None:
         framework, bound = self._framework, self._bound
-        with (
-            bound.watching(),
-            framework.as_reference(bound, self.dtype, point[len(self._specs) :], seed),
-        ):
+        with bound.watching(), bound.as_reference(self.dtype, point[len(self._specs) :], seed):
             self.survey = framework.survey(bound, self._tensors(point))
 
     def _note(self, found: Values) -> None:
@@ -171,7 +201,7 @@ def is_portable(program: Program) -> bool:
     return frameworks.framework_needed(program.benchmark) is None and not program.eager_only
 
 
-def independent(program: Program, framework: Framework) -> Iterator[Reference]:
+def independent(program: Program, framework: Framework) -> Iterator[OnNumPy]:
     """The references that do not rest on the framework under test, best first."""
     if program.cls.reference is not Benchmark.reference:
         yield OnNumPy(program, HOOK)

@@ -1,6 +1,7 @@
 """Holds a case against a rival. Its results pass through a file to a worker of that rival's."""
 
 import pickle
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,22 +10,38 @@ import numpy as np
 from benchfw._binding.feed import CHECKED
 from benchfw._binding.open_case import OpenCase
 from benchfw._binding.prepared import PreparedCase
+from benchfw._binding.program import Program
 from benchfw._core.case import Case
 from benchfw._core.dtypes import roundoff
 from benchfw._protocol import Checked, Mismatch
 from benchfw._verify import randomness, references, structure
 from benchfw._verify.check import as_checked
 from benchfw._verify.judge import Judge
-from benchfw._verify.observation import observe
+from benchfw._verify.observation import Observation, observe, rescaled
 from benchfw._verify.references import OwnCode, Unusable
+from benchfw.engines._framework import Array
 
 
 def save(prepared: PreparedCase, case: Case, tolerance: float | None, path: str) -> None:
     seen = observe(prepared)
     draws = randomness.draws_of(prepared, seen) if seen.varies else None
+    program = prepared.program
+    # What the user's code draws may come from a generator that no seed reaches.
+    drawn = {index: seen.inputs[index] for index, spec in enumerate(program.specs) if spec.redraw}
     with open(path, "wb") as file:
-        config = prepared.program.case.config
-        pickle.dump((case, config, tolerance, replace(seen, inputs=()), draws), file)
+        seen = replace(seen, inputs=())
+        pickle.dump((case, program.case.config, tolerance, seen, drawn, draws), file)
+
+
+def _inputs(program: Program, seen: Observation, drawn: Mapping[int, Array]) -> list[Array]:
+    """Those that the stored results belong to."""
+    inputs = program.inputs(CHECKED)
+    if seen.is_rescaled:
+        inputs = rescaled(program, inputs)
+    for index, spec in enumerate(program.specs):
+        if spec.redraw and index in drawn and drawn[index].shape == spec.shape:
+            inputs[index] = drawn[index]
+    return inputs
 
 
 def _counterpart(own: Case, other: Case, checked: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -44,19 +61,20 @@ def _counterpart(own: Case, other: Case, checked: tuple[Any, ...]) -> tuple[Any,
 def judge(opened: OpenCase, path: str, name: str) -> Checked:
     """Raises `Mismatch` unless the stored results are those of the open case."""
     with open(path, "rb") as file:
-        other, checked, tolerance, seen, draws = pickle.load(file)
+        other, checked, tolerance, seen, drawn, draws = pickle.load(file)
     config = _counterpart(opened.job.case, other, checked)
     program = opened.program if config == opened.job.case.config else opened.program.at(config)
     program = opened.variants_of(program)[0]
-    seen = replace(seen, inputs=program.inputs(CHECKED))
+    seen = replace(seen, inputs=_inputs(program, seen, drawn))
 
     def draw() -> randomness.Draws:
         if draws is None:
             raise Mismatch("the output should be random, but is the same on every call")
         return draws
 
+    # Code may make its weights, or load its kernels, in its first call.
+    OwnCode(program, opened.framework, None).call(seen.inputs)
     try:
-        # This first run also lets layers make their weights.
         plain = Judge(seen, OwnCode(program, opened.framework, None), tolerance)
         narrower = _require_dtypes(plain, opened.framework.engine.framework)
         for reference in references.own_code(program, opened.framework):
@@ -68,7 +86,7 @@ def judge(opened: OpenCase, path: str, name: str) -> Checked:
             else:
                 break
     except Unusable as error:
-        return Checked(notes=(f"it could not be held against {name} ({error})",))
+        return Checked(doubts=(f"it could not be held against {name} ({error})",))
     return found.merged(Checked(inexact=narrower))
 
 

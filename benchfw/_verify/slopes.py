@@ -48,7 +48,9 @@ class _Slope:
 
 
 def _norm(arrays: Sequence[Array]) -> float:
-    return math.sqrt(sum(float(np.vdot(x, x)) for x in arrays))
+    """In float64, since the squares of a float16 array soon overflow."""
+    wide = (np.asarray(x, np.float64) for x in arrays)
+    return math.sqrt(sum(float(np.vdot(x, x)) for x in wide))
 
 
 def _real(x: Array) -> Array:

@@ -27,9 +27,11 @@ if __name__ == "__main__":
         _import_from("cloudpickle", sys.argv[1])
     from benchfw._worker.main import main
 
+    # The user's code may parse the command line, and must not find ours there.
+    arguments, sys.argv[1:] = sys.argv[2:], []
     # Never an orderly exit, which would wait for the frameworks' threads.
     try:
-        main(*sys.argv[2:])()
+        main(*arguments)()
         os._exit(0)
     except BaseException:
         traceback.print_exc()

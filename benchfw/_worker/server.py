@@ -38,7 +38,7 @@ from benchfw._protocol import (
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
-from benchfw._sources import describe, revision
+from benchfw._sources import describe, extensions, revision
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import ceiling, device_ceiling, diagnosis, evaluation, heap
@@ -125,9 +125,8 @@ class Server:
 
     def revision_digest(self) -> str:
         job = self._opened.job
-        given = [job.engine_source, job.benchmark_source]
-        given += [source.problem for source in given if source]
-        return revision.digest([source.name for source in given if source])
+        sources = filter(None, [job.engine_source, job.benchmark_source])
+        return revision.digest([path for source in sources for path in source.paths])
 
     def expectation(self) -> Expected | None:
         return state.expectation(self._opened.prepared)
@@ -192,7 +191,7 @@ class Server:
             return Failure(Status.SKIPPED, str(error))
         case = self._opened.program.case if hasattr(self, "_opened") else None
         # The catalogue is written for real floats. In other dtypes it runs where it is right.
-        if case and case.dtype not in FLOATS and self._opened.program.is_built_in:
+        if case and case.dtype not in FLOATS and not self._opened.job.is_users:
             return Failure(Status.SKIPPED, f"it is not defined for {case.dtype} ({explain(error)})")
         if isinstance(error, Mismatch):
             return Failure(Status.MISMATCH, str(error))
@@ -209,6 +208,7 @@ class Server:
 
 def serve(channel: Connection) -> None:
     server, worker = Server(), os.getpid()
+    extensions.separate_builds()
     requests: Requests = server  # Has mypy hold the server to the protocol.
     while True:
         try:

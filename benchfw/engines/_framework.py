@@ -383,6 +383,10 @@ class Framework(ABC):
         """
         return nullcontext()
 
+    def restoring(self, values: Sequence[object]) -> AbstractContextManager[object]:
+        """Undoes writes to the tensors among `values`, apart from those of `as_reference`."""
+        return nullcontext()
+
     def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
         """Watch a forward pass, within `as_reference`."""
         return Survey()

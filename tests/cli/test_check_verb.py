@@ -92,3 +92,17 @@ def test_only_the_domain_where_the_reference_is_finite_counts(tmp_path):
 def test_a_bad_flag_is_named(flags, flag):
     done = benchfw("check", *flags, flag)
     assert done.status == 2 and flag.partition("=")[0][2:] in done.stderr
+
+
+def test_it_says_what_it_could_not_try_or_confirm(tmp_path):
+    source = """
+        import benchfw, torch
+
+        benchfw.register_function({"x": torch.rand(4, 8)}, name="given")(lambda x: torch.exp(x))
+    """
+    done = benchfw(
+        "check", "--load", write(tmp_path / "k.py", source), "--mode=fwd", "--output=json"
+    )
+    (note,) = done.rows[0]["notes"]
+    assert note.startswith("not checked with mixed signs, negative values, large values, tiny")
+    assert done.status == 0 and "no case has passed" in done.stderr

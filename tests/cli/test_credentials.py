@@ -82,8 +82,62 @@ def test_the_digest_that_saved_runs_are_matched_by_never_changes():
 
 
 def test_a_message_that_cuts_a_credential_short_is_masked_too():
-    env = [("HF_TOKEN", digest(TOKEN))]
-    assert credentials.scrubbed(f"no: {TOKEN[:20]}...", env) == f"no: {digest(TOKEN)}..."
+    stand_in = digest(TOKEN)
+    for length in (20, 6):
+        assert credentials.hidden(f"no: {TOKEN[:length]}...") == f"no: {stand_in}..."
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("curl https://me:p%40ss-w0rd@127.0.0.1/x", "curl https://me:***@127.0.0.1/x"),
+        ("git clone https://s3cr3t@127.0.0.1/x", "git clone https://***@127.0.0.1/x"),
+        ("NPM_TOKEN=s3cr3t CC=clang make", "NPM_TOKEN=*** CC=clang make"),
+        ("get --password 's3 cr3t' --api-key=k3y-k3y", "get --password '***' --api-key=***"),
+        ("curl -H 'Authorization: Bearer s3cr3t'", "curl -H 'Authorization: Bearer ***'"),
+        ("TOKEN=$MINE get https://me:$WORD@127.0.0.1", None),
+        ("make -j 16 MAX_TOKENS=4096 --keep-going all", None),
+    ],
+)
+def test_a_command_is_shown_without_its_credentials(command, shown):
+    credentials.note_command(command)
+    assert credentials.hidden(command) == (shown or command)
+
+
+def test_inherited_words_and_paths_are_no_secrets(monkeypatch, tmp_path):
+    monkeypatch.setenv("DB_PASSWORD", "test")
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path))
+    assert credentials.hidden(text := f"the latest test is in {tmp_path}") == text
+
+
+LEAKING = """
+    import os, urllib.parse, benchfw
+
+    register = benchfw.register_function({"x": "8"})
+    KEPT = os.environ["HF_TOKEN"]
+
+    @register
+    def quiet(x):
+        return x * (2 if KEPT else 1)
+
+    @register
+    def leak(x):
+        word = urllib.parse.urlsplit(os.environ["DB_URL"]).password
+        raise RuntimeError(f"no login with {word} and {KEPT} at {os.path.expanduser('~')}/data")
+"""
+
+
+def test_no_output_has_a_urls_password_an_inherited_token_or_the_home(tmp_path):
+    saved, report, page = (tmp_path / name for name in ("run.jsonl", "report.md", "page.html"))
+    env = {"HF_TOKEN": TOKEN, "HOME": str(tmp_path / "someones_home")}
+    flags = ["--env=DB_URL=postgres://me:hunter2pass@db.invalid/x", "--engine=numpy", "--mode=fwd"]
+    flags += ["--budget=0", "--save", saved, "--bug-report", report]
+    done = benchfw("--load", write(tmp_path / "leak.py", LEAKING), *flags, env=env)
+    assert read_run(saved).records[1].reason.endswith("no login with *** and *** at ~/data")
+    assert benchfw("report", saved, "--to", page).status == 0
+    assert "os.environ['HF_TOKEN']" in report.read_text()
+    texts = [done.stdout, done.stderr, *(file.read_text() for file in (saved, report, page))]
+    assert not any(word in text for word in ("hunter2", "hf_Q", "someones_home") for text in texts)
 
 
 def test_the_worker_gets_the_value_and_all_else_its_digest(tmp_path, monkeypatch):

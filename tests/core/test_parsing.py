@@ -18,6 +18,18 @@ def test_a_shape_reads_back_in_every_spelling(shape, form, comma):
     assert parsing.parse_shape(form.format(comma.join(map(str, shape)))) == tuple(shape)
 
 
+words = st.sampled_from(["relu", "4x8", "8", "none", "2x3:rand(0,1)", ""])
+values = st.recursive(
+    extents | st.booleans() | st.none() | st.just(1e-5) | words,
+    lambda v: st.tuples(v) | st.tuples(v, v),
+)
+
+
+@given(st.lists(values, min_size=1, max_size=3))
+def test_a_config_reads_back(config):
+    assert parsing.parse_config(parsing.config_text(config)) == tuple(config)
+
+
 @given(st.lists(extents | st.sampled_from(["N", "C", "W2"]), min_size=1, max_size=6))
 def test_a_shape_with_names_reads_back(shape):
     for separator in ",x":

@@ -129,6 +129,20 @@ def test_a_registered_function_is_a_model(tmp_path):
     assert named.stdout == done.stdout and "linear_" in done.stdout
 
 
+def test_written_ops_are_replaced_unless_they_have_been_edited(tmp_path):
+    file, folder = write(tmp_path / "net.py", SMALL), tmp_path / "ops"
+    command = ["model", file, "--dry-run", "--write-ops", folder]
+    benchfw(*command)
+    edited, resaved, *_ = sorted(folder.iterdir())
+    edited.write_text(mine := edited.read_text() + "x = 1\n")
+    resaved.write_bytes(resaved.read_bytes().replace(b"\n", b"\r\n"))
+    said = benchfw(*command).stderr
+    assert f"{edited} has been edited, so it is kept; --overwrite" in said
+    assert edited.read_text() == mine and b"\r" not in resaved.read_bytes()
+    assert "edited" not in benchfw(*command, "--overwrite").stderr
+    assert "x = 1" not in edited.read_text()
+
+
 def test_the_word_still_selects_a_family_of_that_name(tmp_path):
     done = quick("model", "--load", write(tmp_path / "model.py", REGISTERED), "--mode=fwd")
     assert [row["benchmark"] for row in done.rows] == ["block", "block"]

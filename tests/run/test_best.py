@@ -1,9 +1,12 @@
 """`--best`. The kernels sleep, so that a busy machine changes little."""
 
+import json
 import re
+import shlex
+import subprocess
 
 import pytest
-from command import benchfw, quick, write
+from command import benchfw, command, quick, write
 
 from benchfw._results.store import read_run
 
@@ -43,6 +46,56 @@ def test_the_fastest_right_value_wins_for_each_size(flags, tmp_path):
     assert benchfw("report", saved).stdout == done.stdout
     again = benchfw(*flags, "--best=block", "--set=N=2,3", "--save", saved, "--resume")
     assert again.stdout == done.stdout
+
+
+CHUNKED = """
+    import time
+    import benchfw
+
+    @benchfw.register_function({"x": "64"}, set={"chunk": [8]})
+    def total(x, chunk):
+        time.sleep(0.003 * (64 // chunk))
+        return x[: 64 // chunk * chunk].sum() + x[0]
+"""
+
+
+def chunks(tmp_path, values, *more):
+    flags = ["--load", write(tmp_path / "c.py", CHUNKED), "--engine=numpy", "--mode=fwd"]
+    return quick(*flags, "--best=chunk", f"--set=chunk={values}", *more)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        "50,16,32",
+        pytest.param("50,16", marks=pytest.mark.full),
+        pytest.param("100,200,16,32", marks=pytest.mark.full, id="two that skip the same work"),
+    ],
+)
+def test_a_wrong_first_value_is_not_crowned(tmp_path, values):
+    done = chunks(tmp_path, values)
+    assert done.status == 1 and not any(row["best"] or row["us"] for row in done.rows)
+    assert "the values disagree" in done.rows[0]["reason"]
+
+
+def test_a_baseline_says_which_value_is_right(tmp_path):
+    rows = chunks(tmp_path, "50,8,32,60", "--baseline=chunk=8").rows
+    found = {row["config"][0]: (row["status"], row["best"]) for row in rows}
+    wrong = ("mismatch", False)
+    assert found == {8: ("ok", False), 32: ("ok", True), 50: wrong, 60: wrong}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "axis", ["--set=chunk=1:100", "--env=chunk=" + ",".join(map(str, range(90)))]
+)
+def test_a_long_race_needs_few_file_descriptors(tmp_path, axis):
+    expression = "x * 2 + 0 * chunk" if "--set" in axis else "x * 2"
+    flags = ["--input=x=8", "--engine=numpy", "--best=chunk", "--budget=0", "--output=json"]
+    limited = f"ulimit -n 256; {shlex.join(command('expr', expression, axis, *flags))}"
+    done = subprocess.run(limited, shell=True, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert sum(json.loads(line)["best"] for line in done.stdout.splitlines()) == 1
 
 
 @pytest.mark.full

@@ -15,30 +15,48 @@ from benchfw._protocol import Mismatch
 from benchfw.benchmark import _REGISTRY
 
 CORPUS = Path(__file__).parents[2] / "scripts" / "corpus"
-#: docs/checks.md has the reason.
-REFUSED = {"gradient_reversal"}
+#: Every other wrong kernel is refused, and every other right one passes.
+WRONG = {
+    "double_through_float32": "inexact",
+    "large_path_in_bfloat16": "inexact",
+    "leaky_slope_doubled": "inexact",
+    "matmul_in_bfloat16": "inexact",
+    "returns_float16": "inexact",
+    "small_probabilities_flushed": "inexact",
+    "softmax_through_float16": "inexact",
+    "weights_in_float8": "inexact",
+    "upcast_not_undone": "unchecked",
+    ("jax", "softmax_grad_diagonal_only"): "unchecked",
+}
+RIGHT = {
+    "autocast": "inexact",
+    "gelu_by_sigmoid": "inexact",
+    "int8_matmul": "inexact",
+    "pade_tanh": "inexact",
+    "variance_in_one_pass": "inexact",
+    "detached_target": "unchecked",
+    "straight_through": "unchecked",
+    "sum_of_centred_values": "unchecked",
+    "gradient_reversal": "refused",  # docs/checks.md has the reason.
+}
 
 
 def misses(engine, framework, step):
-    """Those of every `step`th kernel whose outcome is not what its label asks for."""
+    """Those of every `step`th kernel whose outcome is not the one that is pinned here."""
     sys.path.insert(0, str(CORPUS))
     os.environ["CORPUS"] = framework
     __import__("as_benchmarks")
     kernels = [k for k in sys.modules[f"on_{framework}"].KERNELS if k.reference][::step]
     found = []
     for kernel in kernels:
-        # Only hard inputs, or the calls of a timed run, reach these faults.
-        reached = kernel.wrong and not kernel.hard and "after_50_calls" not in kernel.name
-        for twin in ["right", *["wrong"] * bool(reached)]:
-            outcome = outcome_of(kernel, twin, engine)
-            if twin == "wrong":
-                allowed = ["refused", "inexact", "unchecked"]
-            elif kernel.name in REFUSED:
-                allowed = ["refused"]
-            else:
-                allowed = ["passed", "unchecked", *["inexact"] * (not kernel.wrong)]
-            if outcome not in allowed:
-                found.append(f"{kernel.name} {twin}: {outcome}")
+        expected = {"right": RIGHT.get(kernel.name, "passed")}
+        # Only hard inputs, or the calls of a timed run, reach the other faults.
+        if kernel.wrong and not kernel.hard and "after_50_calls" not in kernel.name:
+            usual = WRONG.get(kernel.name, "refused")
+            expected["wrong"] = WRONG.get((framework, kernel.name), usual)
+        for twin, wanted in expected.items():
+            if (outcome := outcome_of(kernel, twin, engine)) != wanted:
+                found.append(f"{kernel.name} {twin}: {outcome}, not {wanted}")
     return len(kernels), found
 
 
@@ -61,6 +79,6 @@ def outcome_of(kernel, twin, engine):
         pytest.param("jax", "jax", 1, marks=pytest.mark.full),
     ],
 )
-def test_no_wrong_kernel_passes_and_no_honest_one_is_refused(engine, framework, step):
+def test_each_kernel_gets_exactly_its_outcome(engine, framework, step):
     count, found = isolated(misses, engine, framework, step)
     assert count > 20 and found == []

@@ -9,13 +9,13 @@ from benchfw._reports.charts.scene import Item, Scene, dotted, grouped, others, 
 from benchfw._reports.comparisons import compared_axis, is_baseline, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import duration, significant
-from benchfw._results.flags import FLAGS
+from benchfw._results.flags import CHANGE_NOT_TIMED, FLAGS
 from benchfw._results.records import Check, Estimate, Record
 
 #: The most bars in one chart.
 MOST_MARKS = 36
 #: A win that has one of these caveats may come from work that was not done.
-DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked", "inexact")
+DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked", "inexact", CHANGE_NOT_TIMED)
 #: Times further apart than this get a logarithmic axis.
 _WIDEST_BARS = 40
 _MEANINGS = FLAGS | {"unchecked": "no reference confirmed the result, so it may be wrong"}

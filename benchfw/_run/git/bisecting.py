@@ -18,12 +18,11 @@ from benchfw._results.kinds import (
     deciding_kind,
     without_page_faults,
 )
-from benchfw._results.privacy import without_credentials
 from benchfw._results.records import Estimate, Record, Status, Verdict
 from benchfw._results.stopping import StoppingRule
 from benchfw._results.titles import title
 from benchfw._run.driver import Driver
-from benchfw._run.git.revisions import BuildFailed
+from benchfw._run.git.building import BuildFailed
 from benchfw._run.host import Host
 from benchfw._run.measuring import Measurer
 
@@ -80,7 +79,7 @@ class Bisector(Driver):
         rule = StoppingRule(
             own.budget, own.least_effect, count_comparisons(groups), own.least_effect
         )
-        pairs = [without_credentials(self._measurer.measure(group, rule)) for group in groups]
+        pairs = [self._measurer.measure(group, rule) for group in groups]
         usable = [new for old, new in pairs if old.time]
         if wrong := next((new for new in usable if new.status is Status.MISMATCH), None):
             self.case = wrong.case
@@ -129,7 +128,10 @@ class Bisector(Driver):
         """The newer one's record, and why it has no time if so. Without `until`, it only checks."""
         assert self.case is not None
         try:
-            self.catalogue.trees |= {name: self._revisions.tree(name) for name in (old, new)}
+            for name in (old, new):
+                self.catalogue.trees[name, self.case.env] = self._revisions.tree(
+                    name, self.case.env
+                )
         except BuildFailed as failure:
             return None, " ".join(str(failure).split("\n")[:: max(str(failure).count("\n"), 1)])
         request = replace(self.request, baseline=("revision", old)).along(revision=[old, new])
@@ -137,7 +139,7 @@ class Bisector(Driver):
         group: Group = next(g for g in plan(self.catalogue, request) if g.tasks[0].case.key == key)
         budget = self.settings.budget if until else 0
         rule = StoppingRule(budget, self.settings.least_effect, until=until, kind=self._kind)
-        before, record = without_credentials(self._measurer.measure(group, rule))
+        before, record = self._measurer.measure(group, rule)
         return (record, record.reason) if before.time else (None, before.reason)
 
     def _say(
@@ -155,6 +157,8 @@ class Bisector(Driver):
         record, reason = self._pair(old, new, None)
         marks = {Status.OK: Mark.GOOD, Status.MISMATCH: Mark.BAD}
         mark = marks.get(record.status, Mark.SKIPPED) if record else Mark.SKIPPED
+        if record and mark is Mark.GOOD and not record.checked_against:
+            mark, reason = Mark.SKIPPED, "; ".join(record.notes) or "nothing checked its result"
         return self._say(new, old, mark, reason=reason)
 
     def _timed(self, old: str, new: str, until: Until, mark: Callable[[Estimate], Mark]) -> Step:

@@ -1,6 +1,7 @@
 """The user's git repository. Nothing here writes to it, not even to its index."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -61,11 +62,23 @@ class Repository:
         if revision == WORKING_TREE:
             changed = _git(self.root, "status", "--porcelain", "--untracked-files=no")
             return self.commit("HEAD") + "-dirty" * bool(changed)
+        self._refuse_range(revision)
         try:
             name = _git(self.root, "rev-parse", "--verify", "--end-of-options", revision)
             return _git(self.root, "rev-parse", "--verify", f"{name}^{{commit}}")
         except GitError:
             raise UsageError(f"unknown revision {revision!r}{self._hint(revision)}") from None
+
+    def _refuse_range(self, revision: str) -> None:
+        if not (found := re.fullmatch(r"([^.:{]*(?:\.[^.:{]+)*)(\.\.\.?)([^.].*|)", revision)):
+            return
+        old, new = found[1] or "HEAD", found[3] or "HEAD"
+        if found[2] == "...":
+            try:
+                old = _git(self.root, "merge-base", self.commit(old), self.commit(new))[:12]
+            except GitError:
+                raise UsageError(f"{old} and {new} have no common ancestor{self._hint()}") from None
+        raise UsageError(f"{revision} is a range; to compare its ends, say --git {old},{new}")
 
     def _hint(self, revision: str = "") -> str:
         with suppress(GitError):
@@ -104,33 +117,66 @@ class Repository:
                 return self.line(_git(self.root, "merge-base", parent, tip), tip)
         return []
 
-    def unpack(self, revision: str, folder: Path) -> None:
-        """A commit's files, or the working tree's that git does not ignore; submodules' too."""
+    def unpack(self, revision: str, folder: Path) -> list[str]:
+        """A commit's files, or the working tree's that git does not ignore; submodules' too.
+
+        Returns the paths of the submodules that are not initialised.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         if revision == WORKING_TREE:
-            self._copy_working_tree(folder)
-            return
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            own = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
-            _git(self.root, "read-tree", revision, **own)
-            _git(self.root, f"--work-tree={folder}", "checkout-index", "--all", **own)
-            entries = _git(self.root, "ls-files", "--stage", "-z", **own).split("\0")
-        for entry in (entry for entry in entries if entry.startswith(_SUBMODULE)):
-            commit, path = entry.split()[1], entry.partition("\t")[2]
-            if (self.root / path / ".git").exists():
-                try:
-                    Repository(self.root / path).unpack(commit, folder / path)
-                except GitError:
-                    raise UsageError(
-                        f"the submodule {path} lacks {commit[:12]}; fetch it"
-                    ) from None
+            return self._copy_working_tree(folder)
+        return _unpack(self._git_folder(), self.root, revision, folder)
 
-    def _copy_working_tree(self, folder: Path) -> None:
+    def _git_folder(self) -> Path:
+        return Path(_git(self.root, "rev-parse", "--absolute-git-dir"))
+
+    def _copy_working_tree(self, folder: Path) -> list[str]:
         listed = _git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        lacking = []
         for name in filter(None, dict.fromkeys(listed.split("\0"))):
             source, target = self.root / name, folder / name
             if source.is_symlink() or source.is_file():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(source, target, follow_symlinks=False)
             elif (source / ".git").exists():
-                Repository(source).unpack(WORKING_TREE, target)
+                inner = Repository(source).unpack(WORKING_TREE, target)
+                lacking += [os.path.join(name, path) for path in inner]
+            elif source.is_dir() and not any(source.iterdir()):
+                lacking.append(name)
+        return lacking
+
+
+def _unpack(git_folder: Path, checkout: Path, commit: str, folder: Path) -> list[str]:
+    """`checkout` need not exist, since a submodule may have moved or gone."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        own = {"GIT_DIR": str(git_folder), "GIT_WORK_TREE": str(folder)}
+        own["GIT_INDEX_FILE"] = os.path.join(scratch, "index")
+        _git(folder, "read-tree", commit, **own)
+        _git(folder, "checkout-index", "--all", **own)
+        entries = _git(folder, "ls-files", "--stage", "-z", **own).split("\0")
+    lacking = []
+    for entry in (entry for entry in entries if entry.startswith(_SUBMODULE)):
+        inner, path = entry.split()[1], entry.partition("\t")[2]
+        if (held := _submodule(git_folder, checkout, folder, path)) is None:
+            lacking.append(path)
+            continue
+        try:
+            below = _unpack(held, checkout / path, inner, folder / path)
+        except GitError:
+            raise UsageError(f"the submodule {path} lacks {inner[:12]}; fetch it") from None
+        lacking += [os.path.join(path, each) for each in below]
+    return lacking
+
+
+def _submodule(git_folder: Path, checkout: Path, unpacked: Path, path: str) -> Path | None:
+    """Its git folder. That goes by the submodule's name, which stays when its path changes."""
+    if (checkout / path / ".git").exists():
+        return Repository(checkout / path)._git_folder()
+    with suppress(GitError):
+        listed = _git(unpacked, "config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$")
+        for key, _, value in (entry.partition("\n") for entry in listed.split("\0")):
+            held = git_folder / "modules" / key.removeprefix("submodule.").removesuffix(".path")
+            if value == path and held.is_dir():
+                return held
+    return None

@@ -26,7 +26,11 @@ from benchfw._run.processes.termination import OutputLog, Watchdog, exit_cause, 
 
 _BOOTSTRAP = Path(__file__).resolve().parents[2] / "_worker" / "bootstrap.py"
 _IMPORT_SECONDS = 300.0
+#: The templates that are kept from one group to the next.
 _MOST_TEMPLATES = 10
+#: The workers that a group has at once, and the templates. Each takes three file descriptors, and
+#: macOS allows a process 256.
+MOST_AT_ONCE = 24
 _STOPPING_SECONDS = 50e-6
 
 
@@ -245,6 +249,8 @@ class _Template:
 
     def __init__(self, worker: Worker, echo: bool) -> None:
         self.worker, self._echo = worker, echo
+        #: The ids of its workers, which would end with it.
+        self.children: set[int] = set()
 
     def fork(self) -> Worker:
         ours, theirs = multiprocessing.Pipe()
@@ -263,9 +269,11 @@ class _Template:
         finally:
             theirs.close()
             os.close(log.writer)
+        self.children.add(pid)
         return Worker(ours, pid, log, lambda: self._reap(pid))
 
     def _reap(self, pid: int) -> int | None:
+        self.children.discard(pid)
         try:
             self.worker.send(pid)
             return self.worker.receive(_IMPORT_SECONDS)
@@ -319,6 +327,7 @@ class Launcher:
 
     def _adopt(self, interpreter: Interpreter, template: Worker) -> None:
         if template.await_imports():
+            self.trim(MOST_AT_ONCE - 1)
             self._templates[interpreter] = _Template(template, self._echo)
         else:
             template.close()
@@ -331,6 +340,7 @@ class Launcher:
         return worker
 
     def trim(self, keep: int = _MOST_TEMPLATES) -> None:
-        """End the templates that were used longest ago. Call it while no worker is alive."""
-        while len(self._templates) > keep:
-            self._templates.pop(next(iter(self._templates))).worker.close()
+        """End the templates that were used longest ago. With 0, also those that have workers."""
+        idle = [key for key, each in self._templates.items() if not (keep and each.children)]
+        for interpreter in idle[: max(len(self._templates) - keep, 0)]:
+            self._templates.pop(interpreter).worker.close()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from benchfw._core import credentials
 from benchfw._core.errors import is_users_file
 
 #: Enough for a crash's stack and the list of extension modules that Python prints after it.
@@ -65,21 +66,25 @@ class OutputLog:
     def __init__(self, echo: bool) -> None:
         self._reader, self.writer = os.pipe()
         self._tail = b""
+        #: The bytes so far.
+        self.size = 0
         self._thread = threading.Thread(target=self._drain, args=[echo], daemon=True)
         self._thread.start()
 
     def _drain(self, echo: bool) -> None:
         while chunk := os.read(self._reader, 1 << 16):
+            self.size += len(chunk)
             self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
             if echo:
                 with contextlib.suppress(OSError, ValueError):
-                    print(chunk.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+                    text = credentials.hidden(chunk.decode(errors="replace"))
+                    print(text, end="", file=sys.stderr, flush=True)
         os.close(self._reader)
 
     def text(self) -> str:
         """The end of the output of a process that has ended."""
         self._thread.join(2)
-        return self._tail.decode(errors="replace")
+        return credentials.hidden(self._tail.decode(errors="replace"))
 
     def last_output(self) -> str:
         """Where the user's code was when the process died, and the last thing that it said."""

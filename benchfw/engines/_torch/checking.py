@@ -42,6 +42,19 @@ def as_reference(
         yield
 
 
+@contextmanager
+def restoring(values: Sequence[Any]) -> Iterator[None]:
+    """They stay where they are, since views and native code may point into them."""
+    plain = (x for x in values if type(x) is torch.Tensor)
+    before = [(x, x.detach().clone()) for x in plain if x.layout is torch.strided and not x.is_meta]
+    try:
+        yield
+    finally:
+        for tensor, copy in before:
+            if tensor.shape == copy.shape and not torch.equal(tensor, copy):
+                tensor.data.copy_(copy)
+
+
 class _Watcher(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()

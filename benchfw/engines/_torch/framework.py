@@ -127,6 +127,9 @@ class Torch(Framework):
     ) -> AbstractContextManager[object]:
         return checking.as_reference(bound, dtype, weights, seed)
 
+    def restoring(self, values: Sequence[object]) -> AbstractContextManager[object]:
+        return checking.restoring(values)
+
     def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
         return checking.survey(bound.eager(inputs))
 
