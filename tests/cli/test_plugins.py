@@ -8,6 +8,7 @@ from pathlib import Path
 
 import command
 import pytest
+from planted import FAULTY
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -65,6 +66,25 @@ def test_conformance_fails_a_loaded_engine_by_exit_status(tmp_path):
     assert (done.status, [row["status"] for row in rows]) == (1, ["mismatch"])
 
 
+def install(site, modules, missing=()):
+    """A package as pip leaves it, with an entry point for each module and each missing one."""
+    for name, code in modules.items():
+        (site / f"plugin_{name}.py").write_text(code)
+    info = site / "mixed-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mixed\nVersion: 1.0\n")
+    entries = "".join(f"{name} = plugin_{name}\n" for name in [*modules, *missing])
+    (info / "entry_points.txt").write_text("[benchfw.plugins]\n" + entries)
+    return site
+
+
+def test_a_package_s_benchmark_runs_without_being_loaded(tmp_path):
+    site = install(tmp_path, {"planted": FAULTY})
+    done, rows = benchfw("faulty", "--engine=numpy", "--mode=fwd", "--budget=0", site=site)
+    assert (done.status, done.stderr) == (0, "")
+    assert outcomes(rows) == [("faulty", "numpy", "fwd", "passed")] and rows[0]["us"] > 0
+
+
 @pytest.fixture
 def site_with_broken_plugins(tmp_path):
     modules = {
@@ -73,14 +93,7 @@ def site_with_broken_plugins(tmp_path):
         "misspelt": "def broken(:",
         "healthy": (EXAMPLES / "mish.py").read_text(),
     }
-    for name, code in modules.items():
-        (tmp_path / f"plugin_{name}.py").write_text(code)
-    info = tmp_path / "mixed-1.0.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mixed\nVersion: 1.0\n")
-    entries = "".join(f"{name} = plugin_{name}\n" for name in [*modules, "absent"])
-    (info / "entry_points.txt").write_text("[benchfw.plugins]\n" + entries)
-    return tmp_path
+    return install(tmp_path, modules, missing=["absent"])
 
 
 @pytest.mark.full

@@ -38,6 +38,7 @@ def test_own_function_beside_the_built_in(answer):
     assert checks(rows) == ["passed"] * 4
 
 
+@pytest.mark.full  # test_expr has these rivals, and test_run has --threads=1.
 def test_two_expressions_on_one_thread(answer):
     rows = answer(2, {"1048576": "64"})
     assert checks(rows) == ["passed"] * 2 and {row["threads"] for row in rows} == {1}

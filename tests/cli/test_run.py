@@ -110,6 +110,7 @@ FAULTS = """
 """
 
 
+@pytest.mark.full  # test_wrong_and_honest has a loaded file with each fault.
 def test_a_wrong_value_and_a_wrong_gradient_are_mismatches_and_never_a_speed(tmp_path):
     done = quick("--load", write(tmp_path / "faults.py", FAULTS), "wrong_*", "right", "--mode=both")
     rows = done.by("benchmark")
@@ -126,6 +127,7 @@ def test_a_wrong_value_and_a_wrong_gradient_are_mismatches_and_never_a_speed(tmp
         assert row["reason"].startswith(cause)
 
 
+@pytest.mark.full  # test_expr has the skip and the typo, and test_frameworks has a class.
 def test_pytorch_s_methods_are_a_skip_elsewhere_but_a_typo_is_an_error(tmp_path):
     file = write(tmp_path / "faults.py", FAULTS)
     rows = quick("--load", file, "methods", "typo", "--engine=numpy", "--mode=fwd").by("benchmark")

@@ -94,7 +94,14 @@ def computes_in_bfloat16(function, examples):
     return lambda *inputs: function(*(x.bfloat16().float() for x in inputs))
 
 
-@pytest.mark.parametrize("name", FAMILY)
+#: test_every_benchmark has these slow ones on `pt`, which is all that the right engine runs.
+SLOW = ("conformance_ops", "conformance_random")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=pytest.mark.full) if name in SLOW else name for name in FAMILY],
+)
 def test_a_right_engine_passes(examine, name):
     for config in FAMILY[name].default_configs():
         for mode in ("fwd", "both"):

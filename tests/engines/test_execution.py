@@ -3,8 +3,10 @@
 import json
 import os
 
+import numpy as np
 import psutil
 import pytest
+from in_process import benchmark
 from isolated import isolated, outcome, session
 
 from benchfw import Benchmark
@@ -122,6 +124,38 @@ def check_observations(engine, seen):
     if in_graph:
         assert seen["folded"].startswith("mismatch: output 0 is off in")
         assert seen["dropped"].startswith("mismatch")
+
+
+def sine_with(engine, value, slope):
+    """A framework's own kernel with a custom backward pass. It is right if both factors are 1."""
+    if engine == "tf":
+        from tensorflow import cos, custom_gradient, sin
+    else:
+        from jax import custom_gradient
+        from jax.numpy import cos, sin
+
+    @custom_gradient
+    def sine(x):
+        return sin(x) * value, lambda cotangent: cotangent * cos(x) * slope
+
+    return benchmark(
+        lambda self: sine(self.x),
+        reference=lambda self: np.sin(self.x),
+        framework=ENGINES.get(engine).framework,
+    )
+
+
+def outcomes_of_sines(engine, dtype):
+    kernels = [sine_with(engine, *factors) for factors in [(1, 1), (1.1, 1.1), (1, 1.1)]]
+    return [outcome(engine, kernel, [64], mode="both", dtype=dtype) for kernel in kernels]
+
+
+@pytest.mark.parametrize(("engine", "dtype"), [("tf", "float16"), ("jax", "bfloat16")])
+def test_a_wrong_kernel_is_told_from_the_rounding_of_half_precision(engine, dtype):
+    right, wrong_value, wrong_gradient = isolated(outcomes_of_sines, engine, dtype)
+    assert right == "passed"
+    assert wrong_value.startswith("mismatch: the output is off in")
+    assert wrong_gradient.startswith("mismatch: the gradient of x")
 
 
 def jax_facts():

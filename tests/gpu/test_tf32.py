@@ -40,7 +40,10 @@ def product(rounded=True, scale=1.0, before=lambda: None, make="randn"):
     return benchmark(forward, "xy", make, reference=lambda self: self.x @ self.y)
 
 
-@pytest.mark.parametrize(("rounded", "make"), [(True, "randn"), (False, "randn"), (False, "rand")])
+@pytest.mark.parametrize(
+    ("rounded", "make"),
+    [(True, "randn"), (False, "rand"), pytest.param(False, "randn", marks=pytest.mark.full)],
+)
 def test_a_tf32_product_passes_where_it_is_asked_for_and_only_there(plug_in, rounded, make):
     plug_in()
     found = examine(product(rounded, make=make), (512, 512), **ON)

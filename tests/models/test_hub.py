@@ -3,11 +3,37 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 from command import benchfw, quick
+from safetensors.numpy import save_file
 
 MINI = "hf:sentence-transformers/all-MiniLM-L6-v2"
 WORDS = "--input=input_ids=2,24:randint(0,20000)"
+
+
+def save_tiny_llama(folder):
+    """Written without transformers, whose models take seconds to import."""
+    sizes = {"vocab_size": 32, "hidden_size": 8, "intermediate_size": 24}
+    config = {"model_type": "llama", "num_hidden_layers": 1, "num_attention_heads": 2, **sizes}
+    (folder / "config.json").write_text(json.dumps(config))
+    layer = {f"self_attn.{name}_proj": (8, 8) for name in "qkvo"}
+    layer |= {"mlp.gate_proj": (24, 8), "mlp.up_proj": (24, 8), "mlp.down_proj": (8, 24)}
+    layer |= {"input_layernorm": (8,), "post_attention_layernorm": (8,)}
+    shapes = {"embed_tokens": (32, 8), "norm": (8,)}
+    shapes |= {f"layers.0.{name}": shape for name, shape in layer.items()}
+    draw = np.random.default_rng(0).standard_normal
+    weights = {f"{name}.weight": draw(shape, np.float32) for name, shape in shapes.items()}
+    save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+
+
+def test_an_op_of_a_model_in_a_folder(tmp_path):
+    save_tiny_llama(tmp_path)
+    done = quick("model", f"hf:{tmp_path}", "--input=input_ids=2,4:randint(0,32)", "--op=silu")
+    assert done.status == 0, done.stdout + done.stderr
+    (row,) = done.rows
+    assert row["check"] == "passed" and row["us"] > 0
+    assert row["bytes"]["sol"] == 2 * (2 * 4 * 24) * 4  # In and out, at the folder's width.
 
 
 @pytest.mark.full

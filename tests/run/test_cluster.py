@@ -85,6 +85,14 @@ def dask(shared):
     shared.stop(*shared.processes[1:])
 
 
+def test_a_case_is_checked_and_timed_on_a_worker(dask, tmp_path):
+    dask.worker("one", PLANTED=str(dask.folder))
+    done = quick(*faulty(tmp_path, "sound"), f"--cluster={dask.address}")
+    (row,) = done.rows
+    assert (done.status, row["check"]) == (0, "passed") and row["us"] > 0
+    assert notes(dask.folder, "started")  # Only the Dask worker's processes write there.
+
+
 @pytest.mark.full
 def test_a_killed_workers_cases_run_elsewhere_and_are_recorded_once(dask, tmp_path):
     workers = [dask.worker("one"), dask.worker("two")]

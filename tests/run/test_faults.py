@@ -1,5 +1,6 @@
 """One bad case costs no other, and no process is left behind."""
 
+import json
 import os
 import signal
 import sys
@@ -46,13 +47,31 @@ def pids(folder):
     return [pid for line in notes(folder, "pids") for pid in line]
 
 
-def test_each_fault_has_its_own_row(tmp_path):
-    done = quick(*faulty(tmp_path, *EXPECTED, places="constructor,forward"))
+@pytest.mark.parametrize(
+    ("place", "faults"),
+    [
+        ("forward", EXPECTED),
+        ("constructor", ["raise", "segfault", "children"]),
+        pytest.param("constructor", EXPECTED, marks=pytest.mark.full),
+    ],
+    ids=["forward", "constructor", "constructor-all"],
+)
+def test_each_fault_has_its_own_row(tmp_path, place, faults):
+    done = quick(*faulty(tmp_path, *faults, places=place))
     assert done.status == 1 and done.stderr == ""
-    assert len(done.rows) == 2 * len(EXPECTED)
+    assert len(done.rows) == len(faults)
     for row in done.rows:
         check(row, row["config"][0])
     all_end(pids(tmp_path))
+
+
+def test_without_fork_the_run_itself_starts_a_worker_that_gives_a_time(tmp_path):
+    with running(*faulty(tmp_path, "gate"), "--output=json", env={"BENCHFW_NO_FORK": "1"}) as run:
+        ((_, worker),) = eventually(lambda: notes(tmp_path, "waiting"))
+        assert psutil.Process(worker).ppid() == run.pid  # A forked one's parent is a template.
+        (tmp_path / "gate").touch()
+        row = json.loads(run.communicate(timeout=120)[0])
+    assert (run.returncode, row["check"]) == (0, "passed") and row["us"] > 0
 
 
 @pytest.mark.full
