@@ -206,11 +206,13 @@ class Reductions:
         y -= np.log(np.exp(y).sum(dim, keepdims=True))
         return like(y, x)
 
-    @case(MATRIX, Indices(MATRIX[:1], below=MATRIX[1]))
     @case(
-        (2, 4, 6),
-        Indices((2, 6), below=4),
-        call=lambda o, x, target: o.cross_entropy(x, target, ignore_index=3, reduction="none"),
+        MATRIX,
+        Indices(MATRIX[:1], below=MATRIX[1]),
+        call=lambda o, x, target: (
+            o.cross_entropy(x, target),
+            o.cross_entropy(x, target, ignore_index=3),
+        ),
     )
     def cross_entropy(
         self,
