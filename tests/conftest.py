@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 import sharing
@@ -32,8 +33,7 @@ def shared_session(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def shared_test(monkeypatch):
+def shared_test():
     # One test's password is another's ordinary word.
-    monkeypatch.setattr(credentials, "_given", {})
-    with sharing.one_test():
+    with sharing.one_test(), mock.patch.dict(credentials._given):
         yield

@@ -230,7 +230,8 @@ class Judge:
 
         point = [*self.point, *(self.cotangents() if self._gradients else ())]
         want = compute(point) if self._gradients else self._arrays(self.first, only)
-        self._doubts += _blank_outputs([name for name, _, _ in items[:outputs]], want[:outputs])
+        if self._program.is_users:  # Where a built-in gives zeros, its inputs are chosen so.
+            self._doubts += _blank_outputs([name for name, _, _ in items[:outputs]], want[:outputs])
         errors = [self._errors(*item, right) for item, right in zip(items, want, strict=True)]
         if not any(error.any() for error in errors):
             return [Grade()] * len(items), outputs

@@ -154,7 +154,9 @@ def test_the_gate_on_a_run_with_a_baseline():
     assert slow.startswith("slow: layernorm_fwd_cpu_128_32_128_128 [dtype=float16] takes 1.20x")
     assert broken.startswith("broken: ")
     assert "boom" in broken
-    assert [sentence.split(":")[0] for sentence in gate.doubts(records, 0.05)] == ["unsure"]
+    unsure, absent = gate.doubts(records, 0.05)
+    assert unsure.startswith("unsure: ") and absent.startswith("absent: ")
+    assert "was not compared: skipped" in absent
     assert gate.regressions(records, 0.25) == [broken]
     assert gate.doubts(records, 0.25) == []
 

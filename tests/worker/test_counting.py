@@ -33,6 +33,12 @@ IMAGE = {"x": "2,3,6,6", "w": "5,3,3,3"}
             HEADS,
             4 * 6 * (8 * 9 // 2) * 4,
         ),
+        (
+            "ops.scaled_dot_product_attention(q, k, v, None, 0.0, True)",
+            "F.scaled_dot_product_attention(q, k, v, None, 0.0, True)",
+            HEADS,
+            4 * 6 * (8 * 9 // 2) * 4,
+        ),
         ("a @ b", "torch.mm(a, b)", {"a": "8,16:complex64", "b": "16,4:complex64"}, 8 * 512),
     ],
 )

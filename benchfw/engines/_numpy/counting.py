@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from benchfw._core.ops import numpy_bodies
+from benchfw._core.ops.torch_calls import taking_torch_calls
 from benchfw._core.specs import Tensor, TensorSpec
 from benchfw.engines._framework import Array, Call, flatten
 from benchfw.engines._ledger import Ledger, Marks, Memory, Work, attention_flops
@@ -192,6 +193,7 @@ def _counting(name: str) -> Callable[..., Any]:
 
 for _name in numpy_bodies():
     setattr(CountingOps, _name, _counting(_name))
+taking_torch_calls(CountingOps)
 
 
 class CountingNumPy(WideNumPy):
