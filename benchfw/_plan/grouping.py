@@ -159,7 +159,10 @@ def _with_rivals(
     def with_rival(task: Task) -> Task:
         own = task.benchmark
         if group.axis == "benchmark":
-            return task if task is group.tasks[0] else replace(task, rival=group.tasks[0])
+            first = group.tasks[0]
+            if "dtype" in group.tuned:  # Results are comparable only within one.
+                first = next(each for each in group.tasks if each.case.dtype == task.case.dtype)
+            return task if task is first else replace(task, rival=first)
         info = firsts[own.rivals] if own.rivals else own
         if info.name == own.name:
             is_other_code = group.axis == "revision" or task.tree != group.tasks[0].tree

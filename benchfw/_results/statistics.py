@@ -4,7 +4,8 @@ Everything is computed on logarithms, where a ratio is a difference and noise is
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from statistics import NormalDist, fmean, median, stdev
 
 from benchfw._results.guards import faults_differ, page_fault_share
@@ -89,7 +90,7 @@ def estimate_ratio(
     side: Sequence[Replicate],
     baseline: Sequence[Replicate],
     comparisons: int = 1,
-    others: Sequence[Sequence[Replicate]] = (),
+    others: Iterable[Sequence[Replicate]] = (),
 ) -> Estimate | None:
     """`side` over `baseline`, from the rounds that both ran in.
 
@@ -98,8 +99,9 @@ def estimate_ratio(
     """
     if not (pairs := _pairs(side, baseline)):
         return None
-    alike = [other for other in others if other and 1 / ALIKE < other[0].us / side[0].us < ALIKE]
-    lenders = [list(map(_log_ratio, _pairs(other, baseline))) for other in alike[:_MOST_BORROWED]]
+    own = side[0].us
+    alike = (other for other in others if other and 1 / ALIKE < other[0].us / own < ALIKE)
+    lenders = [[*map(_log_ratio, _pairs(each, baseline))] for each in islice(alike, _MOST_BORROWED)]
     alpha = LOOK_ALPHA / max(comparisons, 1) / math.sqrt(len(pairs))
     logs = list(map(_log_ratio, pairs))
     has_luck = faults_differ(side) or faults_differ(baseline)

@@ -25,7 +25,7 @@ class Estimates:
     @property
     def kinds(self) -> list[TimeKind]:
         """Those that some side is measured in, as the baseline has them."""
-        own = (kind for side in self.sides for kind in side.measurements)
+        own = {kind: None for side in self.sides for kind in side.measurements}
         return list(dict.fromkeys(counterpart(kind, self.sides[0].task.case) for kind in own))
 
     @property
@@ -41,7 +41,7 @@ class Estimates:
         if own is None or theirs is None:
             return None
         rest = (each.measurement(kind) for each in self.sides if each not in (side, over))
-        others = [each.replicates for each in rest if each]
+        others = (each.replicates for each in rest if each)
         # A gate trips on any kind of time, so they share the error rate.
         comparisons = self.rule.comparisons * len(self.kinds)
         return estimate_ratio(own.replicates, theirs.replicates, comparisons, others)

@@ -85,8 +85,9 @@ class Measurer:
         for tasks in (tasks for tasks in group.contests if len(tasks) > 1):
             race, records = self._measured(tasks, Race, rule, checked)
             leader = race.leader
+            ratios = race.behind(race.sides, leader) if leader else {}
             for side, record in zip(race.sides, records, strict=True):
-                ratio = race.behind(side, leader) if leader else None
+                ratio = ratios.get(side)
                 notes = [_LOST if n == CHECK_IS_OFF and not checked else n for n in record.notes]
                 found[record.case.key] = replace(
                     record,

@@ -1,6 +1,6 @@
 """`--best`: which of a parameter's values are still in the race."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from benchfw._protocol import Disagreement
 from benchfw._results.records import Estimate, Status, Verdict
@@ -30,11 +30,15 @@ class Race(Estimates):
     @property
     def leader(self) -> TimedSide | None:
         running = list(self._running())
-        ratios = {side: self.behind(side, running[0]) for side in running}
-        return min(running, key=lambda s: r.value if (r := ratios[s]) else 1, default=None)
+        ratios = self.behind(running, running[0]) if running else {}
+        return min(
+            running, key=lambda side: ratios[side].value if side in ratios else 1, default=None
+        )
 
-    def behind(self, side: TimedSide, leader: TimedSide) -> Estimate | None:
-        return self.ratio(self.deciding, side, leader)
+    def behind(self, sides: Iterable[TimedSide], leader: TimedSide) -> dict[TimedSide, Estimate]:
+        """The time of each that has one, over the leader's."""
+        kind = self.deciding
+        return {side: ratio for side in sides if (ratio := self.ratio(kind, side, leader))}
 
     def _fail_if_disputed(self) -> None:
         """Values are held against the first, which may be the wrong one. So most must agree."""
@@ -57,14 +61,15 @@ class Race(Estimates):
     def needs(self) -> list[Need]:
         self._fail_if_disputed()
         self.add_reused()
-        every = ((side, side.measurement(kind)) for side in self.sides for kind in self.kinds)
+        kinds = self.kinds
+        every = ((side, side.measurement(kind)) for side in self.sides for kind in kinds)
         if untimed := [(side, own.timed_with) for side, own in every if own and not own.replicates]:
             return list(dict.fromkeys(untimed))
         if (leader := self.leader) is None:
             return []
         running, rule = self._running(), self.rule
         rounds = len(running[leader].replicates)
-        ratios = {side: ratio for side in running if (ratio := self.behind(side, leader))}
+        ratios = self.behind(running, leader)
         close = {s: ratio for s, ratio in ratios.items() if not rule.is_out_of_race(ratio, rounds)}
         undecided = {
             s for s, r in close.items() if verdict(r, rule.least_effect) is not Verdict.SAME

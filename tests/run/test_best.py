@@ -119,6 +119,12 @@ def test_a_rival_that_ignores_the_parameter_is_timed_once(flags, tmp_path):
     assert rows[1]["comparison"] == {"axis": "benchmark", "baseline": baseline["key"]}
 
 
+def test_rivals_race_over_dtypes():
+    flags = ["--input=x=64", "--engine=numpy", "--best=dtype", "--dtype=float32,float64"]
+    rows = quick("expr", "x * 2", "x + x", "x * 3", *flags).rows
+    assert [row["status"] for row in rows] == ["ok"] * 4 + ["mismatch"] * 2
+
+
 def test_two_names_race_together_against_a_given_baseline():
     expression = ["expr", "x.reshape(a, -1).reshape(b, -1).ravel() * 2", "--input=x=64"]
     flags = ["--set=a=2,4", "--set=b=1,8", "--engine=numpy", "--best=a,b", "--baseline=a=4"]
