@@ -112,6 +112,14 @@ class Contents:
     imports: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class FirstSizes:
+    """A run's first `--config`, and the first value of each `--set`."""
+
+    config: tuple[Any, ...] = ()
+    sets: tuple[tuple[str, Any], ...] = ()
+
+
 CHECK_IS_OFF = "the check is off"
 
 
@@ -194,6 +202,8 @@ class Checked:
     #: The largest error in units of rounding noise and, if it is well beyond that, a sentence.
     error: float | None = None
     inexact: str | None = None
+    #: The rival's results depend on the calls before, so only first calls can be compared.
+    rival_has_state: bool = False
 
     @property
     def check(self) -> Check:
@@ -422,7 +432,7 @@ class Requests(Protocol):
     The first three stand alone. The others follow `open`. Any may raise `Failure`.
     """
 
-    def contents(self, source: Source, tree: Tree | None) -> Contents:
+    def contents(self, source: Source, tree: Tree | None, sizes: FirstSizes) -> Contents:
         """Load a source, and say what it registers."""
 
     def versions(self, job: Job) -> dict[str, str]:
@@ -448,6 +458,9 @@ class Requests(Protocol):
 
     def judge_results(self, path: str, name: str) -> Checked:
         """Fail with a mismatch unless the stored results are those of this case, called `name`."""
+
+    def save_first_call(self, path: str, config: tuple[Any, ...] | None) -> None:
+        """As `save_results`, of the case's first call, at that config or else at its own."""
 
     def revision_digest(self) -> str:
         """Of the files in the job's tree that the case has used. Fails unless it ran those."""

@@ -148,7 +148,7 @@ class Binding:
             held += snapshot.held_by_code(self.program.cls.forward)
         with (
             snapshot.restored(held),
-            self.framework.restoring(held),
+            self.framework.restoring(held, snapshot.MOST_ELEMENTS),
             self.framework.as_reference(self, dtype, weights, seed),
         ):
             yield

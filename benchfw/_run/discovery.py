@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from benchfw._core import credentials
-from benchfw._core.case import Variables
+from benchfw._core.case import Variables, freeze
 from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.namesakes import told_apart
 from benchfw._plan.request import DEFAULT_TIMEOUT, Request
-from benchfw._protocol import Contents, Failure, Requests, Source, SourceKind, Tree
+from benchfw._protocol import Contents, Failure, FirstSizes, Requests, Source, SourceKind, Tree
 from benchfw._results.records import Status
 from benchfw._run.processes.launcher import Interpreter, Launcher
 from benchfw._sources import describe, files, kernelbench
@@ -31,6 +31,7 @@ class Place:
     python: str | None = None
     env: Variables = ()
     tree: Tree | None = None
+    sizes: FirstSizes = field(default_factory=FirstSizes)
 
 
 def places_for(request: Request, trees: Mapping[tuple[str, Variables], Tree]) -> list[Place]:
@@ -39,9 +40,13 @@ def places_for(request: Request, trees: Mapping[tuple[str, Variables], Tree]) ->
     env = {name: values[0] for name, values in request.env.items() if values}
     envs = [env, *(env | {"PYTHONPATH": path} for path in request.env.get("PYTHONPATH", [])[1:])]
     newest_first = request.values("revision")[::-1] or [""]
+    sets = tuple((name, values[0]) for name, values in request.sets.items() if values)
+    sizes = FirstSizes(freeze(next(iter(request.configs), ())), freeze(sets))
     variables = (tuple(each.items()) for each in envs)
     return [
-        Place(python, own, trees.get((name, own))) for own in variables for name in newest_first
+        Place(python, own, trees.get((name, own)), sizes)
+        for own in variables
+        for name in newest_first
     ]
 
 
@@ -87,7 +92,7 @@ def _inspect(source: Source, timeout: float, echo: bool, place: Place) -> Conten
     interpreter = Interpreter(place.python, env, _frameworks_at_top(source))
     try:
         with Launcher(echo).spawn(interpreter) as worker:
-            contents = worker.request(Requests.contents, source, place.tree)(timeout)
+            contents = worker.request(Requests.contents, source, place.tree, place.sizes)(timeout)
     except Failure as failure:
         if failure.status is Status.TIMEOUT:
             raise Failure(failure.status, f"importing it took more than {timeout:g} s") from None

@@ -3,12 +3,14 @@
 import math
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from benchfw._core.case import Case
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Checked, CheckSize, Disagreement, Examined, Failure, Requests
-from benchfw._results.records import Status
+from benchfw._results.records import Check, Status
 from benchfw._run.processes.suspension import time_stopped
 from benchfw._run.side import Side
 
@@ -73,11 +75,17 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
         side.ask(Requests.save_results, path)
     if not os.path.exists(path):
         return checked
-    judge = Side(rival, side.settings, side.launcher, side.job.memory or 0)
-    judge.job = replace(judge.job, hard_inputs=side.job.hard_inputs)
     try:
-        judge.open()
-        return checked.merged(judge.ask(Requests.judge_results, path, name))
+        found = _judged(side, rival, path, name)
+        if found.rival_has_state:
+            with _fresh(side.task, side) as own:
+                own.job = side.job
+                own.open()
+                own.ask(Requests.save_first_call, path, checked.config)
+            if _judged(side, rival, path, name).check is Check.PASSED:
+                doubt = f"only its first call was held against {name}, which keeps state"
+                found = Checked(name, doubts=(doubt,))
+        return checked.merged(found)
     except Failure as failure:
         if failure.status is not Status.MISMATCH:
             doubt = f"it could not be held against {name} ({failure.reason})"
@@ -86,8 +94,23 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
         reason += "; --different-values times it anyway"
         raise Disagreement(Status.MISMATCH, reason) from None
     finally:
-        judge.stop()
         os.remove(path)
+
+
+@contextmanager
+def _fresh(task: Task, like: Side) -> Iterator[Side]:
+    side = Side(task, like.settings, like.launcher, like.job.memory or 0)
+    try:
+        yield side
+    finally:
+        side.stop()
+
+
+def _judged(side: Side, rival: Task, path: str, name: str) -> Checked:
+    with _fresh(rival, side) as judge:
+        judge.job = replace(judge.job, hard_inputs=side.job.hard_inputs)
+        judge.open()
+        return judge.ask(Requests.judge_results, path, name)
 
 
 def name_of(rival: Case, *others: Case) -> str:

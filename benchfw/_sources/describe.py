@@ -13,10 +13,11 @@ from typing import Any
 from benchfw._core.case import freeze
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError
-from benchfw._protocol import BenchmarkInfo, Contents, EngineInfo, Source, SourceKind
+from benchfw._protocol import BenchmarkInfo, Contents, EngineInfo, FirstSizes, Source, SourceKind
 from benchfw._results.sources import source_digest
 from benchfw._sources import files, frameworks, imported, loading
 from benchfw._sources.definitions import definition_of
+from benchfw._sources.kernelbench import KernelBenchmark
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS, Engine, compiles
 
@@ -146,10 +147,13 @@ def built_in() -> Contents:
     )
 
 
-def contents(source: Source) -> Contents:
+def contents(source: Source, sizes: FirstSizes) -> Contents:
     """Load a source into this fresh process and say what it registered."""
     before = set(sys.modules)
     loading.load(source)
+    for cls in _REGISTRY.added.values():
+        if issubclass(cls, KernelBenchmark):
+            cls.find_dtype(sizes.config, dict(sizes.sets))
     infos = [benchmark_info(name, cls, source) for name, cls in _REGISTRY.added.items()]
     modules = set(filter(imported.is_on_path, set(sys.modules) - before))
     for file in (source, source.problem):

@@ -73,13 +73,6 @@ class Problem:
             made.append(cls(*arguments))
         return made
 
-    def dtype(self) -> str:
-        """At small sizes where it can be, since NumPy draws its values even on the meta device."""
-        namespace = getattr(self._names["get_inputs"], "__globals__", {})
-        with kernelbench_sizes.shrunk(namespace):
-            small = self.inputs.without_values()
-        return main_dtype(small or self.inputs.without_values())
-
 
 def _paired_weights(model: Any, rival: Any) -> list[tuple[Any, Any]] | None:
     """By name or, failing that, by order. None unless all of the model's find a place."""
@@ -90,13 +83,6 @@ def _paired_weights(model: Any, rival: Any) -> list[tuple[Any, Any]] | None:
         if all(y is not None and x.shape == y.shape for x, y in pairs):
             return pairs
     return None
-
-
-class _DtypeOfInputs:
-    """A class's `default_dtype`. Only the process that describes the class has to find it."""
-
-    def __get__(self, instance: object, cls: type["KernelBenchmark"]) -> str:
-        return cls._problems[repr({})].dtype()
 
 
 class KernelBenchmark(Benchmark):
@@ -118,21 +104,33 @@ class KernelBenchmark(Benchmark):
             self._take_weights(*original)
         self.inputs = problem.inputs.specs(dtype_name(self.dtype), self.requires_grad)
 
-    def _problem(self, config: Sequence[Any]) -> Problem:
+    @classmethod
+    def find_dtype(cls, config: Sequence[Any], sets: Sizes) -> None:
+        """At the sizes that will run, since NumPy draws its values even on the meta device."""
+        given = config if len(config) == len(cls._sizes) else cls._sizes.values()
+        sizes = [sets.get(name, value) for name, value in zip(cls._sizes, given, strict=True)]
+        try:
+            problem = cls._problem(sizes)
+        except Exception:  # The case's row reports it.
+            problem = cls._problem([])
+        cls.default_dtype = main_dtype(problem.inputs.without_values())
+
+    @classmethod
+    def _problem(cls, config: Sequence[Any]) -> Problem:
         wanted: dict[str, Any] = {}
-        for (name, usual), value in zip(self._sizes.items(), config, strict=False):
+        for (name, usual), value in zip(cls._sizes.items(), config, strict=False):
             if isinstance(usual, (list, tuple)):
                 value = type(usual)(value if isinstance(value, (list, tuple)) else [value])
             wanted[name] = value
-        changed = {name: value for name, value in wanted.items() if value != self._sizes[name]}
-        if repr(changed) not in self._problems:
-            problem = Problem.at(self._source, changed)
+        changed = {name: value for name, value in wanted.items() if value != cls._sizes[name]}
+        if repr(changed) not in cls._problems:
+            problem = Problem.at(cls._source, changed)
             if moved := problem.lacking(wanted):  # One size may decide another.
-                problem = Problem.at(self._source, changed | moved)
+                problem = Problem.at(cls._source, changed | moved)
             for name, value in problem.lacking(wanted).items():
                 raise UsageError(f"the file changes {name} itself, so it cannot be {spell(value)}")
-            self._problems[repr(changed)] = problem
-        return self._problems[repr(changed)]
+            cls._problems[repr(changed)] = problem
+        return cls._problems[repr(changed)]
 
     def _take_weights(self, model: Any) -> None:
         if (pairs := _paired_weights(model, self.model)) is None:
@@ -170,7 +168,6 @@ def register(source: Source, module: ModuleType, original: Mapping[str, Any]) ->
         "__init__": construct,
         "__module__": module.__name__,
         "configs": [list(sizes.values())],
-        "default_dtype": _DtypeOfInputs(),
         "family": Path(whole.name).stem,
         "_problems": {repr({}): problem},
         "_rivals": whole.name,

@@ -4,11 +4,11 @@ import dataclasses
 import functools
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import Enum
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,16 @@ import numpy as np
 from benchfw._core.dtypes import FLOATS, dtype_name
 from benchfw._core.errors import UsageError, is_users_file
 from benchfw._core.specs import Assembly, Distribution, Tensor, TensorSpec
-from benchfw._sources import frameworks, snapshot
+from benchfw._sources import snapshot
 from benchfw.engines._engine import FRAMEWORKS
 
 #: Arguments that are the same whatever device the tensors beside them are on.
 _PLAIN = (type(None), int, float, complex, str, bytes, range, slice, Enum, np.ndarray, np.generic)
 _CACHED = type(functools.cache(int))
+
+
+class _Namespace:
+    """Stands in for a `SimpleNamespace`, which torch.compile cannot make."""
 
 
 @dataclass
@@ -39,7 +43,9 @@ class _Holder(Assembly):
 
 
 def _is_tensor(value: object) -> bool:
-    return hasattr(value, "is_floating_point") and frameworks.framework_of(value) == "torch"
+    import torch
+
+    return isinstance(value, torch.Tensor)
 
 
 def _parts(value: Any) -> dict[Any, Any] | None:
@@ -51,10 +57,15 @@ def _parts(value: Any) -> dict[Any, Any] | None:
     if callable(value):
         return None
     if snapshot.has_fields(value):
-        return vars(value)
-    if dataclasses.is_dataclass(value):  # One with slots.
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return None
+        parts = vars(value)
+    elif dataclasses.is_dataclass(value):  # A library's, or one with slots.
+        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    else:
+        return None
+    # One that leads back to itself, or holds a sparse tensor, cannot be built around specs.
+    held = snapshot.held_by(parts.values())
+    is_whole = any(x is value or (_is_tensor(x) and "sparse" in str(x.layout)) for x in held)
+    return None if is_whole else parts
 
 
 def _leaves(value: object) -> list[Any]:
@@ -77,7 +88,7 @@ def _with_specs(value: Any, specs: Mapping[int, TensorSpec]) -> Any:
         return type(value)(*swapped.values())
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(swapped.values())
-    return _Holder(type(value), swapped)
+    return _Holder(_Namespace if isinstance(value, SimpleNamespace) else type(value), swapped)
 
 
 def seed_generators(seed: int) -> None:
@@ -111,20 +122,36 @@ def _users_modules() -> dict[str, ModuleType]:
     }
 
 
+def _held_by(modules: Iterable[ModuleType]) -> list[Any]:
+    """Also what their classes hold."""
+    namespaces = [vars(module) for module in modules]
+    own = (x for names in namespaces for x in names.values() if _is_class_of(x, names))
+    return snapshot.held_by([*namespaces, *(x for cls in own for x in vars(cls).values())])
+
+
+def _is_class_of(value: object, names: Mapping[str, Any]) -> bool:
+    return isinstance(value, type) and value.__module__ == names.get("__name__")
+
+
+def _has_meta_tensor(modules: Iterable[ModuleType]) -> bool:
+    return any(_is_tensor(x) and x.is_meta for x in _held_by(modules))
+
+
 @contextmanager
-def _taken_back() -> Iterator[None]:
-    """Afterwards the user's modules have the names, caches and imports that they had before."""
+def _keeping_no_meta_tensor() -> Iterator[None]:
+    """Takes back what the user's modules keep of a call whose tensors have no values."""
     modules = _users_modules()
-    held = snapshot.held_by(map(vars, modules.values()))
+    held = _held_by(modules.values())
     caches = [(x, x.cache_info().currsize) for x in held if type(x) is _CACHED]
-    try:
-        with snapshot.restored(held):
-            yield
-    finally:
-        for cache, size in caches:
-            if cache.cache_info().currsize != size:
-                cache.cache_clear()
-        for name in _users_modules().keys() - modules.keys():
+    restorers = snapshot.restorers(x for x in held if not isinstance(x, np.ndarray))
+    yield
+    for cache, size in caches:
+        if cache.cache_info().currsize != size:
+            cache.cache_clear()
+    if _has_meta_tensor((now := _users_modules()).values()):
+        for restore in restorers:
+            restore()
+        for name in now.keys() - modules.keys():
             del sys.modules[name]
 
 
@@ -145,8 +172,7 @@ class Inputs:
         """On the meta device, since many files are sized for more memory than there is."""
         import torch
 
-        # What the code kept of this call would hold no values in the next.
-        with _taken_back(), suppress(Exception), torch.device("meta"):
+        with _keeping_no_meta_tensor(), suppress(Exception), torch.device("meta"):
             return self._arguments(0)
         return None
 
@@ -184,4 +210,8 @@ def _values(
     tensor = drawn(seed)[index]
     if tensor.shape != shape:
         tensor = drawn(0)[index]
+    if tensor.shape != shape:
+        raise UsageError(
+            f"get_inputs() gave the shape {list(shape)}, and then {list(tensor.shape)}"
+        )
     return (tensor.float() if dtype_name(tensor.dtype) == "bfloat16" else tensor).numpy(force=True)

@@ -3,8 +3,8 @@
 import ast
 import copy
 import symtable
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +14,7 @@ from benchfw._sources import files
 Sizes = Mapping[str, Any]
 #: These read a name without spelling it out.
 _INDIRECT = {"eval", "exec", "globals", "locals", "vars"}
-_SMALL = 8
+_IS_SCRIPT = "__name__ == '__main__'"
 
 
 def _is_size(value: object) -> bool:
@@ -39,9 +39,18 @@ def sizes_of(source: Source, names: Mapping[str, Any]) -> dict[str, Any]:
     return {name: copy.copy(names[name]) for name in constants if _is_size(names.get(name))}
 
 
+def _as_imported(source: Source) -> str:
+    """Its code without the part that only a script runs."""
+    body = files.parse(source).body
+    main = (s for s in body if isinstance(s, ast.If) and ast.unparse(s.test) == _IS_SCRIPT)
+    for statement in main:
+        statement.body = [ast.Pass()]
+    return ast.unparse(ast.Module(body, []))
+
+
 def unread(sources: Collection[Source], sizes: Sizes) -> tuple[str, ...]:
     """Those that no code of these files looks at."""
-    tables = [symtable.symtable(files.decode(s.content), s.name, "exec") for s in sources]
+    tables = [symtable.symtable(_as_imported(source), source.name, "exec") for source in sources]
     read = set()
     for table in tables:
         tables += table.get_children()
@@ -70,18 +79,3 @@ def run_at(source: Source, sizes: Sizes, names: Mapping[str, object]) -> ModuleT
     """The file with other sizes, so that what it derives from them follows."""
     tree = _Pinner(sizes).visit(files.parse(source))
     return files.execute(source, tree, {**names, "__size__": lambda n: copy.copy(sizes[n])})
-
-
-@contextmanager
-def shrunk(names: dict[str, Any]) -> Iterator[None]:
-    """Meanwhile every whole number and shape in a file's namespace is small."""
-    usual = {name: value for name, value in names.items() if _is_size(value)}
-    for name, value in usual.items():
-        if type(value) is int:
-            names[name] = min(value, _SMALL)
-        elif type(value) in (list, tuple):
-            names[name] = type(value)(min(extent, _SMALL) for extent in value)
-    try:
-        yield
-    finally:
-        names.update(usual)

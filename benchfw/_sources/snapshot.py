@@ -10,21 +10,33 @@ from typing import Any
 
 import numpy as np
 
+from benchfw._core.errors import is_users_file
 from benchfw._sources import frameworks
 
 _SEQUENCES = (list, deque, set)
 _SCALARS = (type(None), bool, int, float, str)
+#: Larger arrays are data sets or weights, and not worth a copy in every call.
+MOST_ELEMENTS = 1 << 24
+Restorer = Callable[[], None]
 
 
 def has_fields(value: object) -> bool:
-    """Whether it is a PyTorch module or a plain holder of values, such as a key-value cache."""
+    """Whether it is a PyTorch module, a key-value cache, or a plain object of the user's own.
+
+    Callables and libraries' objects may be tied to native state, as a Numba kernel is.
+    """
     if isinstance(value, type | ModuleType) or not hasattr(value, "__dict__"):
         return False
     if framework := frameworks.framework_of(value):
         return framework == "torch" and frameworks.is_layer(value)
-    package = type(value).__module__.partition(".")[0]
-    is_library = package in ("benchfw", "numpy") or package in sys.stdlib_module_names
-    return isinstance(value, SimpleNamespace) or not is_library
+    if callable(value):
+        return False
+    module = type(value).__module__
+    if isinstance(value, SimpleNamespace) or module == "transformers.cache_utils":
+        return True
+    # A notebook's class has no file.
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return is_users_file(file) if file else module not in sys.stdlib_module_names
 
 
 def held_by(roots: Iterable[object]) -> list[Any]:
@@ -53,16 +65,20 @@ def held_by_code(function: object) -> list[Any]:
     return [*held_by(frameworks.reached(function)), *namespaces.values(), *cells]
 
 
+def restorers(values: Iterable[object]) -> list[Restorer]:
+    """Calls that give the containers and arrays among `values` what they hold now."""
+    return list(filter(None, map(_restorer, values)))
+
+
 @contextmanager
 def restored(values: Iterable[object]) -> Iterator[None]:
-    """Afterwards, the containers and arrays among `values` hold what they did before."""
     with ExitStack() as stack:
-        for restore in filter(None, map(_restorer, values)):
+        for restore in restorers(values):
             stack.callback(restore)
         yield
 
 
-def _restorer(value: object) -> Callable[[], None] | None:
+def _restorer(value: object) -> Restorer | None:
     if isinstance(value, dict):
         return partial(_restore_dict, value, dict(value))
     if isinstance(value, _SEQUENCES):
@@ -70,9 +86,15 @@ def _restorer(value: object) -> Callable[[], None] | None:
     if isinstance(value, CellType):
         with suppress(ValueError):  # Not assigned yet.
             return partial(setattr, value, "cell_contents", value.cell_contents)
-    if isinstance(value, np.ndarray) and value.flags.writeable:
-        return partial(np.copyto, value, value.copy())
+    # Not a subclass: one that maps a file is the user's to write.
+    if type(value) is np.ndarray and value.flags.writeable and value.size <= MOST_ELEMENTS:
+        return partial(_restore_array, value, value.copy())
     return None
+
+
+def _restore_array(value: np.ndarray[Any, Any], before: np.ndarray[Any, Any]) -> None:
+    if value.shape == before.shape and value.tobytes() != before.tobytes():
+        value[...] = before
 
 
 def _same(now: Iterable[object], before: Iterable[object]) -> bool:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -143,6 +144,12 @@ class Examination:
     def save_for_rival(self, path: str) -> None:
         if self._checked_case:
             rivals.save(self._checked_case, self.job.case, self._tolerance, path)
+
+    @np.errstate(all="ignore")
+    def save_first_call(self, path: str, config: tuple[Any, ...] | None) -> None:
+        program = self.program if config is None else self.program.at(config)
+        program = self._opened.variants_of(program)[0]
+        rivals.save_first_call(program, self._opened, self._tolerance, path)
 
     @np.errstate(all="ignore")
     def examine(self) -> Examined:

@@ -14,7 +14,7 @@ from benchfw._verify import closeness, randomness, structure
 from benchfw._verify.closeness import Grade
 from benchfw._verify.noise import Noise, drowns
 from benchfw._verify.observation import Observation, lowest_precision
-from benchfw._verify.references import OwnCode, Reference, Unusable, precision_of
+from benchfw._verify.references import HasState, OwnCode, Reference, Unusable, precision_of
 from benchfw.benchmark import Benchmark
 from benchfw.engines._framework import Array
 
@@ -143,9 +143,10 @@ class Judge:
         own = closeness.tolerance(reference.arithmetic, elements)
         rounding = min(own, closeness.tolerance("float32", elements))
         if isinstance(reference, OwnCode):
-            again = reference.run_again(self.point).arrays
+            repeat = reference.run if self.seen.is_first_call else reference.run_again
+            again = repeat(self.point).arrays
             if not closeness.alike(first, again, own):
-                raise Unusable("its results differ from call to call")
+                raise HasState("its results differ from call to call")
             if not closeness.identical(first, again):
                 rounding = own
         others = (reference.run(self.point, s) for s in range(1, 25 if elements < 4096 else 2))

@@ -36,6 +36,8 @@ class Observation:
     tf32: bool = False
     #: Whether `inputs` are the `rescaled` ones.
     is_rescaled: bool = False
+    #: Whether the code had not been called before.
+    is_first_call: bool = False
 
 
 def observe(prepared: PreparedCase) -> Observation:

@@ -34,6 +34,10 @@ class Unusable(Exception):
     """A reference cannot run, which says nothing against the code under test."""
 
 
+class HasState(Unusable):
+    """Its results depend on the calls before, or on a generator that no seed reaches."""
+
+
 class Reference(ABC):
     """Right results as a function of a *point*: the inputs, and after them `weights`."""
 

@@ -18,14 +18,43 @@ from benchfw._verify import randomness, references, structure
 from benchfw._verify.check import as_checked
 from benchfw._verify.judge import Judge
 from benchfw._verify.observation import Observation, observe, rescaled
-from benchfw._verify.references import OwnCode, Unusable
-from benchfw.engines._framework import Array
+from benchfw._verify.references import HasState, OwnCode, Unusable
+from benchfw.engines._framework import Array, Survey
 
 
 def save(prepared: PreparedCase, case: Case, tolerance: float | None, path: str) -> None:
     seen = observe(prepared)
     draws = randomness.draws_of(prepared, seen) if seen.varies else None
-    program = prepared.program
+    _store(prepared.program, case, tolerance, seen, draws, path)
+
+
+def save_first_call(program: Program, opened: OpenCase, tolerance: float | None, path: str) -> None:
+    """Of outputs alone, op by op. Nothing may have called `program` yet."""
+    own, inputs = OwnCode(program, opened.framework, None), program.inputs(CHECKED)
+    found, framework = own.run([*inputs, *own.weights]), opened.framework
+    seen = Observation(
+        inputs,
+        found,
+        cotangents={},
+        sources=(),
+        weights=(),
+        survey=own.survey or Survey(),
+        varies=False,
+        framework=framework.engine.framework,
+        tf32=framework.uses_tf32,
+        is_first_call=True,
+    )
+    _store(program, opened.job.case, tolerance, seen, None, path)
+
+
+def _store(
+    program: Program,
+    case: Case,
+    tolerance: float | None,
+    seen: Observation,
+    draws: randomness.Draws | None,
+    path: str,
+) -> None:
     # What the user's code draws may come from a generator that no seed reaches.
     drawn = {index: seen.inputs[index] for index, spec in enumerate(program.specs) if spec.redraw}
     with open(path, "wb") as file:
@@ -68,12 +97,14 @@ def judge(opened: OpenCase, path: str, name: str) -> Checked:
     seen = replace(seen, inputs=_inputs(program, seen, drawn))
 
     def draw() -> randomness.Draws:
+        if seen.is_first_call:
+            raise Unusable("it is random")
         if draws is None:
             raise Mismatch("the output should be random, but is the same on every call")
         return draws
 
-    # Code may make its weights, or load its kernels, in its first call.
-    OwnCode(program, opened.framework, None).call(seen.inputs)
+    if not seen.is_first_call:  # Code may make its weights, or load its kernels, in that one.
+        OwnCode(program, opened.framework, None).call(seen.inputs)
     try:
         plain = Judge(seen, OwnCode(program, opened.framework, None), tolerance)
         narrower = _require_dtypes(plain, opened.framework.engine.framework)
@@ -86,7 +117,8 @@ def judge(opened: OpenCase, path: str, name: str) -> Checked:
             else:
                 break
     except Unusable as error:
-        return Checked(doubts=(f"it could not be held against {name} ({error})",))
+        doubt = f"it could not be held against {name} ({error})"
+        return Checked(doubts=(doubt,), rival_has_state=isinstance(error, HasState))
     return found.merged(Checked(inexact=narrower))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from multiprocessing.connection import Connection
+from typing import Any
 
 from benchfw._binding.open_case import OpenCase, open_framework, versions
 from benchfw._binding.probe import Probe
@@ -26,6 +27,7 @@ from benchfw._protocol import (
     Expected,
     Extents,
     Failure,
+    FirstSizes,
     Given,
     Job,
     Mismatch,
@@ -72,10 +74,10 @@ class Server:
     _opened: OpenCase
     _timer: Timer
 
-    def contents(self, source: Source, tree: Tree | None) -> Contents:
+    def contents(self, source: Source, tree: Tree | None, sizes: FirstSizes) -> Contents:
         revision.enter(tree)
         _prepare_for(source)
-        return describe.contents(source)
+        return describe.contents(source, sizes)
 
     def versions(self, job: Job) -> dict[str, str]:
         revision.enter(job.tree)
@@ -119,6 +121,9 @@ class Server:
 
     def save_results(self, path: str) -> None:
         self._examination.save_for_rival(path)
+
+    def save_first_call(self, path: str, config: tuple[Any, ...] | None) -> None:
+        self._examination.save_first_call(path, config)
 
     def judge_results(self, path: str, name: str) -> Checked:
         return rivals.judge(self._opened, path, name)

@@ -383,8 +383,8 @@ class Framework(ABC):
         """
         return nullcontext()
 
-    def restoring(self, values: Sequence[object]) -> AbstractContextManager[object]:
-        """Undoes writes to the tensors among `values`, apart from those of `as_reference`."""
+    def restoring(self, values: Sequence[object], most: int) -> AbstractContextManager[object]:
+        """Undoes writes to the tensors among `values` that have at most that many elements."""
         return nullcontext()
 
     def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:

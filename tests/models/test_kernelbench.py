@@ -125,12 +125,13 @@ def test_a_model_that_gives_zeros_confirms_nothing(tmp_path):
 SLIDING = "self.keys[0] = torch.cat([self.keys[0][1:], self.fc(x)]); return x @ self.keys[0].T"
 
 
-def test_a_cache_survives_the_check_and_is_no_reference(tmp_path):
+@pytest.mark.parametrize(("factor", "check"), [(1, "unchecked"), (2, "failed")])
+def test_a_cache_survives_the_check_and_first_calls_are_compared(tmp_path, factor, check):
     members = "self.fc, self.keys = nn.Linear(8, 8), [torch.randn(4, 8)]"
-    text = problem(SLIDING, "torch.randn(1, 8)", members) + rival(SLIDING, members)
+    text = problem(SLIDING, "torch.randn(1, 8)", members) + rival(f"{SLIDING} * {factor}", members)
     model, new = rows(tmp_path, text)
-    assert model["us"] and new["us"] and new["check"] == "unchecked"
-    assert "its results differ from call to call" in new["notes"][0]
+    assert model["us"] and new["check"] == check
+    assert new["reason"] or "only its first call was held against k" in new["notes"][0]
 
 
 def test_inputs_of_a_fixed_seed_do_not_hide_a_stored_result(tmp_path):
@@ -140,11 +141,17 @@ def test_inputs_of_a_fixed_seed_do_not_hide_a_stored_result(tmp_path):
 
 
 HELPERS = """
-    import argparse, dataclasses, functools
+    import argparse, dataclasses, functools, types
     import numpy as np
 
     argparse.ArgumentParser().parse_args()
-    kept = {}
+
+    class Kept:
+        ones = {}
+
+    class Node:
+        def __init__(self):
+            self.parent, self.sparse = self, torch.eye(2).to_sparse()
 
     @dataclasses.dataclass(frozen=True)
     class Batch:
@@ -158,12 +165,13 @@ HELPERS = """
     def inputs():
         x = torch.randn(8, 8)
         unseeded = torch.from_numpy(np.random.default_rng().random((8, 8))).float()
-        return Batch(x, 2), x, x, mask(), kept.setdefault(8, torch.ones(8)), unseeded
+        held = types.SimpleNamespace(ones=Kept.ones.setdefault(8, torch.ones(8)))
+        return Batch(x, 2), x, x, mask(), held, unseeded, Node()
 """
 TAKING = """
-    q, k, mask, ones, unseeded = rest
+    q, k, mask, held, unseeded, node = rest
     assert x.values is q is k
-    return q * x.scale * mask + ones + unseeded
+    return q * x.scale * mask + held.ones + unseeded
 """
 
 
@@ -181,6 +189,8 @@ SET_TWICE = """
         n = 8
     if n == 3:
         m = 5
+    if __name__ == "__main__":
+        print(unused)
 """
 
 
@@ -197,7 +207,7 @@ def test_nothing_is_drawn_at_a_size_that_is_not_asked_for(tmp_path):
     drawing = "torch.from_numpy(np.random.rand(print(n, file=log) or n)).half()"
     (row,) = rows(tmp_path, problem("return x * 2", drawing, sizes=sizes), "--set=n=12")
     assert (row["status"], row["dtype"]) == ("ok", "float16")
-    assert "500" not in (tmp_path / "log").read_text().split()
+    assert {"500", "12"} & set((tmp_path / "log").read_text().split()) == {"12"}
 
 
 def test_check_tries_hard_values_and_prints_a_command_that_runs(tmp_path):

@@ -10,6 +10,7 @@ from in_process import LocalWorker, benchmark, examine, session
 from benchfw import Benchmark
 from benchfw._core.case import Case
 from benchfw._protocol import Job, Mismatch
+from benchfw._sources import snapshot
 from benchfw.benchmark import _REGISTRY
 
 
@@ -103,6 +104,15 @@ def test_the_reference_leaves_a_modules_state_as_it_found_it(mode):
     kept = [LAST, net.buffer, net.latest, *net.cache.keys, *net.cache.by_step.values()]
     assert {x.dtype for x in kept} == {torch.float32}
     assert net.calls == len(net.cache.keys) == len(net.cache.by_step)
+
+
+def test_a_mapped_file_and_a_librarys_object_are_left_alone(tmp_path):
+    mapped = np.memmap(tmp_path / "data", np.float32, "w+", shape=(64,))
+    library = pytest.MonkeyPatch()
+    held = snapshot.held_by([mapped, library])
+    with snapshot.restored(held):
+        mapped[0] = library.compiled = 1
+    assert mapped[0] == library.compiled == 1
 
 
 def test_a_subclass_of_a_built_in_benchmark_is_the_users_code():

@@ -43,15 +43,16 @@ def as_reference(
 
 
 @contextmanager
-def restoring(values: Sequence[Any]) -> Iterator[None]:
+def restoring(values: Sequence[Any], most: int) -> Iterator[None]:
     """They stay where they are, since views and native code may point into them."""
-    plain = (x for x in values if type(x) is torch.Tensor)
-    before = [(x, x.detach().clone()) for x in plain if x.layout is torch.strided and not x.is_meta]
+    plain = (x for x in values if type(x) is torch.Tensor and x.layout is torch.strided)
+    small = (x for x in plain if x.numel() <= most and not x.is_inference())
+    before = [(x, x._version, x.detach().clone()) for x in small if 0 not in x.stride()]
     try:
         yield
     finally:
-        for tensor, copy in before:
-            if tensor.shape == copy.shape and not torch.equal(tensor, copy):
+        for tensor, version, copy in before:
+            if tensor._version != version and tensor.shape == copy.shape:
                 tensor.data.copy_(copy)
 
 

@@ -127,8 +127,8 @@ class Torch(Framework):
     ) -> AbstractContextManager[object]:
         return checking.as_reference(bound, dtype, weights, seed)
 
-    def restoring(self, values: Sequence[object]) -> AbstractContextManager[object]:
-        return checking.restoring(values)
+    def restoring(self, values: Sequence[object], most: int) -> AbstractContextManager[object]:
+        return checking.restoring(values, most)
 
     def survey(self, bound: Bound, inputs: Sequence[Tensor]) -> Survey:
         return checking.survey(bound.eager(inputs))
