@@ -16,6 +16,7 @@ from benchfw.benchmark import Benchmark, register_benchmark_class
 from benchfw.engines._engine import Engine, register_engine
 
 if _typing.TYPE_CHECKING:
+    from benchfw._api.checking import check
     from benchfw._api.evaluation import Evaluation, evaluate
     from benchfw._api.functions import register_function
     from benchfw._api.models import model
@@ -27,6 +28,7 @@ else:
         "Evaluation": "evaluation",
         "Result": "results",
         "Results": "results",
+        "check": "checking",
         "evaluate": "evaluation",
         "model": "models",
         "register_function": "functions",
@@ -49,6 +51,7 @@ __all__ = [
     "Result",
     "Results",
     "UsageError",
+    "check",
     "evaluate",
     "model",
     "register_benchmark_class",

@@ -138,7 +138,7 @@ def compare(engine: str, targets_us: list[float], pairs: int) -> None:
                 f"({ratio.low:.3f} to {ratio.high:.3f})  {verdict(0.98 <= ratio.value <= 1.02)}",
                 flush=True,
             )
-    launcher.trim(0)
+    launcher.close()
 
 
 if __name__ == "__main__":

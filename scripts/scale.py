@@ -32,7 +32,7 @@ from benchfw._results.records import (
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
 from benchfw._run.discovery import open_catalogue
-from benchfw._run.host import host_environment
+from benchfw._run.host import Host, host_environment
 from benchfw._run.runner import Runner
 
 SMALL, LARGE, MOST_RATIO = 1_000, 10_000, 12
@@ -61,7 +61,7 @@ def footprint() -> dict[str, float]:
 
 def long_run(folder: Path) -> bool:
     groups, options = sweep(REAL_CASES, "numpy"), Options(save=str(folder / "real.jsonl"))
-    runner = Runner(CATALOGUE, groups, Settings(budget=0), options, print)
+    runner = Runner(CATALOGUE, groups, Host(Settings(budget=0), print), options)
     samples = []
     for done, (record,) in enumerate(runner, 1):
         assert record.status is Status.OK, record.reason
@@ -113,7 +113,9 @@ def stages(cases: int, folder: Path) -> dict[str, Callable[[], object]]:
                 writer.append(records)
 
     def go_on() -> None:
-        header, kept, _ = resume.remaining(path, info, groups, Settings(), lambda _: None, False)
+        header, kept, _ = resume.remaining(
+            path, info, groups, Host(Settings(), lambda _: None), False
+        )
         assert len(kept) == cases
         RunWriter.resume(path, header, kept).close()
 

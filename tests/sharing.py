@@ -12,7 +12,7 @@ from dataclasses import replace
 import pytest
 
 from benchfw._core.machine import allowed_cpus
-from benchfw._run import ceilings, discovery, host
+from benchfw._run import ceilings, host, warm
 from benchfw._run.processes.interpreters import threads_of
 from benchfw._run.processes.launcher import Launcher
 
@@ -70,12 +70,11 @@ def session():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ceilings, "measure_ceiling", once)
         patch.setattr(host, "Launcher", SharingLauncher)
-        patch.setattr(discovery, "Launcher", SharingLauncher)
         patch.setattr(SharingLauncher, "usual", inherited())
         try:
             yield
         finally:
-            _shared.trim(0)
+            _shared.close()
 
 
 @contextmanager
@@ -83,6 +82,7 @@ def one_test():
     """Undoes what importing a framework does to this process, which would end the sharing."""
     environment, path, cpus = *inherited(), allowed_cpus()
     yield
+    warm.end()
     assert allowed_cpus() == cpus, "the test has pinned this process, and so all later tests"
     for name in inherited()[0].keys() - environment.keys():
         del os.environ[name]

@@ -6,15 +6,23 @@ import sys
 import traceback
 from pathlib import Path
 
+from benchfw._worker import main
 from benchfw._worker.server import Server
 
-_TEMPLATE, _TESTS = os.getpid(), os.getppid()
+_TESTS = os.getppid()
+#: This template and those that are forked from it.
+_TEMPLATES = {os.getpid()}
 
 
 def _follow_the_test():
     """A worker starts in the folder where its run is, not where its template's first run was."""
-    if os.getppid() == _TEMPLATE:
+    if os.getppid() in _TEMPLATES:
         os.chdir(f"/proc/{_TESTS}/cwd")
+
+
+def _importing(modules, to_fork=False, usual=main._import):
+    _TEMPLATES.add(os.getpid())
+    usual(modules, to_fork)
 
 
 def call(server, file, name, arguments):
@@ -28,6 +36,6 @@ def call(server, file, name, arguments):
         return traceback.format_exc(), None
 
 
-Server.call = call
+Server.call, main._import = call, _importing
 if sys.platform == "linux":  # Elsewhere nothing is forked.
     os.register_at_fork(after_in_child=_follow_the_test)

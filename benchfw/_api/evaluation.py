@@ -9,14 +9,12 @@ from numpy.typing import NDArray
 from benchfw._api.targets import driver_for
 from benchfw._core import credentials
 from benchfw._core.arrays import Stored, store
-from benchfw._core.console import notice
 from benchfw._core.errors import UsageError
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import DEFAULT_TIMEOUT
 from benchfw._plan.values import sets_of
 from benchfw._protocol import Failure, Given, Requests
 from benchfw._results.records import Status
-from benchfw._run.host import Host
 from benchfw.engines._engine import Engine
 
 
@@ -79,7 +77,7 @@ def evaluate(
         )
     configs = [task.case.config for task in tasks if config is None]
     try:
-        with Host(driver.settings, notice) as host, host.worker_for(tasks[0]) as side:
+        with driver.host as host, host.worker_for(tasks[0]) as side:
             # The config that it opens at may be far larger than the one that the arrays fit.
             side.ask(Requests.open, replace(side.job, memory=None, dynamic_shapes=False))
             found = side.ask(Requests.evaluate, Given(given, seeds, configs))

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchfw._api.results import Results
 from benchfw._api.running import StrPath, Words, results_of, run
-from benchfw._api.targets import add_engines, class_of, with_engine_names
+from benchfw._api.targets import add_engines, class_of, driver_flags
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError, unknown
 from benchfw._plan import callers_code
@@ -37,7 +37,7 @@ def model(
     known = inspect.signature(run).parameters
     if stray := [name for name in flags if name not in known or name == "targets"]:
         raise unknown("argument", stray[0], known)
-    flags = with_engine_names(flags) | {"op": op, "write_ops": write_ops}
+    flags = driver_flags(flags) | {"op": op, "write_ops": write_ops}
     if isinstance(model, str | os.PathLike):
         driver = ModelDriver.named(os.fspath(model), patterns_of(inputs), flags)
     else:

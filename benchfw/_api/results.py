@@ -73,6 +73,9 @@ class _Keys:
     best: bool | None = None
     #: Under `profile`: the slowest ops, each with its "name", "shapes", "calls" and "us".
     profile: Sequence[Mapping[str, Any]] = ()
+    #: False for a row of `check`, which also has the smallest config at which it is wrong.
+    timed: bool = True
+    failing_config: list[Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""From what the caller hands to `run` or `evaluate` to a driver that can run it."""
+"""From what the caller hands to `run`, `check` or `evaluate` to a driver that can run it."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -19,8 +19,8 @@ from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, Engine, register_engine
 
 
-def with_engine_names(flags: Flags) -> dict[str, Any]:
-    """An `Engine` subclass is registered on the way."""
+def driver_flags(flags: Flags) -> dict[str, Any]:
+    """A caller's arguments as a driver takes them. An `Engine` subclass gets registered."""
     names = []
     for item in several(flags.get("engine")):
         if isinstance(item, type) and issubclass(item, Engine):
@@ -28,7 +28,7 @@ def with_engine_names(flags: Flags) -> dict[str, Any]:
             names.append((item if known is item else register_engine(item)).name)
         else:
             names.append(item)
-    return {**flags, "engine": names}
+    return {**flags, "engine": names, "stays_warm": True}
 
 
 def add_engines(driver: Driver) -> None:
@@ -38,9 +38,14 @@ def add_engines(driver: Driver) -> None:
             callers_code.add_engine(driver.catalogue, engine)
 
 
-def driver_for(targets: Sequence[Any], inputs: Mapping[str, Any] | None, flags: Flags) -> Driver:
+def driver_for(
+    targets: Sequence[Any],
+    inputs: Mapping[str, Any] | None,
+    flags: Flags,
+    kind: type[Driver] = Driver,
+) -> Driver:
     """With `inputs`, text is an expression; without, it selects benchmarks."""
-    driver = Driver(with_engine_names(flags))
+    driver = kind(driver_flags(flags))
     catalogue, request = driver.catalogue, driver.request
     named: list[tuple[str | None, Any]] = []
     for target in targets:

@@ -116,7 +116,8 @@ def add_flags(parser: argparse.ArgumentParser, tensorexpr: bool) -> None:
 
 
 def add_checking_flags(parser: argparse.ArgumentParser) -> None:
-    shown = [flag for flag in _RESULTS + _DIAGNOSIS if flag[0] in ("output", "verbose")]
+    wanted = ("output", "save", "resume", "overwrite", "label", "verbose")
+    shown = [flag for flag in _RESULTS + _DIAGNOSIS if flag[0] in wanted]
     _add(parser, {_AXES_TITLE: _AXES, "checking": _CHECKING, "results": shown})
 
 

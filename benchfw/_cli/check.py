@@ -15,7 +15,6 @@ from benchfw._cli.exit_status import Exit
 from benchfw._core import credentials
 from benchfw._core.case import AXES, FLAG_OF, Case, goes_without_saying, spell
 from benchfw._core.console import emit, notice
-from benchfw._core.errors import UsageError
 from benchfw._core.parsing import config_text
 from benchfw._results.records import Check
 
@@ -56,25 +55,18 @@ def _command(case: Case, rival: Case | None, args: argparse.Namespace) -> str:
 
 
 def main(args: argparse.Namespace) -> int:
-    from benchfw._cli.execute import outcome
+    from benchfw._cli.execute import execute
     from benchfw._reports.escape import plain
-    from benchfw._run.driver import Driver
-    from benchfw._run.processes.launcher import stop_signals_interrupt
+    from benchfw._run.checking import CheckDriver
 
-    if args.check == "off":
-        raise UsageError("`benchfw check` does nothing but check, so --check cannot be off")
-    driver = Driver(arguments.flags_of(args))
-    with stop_signals_interrupt():
-        failing = driver.check()
-    commands = [plain(_command(case, rival, args)) for case, rival in failing]
+    driver = CheckDriver(arguments.flags_of(args))
+    status = execute(driver)
+    commands = [plain(_command(case, rival, args)) for case, rival in driver.failing()]
     if commands and args.output == "table":
         heading = f"The smallest failing case{'s' * (len(commands) > 1)}:"
         emit("\n  ".join([f"\n{heading}", *commands]))
     for command in commands if args.output != "table" else ():
         notice(f"the smallest failing case: {command}")
-    records = driver.run.records
-    if (status := outcome(records)) is Exit.OK and not any(
-        r.check is Check.PASSED for r in records
-    ):
+    if status is Exit.OK and not any(r.check is Check.PASSED for r in driver.run.records):
         notice("no case has passed: all that ran are unchecked")
     return status

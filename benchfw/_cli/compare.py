@@ -17,7 +17,7 @@ from benchfw._reports.text import changes
 from benchfw._results import gate
 from benchfw._results.compare import DRIFT, compare_runs
 from benchfw._results.records import RunInfo
-from benchfw._results.store import read_run
+from benchfw._results.store import read_times
 
 _MOST_NOTICES = 20
 
@@ -49,7 +49,7 @@ def main(args: argparse.Namespace) -> int:
     threshold = None if args.fail_above is None else parse_percent(args.fail_above, "--fail-above")
     least_effect = parse_percent(args.least_effect, "--least-effect")
     drift = parse_percent(args.drift, "--drift")
-    comparison = compare_runs(read_run(args.old), read_run(args.new), least_effect, drift)
+    comparison = compare_runs(read_times(args.old), read_times(args.new), least_effect, drift)
     if text := changes.render(comparison, args.output):
         emit(text)
     if args.output in ("csv", "json"):

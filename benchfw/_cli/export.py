@@ -8,7 +8,7 @@ from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.files import check_output, write_output
 from benchfw._reports.exports import FORMATS, export, left_out
-from benchfw._results.store import read_run
+from benchfw._results.store import read_times
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def main(args: argparse.Namespace) -> int:
         check_output(args.to, [args.run])
     elif FORMATS[args.format].binary:
         raise UsageError(f"the {args.format} format is binary; name a file with --to")
-    run = read_run(args.run)
+    run = read_times(args.run)
     content = export(run, args.format)
     if args.to is None:
         emit(content.decode().rstrip("\n"))

@@ -18,7 +18,7 @@ from benchfw._core.files import check_output, write_output
 from benchfw._reports import escape
 from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results.records import Run
-from benchfw._results.store import read_run
+from benchfw._results.store import read_run, read_times
 
 #: What each kind of file is made with.
 _PACKAGES = {"html": ("jinja2", "plotly"), "png": ("matplotlib",), "svg": ("matplotlib",)}
@@ -82,7 +82,7 @@ def _write(paths: Sequence[str], to: str) -> None:
             f"a .{kind} report needs {' and '.join(missing)}; {install_hint('report')}"
         )
     # The file's name alone: its folder may hold the user's.
-    scene = Scene([(Path(path).name, read_run(path)) for path in paths])
+    scene = Scene([(Path(path).name, read_times(path)) for path in paths])
     write_output(
         to, render_page(scene) if kind == "html" else render_image(main_chart(scene), kind)
     )

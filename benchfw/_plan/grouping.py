@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any
 
 from benchfw._core.axes import one_of, parse_device
@@ -43,13 +44,24 @@ class Task:
     flags: tuple[str, ...] = ()
 
 
+class Way(Enum):
+    """How a group is measured."""
+
+    #: Its tasks take turns, and are compared if there are several.
+    TIMED = auto()
+    #: Those that differ only on the `tuned` axes race, and their winners are compared.
+    RACED = auto()
+    #: On ordinary and on hard inputs, without a time.
+    CHECKED = auto()
+
+
 @dataclass(frozen=True)
 class Group:
     """One case, or the sides of a comparison along `axis` with the baseline first."""
 
     tasks: tuple[Task, ...]
     axis: str | None = None
-    #: Tasks that differ only on these axes race, and their winners are compared.
+    way: Way = Way.TIMED
     tuned: tuple[str, ...] = ()
     #: The share of the default seconds that a case gets which stands alone.
     patience: float = 1
@@ -234,13 +246,13 @@ def _grouped(
             f"the baseline {axis}={value} is not in this run, where {axis} is "
             + ", ".join(list(present)[:12])
         )
-    groups = []
+    groups, way = [], Way.RACED if request.best else Way.TIMED
     for group in sides.values():
         ordered = tuple(task for _, task in sorted(group, key=lambda side: side[0] != value))
         if len(group) > 1 and any(own == value for own, _ in group):
-            groups.append(Group(ordered, axis, request.best))
+            groups.append(Group(ordered, axis, way, request.best))
         elif len(group) > 1 and request.best:
-            groups.append(Group(ordered, request.best[0], request.best))
+            groups.append(Group(ordered, request.best[0], way, request.best))
         else:
             groups += [Group((task,)) for task in ordered]
     if request.baseline and all(group.axis is None for group in groups):

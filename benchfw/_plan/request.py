@@ -134,6 +134,8 @@ class Options:
     print_kernel: bool = False
     profile: str | None = None
     write_ops: str | None = None
+    #: No flag: a call from Python leaves its templates and ceilings for the next.
+    stays_warm: bool = False
 
     def __post_init__(self) -> None:
         if (self.resume or (self.overwrite and not self.write_ops)) and not self.save:

@@ -82,7 +82,7 @@ _RECORD: _Keys = {
 }
 _RECORD |= {"flags": list_of(text), "notes": list_of(text), "checked_against": text, "source": text}
 _RECORD |= {"arguments": text, "modules": list_of(text), "minor": boolean}
-_RECORD |= {"commit": text, "tuned": list_of(text), "best": boolean}
+_RECORD |= {"commit": text, "tuned": list_of(text), "best": boolean, "timed": boolean}
 _RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.items()}
 _REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
 _REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}
@@ -182,6 +182,7 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         "ceiling": record.ceiling,
         "assumed_intervals": _assumed_intervals(record) if record.status is Status.OK else [],
         "checked_config": _encode_config(record.checked_config),
+        "failing_config": _encode_config(record.failing_config),
         "threads_requested": case.threads,
         "options": dict(case.options),
         "env": dict(case.env),
@@ -230,13 +231,14 @@ def decode(value: Any) -> Record:
     plain = fields.present(_RECORD, required=["status"])
     ok = plain["status"] is Status.OK
     time = _estimate(fields, "us", "interval_us") if ok else None
-    if ok and (time is None or plain.get("check") is Check.FAILED):
+    if ok and ((time is None) == plain.get("timed", True) or plain.get("check") is Check.FAILED):
         raise Malformed("an ok case must have a time in 'us' and no failed 'check'")
     sol, algorithmic = fields.get("bytes", _traffic) or (None, None)
     kinds = [kind for kind in kinds_of(case) if kind is not LOOP]
     return Record(
         case=case,
         checked_config=fields.get("checked_config", list_of(_config_value)),
+        failing_config=fields.get("failing_config", list_of(_config_value)),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
         time=time,
         others={kind: own for kind in kinds if time and (own := _series(fields, kind, time))},

@@ -203,7 +203,7 @@ class Record(Figures):
     threads: int | None = None
     #: Empty in a record that was read from `--output=json`.
     replicates: tuple[Replicate, ...] = ()
-    #: Time per call in a loop, and its 95% interval. Only an ok record has one.
+    #: Time per call in a loop, and its 95% interval. Only an ok record that is `timed` has one.
     time: Estimate | None = None
     #: The other kinds of time, as far as they had to be measured; see `series`.
     others: Mapping[TimeKind, Series] = field(default_factory=dict)
@@ -232,6 +232,9 @@ class Record(Figures):
     best: bool | None = None
     #: Under `--profile`: its slowest ops, the slowest first.
     profile: tuple[ProfiledOp, ...] = ()
+    #: False under `benchfw check`, which also finds the smallest config at which a case is wrong.
+    timed: bool = True
+    failing_config: tuple[object, ...] | None = None
 
     def __post_init__(self) -> None:
         """Whatever a worker has said reaches tables, files and pages through here."""

@@ -50,6 +50,15 @@ def read_run(path: StrPath) -> Run:
         raise UsageError(f"{name} is nested too deeply, so it {_NOT_A_RUN}") from None
 
 
+def read_times(path: StrPath) -> Run:
+    """For what has no use for a run without them."""
+    run = read_run(path)
+    if not all(record.timed for record in run.records):
+        name = os.fspath(path)
+        raise UsageError(f"{name} holds checks and no times; `benchfw report {name}` prints them")
+    return run
+
+
 def _too_large(name: str, size: int) -> UsageError:
     return UsageError(
         f"{name} has {size:,} bytes; the limit for a run is {MAX_FILE_BYTES / 2**30:g} GiB"

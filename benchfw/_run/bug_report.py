@@ -10,9 +10,8 @@ from pathlib import Path
 from benchfw._bug_report import script
 from benchfw._bug_report.privacy import anonymous
 from benchfw._core import credentials
-from benchfw._core.errors import Notify, UsageError
+from benchfw._core.errors import UsageError
 from benchfw._plan.grouping import Group, Task
-from benchfw._plan.request import Settings
 from benchfw._protocol import Failure, Requests
 from benchfw._reports import axes, comparisons
 from benchfw._reports.escape import markdown
@@ -91,22 +90,19 @@ def _table(run: Run) -> str:
     return anonymous(formats.render(Run(info, tuple(records)), "markdown"))
 
 
-def write(path: str, groups: Sequence[Group], run: Run, settings: Settings, notify: Notify) -> None:
-    file = Path(path).expanduser()
+def write(path: str, groups: Sequence[Group], run: Run, host: Host) -> None:
+    file, notify = Path(path).expanduser(), host.notify
     tasks = {task.case.key: task for group in groups for task in group.tasks}
     chosen = _chosen(run)
     _, varying = axes.shared_and_varying(chosen)
     entries, left_out = [], []
-    with Host(settings, notify) as host:
-        for record in chosen:
-            own = axes.axes_of(record.case)
-            label = axes.describe({n: own[n] for n in varying if n in own}) or record.case.benchmark
-            try:
-                entries.append(_entry(host, tasks[record.case.key], record, label))
-            except Failure as failure:
-                left_out.append(
-                    credentials.hidden(f"The script leaves out {label}: {failure.reason}.")
-                )
+    for record in chosen:
+        own = axes.axes_of(record.case)
+        label = axes.describe({n: own[n] for n in varying if n in own}) or record.case.benchmark
+        try:
+            entries.append(_entry(host, tasks[record.case.key], record, label))
+        except Failure as failure:
+            left_out.append(credentials.hidden(f"The script leaves out {label}: {failure.reason}."))
     arrays = {key: stored for entry in entries for key, stored in entry.code.arrays.items()}
     beside = file.with_name(anonymous(f"{file.stem}-inputs.npz"))
     parts = [_table(run), *(markdown(anonymous(sentence)) for sentence in left_out)]

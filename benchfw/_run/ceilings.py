@@ -35,11 +35,11 @@ def _interpreter(threads: int) -> Interpreter:
 
 
 class Ceilings:
-    """Measures each ceiling and overhead once in a run. None is stored, so none can go stale."""
+    """Measures each ceiling once on a host, and each overhead once in a run. None is on disk."""
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._ceilings: dict[tuple[Any, ...], Ceiling | None] = {}
+        self._ceilings = host.ceilings
         self._attempts: set[tuple[Any, ...]] = set()
         self._overheads: dict[Case, float | None] = {}
 
@@ -62,15 +62,15 @@ class Ceilings:
         on_cpu = case.device == "cpu"
         key = (case.threads,) if on_cpu else (case.device, case.dtype, tf32)
         attempt = (key, on_cpu or task.engine.framework, doubt)
-        if attempt in self._attempts:
-            return self._ceilings[key]
+        if attempt in self._attempts or (on_cpu and not doubt and key in self._ceilings):
+            return self._ceilings.get(key)
         self._attempts.add(attempt)
         try:
             measured = measure_ceiling(self._host, replace(task, case=case))
             self._ceilings[key] = _higher(measured, self._ceilings.get(key))
         except Failure as failure:
             self._host.notify(f"cannot measure the ceiling of {case.device}: {failure.reason}")
-        return self._ceilings.setdefault(key, None)
+        return self._ceilings.get(key)
 
     def overhead(self, task: Task) -> float | None:
         """µs for a trivial call on the task's engine."""

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -12,10 +12,12 @@ from benchfw._core.case import Variables, freeze
 from benchfw._core.errors import Notify, UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.namesakes import told_apart
-from benchfw._plan.request import DEFAULT_TIMEOUT, Request
+from benchfw._plan.request import Request, Settings
 from benchfw._protocol import Contents, Failure, FirstSizes, Requests, Source, SourceKind, Tree
 from benchfw._results.records import Status
-from benchfw._run.processes.launcher import Interpreter, Launcher
+from benchfw._run.host import Host
+from benchfw._run.processes.interpreters import base_interpreter, thread_count
+from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._sources import describe, files, kernelbench
 from benchfw.engines._engine import FRAMEWORKS
 
@@ -31,12 +33,14 @@ class Place:
     python: str | None = None
     env: Variables = ()
     tree: Tree | None = None
+    threads: int | None = None
     sizes: FirstSizes = field(default_factory=FirstSizes)
 
 
 def places_for(request: Request, trees: Mapping[tuple[str, Variables], Tree]) -> list[Place]:
     """The run's first setting in each revision, and then with each other `PYTHONPATH`."""
     python = next(iter(request.values("python")), None)
+    threads = next(iter(request.values("threads")), None)
     env = {name: values[0] for name, values in request.env.items() if values}
     envs = [env, *(env | {"PYTHONPATH": path} for path in request.env.get("PYTHONPATH", [])[1:])]
     newest_first = request.values("revision")[::-1] or [""]
@@ -44,7 +48,7 @@ def places_for(request: Request, trees: Mapping[tuple[str, Variables], Tree]) ->
     sizes = FirstSizes(freeze(next(iter(request.configs), ())), freeze(sets))
     variables = (tuple(each.items()) for each in envs)
     return [
-        Place(python, own, trees.get((name, own)), sizes)
+        Place(python, own, trees.get((name, own)), threads, sizes)
         for own in variables
         for name in newest_first
     ]
@@ -71,7 +75,7 @@ def _frameworks_at_top(source: Source) -> tuple[str, ...]:
 
 
 def _inspect_on_each_path(
-    source: Source, timeout: float, echo: bool, places: Sequence[Place]
+    source: Source, timeout: float, launcher: Launcher, places: Sequence[Place]
 ) -> dict[str | None, Contents]:
     """By `PYTHONPATH`, from the first place where it loads. If in none, the first one's failure."""
     found: dict[str | None, Contents] = {}
@@ -79,7 +83,7 @@ def _inspect_on_each_path(
     for place in places:
         if (path := dict(place.env).get("PYTHONPATH")) not in found:
             try:
-                found[path] = _inspect(source, timeout, echo, place)
+                found[path] = _inspect(source, timeout, launcher, place)
             except Failure as failure:
                 failures.append(failure)
     if not found:
@@ -87,11 +91,20 @@ def _inspect_on_each_path(
     return found
 
 
-def _inspect(source: Source, timeout: float, echo: bool, place: Place) -> Contents:
-    env = tuple(credentials.revealed(place.env).items())
-    interpreter = Interpreter(place.python, env, _frameworks_at_top(source))
+def _worker_for(source: Source, launcher: Launcher, place: Place) -> Worker:
+    """A framework that the file imports is the one that its cases will need, so it is kept."""
+    imported = [name for name in _frameworks_at_top(source) if name != "numpy"]
+    if not imported:
+        env = tuple(credentials.revealed(place.env).items())
+        return launcher.spawn(Interpreter(place.python, env))
+    threads = thread_count(place.threads, place.env)
+    base = base_interpreter(imported[0], threads, place.python, place.env)
+    return launcher.start(replace(base, modules=(*base.modules, *imported[1:])))
+
+
+def _inspect(source: Source, timeout: float, launcher: Launcher, place: Place) -> Contents:
     try:
-        with Launcher(echo).spawn(interpreter) as worker:
+        with _worker_for(source, launcher, place) as worker:
             contents = worker.request(Requests.contents, source, place.tree, place.sizes)(timeout)
     except Failure as failure:
         if failure.status is Status.TIMEOUT:
@@ -109,18 +122,20 @@ def _inspect(source: Source, timeout: float, echo: bool, place: Place) -> Conten
 def open_catalogue(
     sources: Sequence[Source],
     notify: Notify,
-    timeout: float = DEFAULT_TIMEOUT,
-    echo: bool = False,
+    host: Host | None = None,
     places: Sequence[Place] = (Place(),),
 ) -> Catalogue:
     """The built-ins, then plug-ins, then `sources`, in the first place where they load."""
-    catalogue = Catalogue()
+    if host is None:
+        with Host(Settings(), notify) as own:
+            return open_catalogue(sources, notify, own, places)
+    catalogue, launcher, timeout = Catalogue(), host.launcher, host.settings.timeout
     catalogue.add(describe.built_in(), None, notify)
     for entry in entry_points(group=PLUGIN_GROUP):
         plugin = Source(SourceKind.PLUGIN, entry.name, entry.value.encode())
         try:
             catalogue.add(
-                _inspect(plugin, min(timeout, _PLUGIN_TIMEOUT), echo, Place()), plugin, notify
+                _inspect(plugin, min(timeout, _PLUGIN_TIMEOUT), launcher, Place()), plugin, notify
             )
         except Failure as failure:
             package = f" of {entry.dist.name}" if entry.dist else ""
@@ -128,12 +143,12 @@ def open_catalogue(
     loaded: dict[Source, dict[str | None, Contents]] = {}
     for source in kernelbench.with_problems(list(dict.fromkeys(sources))):
         try:
-            loaded[source] = _inspect_on_each_path(source, timeout, echo, places)
+            loaded[source] = _inspect_on_each_path(source, timeout, launcher, places)
         except Failure as failure:
             catalogue.broken.append((source, failure))
     firsts = {source: next(iter(found.values())) for source, found in loaded.items()}
     for source, contents in told_apart(firsts).items():
         catalogue.add(contents, source, notify)
-        for path, own in loaded[source].items():
-            catalogue.digests |= {(source, b.name, path): b.digest for b in own.benchmarks}
+        for path, each in loaded[source].items():
+            catalogue.digests |= {(source, b.name, path): b.digest for b in each.benchmarks}
     return catalogue

@@ -3,13 +3,12 @@
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 from tqdm import tqdm
 
 from benchfw._core import credentials
 from benchfw._core.axes import one_of
-from benchfw._core.case import Case
 from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
 from benchfw._core.files import check_output
@@ -31,7 +30,6 @@ from benchfw._run.git.revisions import Revisions
 from benchfw._run.host import Host
 from benchfw._run.progress import with_progress
 from benchfw._run.runner import Runner
-from benchfw._run.trials import Trials
 
 
 class Driver:
@@ -49,9 +47,10 @@ class Driver:
         self.revisions = self._revisions_for(sources)
         names, environments = self.request.values("revision"), self.request.environments
         trees = self.revisions.trees(names, environments) if self.revisions else {}
-        timeout, verbose = self.settings.timeout, self.settings.verbose
+        #: Every stage gets its workers here, so a framework is imported once for each environment.
+        self.host = Host(self.settings, _notify, self.options.stays_warm)
         places = places_for(self.request, trees)
-        self.catalogue: Catalogue = open_catalogue(sources, notice, timeout, verbose, places)
+        self.catalogue: Catalogue = open_catalogue(sources, notice, self.host, places)
         self.catalogue.trees |= trees
         #: Whatever ends `drive`, this has all that had finished.
         self.run = Run(RunInfo(), ())
@@ -80,8 +79,12 @@ class Driver:
             with interrupted_once():
                 return self._drive()
         finally:
-            if self.revisions:
-                self.revisions.close()
+            self.close()
+
+    def close(self) -> None:
+        self.host.close()
+        if self.revisions:
+            self.revisions.close()
 
     def _drive(self) -> list[str]:
         options, groups = self.options, self._plan()
@@ -97,41 +100,13 @@ class Driver:
             check_output(options.bug_report, others, "write the bug report to")
         diagnoses = self._measure(groups)
         if options.bug_report is not None:
-            bug_report.write(options.bug_report, groups, self.run, self.settings, notice)
+            bug_report.write(options.bug_report, groups, self.run, self.host)
         diagnosis.show(self.run, diagnoses, options)
         if options.fail_above is None:
             return []
         for doubt in gate.doubts(self.run.records, options.fail_above):
             notice(plain(doubt))
         return list(map(plain, gate.regressions(self.run.records, options.fail_above)))
-
-    def check(self) -> list[tuple[Case, Case | None]]:
-        """In place of `drive`. Returns each smallest failing case, with its rival's if any."""
-        self.catalogue.require_loadable()
-        tasks = [task for group in self._plan() for task in group.tasks]
-        output, failing = self.options.output, []
-        if output == "stdout":
-            raise UsageError("--output=stdout is a line of times, and `benchfw check` has none")
-        with interrupted_once(), ExitStack() as stack:
-            stack.callback(self._print_checks)
-            host = stack.enter_context(Host(self.settings, _notify))
-            for task in tqdm(tasks, unit="case", leave=False, disable=None):
-                host.launcher.trim()
-                found = Trials(task, host).outcome()
-                self.run = Run(self.run.info, (*self.run.records, found.record))
-                if found.smallest:
-                    failing.append((found.smallest, task.rival.case if task.rival else None))
-        return failing
-
-    def _print_checks(self) -> None:
-        output = self.options.output
-        with uninterrupted():
-            if self.run.records and output in ("table", "markdown"):
-                from benchfw._reports.text.checks import table
-
-                emit(table(self.run.records, markdown=output == "markdown"))
-            elif self.run.records and output:
-                emit(formats.render(self.run, output))
 
     def _plan(self) -> list[Group]:
         request = self.request
@@ -150,7 +125,7 @@ class Driver:
 
     def _measure(self, groups: Sequence[Group]) -> dict[str, Diagnosis]:
         output, save = self.options.output, self.options.save
-        runner = Runner(self.catalogue, groups, self.settings, self.options, _notify)
+        runner = Runner(self.catalogue, groups, self.host, self.options)
         if not self.request.names and not self.catalogue.loaded:
             notice(
                 f"no names given, so running all {runner.info.planned:,} cases of "

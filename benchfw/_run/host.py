@@ -2,9 +2,10 @@
 
 import os
 import platform
+import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 import psutil
@@ -16,6 +17,7 @@ from benchfw._core.version import VERSION
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
 from benchfw._protocol import Requests
+from benchfw._run import warm
 from benchfw._run.inherited import inherited
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.processes.lock import machine_lock
@@ -39,18 +41,22 @@ def host_environment() -> dict[str, str]:
 class Host:
     """Gives workers on this machine, and ends their templates when it is closed."""
 
-    def __init__(self, settings: Settings, notify: Notify) -> None:
+    def __init__(self, settings: Settings, notify: Notify, stays_warm: bool = False) -> None:
+        """With `stays_warm`, it goes on with an earlier one's templates, and leaves its own."""
         self.settings, self.notify = settings, cache(notify)
-        self.launcher = Launcher(settings.verbose)
+        now = warm.circumstances(settings.verbose)
+        earlier = warm.take(now) if stays_warm else None
+        own = earlier or warm.Kept(Launcher(settings.verbose), {}, now)
+        self.launcher, self.ceilings = own.launcher, own.ceilings
+        leave = partial(warm.keep, own) if stays_warm else own.launcher.close
+        # Also for a caller that fails before it can close the host.
+        self.close = weakref.finalize(self, leave)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def close(self) -> None:
-        self.launcher.trim(0)
 
     def locked(self) -> AbstractContextManager[None]:
         return machine_lock(self.notify)

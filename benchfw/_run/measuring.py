@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
-from benchfw._plan.grouping import Group, Task
+from benchfw._plan.grouping import Group, Task, Way
 from benchfw._protocol import CHECK_IS_OFF, CheckSize
 from benchfw._results.records import Record
 from benchfw._results.stopping import StoppingRule
@@ -19,6 +19,7 @@ from benchfw._run.recording import compared, record_of
 from benchfw._run.rounds import Rounds
 from benchfw._run.side import interpreters_of
 from benchfw._run.timed_side import TimedSide
+from benchfw._run.trials import Trials
 
 E = TypeVar("E", bound=Estimates)
 _LOST = "it lost the race, so it was not checked"
@@ -32,11 +33,13 @@ class Measurer:
 
     def measure(self, group: Group, rule: StoppingRule | None = None) -> list[Record]:
         """A record for each of the group's tasks, in their order. `rule` replaces the run's."""
+        if group.way is Way.CHECKED:
+            return [Trials(task, self._host).record() for task in group.tasks]
         own = self._host.settings
         rule = rule or StoppingRule(
             own.budget, own.least_effect, own.comparisons, own.gate, group.patience
         )
-        return self._tune(group, rule) if group.tuned else self._compare(group, rule)
+        return self._tune(group, rule) if group.way is Way.RACED else self._compare(group, rule)
 
     def _measured(
         self, tasks: Sequence[Task], scheme: type[E], rule: StoppingRule, checked: bool = True

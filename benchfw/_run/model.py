@@ -17,7 +17,6 @@ from benchfw._plan.values import listed, several
 from benchfw._protocol import BenchmarkInfo, Capture, Failure, Requests
 from benchfw._run import written_ops
 from benchfw._run.driver import Driver
-from benchfw._run.host import Host
 from benchfw._sources import hub
 from benchfw._sources.inputs import Pattern
 
@@ -80,8 +79,7 @@ class ModelDriver(Driver):
         plan = ModelPlan(self.catalogue, self.request, self.model, notice)
         self.request = replace(self.request, names=[self.model.name])
         folder = self.options.write_ops and make_folder(self.options.write_ops, "the ops")
-        with Host(self.settings, notice) as host:
-            captures = {mode: self._capture(host, plan, mode) for mode in plan.modes}
+        captures = {mode: self._capture(plan, mode) for mode in plan.modes}
         ops = [(op, mode) for mode, capture in captures.items() for op in capture.ops]
         for name in self._chosen:
             if not any(_selects(name, op.name) for op, _ in ops):
@@ -99,10 +97,10 @@ class ModelDriver(Driver):
             for group in (*plan.whole(mode, capture.imports), *plan.ops(capture, mode))
         ]
 
-    def _capture(self, host: Host, plan: ModelPlan, mode: str) -> Capture:
+    def _capture(self, plan: ModelPlan, mode: str) -> Capture:
         task = plan.own_task(mode)
         try:
-            with host.worker_for(task) as side:
+            with self.host.worker_for(task) as side:
                 side.ask(Requests.open, side.job)
                 capture = side.ask(Requests.capture)
         except Failure as failure:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchfw._core import machine
+from benchfw._plan.grouping import Task
+from benchfw._protocol import Examined
 from benchfw._results import guards, statistics
 from benchfw._results.agreement import in_agreement
 from benchfw._results.figures import known
@@ -25,16 +27,39 @@ _NO_DEVICE_TIME = (
 )
 
 
-def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings) -> Record:
-    task, examined = side.task, side.examined
-    record = Record(
+def planned_record(task: Task) -> Record:
+    """With all that is known before the case runs."""
+    return Record(
         task.case,
         Status.OK,
-        threads=side.job.threads,
-        environment=host_environment() | dict(examined.versions if examined else {}),
+        environment=host_environment(),
         source=task.benchmark.digest,
         commit=task.tree.commit if task.tree else None,
         **task.facts,
+    )
+
+
+def with_check(record: Record, examined: Examined, task: Task) -> Record:
+    checked = examined.checked
+    return replace(
+        record,
+        check=checked.check,
+        checked_against=checked.against,
+        checked_config=checked.config,
+        error=checked.error,
+        tolerance=examined.figures.tolerance,
+        flags=(*task.flags, *examined.flags),
+        notes=examined.notes,
+        environment={**record.environment, **examined.versions},
+    )
+
+
+def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings) -> Record:
+    task, examined = side.task, side.examined
+    record = planned_record(task)
+    versions = examined.versions if examined else {}
+    record = replace(
+        record, threads=side.job.threads, environment={**record.environment, **versions}
     )
     if failure := side.failure:
         check = Check.FAILED if failure.status is Status.MISMATCH else Check.UNCHECKED
@@ -50,16 +75,13 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings) -> Recor
     other_tree = side.task.tree != baseline.task.tree
     if other_tree and side.revision_digest == baseline.revision_digest and not task.flags:
         notes.append("the files that it uses from the repository are unchanged from the baseline's")
+    record = with_check(record, examined, task)
     record = replace(
         record,
-        check=examined.checked.check,
-        checked_against=examined.checked.against,
-        checked_config=examined.checked.config,
         threads=examined.threads,
         workload=examined.workload,
-        flags=(*task.flags, *examined.flags, *side.gpu_flags),
+        flags=(*record.flags, *side.gpu_flags),
         notes=tuple(notes),
-        error=examined.checked.error,
         **known(examined.figures) | known(side.usages[-1].figures),
     )
     for kind, own in side.measurements.items():

@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchfw._core.case import WORKING_TREE
-from benchfw._core.errors import Notify, UsageError
+from benchfw._core.errors import UsageError
 from benchfw._core.space import was_for_lack_of_space
 from benchfw._core.version import VERSION
-from benchfw._plan.grouping import Group, Task
-from benchfw._plan.request import Settings
+from benchfw._plan.grouping import Group, Task, Way
 from benchfw._protocol import Failure
 from benchfw._results.records import Record, RunInfo, Status
 from benchfw._results.sources import own_part, same_source
@@ -35,32 +34,28 @@ def _require_environment(path: Path, record: Record, now: dict[str, str]) -> Non
             raise _refuse(path, f"it was measured with {key} {saved}, and this is {value}")
 
 
-def _require_same_setting(
-    path: Path, done: Sequence[tuple[Task, Record]], settings: Settings, notify: Notify
-) -> None:
+def _require_same_setting(path: Path, done: Sequence[tuple[Task, Record]], host: Host) -> None:
     asked, here = set(), host_environment()
-    with Host(settings, notify) as host:
-        for task, record in done:
-            _require_environment(path, record, here)
-            setting = (task.engine.framework, task.case.python, task.case.device)
-            if record.status is Status.OK and setting not in asked:
-                asked.add(setting)
-                try:
-                    _require_environment(path, record, host.environment(task))
-                except Failure as failure:
-                    raise _refuse(path, f"{task.case.engine} fails now: {failure.reason}") from None
+    for task, record in done:
+        _require_environment(path, record, here)
+        setting = (task.engine.framework, task.case.python, task.case.device)
+        if record.status is Status.OK and setting not in asked:
+            asked.add(setting)
+            try:
+                _require_environment(path, record, host.environment(task))
+            except Failure as failure:
+                raise _refuse(path, f"{task.case.engine} fails now: {failure.reason}") from None
 
 
 def remaining(
     path: Path,
     info: RunInfo,
     groups: Sequence[Group],
-    settings: Settings,
-    notify: Notify,
+    host: Host,
     local: bool,
 ) -> tuple[RunInfo, list[Record], list[Group]]:
     """The header to write, the records to keep and the groups to run."""
-    saved = read_run(path)
+    saved, settings = read_run(path), host.settings
     if not saved.info.started:
         raise _refuse(path, "it is the output of --output=json, not of --save")
     for name, then, now in [
@@ -73,6 +68,9 @@ def remaining(
         raise _refuse(path, "its --build was not this run's")
     if saved.info.load_per_revision != info.load_per_revision:
         raise _refuse(path, "only one of the two runs has --load-per-revision")
+    is_timed = all(group.way is not Way.CHECKED for group in groups)
+    if any(record.source and record.timed != is_timed for record in saved.records):
+        raise _refuse(path, "only one of the two runs is `benchfw check`")
     records = {record.case.key: record for record in saved.records}
     tasks = {task.case.key: task for group in groups for task in group.tasks}
     # A file that could not be loaded has a row with no source; it is tried again.
@@ -91,7 +89,7 @@ def remaining(
         if task.tree and record.commit != task.tree.commit:
             raise _refuse(path, f"{task.case.revision} was another commit then")
     if local:
-        _require_same_setting(path, done, settings, notify)
+        _require_same_setting(path, done, host)
     else:  # A cluster's hosts may differ anyway, and each record names its own.
         for _, record in done:
             _require_environment(path, record, {"benchfw": VERSION})
@@ -112,6 +110,6 @@ def remaining(
         )
 
     kept = [records[task.case.key] for group in groups if finished(group) for task in group.tasks]
-    notify(f"resuming {path}: {len(kept)} of {len(tasks)} cases are done")
+    host.notify(f"resuming {path}: {len(kept)} of {len(tasks)} cases are done")
     header = replace(saved.info, planned=info.planned, label=info.label or saved.info.label)
     return header, kept, [group for group in groups if not finished(group)]

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from benchfw._core import credentials
 from benchfw._core.case import WORKING_TREE, Case
-from benchfw._core.errors import Notify, UsageError
+from benchfw._core.errors import UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, count_comparisons
-from benchfw._plan.request import Options, Settings
+from benchfw._plan.request import Options
 from benchfw._protocol import Diagnosis
 from benchfw._reports.captions import short_commit
 from benchfw._results.model import with_shares
@@ -35,12 +35,11 @@ def git_commit() -> str | None:
         return None
 
 
-def run_here(groups: Sequence[Group], settings: Settings, notify: Notify) -> Measured:
+def run_here(groups: Sequence[Group], host: Host) -> Measured:
     """Yields each group's records as it finishes."""
-    with Host(settings, notify) as host:
-        measurer = Measurer(host)
-        for group in groups:
-            yield diagnose(host, group.tasks, measurer.measure(group))
+    measurer = Measurer(host)
+    for group in groups:
+        yield diagnose(host, group.tasks, measurer.measure(group))
 
 
 class Runner:
@@ -53,12 +52,11 @@ class Runner:
         self,
         catalogue: Catalogue,
         groups: Sequence[Group],
-        settings: Settings,
+        host: Host,
         options: Options,
-        notify: Notify,
     ) -> None:
-        self.settings = replace(settings, comparisons=count_comparisons(groups))
-        self._groups, self._options, self._notify = groups, options, notify
+        settings = host.settings = replace(host.settings, comparisons=count_comparisons(groups))
+        self._groups, self._options, self._host = groups, options, host
         self._unloadable = [
             Record(
                 Case(Path(source.name).name, family=Path(source.name).stem),
@@ -103,7 +101,7 @@ class Runner:
             if path and options.resume and path.exists():
                 local = options.cluster is None
                 self.info, kept, groups = resume.remaining(
-                    path, self.info, groups, self.settings, self._notify, local
+                    path, self.info, groups, self._host, local
                 )
                 kept = self._diagnosed(kept, local)
                 writer = stack.enter_context(RunWriter.resume(path, self.info, kept))
@@ -127,21 +125,20 @@ class Runner:
         """A resumed file's records, with what they lack of the diagnosis that is now asked for."""
         tasks = {task.case.key: task for group in self._groups for task in group.tasks}
         options, records = self._options, []
-        with Host(self.settings, self._notify) as host:
-            for record in kept:
-                is_profiled = record.profile and trace_path(record.case, options).exists()
-                if options.print_ir or options.print_kernel or not is_profiled:
-                    host.launcher.trim()
-                    found = diagnose(host, [tasks[record.case.key]], [record])
-                    self.diagnoses |= write_traces(found, options)
-                    # This machine's profile does not explain another's time.
-                    record = found.records[0] if local else record
-                records.append(record)
+        for record in kept:
+            is_profiled = record.profile and trace_path(record.case, options).exists()
+            if options.print_ir or options.print_kernel or not is_profiled:
+                self._host.launcher.trim()
+                found = diagnose(self._host, [tasks[record.case.key]], [record])
+                self.diagnoses |= write_traces(found, options)
+                # This machine's profile does not explain another's time.
+                record = found.records[0] if local else record
+            records.append(record)
         return records
 
     def _measurer(self, stack: ExitStack) -> Callable[[Sequence[Group]], Measured]:
         if (address := self._options.cluster) is None:
-            return partial(run_here, settings=self.settings, notify=self._notify)
+            return partial(run_here, host=self._host)
         from benchfw._run.cluster.client import Cluster
 
-        return stack.enter_context(Cluster(address, self.settings, self._notify)).run
+        return stack.enter_context(Cluster(address, self._host.settings, self._host.notify)).run

@@ -1,29 +1,23 @@
 """`benchfw check`: a case on its ordinary inputs and on hard ones, without timing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from benchfw._core.case import Case, spell
+from benchfw._core.case import spell
 from benchfw._core.scratch import scratch_folder
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Checked, CheckSize, Extents, Failure, Hard, Requests
 from benchfw._results.records import Check, Record, Status
 from benchfw._run import verifying
 from benchfw._run.foreign_code import classified
-from benchfw._run.host import Host, host_environment
+from benchfw._run.host import Host
 from benchfw._run.processes.suspension import running_time
+from benchfw._run.recording import planned_record, with_check
 
 Config = tuple[Any, ...]
 #: The search for a smaller failing case ends after this long.
 _SEARCH_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Outcome:
-    record: Record
-    #: The smallest case that was found to fail, if the result is wrong.
-    smallest: Case | None = None
 
 
 def _at(task: Task, config: Config) -> Task:
@@ -48,9 +42,10 @@ class Trials:
         #: As the ordinary check has found it to need.
         self._own_weights = False
 
-    def outcome(self) -> Outcome:
+    def record(self) -> Record:
         task, config = self._task, self._task.case.config
-        record = Record(task.case, Status.OK, environment=host_environment())
+        record = replace(planned_record(task), timed=False)
+        self._host.launcher.trim()
         extents = Extents(config, ())
         try:
             with self._host.worker_for(task) as side, scratch_folder() as folder:
@@ -74,20 +69,7 @@ class Trials:
                 left_out.setdefault("no reference ran", []).append(inputs)
         notes += [f"not checked with {', '.join(each)}: {why}" for why, each in left_out.items()]
         checked = checked.merged(Checked(notes=tuple(notes)))
-        examined = replace(examined, checked=checked)
-        return Outcome(
-            replace(
-                record,
-                check=checked.check,
-                checked_against=checked.against,
-                checked_config=checked.config,
-                error=checked.error,
-                tolerance=examined.figures.tolerance,
-                flags=(*task.flags, *examined.flags),
-                notes=examined.notes,
-                environment={**record.environment, **examined.versions},
-            )
-        )
+        return with_check(record, replace(examined, checked=checked), task)
 
     def _hard_trials(
         self, extents: Extents
@@ -127,17 +109,19 @@ class Trials:
         extents: Extents,
         config: Config,
         hard: Hard | None = None,
-    ) -> Outcome:
+    ) -> Record:
         smallest, reason = None, failure.reason
         if _is_fault(failure):
             where = [str(hard)] if hard else []
             config, failure = self._smallest(config, extents.dimensions, hard, failure)
-            smallest = replace(record.case, config=config)
+            smallest = config
             if config != record.case.config:
                 where += [self._named(config, extents.dimensions or range(len(config)))]
             reason = f"with {' and '.join(where)}, {failure.reason}" if where else failure.reason
         check = Check.FAILED if failure.status is Status.MISMATCH else Check.UNCHECKED
-        return Outcome(replace(record, status=failure.status, reason=reason, check=check), smallest)
+        return replace(
+            record, status=failure.status, reason=reason, check=check, failing_config=smallest
+        )
 
     def _smallest(
         self, config: Config, dimensions: Sequence[int], hard: Hard | None, failure: Failure

@@ -20,9 +20,12 @@ from pathlib import Path
 from benchfw._core import cuda
 from benchfw._protocol import Failure
 from benchfw._results.records import Status
+from benchfw._worker import freshness
 from benchfw.engines._engine import FRAMEWORKS
 
 _PR_SET_PDEATHSIG = 1
+#: Before any framework is imported.
+_STARTED = time.time()
 
 
 def _exists(process: int) -> bool:
@@ -104,7 +107,9 @@ def _fork(channel: Connection) -> int | Connection:
 def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> Connection:
     """Import once, then fork on request. No op and no user's code ever runs here.
 
-    Only a worker returns from this, with its own channel.
+    Only a worker returns from this, with its own channel. There are three requests: a list of
+    modules forks a worker if it is empty, and else a template that has those too; a child's id
+    asks for its exit status; None asks whether the imports are still fresh.
     """
     _import(["benchfw.benchmarks", *modules], to_fork=True)
     gc.freeze()
@@ -115,16 +120,19 @@ def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> Co
         while _exists(parent):
             if not channel.poll(5):
                 continue
-            pid = channel.recv()
-            if pid is None:
-                forked = _fork(channel)
-                if isinstance(forked, Connection):
-                    return forked
-                children.add(forked)
-                channel.send(forked)
-            else:
-                children.discard(pid)
-                channel.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+            request: int | Sequence[str] | None = channel.recv()
+            if request is None:
+                channel.send(not freshness.has_changed_since(_STARTED))
+                continue
+            if isinstance(request, int):
+                children.discard(request)
+                channel.send(os.waitstatus_to_exitcode(os.waitpid(request, 0)[1]))
+                continue
+            forked = _fork(channel)
+            if isinstance(forked, Connection):
+                return _be_template(forked, parent, request) if request else forked
+            children.add(forked)
+            channel.send(forked)
     # The parent has gone, perhaps by SIGKILL. Take along what the workers started, too.
     for pid in children:
         with contextlib.suppress(OSError):

@@ -22,7 +22,7 @@ def test_an_import_that_starts_cuda_ends_forking(drivers, tmp_path, call, forked
         with launcher.start(interpreter) as worker:
             assert (psutil.Process(worker.process.pid).ppid() != os.getpid()) == forked
     finally:
-        launcher.trim(0)
+        launcher.close()
 
 
 @pytest.mark.parametrize(

@@ -37,9 +37,10 @@ _FIRST_COLUMNS = (
     *(REUSED.prefix + name for name in TIME_COLUMNS),
 )
 _LATER_KEYS = ("arguments", "modules", "minor", "commit", "tuned", "best", "assumed_intervals")
+_OF_CHECKS = ("timed", "failing_config")
 _EVERY_TIME = [prefix + name for prefix in PREFIXES for name in TIME_COLUMNS]
 CSV_COLUMNS = tuple(
-    dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_KEYS, *_EVERY_TIME])
+    dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_KEYS, *_EVERY_TIME, *_OF_CHECKS])
 )
 
 
@@ -112,6 +113,8 @@ def csv_row(record: Record) -> dict[str, Any]:
             keys |= {f"{prefix}{name}_low": low, f"{prefix}{name}_high": high}
     keys["sol_bytes"], keys["algorithmic_bytes"] = keys["bytes"].values()
     keys["config"] = codec.dumps(keys["config"])
+    if record.failing_config is not None:
+        keys["failing_config"] = codec.dumps(keys["failing_config"])
     keys["flags"], keys["notes"] = " ".join(record.flags), " ".join(record.notes)
     keys["modules"], keys["tuned"] = " ".join(record.modules), " ".join(record.tuned)
     keys["assumed_intervals"] = " ".join(keys["assumed_intervals"])

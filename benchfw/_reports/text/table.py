@@ -15,7 +15,7 @@ from benchfw._reports.comparisons import (
 )
 from benchfw._reports.escape import plain
 from benchfw._reports.ranking import Ranking
-from benchfw._reports.text import best, model, views
+from benchfw._reports.text import best, checks, model, views
 from benchfw._reports.text.answers import disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
 from benchfw._reports.text.grid import Grid, fitted, page
@@ -30,6 +30,8 @@ def table(run: Run, markdown: bool = False) -> str:
     about, least_effect = captions.about_run(run), run.info.least_effect
     if not run.records:
         return page([about or ["No cases."]], markdown)
+    if not all(record.timed for record in run.records):
+        return checks.table(run, markdown)
     parts: list[Grid | Sequence[str]] = []
     models = breakdowns(run.records)
     for each in models:

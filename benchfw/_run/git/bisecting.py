@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from benchfw._core.case import WORKING_TREE, Case
-from benchfw._core.console import notice
 from benchfw._core.errors import UsageError
 from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group, count_comparisons, plan
@@ -23,7 +22,6 @@ from benchfw._results.stopping import StoppingRule
 from benchfw._results.titles import title
 from benchfw._run.driver import Driver
 from benchfw._run.git.building import BuildFailed
-from benchfw._run.host import Host
 from benchfw._run.measuring import Measurer
 
 Until = Callable[[Estimate], bool]
@@ -59,7 +57,7 @@ class Bisector(Driver):
         self._repository = self.revisions.repository
         ends = [self._repository.commit("HEAD" if n == WORKING_TREE else n) for n in (good, bad)]
         self._line = [*self._repository.line(*ends), *[WORKING_TREE] * (bad == WORKING_TREE)]
-        self._names = good, bad
+        self._names, self._measurer = (good, bad), Measurer(self.host)
         #: The case that is followed, once it has been chosen.
         self.case: Case | None = None
         #: The kind of time in which it is slower.
@@ -68,11 +66,9 @@ class Bisector(Driver):
     def bisect(self) -> Finding:
         try:
             self.catalogue.require_loadable()
-            with Host(self.settings, notice) as host:
-                self._measurer = Measurer(host)
-                return self._bisect()
+            return self._bisect()
         finally:
-            self._revisions.close()
+            self.close()
 
     def _bisect(self) -> Finding:
         groups, own = self._plan(), self.settings

@@ -3,6 +3,7 @@
 import os
 
 from benchfw._core import credentials, machine
+from benchfw._core.case import Variables
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Failure
 from benchfw._results.records import Status
@@ -27,9 +28,13 @@ def blas_environment(threads: int) -> dict[str, str]:
 
 
 def threads_of(task: Task) -> int:
+    return thread_count(task.case.threads, task.case.env)
+
+
+def thread_count(threads: int | None, variables: Variables) -> int:
     # Setting every core over it would make `--env OMP_NUM_THREADS=1,2` compare nothing.
-    asked = dict(task.case.env).get("OMP_NUM_THREADS", "")
-    return task.case.threads or (int(asked) if asked.isdecimal() else 0) or machine.physical_cores()
+    asked = dict(variables).get("OMP_NUM_THREADS", "")
+    return threads or (int(asked) if asked.isdecimal() else 0) or machine.physical_cores()
 
 
 def _preload(task: Task) -> list[str]:
@@ -56,13 +61,23 @@ def _malloc_settings(allocator: str, reuse: bool) -> list[str]:
     return [f"glibc.malloc.{setting}" for setting in settings]
 
 
+def base_interpreter(
+    framework: str, threads: int, python: str | None, variables: Variables
+) -> Interpreter:
+    """What the interpreters of a framework's engines all extend."""
+    info = FRAMEWORKS[framework]
+    env = info.environment(threads) | credentials.revealed(variables)
+    return Interpreter(python, tuple(sorted(env.items())), (info.adapter.partition(":")[0],))
+
+
 def interpreter_of(task: Task, reuse: bool = False) -> Interpreter:
     """With `reuse`, freed memory is used again whatever the case's allocator."""
-    case, framework = task.case, FRAMEWORKS[task.engine.framework]
-    env = framework.environment(threads_of(task)) | credentials.revealed(case.env)
+    case = task.case
+    base = base_interpreter(task.engine.framework, threads_of(task), case.python, case.env)
+    env = dict(base.env)
     if settings := _malloc_settings(case.allocator, reuse):
         others = env.get("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES"))
         env["GLIBC_TUNABLES"] = ":".join(filter(None, [others, *settings]))
-    modules = [framework.adapter.partition(":")[0], *_preload(task)]
+    modules = [*base.modules, *_preload(task)]
     modules += [name for name in task.imports if name not in (task.engine.framework, "numpy")]
     return Interpreter(case.python, tuple(sorted(env.items())), tuple(modules))

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -46,6 +46,11 @@ class Interpreter:
     python: str | None = None
     env: tuple[tuple[str, str], ...] = ()
     modules: tuple[str, ...] = ()
+
+    def extends(self, other: "Interpreter") -> bool:
+        """Whether it is the other one with further imports."""
+        same_start = (self.python, self.env) == (other.python, other.env)
+        return same_start and set(other.modules) < set(self.modules)
 
 
 class Cancelled(BaseException):
@@ -249,14 +254,15 @@ class _Template:
 
     def __init__(self, worker: Worker, echo: bool) -> None:
         self.worker, self._echo = worker, echo
-        #: The ids of its workers, which would end with it.
+        #: The ids of the processes that it has forked, which would end with it.
         self.children: set[int] = set()
 
-    def fork(self) -> Worker:
+    def fork(self, modules: Sequence[str] = ()) -> Worker:
+        """With `modules`, it is a template that imports those; call `await_imports` next."""
         ours, theirs = multiprocessing.Pipe()
         log = OutputLog(self._echo)
         try:
-            self.worker.send(None)
+            self.worker.send(tuple(modules))
             with (
                 contextlib.suppress(OSError),
                 socket.socket(fileno=os.dup(self.worker.channel.fileno())) as carrier,
@@ -271,6 +277,14 @@ class _Template:
             os.close(log.writer)
         self.children.add(pid)
         return Worker(ours, pid, log, lambda: self._reap(pid))
+
+    def is_fresh(self) -> bool:
+        """Whether it is alive, and nothing that it has imported has changed."""
+        try:
+            self.worker.send(None)
+            return bool(self.worker.receive(_IMPORT_SECONDS))
+        except Failure:
+            return False
 
     def _reap(self, pid: int) -> int | None:
         self.children.discard(pid)
@@ -302,9 +316,10 @@ class Launcher:
             return self.spawn(interpreter)
         if template := self._templates.pop(interpreter, None):
             self._templates[interpreter] = template  # The most recently used is last.
-            with contextlib.suppress(Failure):  # Something killed it; start another.
+            with contextlib.suppress(Failure):
                 return template.fork()
-        self._adopt(interpreter, _spawn(interpreter, "template", self._echo))
+            self._templates.pop(interpreter).worker.close()  # Something has killed it.
+        self._adopt(interpreter, self._new_template(interpreter))
         adopted = self._templates.get(interpreter)
         return adopted.fork() if adopted else self.spawn(interpreter)
 
@@ -313,17 +328,31 @@ class Launcher:
         lacking = [
             i for i in dict.fromkeys(interpreters) if self._forks(i) and i not in self._templates
         ]
-        starting: dict[Interpreter, Worker] = {}
+        waiting, starting = lacking[:_MOST_TEMPLATES], dict[Interpreter, Worker]()
         try:
-            for interpreter in lacking[:_MOST_TEMPLATES]:
-                with contextlib.suppress(Failure):
-                    starting[interpreter] = _spawn(interpreter, "template", self._echo)
-            for interpreter in list(starting):
-                with contextlib.suppress(Failure):
-                    self._adopt(interpreter, starting.pop(interpreter))
+            while waiting or starting:
+                # One that extends another starts from that, once it is ready.
+                for interpreter in list(waiting):
+                    if not any(map(interpreter.extends, [*waiting, *starting])):
+                        waiting.remove(interpreter)
+                        with contextlib.suppress(Failure):
+                            starting[interpreter] = self._new_template(interpreter)
+                awaited = [base for base in starting if any(w.extends(base) for w in waiting)]
+                if first := next(iter(awaited or starting), None):
+                    with contextlib.suppress(Failure):
+                        self._adopt(first, starting.pop(first))
         finally:
             for worker in starting.values():
                 worker.close()
+
+    def _new_template(self, interpreter: Interpreter) -> Worker:
+        """Forked from the one that has most of its imports, if there is any."""
+        for base in sorted(
+            filter(interpreter.extends, self._templates), key=lambda i: -len(i.modules)
+        ):
+            with contextlib.suppress(Failure):
+                return self._templates[base].fork(interpreter.modules)
+        return _spawn(interpreter, "template", self._echo)
 
     def _adopt(self, interpreter: Interpreter, template: Worker) -> None:
         if template.await_imports():
@@ -340,7 +369,17 @@ class Launcher:
         return worker
 
     def trim(self, keep: int = _MOST_TEMPLATES) -> None:
-        """End the templates that were used longest ago. With 0, also those that have workers."""
-        idle = [key for key, each in self._templates.items() if not (keep and each.children)]
-        for interpreter in idle[: max(len(self._templates) - keep, 0)]:
-            self._templates.pop(interpreter).worker.close()
+        """End the templates that were used longest ago, as far as they have no children."""
+        while len(self._templates) > keep:
+            idle = (key for key, template in self._templates.items() if not template.children)
+            if (oldest := next(idle, None)) is None:
+                return
+            self._templates.pop(oldest).worker.close()
+
+    def is_fresh(self) -> bool:
+        return all(template.is_fresh() for template in self._templates.values())
+
+    def close(self) -> None:
+        self.trim(0)
+        while self._templates:
+            self._templates.popitem()[1].worker.close()
