@@ -37,6 +37,15 @@ def told_apart(files: Mapping[Source, Contents]) -> dict[Source, Contents]:
     }
 
 
+def file_names(sources: Sequence[Source]) -> list[str]:
+    """Each one's name, with as much of its path as tells it from the others."""
+    paths = [Path(source.name) for source in sources]
+    if len({path.name for path in paths}) == len(paths):
+        return [path.name for path in paths]
+    common = os.path.commonpath([path.parent for path in paths])
+    return [path.relative_to(common).as_posix() for path in paths]
+
+
 def _set_of(info: BenchmarkInfo) -> str:
     return info.rivals or f"named {info.name}"
 

@@ -119,6 +119,7 @@ class Options:
     load: Sequence[str] = ()
     build: str | None = None
     load_per_revision: bool = False
+    different_values: bool = False
     cluster: str | None = None
     dry_run: bool = False
     #: The form to print the results in; None prints none.

@@ -78,7 +78,7 @@ class Ranking:
     def words(self, name: Name) -> str:
         equal = [each.record for each in self.others if self.outcome(each) is Verdict.SAME]
         noisy = [each for each in self.others if self.outcome(each) is Verdict.UNCLEAR]
-        leaders = listed([name(record) + _caveat(record) for record in (self.best, *equal)])
+        leaders = listed([name(record) + caveat(record) for record in (self.best, *equal)])
         text = f"{leaders} {'measured' if noisy else 'are' if equal else 'is'} fastest"
         if equal:
             text += f", equal within {self._least_effect * 100:g}%"
@@ -94,9 +94,9 @@ class Ranking:
         return f"{text}."
 
 
-def _caveat(leader: Record) -> str:
-    """A baseline needs no reference, since the others are held against it."""
-    return " (unchecked)" if leader.check is Check.UNCHECKED and not is_baseline(leader) else ""
+def caveat(record: Record) -> str:
+    """What follows a side's name. A baseline needs none, since the others are held against it."""
+    return " (unchecked)" if record.check is Check.UNCHECKED and not is_baseline(record) else ""
 
 
 def _took_turns(a: Record, b: Record) -> bool:

@@ -70,6 +70,7 @@ def _config_value(value: Any, depth: int = 0) -> Any:
 _Keys = dict[str, Kind[Any]]
 _HEADER: _Keys = {"started": text, "label": text, "commit": text, "seed": integer}
 _HEADER |= {"least_effect": amount, "planned": count, "build": text, "load_per_revision": boolean}
+_HEADER["different_values"] = boolean
 _CASE: _Keys = {"benchmark": text, "config": list_of(_config_value), "family": text}
 _CASE |= {"parameters": list_of(text), **dict.fromkeys([*_REQUIRED_AXES, *OPTIONAL_AXES], text)}
 _UNITS: dict[Unit, Kind[Any]] = {Unit.MICROSECONDS: amount, Unit.SHARE_OF_TIME: number}

@@ -36,7 +36,8 @@ def failures(records: Sequence[Record]) -> list[str]:
 
 
 def has_ratio(records: Iterable[Record]) -> bool:
-    return any(record.comparison and record.comparison.ratio for record in records)
+    """In a race that its baseline wins, the losers have one."""
+    return any(r.over_best or (r.comparison and r.comparison.ratio) for r in records)
 
 
 def doubts(records: Sequence[Record], threshold: float) -> list[str]:

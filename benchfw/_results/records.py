@@ -346,6 +346,8 @@ class RunInfo:
     #: A digest of `--build`, or "none". None in a run that does not say.
     build: str | None = None
     load_per_revision: bool = False
+    #: Whether rivals were not held against one another.
+    different_values: bool = False
 
 
 @dataclass(frozen=True)

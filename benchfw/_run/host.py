@@ -50,13 +50,16 @@ class Host:
         self.launcher, self.ceilings = own.launcher, own.ceilings
         leave = partial(warm.keep, own) if stays_warm else own.launcher.close
         # Also for a caller that fails before it can close the host.
-        self.close = weakref.finalize(self, leave)
+        self._leave = weakref.finalize(self, leave)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def close(self) -> None:
+        self._leave()
 
     def locked(self) -> AbstractContextManager[None]:
         return machine_lock(self.notify)

@@ -68,6 +68,8 @@ def remaining(
         raise _refuse(path, "its --build was not this run's")
     if saved.info.load_per_revision != info.load_per_revision:
         raise _refuse(path, "only one of the two runs has --load-per-revision")
+    if saved.info.different_values and not info.different_values:
+        raise _refuse(path, "it has --different-values, so its rivals were never compared")
     is_timed = all(group.way is not Way.CHECKED for group in groups)
     if any(record.source and record.timed != is_timed for record in saved.records):
         raise _refuse(path, "only one of the two runs is `benchfw check`")
@@ -98,8 +100,9 @@ def remaining(
         # The sides of a comparison are measured together or not at all.
         found = [records.get(task.case.key) for task in group.tasks]
         baseline = group.tasks[0].case.key if group.axis else None
-        # A mismatch is what one gives --check or --tolerance for, so it is then tried again.
-        again = Status.MISMATCH if settings.check or settings.tolerance else None
+        # A mismatch is what one gives these flags for, so it is then tried again.
+        is_other_check = settings.check or settings.tolerance or info.different_values
+        again = Status.MISMATCH if is_other_check else None
         return all(
             r
             and r.status is not again
@@ -111,5 +114,8 @@ def remaining(
 
     kept = [records[task.case.key] for group in groups if finished(group) for task in group.tasks]
     host.notify(f"resuming {path}: {len(kept)} of {len(tasks)} cases are done")
-    header = replace(saved.info, planned=info.planned, label=info.label or saved.info.label)
+    label = info.label or saved.info.label
+    header = replace(
+        saved.info, planned=info.planned, label=label, different_values=info.different_values
+    )
     return header, kept, [group for group in groups if not finished(group)]

@@ -13,6 +13,7 @@ from benchfw._core.case import WORKING_TREE, Case
 from benchfw._core.errors import UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, count_comparisons
+from benchfw._plan.namesakes import file_names
 from benchfw._plan.request import Options
 from benchfw._protocol import Diagnosis
 from benchfw._reports.captions import short_commit
@@ -57,14 +58,15 @@ class Runner:
     ) -> None:
         settings = host.settings = replace(host.settings, comparisons=count_comparisons(groups))
         self._groups, self._options, self._host = groups, options, host
+        names = file_names([source for source, _ in catalogue.broken])
         self._unloadable = [
             Record(
-                Case(Path(source.name).name, family=Path(source.name).stem),
+                Case(name, family=Path(name).stem),
                 failure.status,
                 f"cannot load it: {failure.reason}",
                 environment=host_environment(),
             )
-            for source, failure in catalogue.broken
+            for name, (_, failure) in zip(names, catalogue.broken, strict=True)
         ]
         planned = sum(len(group.tasks) for group in groups) + len(self._unloadable)
         started = datetime.now(UTC).isoformat(timespec="seconds")
@@ -77,7 +79,8 @@ class Runner:
             planned,
             # A command may hold a password.
             credentials.digest("--build", options.build) if options.build else "none",
-            options.load_per_revision,
+            bool(options.load_per_revision),
+            bool(options.different_values),
         )
         self._records: list[Record] = []
         #: By the case's key.

@@ -18,6 +18,8 @@ from types import ModuleType
 from typing import Any
 
 _MODULE = "torch.utils.cpp_extension"
+#: These choose the compiler and its targets.
+_VARIABLES = ("CC", "CXX", "CUDA_HOME", "PYTORCH_NVCC", "TORCH_CUDA_ARCH_LIST")
 #: The folder of each build in this process, by its name and then by its arguments.
 _folders: dict[str, dict[str, Path]] = {}
 
@@ -71,7 +73,8 @@ def _folder(module: ModuleType, given: dict[str, Any]) -> Path:
     earlier, key = _folders.setdefault(name, {}), repr(sorted(arguments.items()))
     if key not in earlier:
         # PyTorch renames each further extension of one name in a process, which is another build.
-        build = (key, len(earlier), sys.prefix, sys.modules["torch"].__version__)
+        tools = [sys.prefix, sys.modules["torch"].__version__, *map(os.environ.get, _VARIABLES)]
+        build = (key, len(earlier), tools)
         digest = hashlib.sha256(repr(build).encode()).hexdigest()[:12]
         root = os.environ.get("TORCH_EXTENSIONS_DIR") or module.get_default_build_root()
         earlier[key] = Path(root, "benchfw", f"{name}-{digest}")

@@ -14,7 +14,7 @@ import benchfw.benchmarks
 from benchfw import Benchmark, benchmark, tensor_engine
 from benchfw._binding.program import Program
 from benchfw._core.case import Case, freeze
-from benchfw._protocol import Job, Source, SourceKind
+from benchfw._protocol import FirstSizes, Job, Source, SourceKind
 from benchfw._sources import describe
 from benchfw.benchmark import _REGISTRY
 
@@ -41,7 +41,7 @@ def test_a_copy_gives_the_same_benchmarks(file, tmp_path, monkeypatch):
     monkeypatch.setattr(_REGISTRY, "added", {})
     monkeypatch.setattr(sys, "path", list(sys.path))
     source = Source(SourceKind.FILE, str(tmp_path / file.name), file.read_bytes())
-    copies = describe.contents(source).benchmarks
+    copies = describe.contents(source, FirstSizes()).benchmarks
     module = f"benchfw.benchmarks.{file.stem}"
     originals = {name: cls for name, cls in _REGISTRY.built_in.items() if cls.__module__ == module}
     assert [copy.name for copy in copies] == list(originals) != []

@@ -13,6 +13,7 @@ from benchfw._protocol import Mismatch
 from benchfw._results.records import Ceiling
 from benchfw._run import ceilings
 from benchfw._run.discovery import open_catalogue
+from benchfw._run.host import Host
 from benchfw._run.side import Side
 
 ON = {"device": "cuda:0", "options": (("tf32", "on"),)}
@@ -118,7 +119,7 @@ def test_each_framework_measures_a_gpu_s_ceiling_and_all_get_the_highest(monkeyp
     monkeypatch.setattr(ceilings, "measure_ceiling", measure)
     axes = {"engine": ["jax", "pt"], "device": ["cuda"], "mode": ["fwd"]}
     jax, pt = plan(open_catalogue([], print), Request(["softmax"], axes))[0].tasks
-    known = ceilings.Ceilings(None)
+    known = ceilings.Ceilings(Host(Settings(), print))
     asked = [(jax, "off"), (pt, "off"), (jax, "off"), (pt, "on")]
     rates = [known.ceiling(side(*each)).gflops["float32"] for each in asked]
     assert rates == [40e3, 50e3, 50e3, 400e3]

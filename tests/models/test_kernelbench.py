@@ -231,6 +231,15 @@ def test_files_of_one_name_are_rivals(tmp_path):
     assert found["v3/kernel"]["status"] == "mismatch"
 
 
+@pytest.mark.full
+def test_broken_files_of_one_name_have_a_row_each(tmp_path):
+    flags = ["--load", write(tmp_path / "good.py", problem("return x * 2", "torch.rand(8)"))]
+    for folder in ("v1", "v2"):
+        (tmp_path / folder).mkdir()
+        flags += ["--load", write(tmp_path / folder / "k.py", "x = (")]
+    assert list(quick(*flags, "--mode=fwd").by("benchmark")) == ["v1/k.py", "v2/k.py", "good"]
+
+
 def test_a_rival_alone_says_what_it_needs(tmp_path):
     done = benchfw("--load", write(tmp_path / "new.py", rival("return x", "")))
     assert done.status == 2 and "--load that file too" in done.stderr

@@ -13,6 +13,7 @@ from benchfw._reports.html.answers import questions
 from benchfw._reports.ranking import Ranking
 from benchfw._reports.text.answers import disagreement
 from benchfw._reports.text.table import table
+from benchfw._results.records import Check
 
 
 def asked(records):
@@ -41,6 +42,13 @@ def test_an_op_has_its_fastest_engine_and_the_runner_up_as_in_the_table():
         "(1.59-1.61). Surely slower: pt 2.00x."
     ]
     assert "pt-compile takes 1.60x as long (1.59-1.61)" in table(run(records))
+
+
+def test_an_unchecked_rival_is_not_fastest_without_that_word():
+    records = line(100, 50, 50.5)
+    records[2] = replace(records[2], check=Check.UNCHECKED)
+    for text in (said(records)[0], " ".join(table(run(records)).split())):
+        assert "pt-script and pt-compile (unchecked) are fastest" in text
 
 
 def test_a_familys_mean_names_the_op_that_goes_the_other_way():

@@ -158,7 +158,7 @@ def test_the_gate_on_a_run_with_a_baseline():
     assert unsure.startswith("unsure: ") and absent.startswith("absent: ")
     assert "was not compared: skipped" in absent
     assert gate.regressions(records, 0.25) == [broken]
-    assert gate.doubts(records, 0.25) == []
+    assert gate.doubts(records, 0.25) == [absent]
 
 
 def test_failing_beside_a_failed_baseline_is_no_regression():

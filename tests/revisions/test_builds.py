@@ -44,7 +44,7 @@ def with_submodule(tmp_path, path="kernels"):
 
 
 def test_a_change_in_the_loaded_file_is_named_or_timed(repository):
-    for ms in (1, 30):
+    for ms in (0, 3):
         repository.commit({"bench.py": IN_LOADED_FILE.format(ms=ms)})
     flags = [*FLAGS, "--git=HEAD^,HEAD", "--fail-above=400%", "--budget=0", "--output=markdown"]
     done = benchfw(*flags, cwd=repository.root)

@@ -78,6 +78,7 @@ def test_a_wrong_first_value_is_not_crowned(tmp_path, values):
     assert "the values disagree" in done.rows[0]["reason"]
 
 
+@pytest.mark.full
 def test_a_baseline_says_which_value_is_right(tmp_path):
     rows = chunks(tmp_path, "50,8,32,60", "--baseline=chunk=8").rows
     found = {row["config"][0]: (row["status"], row["best"]) for row in rows}
@@ -117,6 +118,12 @@ def test_a_rival_that_ignores_the_parameter_is_timed_once(flags, tmp_path):
     assert [row["benchmark"] for row in rows] == ["tuned"] * 4 and baseline["best"] is None
     assert [row["best"] for row in rows] == [False, True, False, False]
     assert rows[1]["comparison"] == {"axis": "benchmark", "baseline": baseline["key"]}
+
+
+def test_a_gate_passes_where_the_baseline_wins_the_race():
+    flags = ["--input=x=64", "--engine=numpy", "--best=n", "--set=n=1,200", "--fail-above=5%"]
+    done = quick("expr", "[x * 2 for _ in range(n)][0]", *flags)
+    assert done.status == 0 and done.rows[0]["best"]
 
 
 def test_rivals_race_over_dtypes():

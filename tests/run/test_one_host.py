@@ -58,6 +58,14 @@ def test_a_check_is_saved_resumed_and_reported(tmp_path):
         assert "holds checks and no times" in benchfw(*command).stderr
 
 
+def test_a_run_whose_rivals_were_never_compared_resumes_only_as_such(tmp_path):
+    flags = ["expr", "x * 2", "x * 3", "--input=x=8", "--engine=numpy"]
+    flags += ["--save", tmp_path / "run.jsonl", "--resume"]
+    assert quick(*flags).rows[1]["status"] == "mismatch"
+    assert quick(*flags, "--different-values").rows[1]["status"] == "ok"
+    assert "its rivals were never compared" in quick(*flags).stderr
+
+
 def test_a_check_from_python():
     given = {"inputs": {"x": "N:rand"}, "set": {"N": 64}, "engine": "numpy"}
     right, wrong = api.check("abs(x)", "x + 0", **given)

@@ -12,7 +12,7 @@ from benchfw._reports.charts.standings import Standing
 from benchfw._reports.comparisons import has_kernels, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import bracketed, counted, duration
-from benchfw._reports.ranking import Ranking, listed, reversal
+from benchfw._reports.ranking import Ranking, caveat, listed, reversal
 from benchfw._results.records import Estimate, Verdict
 
 #: The answers to one question that show at first.
@@ -83,8 +83,9 @@ def _comparison(scene: Scene, axis: str, line: Sequence[Item]) -> Answer:
     best = next(item for item in line if item.record is loop.best)
 
     def worded(ranking: Ranking) -> Answer:
-        rivals = [(names[s.record.case.key], s.ratio, ranking.outcome(s)) for s in ranking.others]
-        return _worded(scene, subject, names[ranking.best.case.key], rivals)
+        first, *rest = (names[record.case.key] + caveat(record) for record in ranking.records)
+        pairs = zip(rest, ranking.others, strict=True)
+        return _worded(scene, subject, first, [(n, s.ratio, ranking.outcome(s)) for n, s in pairs])
 
     answer, buts = worded(loop), []
     records = [item.record for item in line]
