@@ -32,7 +32,22 @@ def hardened(specs: Sequence[TensorSpec], hard: Hard) -> list[TensorSpec]:
     spans = {spec: span for spec in specs if (span := _span(spec))}
     if not spans:
         raise Unsupported("none of its inputs is floats that are drawn at random")
-    return [_VALUES[hard](spec, spans[spec]) if spec in spans else spec for spec in specs]
+    return [
+        _keeping_zeros(_VALUES[hard](spec, spans[spec])) if spec in spans else spec
+        for spec in specs
+    ]
+
+
+def _keeping_zeros(spec: TensorSpec) -> TensorSpec:
+    """Where the user's code draws, they may be its structure, as in a triangular matrix."""
+    if (redraw := spec.redraw) is None:
+        return spec
+
+    def values(seed: int) -> object:
+        drawn = redraw(seed)
+        return np.where(drawn == 0, drawn, drawn * spec.scale + spec.shift)
+
+    return replace(spec, redraw=values, scale=1.0, shift=0.0)
 
 
 def _span(spec: TensorSpec) -> Span | None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from benchfw._core.case import Case
 from benchfw._plan.grouping import Task
-from benchfw._protocol import Checked, CheckSize, Disagreement, Examined, Failure, Requests
+from benchfw._protocol import Checked, CheckSize, Disagreement, Examined, Failure, Requests, Role
 from benchfw._results.records import Check, Status
 from benchfw._run.processes.suspension import time_stopped
 from benchfw._run.side import Side
@@ -39,7 +39,7 @@ def examine(side: Side, folder: str, rival: Task | None) -> Examined:
         side.stop()
         try:
             return examine(side, folder, rival)
-        except Disagreement:
+        except Failure:
             raise disagreement from None
     side.take(examined)
     return examined
@@ -48,7 +48,9 @@ def examine(side: Side, folder: str, rival: Task | None) -> Examined:
 def _at_a_bearable_size(side: Side, folder: str) -> Examined:
     """A user's reference may be far too slow or too large at the size that is timed."""
     job = side.job
-    by_default = job.check is None and job.is_users
+    # On an eager engine a whole model is its own reference, and nothing is checked.
+    is_checked = job.role is not Role.MODEL or side.task.engine.compiles
+    by_default = job.check is None and job.is_users and is_checked
     if not by_default or side.ask(Requests.extents).config == job.case.config:
         return side.ask(Requests.examine)
     try:

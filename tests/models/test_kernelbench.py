@@ -220,6 +220,15 @@ def test_check_tries_hard_values_and_prints_a_command_that_runs(tmp_path):
     assert [row["config"] for row in planned] == [[[8, 17]]] * 2
 
 
+@pytest.mark.full
+def test_hard_values_keep_a_matrix_triangular(tmp_path):
+    text = problem("return x.sum(0)", "torch.rand(8, 8).triu()") + rival(
+        "return x.triu().sum(0)", ""
+    )
+    done = benchfw("check", "--load", write(tmp_path / "k.py", text), "--mode=fwd", "--output=json")
+    assert (done.rows[1]["check"], done.rows[1]["notes"]) == ("passed", [])
+
+
 def test_files_of_one_name_are_rivals(tmp_path):
     flags = []
     for folder, factor in (("v1", 2), ("v2", 2), ("v3", 3)):

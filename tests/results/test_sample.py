@@ -97,3 +97,9 @@ def test_the_manual_names_every_key():
         "version",
     }
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_a_run_of_checks_keeps_its_failing_config():
+    model, rival = records_of("check")
+    assert (model.status, model.timed, model.time) == (Status.OK, False, None)
+    assert (rival.status, rival.failing_config) == (Status.MISMATCH, ((8, 16), 1))

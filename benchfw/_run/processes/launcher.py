@@ -347,9 +347,8 @@ class Launcher:
 
     def _new_template(self, interpreter: Interpreter) -> Worker:
         """Forked from the one that has most of its imports, if there is any."""
-        for base in sorted(
-            filter(interpreter.extends, self._templates), key=lambda i: -len(i.modules)
-        ):
+        bases = filter(interpreter.extends, self._templates)
+        for base in sorted(bases, key=lambda each: -len(each.modules)):
             with contextlib.suppress(Failure):
                 return self._templates[base].fork(interpreter.modules)
         return _spawn(interpreter, "template", self._echo)
