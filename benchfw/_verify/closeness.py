@@ -178,13 +178,6 @@ def alike(a: Sequence[Array], b: Sequence[Array], share: float) -> bool:
     return len(a) == len(b) and all(map(is_close, a, b))
 
 
-def is_blank(array: Array) -> bool:
-    """Whether it holds nothing but zeros, NaN and infinity."""
-    if array.dtype.kind == "U":
-        return False
-    return not any((np.isfinite(x) & (x != 0)).any() for x in (sample(array, 1000), array))
-
-
 def identical(a: Sequence[Array], b: Sequence[Array]) -> bool:
     return len(a) == len(b) and all(
         np.array_equal(x, y, equal_nan=x.dtype.kind in "fc") for x, y in zip(a, b, strict=True)

@@ -10,7 +10,7 @@ from benchfw._binding.results import Output, Values
 from benchfw._core.dtypes import coarsest, roundoff, with_tf32
 from benchfw._protocol import Mismatch
 from benchfw._sources import frameworks
-from benchfw._verify import closeness, randomness, structure
+from benchfw._verify import blanks, closeness, randomness, structure
 from benchfw._verify.closeness import Grade
 from benchfw._verify.noise import Noise, drowns
 from benchfw._verify.observation import Observation, lowest_precision
@@ -232,7 +232,8 @@ class Judge:
         point = [*self.point, *(self.cotangents() if self._gradients else ())]
         want = compute(point) if self._gradients else self._arrays(self.first, only)
         if self._program.is_users:  # Where a built-in gives zeros, its inputs are chosen so.
-            self._doubts += _blank_outputs([name for name, _, _ in items[:outputs]], want[:outputs])
+            names = [name for name, _, _ in items]
+            self._doubts += blanks.doubts(names, want[:outputs], compute, point)
         errors = [self._errors(*item, right) for item, right in zip(items, want, strict=True)]
         if not any(error.any() for error in errors):
             return [Grade()] * len(items), outputs
@@ -261,17 +262,6 @@ class Judge:
         if found.any() and structure.breaks_ties_otherwise(got, want, self.seen.inputs):
             return np.zeros(found.shape)
         return found
-
-
-def _blank_outputs(names: Sequence[str], right: Sequence[Array]) -> list[str]:
-    """A doubt for each. A few zeros beside other results, such as an unused loss, raise none."""
-    blank = [(n, y) for n, y in zip(names, right, strict=True) if closeness.is_blank(y)]
-    return [
-        f"{name} is not confirmed: on these inputs its right values are all zero or not finite, "
-        "which wrong code gives too"
-        for name, y in blank
-        if y.size >= 64 or len(blank) == len(names)
-    ]
 
 
 def _first_wrong(grades: Sequence[Grade], outputs: int) -> Mismatch | None:

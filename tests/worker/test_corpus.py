@@ -36,7 +36,6 @@ RIGHT = {
     "variance_in_one_pass": "inexact",
     "detached_target": "unchecked",
     "straight_through": "unchecked",
-    "sum_of_centred_values": "unchecked",
     "gradient_reversal": "refused",  # docs/checks.md has the reason.
 }
 

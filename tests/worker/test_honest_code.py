@@ -67,6 +67,19 @@ def test_a_blank_result_is_not_confirmed(blank):
     assert checked.check == "unchecked" and "all zero or not finite" in checked.doubts[0]
 
 
+def test_nor_is_one_that_a_weight_of_zeros_gives():
+    layer = torch.nn.Linear(64, 64, bias=False)
+    torch.nn.init.zeros_(layer.weight)
+    cls = benchmark(lambda self: self.layer(self.x), framework="torch")
+    construct = cls.__init__
+    cls.__init__ = lambda self, *config: construct(self, *config) or setattr(self, "layer", layer)
+    assert "all zero or not finite" in examine(cls).checked.doubts[0]
+
+
+def test_a_zero_that_no_input_changes_is():
+    assert examine(benchmark(lambda self: self.x - self.x)).checked.check == "passed"
+
+
 def test_a_zero_beside_other_results_is():
     forward = benchmark(lambda self: (self.x * 2, self.sum(self.relu(self.x - 9))))
     assert examine(forward).checked.check == "passed"
