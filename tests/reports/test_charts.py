@@ -13,18 +13,24 @@ from benchfw._reports.charts import history, limits, scales
 from benchfw._reports.charts.image import render_image
 from benchfw._reports.charts.main_chart import main_chart
 from benchfw._reports.charts.scene import Scene
-from benchfw._reports.charts.sides import MOST_MARKS, side_by_side
+from benchfw._reports.charts.sides import MOST_MARKS, bandwidth, side_by_side
 from benchfw._reports.charts.standings import standings
 from benchfw._reports.comparisons import geometric_means
 from benchfw._reports.escape import width
 from benchfw._reports.shortening import shortened
-from benchfw._results.records import Check, Status, Verdict, Workload
+from benchfw._results.records import Check, Estimate, Status, Verdict, Workload
 
 XEON = ENVIRONMENT | {"cpu": "Xeon", "host": "77aa01be"}
 
 
 def scene(*runs):
     return Scene([(f"run{i}.jsonl", made) for i, made in enumerate(runs)])
+
+
+def test_a_rate_without_an_interval_lies_between_its_ends():
+    for us in (100 + step / 7 for step in range(200)):
+        rate = bandwidth(replace(record(us), time=Estimate(us, us / 2, us * 2, assumed=True)))
+        assert rate.low == rate.value == rate.high
 
 
 def marks(chart):

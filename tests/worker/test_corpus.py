@@ -26,6 +26,8 @@ WRONG = {
     "softmax_through_float16": "inexact",
     "weights_in_float8": "inexact",
     "upcast_not_undone": "unchecked",
+    ("jax", "matmul_in_bfloat16"): "refused",
+    ("jax", "softmax_through_float16"): "refused",
     ("jax", "softmax_grad_diagonal_only"): "unchecked",
 }
 RIGHT = {

@@ -183,7 +183,8 @@ def bandwidth(record: Record) -> Estimate | None:
     rate, time = record.sol, record.time and record.time.measured
     if not (rate and time):
         return None
-    return Estimate(rate, rate * time.value / time.high, rate * time.value / time.low)
+    # The quotient first, or rounding could put an end on the wrong side of the rate.
+    return Estimate(rate, rate * (time.value / time.high), rate * (time.value / time.low))
 
 
 def caveats(record: Record) -> list[str]:
