@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeAlias, TypeV
 from benchfw._core.arrays import Stored
 from benchfw._core.case import Case
 from benchfw._core.errors import is_users_file
+from benchfw._core.shared_draws import Address
 from benchfw._core.specs import TensorType
 from benchfw._results.figures import Figures
 from benchfw._results.kinds import DEVICE, TimeKind
@@ -91,6 +92,8 @@ class BenchmarkInfo:
     ignored: tuple[str, ...] = ()
     #: The sizes that a KernelBench file sets and never reads.
     unread: tuple[str, ...] = ()
+    #: Of a function that needs nothing but its file and a framework: a digest of just its code.
+    own_digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,8 @@ class FirstSizes:
 
 
 CHECK_IS_OFF = "the check is off"
+#: As `Checked.against` names it.
+HOOK = "the reference hook"
 
 
 class CheckSize(StrEnum):
@@ -181,6 +186,10 @@ class Job:
     tree: Tree | None = None
     #: A KernelBench rival keeps the weights that it makes, and gets none of its model's.
     own_weights: bool = False
+    #: Where the run's workers share the inputs that they draw.
+    draws: Address | None = None
+    #: Whether `used_files` is going to be asked.
+    lists_files: bool = False
 
     @property
     def is_users(self) -> bool:
@@ -204,6 +213,8 @@ class Checked:
     inexact: str | None = None
     #: The rival's results depend on the calls before, so only first calls can be compared.
     rival_has_state: bool = False
+    #: The probes that would have taken too long.
+    left_out: tuple[str, ...] = ()
 
     @property
     def check(self) -> Check:
@@ -212,7 +223,11 @@ class Checked:
     @property
     def sentences(self) -> tuple[str, ...]:
         inexact = [f"inexact: {self.inexact}"] if self.inexact else []
-        return (*self.notes, *self.doubts, *inexact)
+        notes = self.notes
+        if self.left_out:
+            probes = " and ".join(self.left_out)
+            notes += (f"to save time, its check left out {probes}; --check=full does not",)
+        return (*notes, *self.doubts, *inexact)
 
     def merged(self, other: "Checked") -> Self:
         """With what a further check has found."""
@@ -226,6 +241,7 @@ class Checked:
             doubts=tuple(dict.fromkeys((*self.doubts, *other.doubts))),
             error=better.error if worse.error is None else worse.error,
             inexact=worse.inexact or better.inexact,
+            left_out=tuple(dict.fromkeys((*self.left_out, *other.left_out))),
         )
 
 
@@ -242,6 +258,24 @@ class Extents:
 
     config: tuple[Any, ...]
     dimensions: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class UsedFiles:
+    """The user's own files that a case has used, by their real paths."""
+
+    modules: tuple[str, ...]
+    #: Shared libraries, and whatever else it has opened.
+    others: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What the rest of a case's examination is going to take."""
+
+    #: In bytes.
+    memory: int
+    first_call_us: float
 
 
 @dataclass(frozen=True)
@@ -447,8 +481,14 @@ class Requests(Protocol):
     def check(self) -> Checked:
         """Hold the results against a reference."""
 
+    def begin_examination(self) -> None:
+        """Do what comes before the first call at full size, such as starting a compiler."""
+
+    def first_call(self) -> Cost:
+        """Make that call, whose time goes into the record."""
+
     def examine(self) -> Examined:
-        """The check, and every guard that needs no timing."""
+        """The check, and every guard that needs no timing. It includes the two above."""
 
     def extents(self) -> Extents:
         """Where the case could be checked more cheaply, or at other sizes."""
@@ -464,6 +504,9 @@ class Requests(Protocol):
 
     def revision_digest(self) -> str:
         """Of the files in the job's tree that the case has used. Fails unless it ran those."""
+
+    def used_files(self) -> UsedFiles:
+        """So far, and the modules that their import statements name."""
 
     def expectation(self) -> Expected | None:
         """What `recheck` should find later, if calls agree with one another."""

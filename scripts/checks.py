@@ -55,6 +55,7 @@ def _rows(kernels: Sequence[Any], *arguments: str, verb: Sequence[str] = ()) -> 
     command = [sys.executable, "-m", "benchfw", *verb, *arguments, *flags, "--output=json"]
     with tempfile.TemporaryDirectory() as folder:
         env = {"CORPUS": kernels[0].framework, "BENCHFW_LOCK": os.path.join(folder, "lock")}
+        env["CORPUS_KERNELS"] = " ".join(kernel.name for kernel in kernels)
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
     if done.returncode not in (0, 1) or not done.stdout:
         sys.exit(f"{' '.join(command)[:300]} failed:\n{done.stderr}")

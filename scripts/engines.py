@@ -4,11 +4,11 @@ import argparse
 
 from _measuring import benchfw, benchfw_in, unpacked, verdict
 
-_COMMAND = ("--engine=all", "--mode=both", "normalization", "--set", "N=8")
+COMMAND = ("--engine=all", "--mode=both", "normalization", "--set", "N=8")
 
 
 def answers() -> float:
-    rows, seconds = benchfw(*_COMMAND)
+    rows, seconds = benchfw(*COMMAND)
     compared = [row for row in rows if row["ratio"]]
     far = [row for row in compared if not 1 / 1.25 <= (row["kernel_ratio"] or 0) <= 1.25]
     unclear = sum(row["kernel_verdict"] not in ("faster", "slower") for row in far)
@@ -30,7 +30,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     # Inductor's own disk cache is warm from the second run of this script on.
     with unpacked(args.against) as folder:
-        times = [(answers(), benchfw_in(folder, *_COMMAND)[1]) for _ in range(args.turns)]
+        times = [(answers(), benchfw_in(folder, *COMMAND)[1]) for _ in range(args.turns)]
     ours, theirs = (sum(side) / args.turns for side in zip(*times, strict=True))
     print(
         f"{ours:.0f} s against {theirs:.0f} s, ratio {ours / theirs:.2f}: {verdict(ours <= theirs)}"

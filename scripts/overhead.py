@@ -4,7 +4,8 @@ from statistics import median
 
 from _measuring import python, verdict, watched
 
-_BARE = """
+MAIN_JOB = ("--engine=pt", "--mode=both", "normalization")
+BARE = """
 import time, torch, torch.nn.functional as F
 x = torch.rand(128, 32, 128, 128, requires_grad=True)
 cotangent = torch.rand_like(x)
@@ -35,9 +36,9 @@ if __name__ == "__main__":
         compare(
             f"{verb} over import torch", ["-m", "benchfw", verb], ["-c", "import torch"], 7, 0.3
         )
-    main_job = ["-m", "benchfw", "--engine=pt", "--mode=both", "normalization"]
-    compare("the main job over a bare script", main_job, ["-c", _BARE], 2, 1.0)
-    rows, _, peak = watched(*main_job[2:])
+    main_job = ["-m", "benchfw", *MAIN_JOB]
+    compare("the main job over a bare script", main_job, ["-c", BARE], 2, 1.0)
+    rows, _, peak = watched(*MAIN_JOB)
     for view in ("", "kernel_"):
         reaches = [row[f"{view}interval_us"][1] / row[f"{view}us"] - 1 for row in rows]
         listed = ", ".join(f"{reach:.0%}" for reach in reaches)

@@ -29,7 +29,7 @@ class Outcome:
 
 
 #: A slow machine may take long enough for a run to say how far it has come.
-PROGRESS = re.compile(r"^benchfw: \d+ of \d+ cases done after .*\n", re.MULTILINE)
+PROGRESS = re.compile(r"^benchfw: (?:\d+ of \d+ cases done )?after \d.*\n", re.MULTILINE)
 
 
 def command(*arguments):

@@ -9,7 +9,7 @@ from benchfw._core.case import Case, freeze
 from benchfw._core.errors import Unsupported, explain
 from benchfw._protocol import Job, Mismatch
 from benchfw._run.processes.launcher import Interpreter
-from benchfw.engines._engine import ENGINES, FRAMEWORKS
+from benchfw.engines._engine import ENGINES, FRAMEWORKS, modules_to_preload
 
 _SECONDS = 1800
 
@@ -33,7 +33,9 @@ def _imports(words):
     for word in words:
         name = FRAMEWORKS[word].default_engine if word in FRAMEWORKS else word
         if engine := ENGINES.built_in.get(name):
-            return FRAMEWORKS[engine.framework].adapter.partition(":")[0], *engine({})._preload()
+            return FRAMEWORKS[engine.framework].adapter.partition(":")[0], *modules_to_preload(
+                engine({})
+            )
     return ()
 
 

@@ -12,13 +12,14 @@ from benchfw._core import machine
 from benchfw._core.specs import TensorType
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import Request, Settings
-from benchfw._protocol import Block, Checked, Examined, Failure, Footprint, Requests, Usage
+from benchfw._protocol import Block, Checked, Cost, Examined, Failure, Footprint, Requests, Usage
 from benchfw._results.figures import Figures
 from benchfw._results.records import Status, Workload
 from benchfw._results.stopping import StoppingRule
 from benchfw._run import recording, rounds, side
 from benchfw._run.discovery import open_catalogue
 from benchfw._run.estimates import Estimates
+from benchfw._run.progress import Progress
 from benchfw._run.timed_side import TimedSide
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -41,17 +42,19 @@ class Launcher:
         self.us, self.peak, self.dies, self.output, self.least = us, peak, dies, output, least
         self.faults, self.noise = faults or (lambda worker: 0), noise or (lambda worker: 1)
         self.alive, self.running, self.timed, self.most_alive = set(), set(), [], 0
-        self.started, self.now_us = [], 0.0
+        self.started, self.now_us, self.draws = [], 0.0, SimpleNamespace(address=lambda _: None)
 
     def prepare(self, interpreters):
         pass
+
+    def with_answers(self, workers):
+        return workers
 
     def start(self, interpreter):
         worker = Worker(self, "mmap_max=0" in dict(interpreter.env).get("GLIBC_TUNABLES", ""))
         self.started.append(worker)
         self.alive.add(worker)
         self.running.add(worker)
-        self.most_alive = max(self.most_alive, len(self.alive))
         self.now_us += _START_US
         return worker
 
@@ -68,7 +71,7 @@ class Worker:
 
     def request(self, method, *arguments):
         assert self in self.launcher.running
-        if method in (Requests.examine, Requests.block):
+        if method in (Requests.first_call, Requests.block):
             assert self.launcher.running == {self}
         reply = getattr(self, method.__name__)(*arguments)
         return lambda timeout: reply
@@ -79,10 +82,19 @@ class Worker:
     def call(self):
         launcher, us = self.launcher, self.launcher.us[self.n - 1]
         self.calls += 1
+        if self.calls == 1:  # Until then, it holds no inputs.
+            holding = sum(worker.calls > 0 for worker in launcher.alive)
+            launcher.most_alive = max(launcher.most_alive, holding)
         user = (us(self) if callable(us) else us) * launcher.noise(self)
         system = launcher.faults(self)
         launcher.now_us += user + system
         return user, system
+
+    def begin_examination(self):
+        pass
+
+    def first_call(self):
+        return Cost(self.launcher.peak, sum(self.call()))
 
     def examine(self):
         self.examined, us, launcher = True, sum(self.call()), self.launcher
@@ -169,7 +181,10 @@ def measure(
             _OtherProcesses=lambda sides: SimpleNamespace(share=float),
         ),
     ):
-        rounds.Rounds(estimates, launcher, memory).run()
+        with rounds.Rounds(estimates, launcher, memory, Progress()) as each:
+            each.examine()
+            while each.go_on():
+                pass
         records = [recording.record_of(each, sides[0], None) for each in sides]
     assert not launcher.alive
     estimates.records = recording.compared(records, "N", estimates) if sides[1:] else records

@@ -15,7 +15,7 @@ from benchfw._results.store import read_run
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 #: These need a cluster, a repository or smaller sizes, and have tests of their own.
-ELSEWHERE = {"cluster.md", "kernel-recipe.md", "recipes.md", "revisions.md"}
+ELSEWHERE = {"cluster.md", "kernel-recipe.md", "recipes.md", "revisions.md", "watching.md"}
 #: A page whose commands name another engine takes up to a minute, and runs with --full.
 QUICK_ENGINES = {"pt", "pt-script", "numpy"}
 #: So do these, whose commands measure many cases.

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from benchfw._api.results import Results
-from benchfw._api.running import Target, results_of, run
+from benchfw._api.running import Target, files_of, results_of, run
 from benchfw._api.targets import driver_for
 from benchfw._core.errors import UsageError, unknown
 from benchfw._run.checking import CheckDriver
@@ -27,4 +28,6 @@ def check(
             raise unknown("argument", name, known)
         if name in _FOR_TIMING:
             raise UsageError(f"check times nothing, so it takes no {name}")
-    return results_of(driver_for(targets, inputs, flags, CheckDriver))
+    return results_of(
+        flags, partial(driver_for, targets, inputs, kind=CheckDriver), files_of(inputs)
+    )

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 from benchfw._api.results import Results
-from benchfw._api.running import StrPath, Words, results_of, run
+from benchfw._api.running import StrPath, Words, files_of, results_of, run
 from benchfw._api.targets import add_engines, class_of, driver_flags
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError, unknown
 from benchfw._plan import callers_code
+from benchfw._plan.flags import Flags
 from benchfw._plan.values import patterns_of
 from benchfw._run.model import ModelDriver
 from benchfw._sources import frameworks
@@ -37,7 +38,12 @@ def model(
     known = inspect.signature(run).parameters
     if stray := [name for name in flags if name not in known or name == "targets"]:
         raise unknown("argument", stray[0], known)
-    flags = driver_flags(flags) | {"op": op, "write_ops": write_ops}
+    flags |= {"op": op, "write_ops": write_ops}
+    return results_of(flags, partial(_driver_for, model, inputs), [model, *files_of(inputs)])
+
+
+def _driver_for(model: StrPath | Callable[..., Any], inputs: Any, flags: Flags) -> ModelDriver:
+    flags = driver_flags(flags)
     if isinstance(model, str | os.PathLike):
         driver = ModelDriver.named(os.fspath(model), patterns_of(inputs), flags)
     else:
@@ -48,7 +54,7 @@ def model(
             name = _add_callable(driver, model, inputs)
         driver.model = driver.catalogue.benchmarks[name]
     add_engines(driver)
-    return results_of(driver)
+    return driver
 
 
 def _add_callable(driver: ModelDriver, model: Any, inputs: Any) -> str:

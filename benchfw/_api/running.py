@@ -2,16 +2,21 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from benchfw._api.results import Results
 from benchfw._api.targets import driver_for
 from benchfw._core.console import notice
+from benchfw._core.errors import UsageError
 from benchfw._core.interrupts import interrupted_once
+from benchfw._plan.flags import Flags
 from benchfw._plan.request import DEFAULT_TIMEOUT
+from benchfw._protocol import BenchmarkInfo, EngineInfo, SourceKind
 from benchfw._reports.escape import plain
 from benchfw._results import gate
 from benchfw._run.driver import Driver
+from benchfw._run.watch.loop import Watch
 from benchfw.engines._engine import Engine
 
 Target: TypeAlias = str | Callable[..., Any]
@@ -69,6 +74,7 @@ def run(
     build: str | None = None,
     best: Words = None,
     load_per_revision: bool = False,
+    watch: bool = False,
 ) -> Results:
     """Check and time benchmarks, each case in fresh processes.
 
@@ -79,17 +85,49 @@ def run(
 
     A case that fails is a row, not an exception, unless `fail_above` is given: a regression or a
     failed case then raises `AssertionError`. That, and the `KeyboardInterrupt` after Ctrl-C, have
-    what was finished as their `results`.
+    what was finished as their `results`. With `watch`, it prints each run until Ctrl-C.
     """
     flags = dict(locals())
     __tracebackhide__ = True  # pytest then shows the caller's line, and the table.
-    return results_of(driver_for(targets, inputs, flags))
+    return results_of(flags, partial(driver_for, targets, inputs), files_of(inputs))
 
 
-def results_of(driver: Driver) -> Results:
+def files_of(inputs: object) -> list[object]:
+    """Whatever of them may name a file."""
+    return list(inputs.values()) if isinstance(inputs, Mapping) else []
+
+
+def results_of(flags: Flags, make: Callable[[Flags], Driver], named: Sequence[object]) -> Results:
+    """`make` gives the driver for some flags, and `named` may have files that it reads."""
     __tracebackhide__ = True
+    if flags.get("watch"):
+        return _watched({**flags, "output": flags.get("output") or "table"}, make, named)
+    driver = make(flags)
     with interrupted_once():
         return _results_of(driver)
+
+
+def _watched(flags: Flags, make: Callable[[Flags], Driver], named: Sequence[object]) -> Results:
+    def drive(driver: Driver) -> Results:
+        catalogue = driver.catalogue
+        code: list[BenchmarkInfo | EngineInfo] = [*catalogue.engines.values()]
+        code += [info for info in catalogue.benchmarks.values() if info.family != "expr"]
+        for info in code:
+            if info.source and info.source.kind is SourceKind.PICKLE:
+                raise UsageError(
+                    f"no save changes {info.name}, which this process holds; to watch it, register "
+                    "it in a file and give that as `load`"
+                )
+        for regression in driver.drive():
+            notice(regression)
+        return Results(driver.run)
+
+    watch = Watch(flags, make, drive, named)
+    try:
+        return watch.until_interrupted()
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt)["results"] = Results(watch.run)
+        raise
 
 
 def _results_of(driver: Driver) -> Results:

@@ -21,6 +21,8 @@ from benchfw._protocol import Footprint
 from benchfw.engines._framework import Array, Call, Framework, Staged, flatten, ready
 
 _MOST_PROBED = 8
+#: From this many elements on, mapping fresh memory for inputs takes far longer than filling it.
+_LARGE = 1 << 23
 #: On a GPU an allocator holds more than its tensors, and a process has its context and libraries.
 _CACHED, _GPU_PROCESS_BYTES = 1.5, 1 << 30
 
@@ -65,6 +67,7 @@ class PreparedCase:
         self._compiled = self.framework.compilations(self.step)
         #: Those of the copies that changed inputs are restored from.
         self.spare_bytes = 0
+        self._reused: list[Tensor] = []
 
     def _require_results(self, types: Sequence[TensorType]) -> None:
         if not types:
@@ -83,7 +86,7 @@ class PreparedCase:
         """The same step, seen as if the last of a dynamic benchmark's shapes were its only one."""
         view = copy.copy(self)
         view.feeds, view.calls = self.feeds[-1:], self.calls[-1:]
-        view.program = self.feeds[-1].program
+        view.program, view._reused = self.feeds[-1].program, []
         return view
 
     def keep_restoring(self, indices: Sequence[int]) -> None:
@@ -154,7 +157,18 @@ class PreparedCase:
         return Values(found.results, restored)
 
     def tensors(self, inputs: Sequence[Array]) -> list[Tensor]:
-        return [self.feeds[0].tensor(index, x) for index, x in enumerate(inputs)]
+        """Others than the timed ones. If they are large, the next ones take their memory."""
+        framework, specs = self.framework, self.program.specs
+        if self._reused and all(map(framework.refill, self._reused, inputs, specs)):
+            return self._reused
+        made = [self.feeds[0].tensor(index, x) for index, x in enumerate(inputs)]
+        if framework.mutable and self.program.elements >= _LARGE:
+            self._reused = made
+        return made
+
+    def free_tensors(self) -> None:
+        """Those that `tensors` keeps."""
+        self._reused = []
 
     def seeded_cotangents(self, inputs: Sequence[Array]) -> list[Tensor]:
         """Cotangents that fit the outputs for these inputs, whose shapes may depend on values."""
@@ -167,7 +181,8 @@ class PreparedCase:
     def call_on(self, inputs: Sequence[Array], cotangents: Sequence[Array] | None = None) -> Call:
         """The timed call's code, bound to other values."""
         if cotangents is None:
-            return self.step.bind(self.tensors(inputs), self.seeded_cotangents(inputs))
+            seeded = self.seeded_cotangents(inputs)  # First, since its call may change them.
+            return self.step.bind(self.tensors(inputs), seeded)
         dtypes = [output.dtype for output in self.feeds[0].types if output.is_differentiable]
         seeds = [
             tensor_of(self.framework, c, TensorSpec(c.shape, dtype))

@@ -127,9 +127,9 @@ class Program:
     def elements(self) -> int:
         return sum(spec.numel() for spec in self.specs)
 
-    def values(self, spec: TensorSpec, draw: int) -> Array:
+    def values(self, spec: TensorSpec, draw: int, skip: int = 0) -> Array:
         """An input's values. Each `draw` is another set."""
-        return values.draw(spec, (self.seed, draw, self._origins[spec.origin]), self.threads)
+        return values.draw(spec, (self.seed, draw, self._origins[spec.origin]), self.threads, skip)
 
     def inputs(self, draw: int) -> list[Array]:
         return [self.values(spec, draw) for spec in self.specs]

@@ -7,12 +7,27 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchfw._core.dtypes import COMPLEX, is_float8
+from benchfw._core.shared_draws import Address
 from benchfw._core.specs import Distribution, Layout, TensorSpec
 from benchfw.engines._framework import Array
 
 _CHUNK = 1 << 18
 #: In a dtype of whole numbers, `rand` gives 0 to 9, and `randn` has this deviation.
 _WHOLE_SCALE = 10
+#: A large input is drawn with this many further values; see `draw`.
+_MOST_SKIPPED = 64
+_shared: Address | None = None
+
+
+def share_at(address: Address | None) -> None:
+    """From now on, large inputs come from there, and are drawn only if they are not there yet."""
+    global _shared
+    _shared = address
+
+
+def is_large(spec: TensorSpec) -> bool:
+    """Whether it is drawn at random, and that takes long enough to be worth saving."""
+    return spec.data is None and spec.numel() >= _CHUNK
 
 
 def host_dtype(dtype: str) -> str:
@@ -80,8 +95,35 @@ def _fill(chunk: Array, spec: TensorSpec, key: tuple[int, ...]) -> None:
         chunk[:] = rounded(values, spec.dtype)
 
 
-def draw(spec: TensorSpec, key: tuple[int, ...], threads: int = 1) -> Array:
-    """The values of an input, in its layout. `key` seeds them."""
+def _flat(spec: TensorSpec, count: int, key: tuple[int, ...], threads: int) -> Array:
+    dtype = np.dtype(host_dtype(spec.dtype))
+
+    def fill(flat: Array) -> Array:
+        def fill_chunk(start: int) -> None:
+            _fill(flat[start : start + _CHUNK], spec, (*key, start // _CHUNK))
+
+        starts = range(0, count, _CHUNK)
+        if threads > 1 and len(starts) > 4:
+            with ThreadPoolExecutor(min(threads, 16)) as pool:
+                list(pool.map(fill_chunk, starts))
+        else:
+            for start in starts:
+                fill_chunk(start)
+        return flat
+
+    if _shared and is_large(spec):
+        kind = spec.dtype, spec.distribution, spec.parameter, spec.scale, spec.shift
+        name, size = repr((count, kind, key)), count * dtype.itemsize
+        if memory := _shared.mapped(name, size, lambda new: fill(np.frombuffer(new, dtype))):
+            return np.frombuffer(memory, dtype)
+    return fill(untracked(count, dtype.name))
+
+
+def draw(spec: TensorSpec, key: tuple[int, ...], threads: int = 1, skip: int = 0) -> Array:
+    """The values of an input, in its layout. `key` seeds them.
+
+    A large input may `skip` a few of that key's values, which gives others at no cost.
+    """
     if spec.data is not None:
         # Inputs that are made together, such as a matrix and its mask, get the same seed.
         seed = hash(key[:2]) % 2**32
@@ -89,19 +131,8 @@ def draw(spec: TensorSpec, key: tuple[int, ...], threads: int = 1) -> Array:
         if (spec.scale, spec.shift) != (1, 0):
             given = given * spec.scale + spec.shift
         return in_layout(rounded(given, spec.dtype), spec.layout)
-    flat = untracked(spec.numel(), host_dtype(spec.dtype))
-
-    def fill(start: int) -> None:
-        _fill(flat[start : start + _CHUNK], spec, (*key, start // _CHUNK))
-
-    starts = range(0, flat.size, _CHUNK)
-    if threads > 1 and len(starts) > 4:
-        with ThreadPoolExecutor(min(threads, 16)) as pool:
-            list(pool.map(fill, starts))
-    else:
-        for start in starts:
-            fill(start)
-    drawn = flat.reshape(spec.shape)
+    flat = _flat(spec, spec.numel() + (_MOST_SKIPPED if is_large(spec) else 0), key, threads)
+    drawn = flat[skip : skip + spec.numel()].reshape(spec.shape)
     if 0 in (strides := spec.strides or ()):  # A broadcast view repeats its values.
         drawn[...] = drawn[tuple(slice(None if step else 1) for step in strides)]
     return in_layout(drawn, spec.layout)

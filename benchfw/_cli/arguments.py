@@ -23,7 +23,7 @@ _AXES: list[_Flag] = [
     ("env", "VAR=VALUES", "a variable that is set before the framework is imported"),
 ]
 _CHECKING: list[_Flag] = [
-    ("build", "COMMAND", "run this in each revision of --git, with its --env, before loading"),
+    ("build", "COMMAND", "run this before loading: in each revision of --git, or under --watch"),
     ("load-per-revision", None, "with --git, each revision runs its own copy of the --load files"),
     ("check", "SIZE", "check at the full size, at a small one, or not at all: full, small, off"),
     ("tolerance", "SHARE", "the error allowed to code that is approximate by design, as in 1e-2"),
@@ -31,6 +31,7 @@ _CHECKING: list[_Flag] = [
     ("timeout", "SECONDS", "for each case (%(default)g)"),
     ("seed", "SEED", "of the inputs (0)"),
 ]
+_WATCH: _Flag = ("watch", None, "stay running, and run again whenever the code is saved")
 _MEASURING: list[_Flag] = [
     ("baseline", "AXIS=VALUE", "compare along this axis, against this value"),
     ("best", "NAMES", "race these parameters' values, and show the fastest that is right"),
@@ -38,6 +39,7 @@ _MEASURING: list[_Flag] = [
     ("fail-above", "PERCENT", "exit 3 if a case is slower than its baseline by more"),
     ("budget", "SECONDS", "for each case's replicates; 0 runs just one"),
     ("cluster", "ADDRESS", "spread the run over a Dask cluster"),
+    _WATCH,
     ("dry-run", None, "print the cases and run nothing"),
 ]
 _RESULTS: list[_Flag] = [
@@ -118,7 +120,7 @@ def add_flags(parser: argparse.ArgumentParser, tensorexpr: bool) -> None:
 def add_checking_flags(parser: argparse.ArgumentParser) -> None:
     wanted = ("output", "save", "resume", "overwrite", "label", "verbose")
     shown = [flag for flag in _RESULTS + _DIAGNOSIS if flag[0] in wanted]
-    _add(parser, {_AXES_TITLE: _AXES, "checking": _CHECKING, "results": shown})
+    _add(parser, {_AXES_TITLE: _AXES, "checking": [*_CHECKING, _WATCH], "results": shown})
 
 
 def add_bisecting_flags(parser: argparse.ArgumentParser) -> None:

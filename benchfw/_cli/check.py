@@ -9,6 +9,8 @@ Hard inputs have other signs, large or tiny values, odd extents, or are strided 
 import argparse
 import shlex
 from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
 from benchfw._cli import arguments
 from benchfw._cli.exit_status import Exit
@@ -17,6 +19,9 @@ from benchfw._core.case import AXES, FLAG_OF, Case, goes_without_saying, spell
 from benchfw._core.console import emit, notice
 from benchfw._core.parsing import config_text
 from benchfw._results.records import Check
+
+if TYPE_CHECKING:
+    from benchfw._run.checking import CheckDriver
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,11 +61,16 @@ def _command(case: Case, rival: Case | None, args: argparse.Namespace) -> str:
 
 def main(args: argparse.Namespace) -> int:
     from benchfw._cli.execute import execute
-    from benchfw._reports.escape import plain
     from benchfw._run.checking import CheckDriver
 
-    driver = CheckDriver(arguments.flags_of(args))
-    status = execute(driver)
+    return execute(arguments.flags_of(args), CheckDriver, partial(_driven, args=args))
+
+
+def _driven(driver: "CheckDriver", args: argparse.Namespace) -> Exit:
+    from benchfw._cli.execute import driven
+    from benchfw._reports.escape import plain
+
+    status = driven(driver)
     commands = [plain(_command(case, rival, args)) for case, rival in driver.failing()]
     if commands and args.output == "table":
         heading = f"The smallest failing case{'s' * (len(commands) > 1)}:"

@@ -1,16 +1,35 @@
 """What the measuring verbs share: they drive a run, and turn its outcome into an exit status."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from benchfw._cli.exit_status import Exit
 from benchfw._core.console import notice
+from benchfw._plan.flags import Flags
 from benchfw._results import gate
 from benchfw._results.records import Record, Status
 from benchfw._run.driver import Driver
 from benchfw._run.processes.launcher import stop_signals_interrupt
 
+D = TypeVar("D", bound=Driver)
 
-def execute(driver: Driver) -> Exit:
+
+def execute(
+    flags: Flags,
+    make: Callable[[Flags], D],
+    drive: Callable[[D], Exit] | None = None,
+    named: Iterable[object] = (),
+) -> Exit:
+    """Once, or under `--watch` after each save. The arguments are those of `Watch`."""
+    if not flags.get("watch"):
+        return (drive or driven)(make(flags))
+    from benchfw._run.watch.loop import Watch
+
+    with stop_signals_interrupt():
+        return Watch(flags, make, drive or driven, named).until_interrupted()
+
+
+def driven(driver: Driver) -> Exit:
     with stop_signals_interrupt():
         regressions = driver.drive()
     for regression in regressions:

@@ -12,6 +12,7 @@ import argparse
 
 from benchfw._cli import arguments
 from benchfw._core.errors import UsageError
+from benchfw._plan.flags import Flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +29,12 @@ def main(args: argparse.Namespace) -> int:
 
     if not args.expressions:
         raise UsageError("give an expression, as in: benchfw expr 'x * 2' --input x=1024,1024")
-    patterns = arguments.patterns_of(args)
-    driver = Driver(arguments.flags_of(args) | {"mode": args.mode or "fwd"})
-    targets = [(None, text) for text in args.expressions]
-    driver.request = add_rivals(driver.catalogue, driver.request, targets, patterns)
-    return execute(driver)
+    patterns, targets = arguments.patterns_of(args), [(None, text) for text in args.expressions]
+
+    def make(flags: Flags) -> Driver:
+        driver = Driver(flags)
+        driver.request = add_rivals(driver.catalogue, driver.request, targets, patterns)
+        return driver
+
+    flags = arguments.flags_of(args) | {"mode": args.mode or "fwd"}
+    return execute(flags, make, named=[pattern.source for pattern in patterns])

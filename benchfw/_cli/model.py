@@ -8,6 +8,7 @@ The file has a class Model, get_inputs() and get_init_inputs(), or registers a b
 """
 
 import argparse
+from functools import partial
 
 from benchfw._cli import arguments
 from benchfw._core.console import notice
@@ -39,9 +40,11 @@ def main(args: argparse.Namespace) -> int:
 
     flags = arguments.flags_of(args)
     if args.model is not None:
-        return execute(ModelDriver.named(args.model, arguments.patterns_of(args), flags))
+        patterns = arguments.patterns_of(args)
+        named = [args.model, *(pattern.source for pattern in patterns)]
+        return execute(flags, partial(ModelDriver.named, args.model, patterns), named=named)
     if not args.load:
         raise UsageError("which model? Give FILE.py, hf:NAME or a benchmark's name")
     # The first release has no such verb, and there the word is a name in the loaded file.
     notice(f"running what is named 'model'; for a model's ops, say: benchfw model {args.load[0]}")
-    return execute(Driver({**flags, "names": ["model"]}))
+    return execute({**flags, "names": ["model"]}, Driver)

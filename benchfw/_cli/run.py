@@ -21,4 +21,4 @@ def main(args: argparse.Namespace) -> int:
     from benchfw._cli.execute import execute
     from benchfw._run.driver import Driver
 
-    return execute(Driver(arguments.flags_of(args)))
+    return execute(arguments.flags_of(args), Driver)

@@ -105,6 +105,12 @@ def is_file(text: str) -> bool:
     return _FILE.fullmatch(text) is not None
 
 
+def path_of(text: str) -> str:
+    """Without the key of `FILE.npz:KEY`."""
+    parts = _FILE.fullmatch(text)
+    return os.path.expanduser(parts["path"] if parts and parts["key"] else text)
+
+
 @contextmanager
 def _opened(path: str) -> Iterator[IO[bytes] | zipfile.ZipFile]:
     """A single array's file or an archive, by what it holds and not by its name."""

@@ -22,6 +22,8 @@ _ALWAYS_IN_KEY = ("engine", "mode", "dtype", "device", "threads", "allocator", "
 _ENV_IN_KEY = len(_ALWAYS_IN_KEY) + 3
 #: The revision that has the uncommitted changes.
 WORKING_TREE = "."
+#: The revisions that `--watch` compares. No name in git has a space.
+LAST_RIGHT, AS_SAVED = "last right", "as saved"
 
 
 def _axis(default: _T, metavar: str, help: str, **traits: Any) -> _T:

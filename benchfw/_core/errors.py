@@ -26,6 +26,10 @@ class UsageError(ValueError):
         return credentials.hidden(super().__str__())
 
 
+class BrokenCode(UsageError):
+    """The user's code does not build, load or run, which an edit can mend."""
+
+
 class Unsupported(Exception):
     """The case cannot run here (no such op, dtype, device or package), so it is skipped."""
 

@@ -42,6 +42,8 @@ def add_rivals(
         while name in added:
             name = f"{definition.name} #{len(added) + 1}"
         added[name] = replace(definition, name=name)
+    # Tables call that axis `expr`.
+    best = tuple("benchmark" if n == "expr" and n not in sets else n for n in request.best)
     used = {name for definition in added.values() for name in definition.names}
     for name in sets:
         if name not in used and not any(pattern.mentions(name) for pattern in patterns):
@@ -57,7 +59,8 @@ def add_rivals(
         raise UsageError(f"a config has a value for each named dimension ({wanted})")
     rest = () if request.names else inputs.configs()[0][count:]
     configs = [(*config, *rest) for config in request.configs]
-    return replace(request, exact=[*request.exact, *added], sets=sets, configs=configs)
+    exact = [*request.exact, *added]
+    return replace(request, exact=exact, sets=sets, configs=configs, best=best)
 
 
 def add_pretrained(

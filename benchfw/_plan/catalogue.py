@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from benchfw._core.case import Variables
-from benchfw._core.errors import Notify, UsageError
+from benchfw._core.errors import BrokenCode, Notify, UsageError
 from benchfw._protocol import (
     BenchmarkInfo,
     Contents,
@@ -80,4 +80,4 @@ class Catalogue:
 
     def require_loadable(self) -> None:
         for source, failure in self.broken:
-            raise UsageError(f"cannot load {source.name}: {failure.reason}")
+            raise BrokenCode(f"cannot load {source.name}: {failure.reason}")

@@ -3,7 +3,7 @@
 import importlib.util
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -17,7 +17,7 @@ from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request, assignments
 from benchfw._plan.selection import Selected, select
-from benchfw._protocol import BenchmarkInfo, EngineInfo, Role, Tree
+from benchfw._protocol import BenchmarkInfo, Checked, EngineInfo, Role, Tree, UsedFiles
 from benchfw.engines._engine import FRAMEWORKS
 
 
@@ -42,6 +42,13 @@ class Task:
     tree: Tree | None = None
     #: Those of its row that the plan already knows.
     flags: tuple[str, ...] = ()
+    #: Under `--watch`: its last right version, which is timed beside it.
+    previous: "Task | None" = None
+    #: Of such a version: what its check found then. It gets no other.
+    checked: Checked | None = None
+    tries_hard_inputs: bool = False
+    #: Is told which of the user's files its examination has used so far.
+    on_files: Callable[[UsedFiles], None] | None = field(default=None, compare=False)
 
 
 class Way(Enum):
@@ -79,7 +86,8 @@ class Group:
 def count_comparisons(groups: Sequence[Group]) -> int:
     raced = sum(max(len(group.contests) - 1, 1) for group in groups if group.tuned)
     others = (task for group in groups if not group.tuned for task in group.tasks[1:])
-    return max(1, raced + sum(not task.skip for task in others))
+    pairs = sum(task.previous is not None for group in groups for task in group.tasks)
+    return max(1, raced + pairs + sum(not task.skip for task in others))
 
 
 def _engines(catalogue: Catalogue, request: Request) -> list[str]:

@@ -56,7 +56,7 @@ class Op:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """A model's records in one mode."""
+    """A model's records in one mode, at one size and in one revision."""
 
     #: The whole pass, on the model's own setting first.
     wholes: Sequence[Record]
@@ -101,15 +101,20 @@ class Breakdown:
         return [op for op in self.ops if not (op.own.us or op.own.minor)]
 
 
+def _pass_of(case: Case) -> tuple[str, str, str | None]:
+    """What a pass and its ops share. Where a run has several sizes, the family names each."""
+    return case.mode, case.family, case.revision
+
+
 def breakdowns(records: Iterable[Record]) -> list[Breakdown]:
-    """One for each mode in which the records hold a model and its ops."""
-    modes: dict[str, dict[str, list[Record]]] = {}
+    """One for each pass whose ops the records hold."""
+    passes: dict[object, dict[str, list[Record]]] = {}
     for record in records:
         if record.calls or record.case.benchmark == WHOLE:
-            cases = modes.setdefault(record.case.mode, {})
+            cases = passes.setdefault(_pass_of(record.case), {})
             cases.setdefault(record.case.benchmark, []).append(record)
     found = []
-    for cases in modes.values():
+    for cases in passes.values():
         wholes = sorted(cases.pop(WHOLE, []), key=lambda r: r.case.engine != OWN_ENGINE)
         if wholes and cases:
             ops = [_op(each, setting_of(wholes[0].case)) for each in cases.values()]
@@ -129,9 +134,12 @@ def with_shares(records: Sequence[Record], earlier: Sequence[Record]) -> list[Re
     if not any(record.calls for record in records):
         return list(records)
     shares = {
-        op.own.case.benchmark: op.us / each.whole.us
+        (_pass_of(op.own.case), op.own.case.benchmark): op.us / each.whole.us
         for each in breakdowns([*earlier, *records])
         for op in each.timed
         if each.whole.us
     }
-    return [replace(r, model_share=shares.get(r.case.benchmark, r.model_share)) for r in records]
+    return [
+        replace(r, model_share=shares.get((_pass_of(r.case), r.case.benchmark), r.model_share))
+        for r in records
+    ]

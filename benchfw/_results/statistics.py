@@ -108,6 +108,15 @@ def estimate_ratio(
     return _estimate(*trimmed(logs), len(logs), alpha, lenders, _spread_by_faults(pairs), has_luck)
 
 
+def scatter(side: Sequence[Replicate], baseline: Sequence[Replicate] | None = None) -> float:
+    """How far the logarithm of a time, or of a ratio, differs from round to round."""
+    if baseline is None:
+        logs = [math.log(replicate.us) for replicate in side]
+    else:
+        logs = list(map(_log_ratio, _pairs(side, baseline)))
+    return trimmed(logs)[1] if logs else 0.0
+
+
 def _pairs(
     side: Sequence[Replicate], baseline: Sequence[Replicate]
 ) -> list[tuple[Replicate, Replicate]]:

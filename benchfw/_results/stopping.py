@@ -1,9 +1,11 @@
 """When a time or a ratio has had enough rounds.
 
 Rounds go on until the figure is settled or its time is up. Figures that are not even of use yet,
-because they are rough or have no verdict, share some more time.
+because they are rough or have no verdict, share some more time. A figure also stops once its
+scatter shows that the time which is left would not get it there.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -23,6 +25,10 @@ _LEAST_ROUNDS = 3
 _ROUNDS_TO_SHOW_LUCK = 10
 #: A value leaves a race if it is this far behind, divided by the number of rounds.
 _RACE_MARGIN = 0.35
+#: A large ratio is settled once its interval reaches this share of its way from 1.
+_FAR = 1 / 8
+#: The standard errors that the interval of a time spans after many rounds, and that of a ratio.
+_TIME_ERRORS, _RATIO_ERRORS = 2.0, 3.3
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Effort:
     group_seconds: float
     #: Luck with page faults scatters the figure, and the kernel's time has the answer.
     is_secondary: bool = False
+    #: How far its logarithm differs from round to round.
+    spread: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -57,12 +65,36 @@ class StoppingRule:
         """For a case that stands alone."""
         too_few = luck_possible and effort.rounds < _ROUNDS_TO_SHOW_LUCK
         settled = time.reach <= 1 + self.least_effect and not too_few
-        return self._is_over(effort, settled, is_of_use=time.reach <= _ROUGH)
+        is_of_use = time.reach <= _ROUGH
+        aim = 1 + self.least_effect if is_of_use else _ROUGH
+        best = _TIME_ERRORS * self._least_error(effort, is_of_use)
+        is_stuck = best > math.log(aim) and not (too_few or time.assumed)
+        return self._is_over(effort, settled or is_stuck, is_of_use)
 
     def ratio_is_known(self, ratio: Estimate, effort: Effort) -> bool:
-        answered = self.until(ratio) if self.until else self._is_answered(ratio)
-        settled = answered and (self.until is not None or ratio.reach <= _ROUGH)
+        if self.until:
+            return self._is_over(effort, self.until(ratio), self.until(ratio))
+        answered, distance = self._is_answered(ratio), abs(math.log(ratio.value))
+        best = _RATIO_ERRORS * self._least_error(effort, answered)
+        if answered:
+            is_far = math.log(ratio.reach) <= _FAR * distance
+            is_stuck = best > math.log(_ROUGH)
+            settled = ratio.reach <= _ROUGH or ((is_far or is_stuck) and not ratio.assumed)
+        else:  # Neither `same` nor a difference may be in reach, wherever the ratio truly lies.
+            furthest = distance + effort.spread / math.sqrt(effort.rounds)
+            settled = best > max(math.log1p(self.least_effect), furthest) and not ratio.assumed
         return self._is_over(effort, settled, is_of_use=answered)
+
+    def _least_error(self, effort: Effort, is_of_use: bool) -> float:
+        """The figure's standard error once its time is up; 0 under a budget, which is spent."""
+        if self.budget is not None or not (effort.spread and effort.seconds):
+            return 0.0
+        spread, more = effort.spread, _SECONDS * self.patience / effort.seconds
+        if not is_of_use:
+            # Giving up costs the answer, and a few rounds may well overstate the scatter.
+            spread *= 1 - 1 / math.sqrt(effort.rounds)
+            more = max(more, _GROUP_SECONDS * self.patience / effort.group_seconds)
+        return spread / math.sqrt(effort.rounds * max(more, 1))
 
     def is_out_of_race(self, behind: Estimate, rounds: int) -> bool:
         margin = max(_RACE_MARGIN / rounds, self.least_effect)

@@ -65,6 +65,7 @@ class Ceilings:
         if attempt in self._attempts or (on_cpu and not doubt and key in self._ceilings):
             return self._ceilings.get(key)
         self._attempts.add(attempt)
+        self._host.progress.stage("measuring the ceiling")
         try:
             measured = measure_ceiling(self._host, replace(task, case=case))
             self._ceilings[key] = _higher(measured, self._ceilings.get(key))

@@ -14,6 +14,7 @@ from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.namesakes import told_apart
 from benchfw._plan.request import Request, Settings
 from benchfw._protocol import Contents, Failure, FirstSizes, Requests, Source, SourceKind, Tree
+from benchfw._reports.escape import plain
 from benchfw._results.records import Status
 from benchfw._run.host import Host
 from benchfw._run.processes.interpreters import base_interpreter, thread_count
@@ -142,6 +143,7 @@ def open_catalogue(
             notify(f"the plug-in {entry.name!r}{package} is broken and left out: {failure.reason}")
     loaded: dict[Source, dict[str | None, Contents]] = {}
     for source in kernelbench.with_problems(list(dict.fromkeys(sources))):
+        host.progress.stage(f"importing {plain(Path(source.name).name)}")
         try:
             loaded[source] = _inspect_on_each_path(source, timeout, launcher, places)
         except Failure as failure:

@@ -1,8 +1,7 @@
 """A run from its request to its last output. The command line and `benchfw.run` both use this."""
 
 import json
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import closing
 
 from tqdm import tqdm
@@ -20,7 +19,7 @@ from benchfw._protocol import Diagnosis, Source
 from benchfw._reports.escape import plain
 from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results import gate
-from benchfw._results.records import Run, RunInfo
+from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.titles import ambiguous_axes, title
 from benchfw._run import bug_report, diagnosis
 from benchfw._run.discovery import open_catalogue, places_for, read_source
@@ -28,7 +27,8 @@ from benchfw._run.git import shared_files
 from benchfw._run.git.building import Build
 from benchfw._run.git.revisions import Revisions
 from benchfw._run.host import Host
-from benchfw._run.progress import with_progress
+from benchfw._run.processes.launcher import Cancelled
+from benchfw._run.progress import notify
 from benchfw._run.runner import Runner
 
 
@@ -48,18 +48,21 @@ class Driver:
         names, environments = self.request.values("revision"), self.request.environments
         trees = self.revisions.trees(names, environments) if self.revisions else {}
         #: Every stage gets its workers here, so a framework is imported once for each environment.
-        self.host = Host(self.settings, _notify, self.options.stays_warm)
+        self.host = Host(self.settings, notify, self.options.stays_warm)
         places = places_for(self.request, trees)
-        self.catalogue: Catalogue = open_catalogue(sources, notice, self.host, places)
+        with self.host.progress.shown():
+            self.catalogue: Catalogue = open_catalogue(sources, notify, self.host, places)
         self.catalogue.trees |= trees
         #: Whatever ends `drive`, this has all that had finished.
         self.run = Run(RunInfo(), ())
+        #: A caller's last say in the plan.
+        self.adapt: Callable[[Sequence[Group]], list[Group]] = list
 
     def _revisions_for(self, sources: Sequence[Source]) -> Revisions | None:
         options = self.options
         if not self.request.values("revision"):
             if options.build:
-                raise UsageError("--build runs in each revision of --git; give that too")
+                raise UsageError("--build is for --git, or else --watch; give that too")
             if options.load_per_revision:
                 raise UsageError("--load-per-revision is for the revisions of --git; give that too")
             return None
@@ -113,7 +116,7 @@ class Driver:
         if request.fuser and not {"pt-script", "all"} & set(request.engines):
             flags = ", ".join(f"--{flag}" for flag in request.fuser)
             notice(f"{flags}: no effect without TorchScript; add --jit-mode=trace")
-        groups = shared_files.flagged(self._groups(), notice)
+        groups = self.adapt(shared_files.flagged(self._groups(), notice))
         if self.options.fail_above is not None and not any(group.axis for group in groups):
             raise UsageError(
                 "--fail-above needs a comparison: add --baseline AXIS=VALUE or an engine"
@@ -131,9 +134,17 @@ class Driver:
                 f"no names given, so running all {runner.info.planned:,} cases of "
                 f"{len(self.catalogue.benchmarks)} benchmarks; `benchfw list` shows them"
             )
+        axes = ambiguous_axes(task.case for group in groups for task in group.tasks)
         try:
-            _stream(runner, output, groups)
+            with self.host.progress.shown(runner.info.planned or 0), closing(iter(runner)) as each:
+                for records in each:
+                    self.host.progress.finish(records)
+                    _stream(records, output, axes)
+        except Cancelled:  # Its rows may be of code that has changed since.
+            output = None
+            raise
         except KeyboardInterrupt:
+            _stream(runner.keep_unfinished(), output, axes)
             if save:
                 notice(f"what has finished is in {save}; the same command with --resume goes on")
             raise
@@ -157,18 +168,10 @@ def _print_plan(groups: Sequence[Group], output: str | None) -> None:
     notice(f"{len(cases):,} case{'s' * (len(cases) != 1)}")
 
 
-def _notify(message: str) -> None:
-    with tqdm.external_write_mode(file=sys.stderr):
-        notice(message)
-
-
-def _stream(runner: Runner, output: str | None, groups: Sequence[Group]) -> None:
-    axes = ambiguous_axes(task.case for group in groups for task in group.tasks)
-    with closing(with_progress(runner, _notify)) as finished:
-        for records in finished:
-            if output in formats.STREAMED:
-                with tqdm.external_write_mode():
-                    for record in records:
-                        emit(formats.line(record, output, axes))
-                        for caveat in formats.caveats(record) if output == "stdout" else ():
-                            notice(caveat)
+def _stream(records: Sequence[Record], output: str | None, axes: Container[str]) -> None:
+    if output in formats.STREAMED:
+        with tqdm.external_write_mode():
+            for record in records:
+                emit(formats.line(record, output, axes))
+                for caveat in formats.caveats(record) if output == "stdout" else ():
+                    notice(caveat)

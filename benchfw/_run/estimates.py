@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from benchfw._plan.grouping import Group
 from benchfw._results.guards import MANY_FAULTS, faults_differ, page_fault_share
 from benchfw._results.kinds import LOOP, REUSED, TimeKind, counterpart, deciding_kind
 from benchfw._results.records import Estimate
-from benchfw._results.statistics import estimate_ratio, estimate_time
+from benchfw._results.statistics import estimate_ratio, estimate_time, scatter
 from benchfw._results.stopping import Effort, StoppingRule
 from benchfw._run.measurement import Measurement
 from benchfw._run.timed_side import TimedSide
@@ -101,9 +102,9 @@ class Estimates:
             gaps = ([page_fault_share([own[round]]) for own in by_round] for round in shared)
             by_luck = fmean(max(each) - min(each) for each in gaps) >= MANY_FAULTS
         in_all = sum(own.seconds for side in self.sides if (own := side.measurement(kind)))
-        return Effort(
-            len(shared), seconds, in_all, is_secondary=by_luck and kind is not self.deciding
-        )
+        is_secondary = by_luck and kind is not self.deciding
+        spread = scatter(*(own.replicates for own in parts)) if len(parts) <= 2 else 0.0
+        return Effort(len(shared), seconds, in_all, is_secondary, spread)
 
     def _ratios_to_settle(
         self, kind: TimeKind, sides: Sequence[TimedSide]
@@ -116,3 +117,21 @@ class Estimates:
         if len(ahead) > 1:
             first, second, *_ = sorted(ahead, key=ahead.__getitem__)
             yield second, first, self.ratio(kind, second, first)
+
+
+class Comparisons(Estimates):
+    """A group's own comparison, and in the same rounds one for each case's previous version."""
+
+    def __init__(self, sides: Sequence[TimedSide], group: Group, rule: StoppingRule) -> None:
+        """The sides are the group's tasks, and then the previous versions of those."""
+        super().__init__(sides, rule)
+        own, previous = sides[: len(group.tasks)], sides[len(group.tasks) :]
+        self.axis, self.own = group.axis, Estimates(own, rule)
+        changed = (side for side in own if side.task.previous)
+        self.pairs = [Estimates(pair, rule) for pair in zip(previous, changed, strict=True)]
+
+    def needs(self) -> list[Need]:
+        self.add_reused()
+        # A pair also gives the time of a case that stands alone.
+        parts = [self.own, *self.pairs] if self.axis or not self.pairs else self.pairs
+        return list(dict.fromkeys(need for part in parts for need in part.needs()))

@@ -21,6 +21,7 @@ from benchfw._run import warm
 from benchfw._run.inherited import inherited
 from benchfw._run.processes.launcher import Launcher
 from benchfw._run.processes.lock import machine_lock
+from benchfw._run.progress import Progress
 from benchfw._run.side import Side
 
 
@@ -44,6 +45,7 @@ class Host:
     def __init__(self, settings: Settings, notify: Notify, stays_warm: bool = False) -> None:
         """With `stays_warm`, it goes on with an earlier one's templates, and leaves its own."""
         self.settings, self.notify = settings, cache(notify)
+        self.progress = Progress()
         now = warm.circumstances(settings.verbose)
         earlier = warm.take(now) if stays_warm else None
         own = earlier or warm.Kept(Launcher(settings.verbose), {}, now)

@@ -1,9 +1,10 @@
 """One group on this machine, from its tasks to its records."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from benchfw._plan.grouping import Group, Task, Way
@@ -11,11 +12,12 @@ from benchfw._protocol import CHECK_IS_OFF, CheckSize
 from benchfw._results.records import Record
 from benchfw._results.stopping import StoppingRule
 from benchfw._run.ceilings import Ceilings
-from benchfw._run.estimates import Estimates
+from benchfw._run.estimates import Comparisons, Estimates
+from benchfw._run.examining import rival_of
 from benchfw._run.foreign_code import classified
 from benchfw._run.host import Host, available_memory
 from benchfw._run.race import Race
-from benchfw._run.recording import compared, record_of
+from benchfw._run.recording import records_of, records_of_comparisons
 from benchfw._run.rounds import Rounds
 from benchfw._run.side import interpreters_of
 from benchfw._run.timed_side import TimedSide
@@ -42,35 +44,53 @@ class Measurer:
         return self._tune(group, rule) if group.way is Way.RACED else self._compare(group, rule)
 
     def _measured(
-        self, tasks: Sequence[Task], scheme: type[E], rule: StoppingRule, checked: bool = True
+        self,
+        tasks: Sequence[Task],
+        scheme: Callable[[Sequence[TimedSide]], E],
+        recorded: Callable[[E, Ceilings | None], list[Record]],
+        checked: bool = True,
     ) -> tuple[E, list[Record]]:
+        """`scheme` says which rounds the sides need, and `recorded` what has come of them."""
         host = self._host
         settings = host.settings if checked else replace(host.settings, check=CheckSize.OFF)
         with host.locked():
             host.launcher.trim()
+            host.launcher.draws.make_room(available_memory())
             memory = available_memory()
             sides = [TimedSide(task, settings, host.launcher, memory) for task in tasks]
-            estimates = scheme(sides, rule)
+            estimates = scheme(sides)
             self._prepare([side for side in sides if not side.failure])
-            Rounds(estimates, host.launcher, memory).run()
+            with Rounds(estimates, host.launcher, memory, host.progress) as rounds:
+                rounds.examine()
+                for side in sides if settings.check is not CheckSize.OFF else ():
+                    if side.task.tries_hard_inputs and not side.failure:
+                        Trials(replace(side.task, rival=rival_of(side, sides)), host).judge(side)
+                while True:
+                    if all(side.failure or side.usages for side in sides):
+                        host.progress.refine(recorded(estimates, None))
+                    if not rounds.go_on():
+                        break
             for side in sides:
                 side.failure = side.failure and classified(side.failure, side.task, host)
             for side in sides:  # So that sides on one GPU are all held against the highest.
                 if side.on_gpu and not side.failure:
                     self._ceilings.ceiling(side)
-            records = [record_of(side, sides[0], self._ceilings) for side in sides]
-        return estimates, records
+            return estimates, recorded(estimates, self._ceilings)
 
     def _prepare(self, sides: Sequence[TimedSide]) -> None:
         """Do the group's imports side by side, before any clock runs."""
         interpreters = [own for side in sides for own in self._ceilings.interpreters(side.task)]
+        interpreters += [own for side in sides for own in side.later_interpreters()]
+        if sides:
+            self._host.progress.stage("importing", [side.task.case for side in sides])
         with ThreadPoolExecutor() as pool:
             pool.submit(importlib.import_module, "scipy.special")
             self._host.launcher.prepare([*interpreters_of(sides), *interpreters])
 
     def _compare(self, group: Group, rule: StoppingRule) -> list[Record]:
-        estimates, records = self._measured(group.tasks, Estimates, rule)
-        return records if group.axis is None else compared(records, group.axis, estimates)
+        tasks = [*group.tasks, *(task.previous for task in group.tasks if task.previous)]
+        scheme = partial(Comparisons, group=group, rule=rule)
+        return self._measured(tasks, scheme, records_of_comparisons)[1]
 
     def _tune(self, group: Group, rule: StoppingRule) -> list[Record]:
         """Checks take longer than a race, so at first only the values that it chooses get one."""
@@ -86,7 +106,7 @@ class Measurer:
         """By their keys. A single value has no race."""
         found = {}
         for tasks in (tasks for tasks in group.contests if len(tasks) > 1):
-            race, records = self._measured(tasks, Race, rule, checked)
+            race, records = self._measured(tasks, partial(Race, rule=rule), records_of, checked)
             leader = race.leader
             ratios = race.behind(race.sides, leader) if leader else {}
             for side, record in zip(race.sides, records, strict=True):

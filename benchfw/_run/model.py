@@ -7,14 +7,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from benchfw._core.console import notice
-from benchfw._core.errors import UsageError, unknown
+from benchfw._core.errors import BrokenCode, UsageError, unknown
 from benchfw._core.files import make_folder
 from benchfw._plan import callers_code
 from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group
-from benchfw._plan.model import ModelPlan
+from benchfw._plan.model import ModelPlan, plans_of, with_distinct_keys
 from benchfw._plan.values import listed, several
 from benchfw._protocol import BenchmarkInfo, Capture, Failure, Requests
+from benchfw._reports.escape import plain
 from benchfw._run import written_ops
 from benchfw._run.driver import Driver
 from benchfw._sources import hub
@@ -27,8 +28,8 @@ class ModelDriver(Driver):
     model: BenchmarkInfo
 
     def __init__(self, flags: Flags) -> None:
-        if refused := [name for name in ("git", "best") if flags.get(name)]:
-            raise UsageError(f"`benchfw model` takes no --{refused[0]}; use that with --load FILE")
+        if flags.get("best"):
+            raise UsageError("`benchfw model` takes no --best; use that with --load FILE")
         super().__init__(flags)
         self._chosen = listed(flags.get("op"))
         if self.options.cluster:
@@ -49,9 +50,17 @@ class ModelDriver(Driver):
                 f"{name} is a folder; for a Hugging Face model, say {hub.PREFIX}{name}"
             )
         is_file = name.lower().endswith(".py") or os.path.isfile(name)
-        driver = cls({**flags, "load": [*several(flags.get("load")), *[name] * is_file]})
-        driver.catalogue.require_loadable()
-        driver.model = driver._in_file(name) if is_file else driver._registered(name)
+        if is_file:  # It is the code that differs between revisions, and not just its benchmark.
+            per_revision = flags.get("load_per_revision") or bool(listed(flags.get("git")))
+            load = [*several(flags.get("load")), name]
+            flags = {**flags, "load": load, "load_per_revision": per_revision}
+        driver = cls(flags)
+        try:
+            driver.catalogue.require_loadable()
+            driver.model = driver._in_file(name) if is_file else driver._registered(name)
+        except UsageError:
+            driver.close()  # Under --watch, the next run goes on with its templates.
+            raise
         return driver
 
     def _in_file(self, path: str) -> BenchmarkInfo:
@@ -76,37 +85,51 @@ class ModelDriver(Driver):
         return self.catalogue.benchmarks[name]
 
     def _groups(self) -> list[Group]:
-        plan = ModelPlan(self.catalogue, self.request, self.model, notice)
+        plans = plans_of(self.catalogue, self.request, self.model, notice)
         self.request = replace(self.request, names=[self.model.name])
         folder = self.options.write_ops and make_folder(self.options.write_ops, "the ops")
-        captures = {mode: self._capture(plan, mode) for mode in plan.modes}
-        ops = [(op, mode) for mode, capture in captures.items() for op in capture.ops]
+        with self.host.progress.shown():
+            captures = {
+                (plan, mode): {name: self._capture(plan, mode, name) for name in plan.revisions}
+                for plan in plans
+                for mode in plan.modes
+            }
+        ops = {
+            (op.name, mode): (op, plan)
+            for (plan, mode), each in captures.items()
+            for capture in each.values()
+            for op in capture.ops
+        }
         for name in self._chosen:
-            if not any(_selects(name, op.name) for op, _ in ops):
-                raise unknown("op", name, (op.name for op, _ in ops))
+            if not any(_selects(name, own) for own, _ in ops):
+                raise unknown("op", name, (own for own, _ in ops))
         if self._chosen:
-            ops = [pair for pair in ops if any(_selects(n, pair[0].name) for n in self._chosen)]
+            ops = {k: v for k, v in ops.items() if any(_selects(n, k[0]) for n in self._chosen)}
         if folder:
-            files = {folder / f"{op.name}.py": op.code for op, _ in ops if op.code}
+            files = {folder / f"{op.name}.py": op.code for op, _ in ops.values() if op.code}
             written_ops.write(files, self.options.overwrite, notice)
         if self._chosen:
-            return [group for pair in ops for group in plan.alone(*pair)]
-        return [
-            group
-            for mode, capture in captures.items()
-            for group in (*plan.whole(mode, capture.imports), *plan.ops(capture, mode))
-        ]
+            return [g for (_, mode), (op, plan) in ops.items() for g in plan.alone(op, mode)]
+        groups = []
+        for (plan, mode), each in captures.items():
+            imports = dict.fromkeys(name for capture in each.values() for name in capture.imports)
+            groups += plan.whole(mode, list(imports))
+            for revision, capture in each.items():
+                groups += plan.ops(capture, mode, revision)
+        return with_distinct_keys(groups)
 
-    def _capture(self, plan: ModelPlan, mode: str) -> Capture:
-        task = plan.own_task(mode)
+    def _capture(self, plan: ModelPlan, mode: str, revision: str | None) -> Capture:
+        task = plan.own_task(mode, revision)
+        name = f"{task.case.family} in {revision}" if revision else task.case.family
+        self.host.progress.stage(f"capturing the ops of {plain(name)}")
         try:
             with self.host.worker_for(task) as side:
                 side.ask(Requests.open, side.job)
                 capture = side.ask(Requests.capture)
         except Failure as failure:
-            raise UsageError(f"cannot run {task.case.family}: {failure.reason}") from None
+            raise BrokenCode(f"cannot run {name}: {failure.reason}") from None
         if not capture.ops:
-            raise UsageError(f"{task.case.family} calls no PyTorch op that does any work")
+            raise BrokenCode(f"{name} calls no PyTorch op that does any work")
         return capture
 
 

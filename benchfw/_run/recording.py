@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchfw._core import machine
+from benchfw._core.case import AS_SAVED
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Examined
 from benchfw._results import guards, statistics
@@ -12,7 +13,7 @@ from benchfw._results.figures import known
 from benchfw._results.kinds import LOOP, kernel_kind, kinds_of
 from benchfw._results.records import Check, Comparison, Judged, Record, Series, Status, Verdict
 from benchfw._run.ceilings import Ceilings
-from benchfw._run.estimates import Estimates
+from benchfw._run.estimates import Comparisons, Estimates
 from benchfw._run.host import host_environment
 from benchfw._run.timed_side import TimedSide
 from benchfw._run.verifying import with_way_on
@@ -34,7 +35,7 @@ def planned_record(task: Task) -> Record:
         Status.OK,
         environment=host_environment(),
         source=task.benchmark.digest,
-        commit=task.tree.commit if task.tree else None,
+        commit=(task.tree and task.tree.commit) or None,
         **task.facts,
     )
 
@@ -54,7 +55,8 @@ def with_check(record: Record, examined: Examined, task: Task) -> Record:
     )
 
 
-def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings) -> Record:
+def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings | None) -> Record:
+    """Without `ceilings` it takes no further measurement, and has no limit."""
     task, examined = side.task, side.examined
     record = planned_record(task)
     versions = examined.versions if examined else {}
@@ -85,15 +87,15 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings) -> Recor
         **known(examined.figures) | known(side.usages[-1].figures),
     )
     for kind, own in side.measurements.items():
-        if side.measurement(kind) is own:
+        if side.measurement(kind) is own and own.replicates:
             series = Series(statistics.estimate_time(own.replicates), tuple(own.replicates))
             record = record.with_series(kind, series)
     return _with_ceiling_and_flags(record, side, ceilings)
 
 
-def _with_ceiling_and_flags(record: Record, side: TimedSide, ceilings: Ceilings) -> Record:
+def _with_ceiling_and_flags(record: Record, side: TimedSide, ceilings: Ceilings | None) -> Record:
     overhead = None
-    if record.workload.sol is not None:
+    if ceilings and record.workload.sol is not None:
         record = replace(record, device_ceiling=ceilings.ceiling(side))
         if guards.above_ceiling(record):  # A disturbed ceiling must not accuse anyone.
             record = replace(record, device_ceiling=ceilings.ceiling(side, doubt=True))
@@ -103,6 +105,30 @@ def _with_ceiling_and_flags(record: Record, side: TimedSide, ceilings: Ceilings)
             overhead = ceilings.overhead(side.task)
     flags = (*record.flags, *guards.timing_flags(record, overhead))
     return replace(record, flags=flags, page_fault_share=guards.page_fault_share(record.replicates))
+
+
+def records_of(estimates: Estimates, ceilings: Ceilings | None) -> list[Record]:
+    return [record_of(side, estimates.sides[0], ceilings) for side in estimates.sides]
+
+
+def records_of_comparisons(comparisons: Comparisons, ceilings: Ceilings | None) -> list[Record]:
+    """The group's own, and then two for each case that was timed beside its previous version."""
+    own = records_of(comparisons.own, ceilings)
+    found = compared(own, comparisons.axis, comparisons.own) if comparisons.axis else own
+    for pair in comparisons.pairs:
+        previous, side = pair.sides
+        if side.failure:
+            continue
+        index = comparisons.own.sides.index(side)
+        if previous.failure:
+            note = f"its last right version no longer runs: {previous.failure.reason}"
+            found[index] = replace(found[index], notes=(*found[index].notes, note))
+            continue
+        now = replace(own[index], case=replace(side.task.case, revision=AS_SAVED))
+        both = compared([record_of(previous, previous, ceilings), now], "revision", pair)
+        # A model's ops are held against its own row.
+        found = [*found, *both] if comparisons.axis or side.task.role else both
+    return found
 
 
 def compared(records: Sequence[Record], axis: str, estimates: Estimates) -> list[Record]:

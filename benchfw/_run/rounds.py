@@ -1,22 +1,23 @@
 """Measures a group: each side is examined, then timed in rounds of fresh, interleaved processes."""
 
 import random
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Self
 
 import psutil
 
 from benchfw._core import cuda, machine
 from benchfw._core.scratch import scratch_folder
-from benchfw._plan.grouping import Task
-from benchfw._protocol import Block, Failure, Requests
+from benchfw._protocol import Requests
 from benchfw._results.kinds import LOOP, REUSED, TimeKind
-from benchfw._run import verifying
+from benchfw._run import overlap, verifying
 from benchfw._run.estimates import Estimates, Need
+from benchfw._run.examining import Examining
 from benchfw._run.processes.launcher import MOST_AT_ONCE, Launcher
 from benchfw._run.processes.suspension import running_time
+from benchfw._run.progress import Progress
 from benchfw._run.side import interpreters_of
 from benchfw._run.timed_side import TimedSide
 
@@ -25,19 +26,6 @@ from benchfw._run.timed_side import TimedSide
 _EXAMINER_TIMES_ABOVE_US = 200e3
 #: Sides run together if they take no more than this share of the free memory.
 _FILL = 0.7
-
-
-@contextmanager
-def _isolated(side: TimedSide, alone: bool = False) -> Iterator[None]:
-    """Run a step of one side while the others are paused. Its failure is its own."""
-    try:
-        if side.worker:
-            side.worker.resume()
-        yield
-        if side.worker and not alone:
-            side.worker.pause()
-    except Failure as failure:
-        side.fail(failure)
 
 
 class _OtherProcesses:
@@ -63,51 +51,50 @@ class _OtherProcesses:
 
 
 class Rounds:
-    """Examines a group's sides, then runs rounds of replicates until its estimates need no more."""
+    """Examines a group's sides, then runs rounds of replicates. Leaving it ends their workers."""
 
-    def __init__(self, estimates: Estimates, launcher: Launcher, memory: int) -> None:
+    def __init__(
+        self, estimates: Estimates, launcher: Launcher, memory: int, progress: Progress
+    ) -> None:
         """`memory` is what all sides may take together."""
         self.sides, self._estimates = estimates.sides, estimates
-        self._launcher, self._memory = launcher, memory
+        self._launcher, self._memory, self._progress = launcher, memory, progress
         # Not the run's seed: the same order in every run would turn its effect into a bias.
         self._random = random.Random()
+        self._rounds = 0
 
-    def run(self) -> None:
-        with scratch_folder() as folder:
-            try:
-                sides = [side for side in self.sides if not side.failure]
-                for side in sides:
-                    with _isolated(side):
-                        self._examine(side, tempfile.mkdtemp(dir=folder))
-                    side.stop()
-                round = 1
-                while needs := self._estimates.needs():
-                    self._round(needs, round)
-                    round += 1
-            finally:
-                for side in self.sides:
-                    side.stop()
+    def __enter__(self) -> Self:
+        self._cleanup = ExitStack()
+        self._folder = self._cleanup.enter_context(scratch_folder())
+        for side in self.sides:
+            self._cleanup.callback(side.stop)
+        return self
 
-    def _examine(self, side: TimedSide, folder: str) -> None:
-        examined = verifying.examine(side, folder, self._rival_of(side))
-        if examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
-            start = running_time()
-            side.latest = side.ask(Requests.start_timer)
-            self._time([side], 0)
-            side.charge(running_time() - start)
-            self._retire(side)
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
 
-    def _rival_of(self, side: TimedSide) -> Task | None:
-        """A baseline that has failed is no measure, and the first case after it stands in."""
-        rival, baseline = side.task.rival, self.sides[0]
-        if not (rival and baseline.failure and rival.case == baseline.task.case):
-            return rival
-        first = next(each for each in self.sides if not each.failure)
-        return None if first is side else first.task
+    def examine(self) -> None:
+        for side in Examining(self.sides, self._folder, self._progress):
+            if side.examined and side.examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
+                self._progress.stage("timing", [side.task.case])
+                with side.isolated():
+                    start = running_time()
+                    side.latest = side.ask(Requests.start_timer)
+                    self._time([side], 0)
+                    side.charge(running_time() - start)
+                    self._retire(side)
+            side.stop()
+
+    def go_on(self) -> bool:
+        """Run another round, unless the estimates need no more."""
+        if needs := self._estimates.needs():
+            self._rounds += 1
+            self._round(needs, self._rounds)
+        return bool(needs)
 
     def _retire(self, side: TimedSide) -> None:
         """End a worker that has been timed."""
-        with _isolated(side):
+        with side.isolated():
             verifying.recheck(side)
         side.stop()
 
@@ -116,6 +103,7 @@ class Rounds:
         sides = [side for side in self.sides if side in needed]
         for batch in self._batches(self._random.sample(sides, len(sides))):
             batch = [side for side in sides if side in batch]
+            self._progress.stage(f"round {round}", [side.task.case for side in batch])
             self._replicate([side for side in batch if (side, LOOP) in needs], LOOP, round)
             needs = [*needs, *self._estimates.add_reused()]
             again = [side for side in batch if (side, REUSED) in needs]
@@ -141,21 +129,15 @@ class Rounds:
 
     def _start(self, batch: Sequence[TimedSide]) -> None:
         """Give each side a worker and have that make its first call, which no clock depends on."""
-        together = all(side.may_start_beside_others for side in batch)
-        starting: list[tuple[TimedSide, Callable[[], Block]]] = []
 
-        def finish_until(count: int) -> None:
-            while len(starting) > count:
-                side, wait = starting.pop(0)
-                with _isolated(side):
-                    side.latest = wait()
-
-        for side in self._random.sample(batch, len(batch)):
-            with _isolated(side, alone=True):
+        def started(side: TimedSide) -> overlap.Steps[None]:
+            with side.isolated():
                 side.open()
-                starting.append((side, side.request(Requests.start_timer)))
-            finish_until(machine.cores() if together else 0)
-        finish_until(0)
+                side.latest = yield from overlap.asked(side, Requests.start_timer)
+
+        together = all(side.may_start_beside_others for side in batch)
+        in_random_order = self._random.sample(batch, len(batch))
+        overlap.together(map(started, in_random_order), machine.cores() if together else 1)
 
     def _batches(self, sides: Sequence[TimedSide]) -> Iterator[list[TimedSide]]:
         """Sides that are too many, or do not fit in memory together, take turns."""
@@ -185,7 +167,7 @@ class Rounds:
         alone, others = len(batch) == 1, _OtherProcesses(batch)
         samplers = {}
         for side in self._random.sample(batch, len(batch)):
-            with _isolated(side, alone):
+            with side.isolated(alone):
                 samplers[side] = side.warm_up()
         baseline_us = next((samplers[side].warm.us for side in batch if side in samplers), 0.0)
         blocks = {side: sampler.plan(baseline_us, alone) for side, sampler in samplers.items()}
@@ -195,11 +177,11 @@ class Rounds:
             for side in self._random.sample(batch, len(batch)):
                 # A side with fewer blocks spreads them over the turns.
                 if side.worker and (turn + 1) * blocks[side] % turns < blocks[side]:
-                    with _isolated(side, alone):
+                    with side.isolated(alone):
                         samplers[side].time_block(chance)
         busy = others.share() if all(side.worker for side in batch) else 0.0
         for side in (side for side in batch if side.worker):
-            with _isolated(side):
+            with side.isolated():
                 side.add(samplers[side], round, busy)
                 if side.on_gpu:
                     # Under `benchfw.run`, the caller's process may hold the card too.

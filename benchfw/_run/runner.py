@@ -1,6 +1,6 @@
 """A whole run: its groups in turn, saved as they finish."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -25,7 +25,9 @@ from benchfw._run.diagnosis import Diagnosed, diagnose, trace_path, write_traces
 from benchfw._run.git.repository import Repository
 from benchfw._run.host import Host, host_environment
 from benchfw._run.measuring import Measurer
+from benchfw._run.repeated_ops import RepeatedOps
 
+_UNFINISHED = "the run was interrupted before this row was finished"
 Measured = Generator[Diagnosed, None, None]
 
 
@@ -38,9 +40,9 @@ def git_commit() -> str | None:
 
 def run_here(groups: Sequence[Group], host: Host) -> Measured:
     """Yields each group's records as it finishes."""
-    measurer = Measurer(host)
+    measure = RepeatedOps(Measurer(host).measure)
     for group in groups:
-        yield diagnose(host, group.tasks, measurer.measure(group))
+        yield diagnose(host, group.tasks, measure(group))
 
 
 class Runner:
@@ -91,10 +93,25 @@ class Runner:
         """The records so far, in the plan's order."""
         keys = (task.case.key for group in self._groups for task in group.tasks)
         order = {key: index for index, key in enumerate(keys)}
-        records = sorted(self._records, key=lambda record: order.get(record.case.key, -1))
-        return Run(self.info, tuple(records))
 
-    def __iter__(self) -> Iterator[Sequence[Record]]:
+        def place(record: Record) -> int:
+            """Files that did not load come first, and rows of a previous version last."""
+            return order.get(record.case.key, len(order) if record.source else -1)
+
+        return Run(self.info, tuple(sorted(self._records, key=place)))
+
+    def keep_unfinished(self) -> list[Record]:
+        """After Ctrl-C, `run` also gets the rows that have a time so far. They are not saved."""
+        done, rows = {r.case.key for r in self._records}, self._host.progress.unfinished
+        records = [
+            replace(record, notes=(*record.notes, _UNFINISHED)) if record.time else record
+            for key, record in rows.items()
+            if key not in done
+        ]
+        self._records += with_shares(records, self._records)
+        return records
+
+    def __iter__(self) -> Generator[Sequence[Record], None, None]:
         """Yields what a resumed file held, then each group's records."""
         groups, options, writer = self._groups, self._options, None
         path = Path(options.save).expanduser() if options.save else None

@@ -8,6 +8,7 @@ from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
 from benchfw._protocol import (
     Block,
+    CheckSize,
     Examined,
     Failure,
     Job,
@@ -35,15 +36,19 @@ class Side:
             task.benchmark.source,
             memory,
             settings.dynamic_shapes,
-            check=settings.check,
+            check=CheckSize.OFF if task.checked else settings.check,
             tolerance=settings.tolerance,
             role=task.role,
             registered_as=task.benchmark.registered_as or task.benchmark.name,
             tree=task.tree,
+            lists_files=task.on_files is not None,
+            draws=launcher.draws.address(memory),
         )
         self.on_gpu = task.case.device != "cpu"
         self.worker: Worker | None = None
         self.examined: Examined | None = None
+        #: Whether its checks can run beside others, which its first call shows.
+        self.may_overlap = False
         #: Of the files that it uses from its revision.
         self.revision_digest: str | None = None
         self.failure = Failure(Status.SKIPPED, task.skip) if task.skip else None
@@ -53,6 +58,8 @@ class Side:
         self.latest: Block | None = None
         #: Seconds in this case's workers, which is what the time-out limits.
         self.spent = 0.0
+        #: When the time-out ends the latest request.
+        self._deadline = 0.0
 
     def interpreter(self) -> Interpreter:
         return interpreter_of(self.task)
@@ -67,6 +74,22 @@ class Side:
         if self.worker is None:
             self.start()
         self.ask(Requests.open, self.job)
+
+    def fail(self, failure: Failure) -> None:
+        self.failure = failure
+        self.stop()
+
+    @contextmanager
+    def isolated(self, alone: bool = False) -> Iterator[None]:
+        """For a step of this side, which is paused between its steps. Its failure is its own."""
+        try:
+            if self.worker:
+                self.worker.resume()
+            yield
+            if self.worker and not alone:
+                self.worker.pause()
+        except Failure as failure:
+            self.fail(failure)
 
     @contextmanager
     def on_own_time(self, share: float = 1) -> Iterator[None]:
@@ -86,11 +109,12 @@ class Side:
         """Set the worker going. Call the result to wait for its reply."""
         assert self.worker is not None
         start, timeout = running_time(), self.settings.timeout
+        self._deadline = start + self.time_left
         receive = self.worker.request(method, *arguments, **keywords)
 
         def wait() -> Reply:
             try:
-                return receive(self.time_left - (running_time() - start))
+                return receive(self._deadline - running_time())
             except Failure as failure:
                 if failure.status is Status.TIMEOUT:
                     reason = f"not finished after {timeout:g} s; --timeout allows more"
@@ -100,6 +124,10 @@ class Side:
                 self.spent += running_time() - start
 
         return wait
+
+    @property
+    def is_overdue(self) -> bool:
+        return running_time() >= self._deadline
 
     @property
     def time_left(self) -> float:

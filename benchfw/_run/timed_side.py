@@ -3,8 +3,10 @@
 import mmap
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from benchfw._binding.program import Program
 from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
@@ -27,6 +29,7 @@ from benchfw._run.sampling import Sampler
 from benchfw._run.side import Side
 from benchfw._run.slow_calls import SlowCalls
 from benchfw._run.warm_up import WarmUp, warm_up
+from benchfw.benchmark import _REGISTRY
 
 #: From this much traffic on, the layout of the heap decides whether calls take page faults.
 _LARGE_BYTES = 2 << 20
@@ -61,6 +64,21 @@ class TimedSide(Side):
 
     def interpreter(self) -> Interpreter:
         return interpreter_of(self.task, reuse=self.kind is REUSED and not self._switches)
+
+    def later_interpreters(self) -> list[Interpreter]:
+        """Those that it is all but sure to need, which can be imported beside its first.
+
+        The gradient of a large input is mapped anew in every call, which takes page faults.
+        """
+        case, is_built_in = self.task.case, self.task.benchmark.source is None
+        if is_built_in and not self.on_gpu and case.allocator == "system":
+            with suppress(Exception):  # Its worker reports that.
+                program = Program(_REGISTRY.built_in[case.benchmark], case)
+                if program.backward and any(
+                    spec.requires_grad and spec.nbytes >= _MAPPED_BYTES for spec in program.specs
+                ):
+                    return [interpreter_of(self.task, reuse=True)]
+        return []
 
     def fail(self, failure: Failure) -> None:
         """Without any other kind of time, the loop's still stands, unless the result was wrong."""

@@ -6,85 +6,145 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Generic, TypeVar
 
-from benchfw._core.case import Case
+from benchfw._core.case import LAST_RIGHT, Case
 from benchfw._plan.grouping import Task
-from benchfw._protocol import Checked, CheckSize, Disagreement, Examined, Failure, Requests, Role
+from benchfw._protocol import (
+    HOOK,
+    Checked,
+    CheckSize,
+    Cost,
+    Disagreement,
+    Examined,
+    Failure,
+    Method,
+    Reply,
+    Requests,
+    Role,
+)
 from benchfw._results.records import Check, Status
+from benchfw._run.overlap import Steps, asked
 from benchfw._run.processes.suspension import time_stopped
 from benchfw._run.side import Side
 
+S = TypeVar("S", bound=Side)
 #: The share of the time-out after which a check at full size gives way to a smaller one.
 _FOR_FULL_SIZE = 1 / 3
 
 
-def examine(side: Side, folder: str, rival: Task | None) -> Examined:
-    """Leaves the side with the worker that examined it. `folder` is the side's own."""
-    side.job = replace(side.job, compile_cache=tempfile.mkdtemp(dir=folder))
-    side.open()
-    stopped = time_stopped()
-    examined = _at_a_bearable_size(side, folder)
-    if time_stopped() != stopped:  # Its times may include the stop.
-        figures = replace(examined.figures, first_call_us=None)
-        examined = replace(examined, figures=figures, rough_us=0)
-    if side.task.tree:
-        side.revision_digest = side.ask(Requests.revision_digest)
-    try:
-        examined = replace(examined, checked=against_rival(side, examined.checked, folder, rival))
-    except Disagreement as disagreement:
-        if not examined.took_weights:
-            raise
-        # Its constructor may have packed or folded its weights, which the model's then undid.
-        side.job = replace(side.job, own_weights=True)
-        side.stop()
+class Examiner(Generic[S]):
+    """One side's examination. `whole` is its steps in their order; other sides' may overlap them.
+
+    The side is left with the worker that examined it.
+    """
+
+    _examined: Examined
+
+    def __init__(self, side: S, folder: str) -> None:
+        """Opens the case. `folder` is the side's own."""
+        self.side, self._folder = side, folder
+        side.job = job = replace(side.job, compile_cache=tempfile.mkdtemp(dir=folder))
+        side.open()
+        self._tell_files()
+        self._stopped = time_stopped()
+        # On an eager engine a whole model is its own reference, and nothing is checked.
+        is_checked = job.role is not Role.MODEL or side.task.engine.compiles
+        by_default = job.check is None and job.is_users and is_checked
+        #: A user's reference may be far too slow or too large at the size that is timed.
+        self._has_smaller = by_default and side.ask(Requests.extents).config != job.case.config
+        #: What became of the check at full size, if that gives way to a smaller one.
+        self._trouble: str | None = None
+        self.cost: Cost | None = None
+
+    def whole(self, rival: Task | None) -> Steps[Examined]:
+        yield from self.first_call()
+        yield from self.own_check()
+        return (yield from self.against(rival))
+
+    def begin(self) -> Steps[None]:
+        yield from self._at_full_size(Requests.begin_examination)
+
+    def first_call(self) -> Steps[None]:
+        """It is timed, so nothing else should run."""
+        self.cost = yield from self._at_full_size(Requests.first_call)
+
+    def own_check(self) -> Steps[None]:
+        side = self.side
+        examined = yield from self._at_full_size(Requests.examine)
+        examined = examined or (yield from self._at_a_smaller_size())
+        if time_stopped() != self._stopped:  # Its times may include the stop.
+            figures = replace(examined.figures, first_call_us=None)
+            examined = replace(examined, figures=figures, rough_us=0)
+        if side.task.tree:
+            side.revision_digest = side.ask(Requests.revision_digest)
+        self._tell_files()
+        self._examined = replace(examined, checked=side.task.checked or examined.checked)
+
+    def against(self, rival: Task | None) -> Steps[Examined]:
+        side, examined = self.side, self._examined
         try:
-            return examine(side, folder, rival)
-        except Failure:
-            raise disagreement from None
-    side.take(examined)
-    return examined
+            checked = yield from against_rival(side, examined.checked, self._folder, rival)
+        except Disagreement as disagreement:
+            if not examined.took_weights:
+                raise
+            # Its constructor may have packed or folded its weights, which the model's then undid.
+            side.job = replace(side.job, own_weights=True)
+            side.stop()
+            try:
+                return (yield from Examiner(side, self._folder).whole(rival))
+            except Failure:
+                raise disagreement from None
+        side.take(examined := replace(examined, checked=checked))
+        return examined
+
+    def _tell_files(self) -> None:
+        if self.side.task.on_files:
+            self.side.task.on_files(self.side.ask(Requests.used_files))
+
+    def _at_full_size(self, method: Method[[], Reply]) -> Steps[Reply | None]:
+        """None once that size has given way."""
+        if self._trouble:
+            return None
+        if not self._has_smaller:
+            return (yield from asked(self.side, method))
+        try:
+            with self.side.on_own_time(_FOR_FULL_SIZE):
+                return (yield from asked(self.side, method))
+        except Failure as failure:
+            if failure.status not in (Status.TIMEOUT, Status.CRASHED):
+                raise
+            self._trouble = "took too long" if failure.status is Status.TIMEOUT else "crashed"
+        self.side.stop()
+        return None
+
+    def _at_a_smaller_size(self) -> Steps[Examined]:
+        side, cache = self.side, tempfile.mkdtemp(dir=self._folder)
+        side.job = replace(side.job, check=CheckSize.SMALL, compile_cache=cache)
+        side.open()
+        examined = yield from asked(side, Requests.examine)
+        note = f"the check at full size {self._trouble}; --check=small saves the attempt"
+        return replace(examined, checked=examined.checked.merged(Checked(notes=(note,))))
 
 
-def _at_a_bearable_size(side: Side, folder: str) -> Examined:
-    """A user's reference may be far too slow or too large at the size that is timed."""
-    job = side.job
-    # On an eager engine a whole model is its own reference, and nothing is checked.
-    is_checked = job.role is not Role.MODEL or side.task.engine.compiles
-    by_default = job.check is None and job.is_users and is_checked
-    if not by_default or side.ask(Requests.extents).config == job.case.config:
-        return side.ask(Requests.examine)
-    try:
-        with side.on_own_time(_FOR_FULL_SIZE):
-            return side.ask(Requests.examine)
-    except Failure as failure:
-        if failure.status not in (Status.TIMEOUT, Status.CRASHED):
-            raise
-        why = "took too long" if failure.status is Status.TIMEOUT else "crashed"
-    side.job = replace(job, check=CheckSize.SMALL, compile_cache=tempfile.mkdtemp(dir=folder))
-    side.stop()
-    side.open()
-    examined = side.ask(Requests.examine)
-    note = f"the check at full size {why}; --check=small saves the attempt"
-    return replace(examined, checked=examined.checked.merged(Checked(notes=(note,))))
-
-
-def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None) -> Checked:
+def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None) -> Steps[Checked]:
     """`checked`, and what the rival says of the results that the side's worker has just checked."""
-    if rival is None:
+    # What a hook confirms is right, whatever an earlier version gave.
+    if rival is None or (rival.case.revision == LAST_RIGHT and checked.against == HOOK):
         return checked
     path, name = os.path.join(folder, "results"), name_of(rival.case, side.task.case)
     with side.on_own_time():
-        side.ask(Requests.save_results, path)
+        yield from asked(side, Requests.save_results, path)
     if not os.path.exists(path):
         return checked
     try:
-        found = _judged(side, rival, path, name)
+        found = yield from _judged(side, rival, path, name)
         if found.rival_has_state:
             with _fresh(side.task, side) as own:
                 own.job = side.job
                 own.open()
-                own.ask(Requests.save_first_call, path, checked.config)
-            if _judged(side, rival, path, name).check is Check.PASSED:
+                yield from asked(own, Requests.save_first_call, path, checked.config)
+            if (yield from _judged(side, rival, path, name)).check is Check.PASSED:
                 doubt = f"only its first call was held against {name}, which keeps state"
                 found = Checked(name, doubts=(doubt,))
         return checked.merged(found)
@@ -108,11 +168,11 @@ def _fresh(task: Task, like: Side) -> Iterator[Side]:
         side.stop()
 
 
-def _judged(side: Side, rival: Task, path: str, name: str) -> Checked:
+def _judged(side: Side, rival: Task, path: str, name: str) -> Steps[Checked]:
     with _fresh(rival, side) as judge:
         judge.job = replace(judge.job, hard_inputs=side.job.hard_inputs)
         judge.open()
-        return judge.ask(Requests.judge_results, path, name)
+        return (yield from asked(judge, Requests.judge_results, path, name))
 
 
 def name_of(rival: Case, *others: Case) -> str:

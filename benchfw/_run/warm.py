@@ -20,6 +20,8 @@ class Kept:
     circumstances: object
 
 
+#: More than this of inputs is not worth holding while the caller does other things.
+_MOST_DRAWN_BYTES = 256 << 20
 #: By the id of the process, so that a fork of the caller takes none of its parent's.
 _kept: dict[int, Kept] = {}
 
@@ -44,6 +46,7 @@ def take(now: object) -> Kept | None:
 
 def keep(kept: Kept) -> None:
     kept.launcher.trim()
+    kept.launcher.draws.drop_above(_MOST_DRAWN_BYTES)
     if _kept.setdefault(os.getpid(), kept) is not kept:  # Another thread has been quicker.
         kept.launcher.close()
 

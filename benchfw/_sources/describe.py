@@ -2,20 +2,30 @@
 
 import hashlib
 import inspect
+import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from benchfw._core.case import freeze
 from benchfw._core.dtypes import dtype_name
-from benchfw._core.errors import UsageError
-from benchfw._protocol import BenchmarkInfo, Contents, EngineInfo, FirstSizes, Source, SourceKind
+from benchfw._core.errors import UsageError, is_users_file
+from benchfw._protocol import (
+    BenchmarkInfo,
+    Contents,
+    EngineInfo,
+    FirstSizes,
+    Source,
+    SourceKind,
+    UsedFiles,
+)
 from benchfw._results.sources import source_digest
-from benchfw._sources import files, frameworks, imported, loading
+from benchfw._sources import files, frameworks, imported, loading, revision
 from benchfw._sources.definitions import definition_of
 from benchfw._sources.kernelbench import KernelBenchmark
 from benchfw.benchmark import _REGISTRY, Benchmark
@@ -51,17 +61,17 @@ def takes(cls: type[Benchmark], parameters: Sequence[str]) -> bool:
 
 
 @cache
-def _module_digest(name: str) -> bytes:
+def _module_digest(name: str) -> str:
     try:
-        return Path(sys.modules[name].__file__ or "").read_bytes()
+        return digest(Path(sys.modules[name].__file__ or "").read_bytes())
     except (KeyError, AttributeError, OSError):
-        return name.encode()
+        return digest(name.encode())
 
 
 def _digest(cls: type[Benchmark], source: Source | None) -> str:
     if source is None or source.kind is SourceKind.PLUGIN:
-        content = _module_digest(cls.forward.__module__)
-    elif source.kind is SourceKind.FILE:
+        return _module_digest(cls.forward.__module__)
+    if source.kind is SourceKind.FILE:
         parts = filter(None, [source.problem, source])
         content = "\n".join(files.decode(part.content) for part in parts).encode()
     else:
@@ -72,6 +82,16 @@ def _digest(cls: type[Benchmark], source: Source | None) -> str:
 def digest(content: bytes) -> str:
     lines = [line.rstrip() for line in content.splitlines() if line.strip()]
     return hashlib.sha256(b"\n".join(lines)).hexdigest()[:12]
+
+
+def _own_digest(function: Any) -> str | None:
+    if not (isinstance(function, FunctionType) and frameworks.is_self_contained(function)):
+        return None
+    functions = frameworks.functions_of(function)
+    with suppress(OSError):  # A function that `exec` has made has no text.
+        parts = [(inspect.getsource(each), frameworks.meanings_in(each)) for each in functions]
+        return digest(repr(parts).encode())
+    return None
 
 
 def _imports_digest(modules: Iterable[str]) -> str | None:
@@ -130,6 +150,7 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
         rivals=definition.inputs.digest() if definition else cls._rivals,
         ignored=definition.ignored if definition else (),
         unread=cls._unread,
+        own_digest=_own_digest(definition.function) if definition and origin else None,
     )
 
 
@@ -147,6 +168,22 @@ def built_in() -> Contents:
     )
 
 
+def _modules(loaded: Iterable[str], source: Source | None) -> set[str]:
+    """The user's among those that are `loaded`, and those that the source's statements name."""
+    modules = set(filter(imported.is_on_path, loaded))
+    for file in (source, source and source.problem):
+        if file and file.kind is SourceKind.FILE:
+            modules |= imported.named_in(file.content, files._PACKAGE)
+    return modules
+
+
+def used_files(source: Source | None, before: set[str]) -> UsedFiles:
+    """`before` are the modules that had been imported before the case was opened."""
+    modules = imported.paths(_modules(set(sys.modules) - before, source))
+    others = (os.path.realpath(path) for path in revision.opened() if is_users_file(path))
+    return UsedFiles(tuple(modules), tuple(filter(os.path.isfile, others)))
+
+
 def contents(source: Source, sizes: FirstSizes) -> Contents:
     """Load a source into this fresh process and say what it registered."""
     before = set(sys.modules)
@@ -155,11 +192,7 @@ def contents(source: Source, sizes: FirstSizes) -> Contents:
         if issubclass(cls, KernelBenchmark):
             cls.find_dtype(sizes.config, dict(sizes.sets))
     infos = [benchmark_info(name, cls, source) for name, cls in _REGISTRY.added.items()]
-    modules = set(filter(imported.is_on_path, set(sys.modules) - before))
-    for file in (source, source.problem):
-        if file and file.kind is SourceKind.FILE:
-            modules |= imported.named_in(file.content, files._PACKAGE)
-    others = _imports_digest(modules)
+    others = _imports_digest(_modules(set(sys.modules) - before, source))
     return Contents(
         tuple(replace(info, digest=source_digest(info.digest, others)) for info in infos),
         tuple(engine_info(cls, source) for cls in ENGINES.added.values()),

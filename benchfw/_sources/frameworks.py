@@ -169,6 +169,33 @@ def functions_of(start: object, benchmark: object = None) -> list[FunctionType]:
     return [value for value in values if _is_users(value, installed=benchmark is not None)]
 
 
+def meanings_in(function: FunctionType) -> list[object]:
+    """What its names stand for, in their order: numbers, texts, and others' own names."""
+    return [
+        value if type(value) in (int, float, str) else _own_name(value)
+        for value in _mentions(function, None)
+        if value is not None
+    ]
+
+
+def _own_name(value: object) -> tuple[str, ...]:
+    return tuple(str(getattr(value, name, "")) for name in ("__module__", "__name__"))
+
+
+def is_self_contained(function: FunctionType) -> bool:
+    """Whether it reaches nothing but functions of its own file, and a framework's own code."""
+
+    def is_known(value: object) -> bool:
+        if isinstance(value, FunctionType) and value.__globals__ is function.__globals__:
+            steps = _instructions(value.__code__)
+            # `torch.ops` has what extensions register.
+            return not any(_is_attribute(step) and step.argval == "ops" for step in steps)
+        is_code = isinstance(value, ModuleType) or inspect.isroutine(value)
+        return is_code and _package(value) in (*_PACKAGES, *_NUMPY, "math")
+
+    return all(map(is_known, reached(function)))
+
+
 def framework_needed(benchmark: Benchmark | type[Benchmark]) -> str | None:
     """The only framework that this benchmark can run on, or None if it is portable."""
     if benchmark.framework:

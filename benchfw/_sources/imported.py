@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -31,6 +32,12 @@ def contents(names: Iterable[str]) -> dict[str, bytes]:
                 queue += [other for other in more if other not in seen]
                 seen.update(more)
     return found
+
+
+def paths(names: Iterable[str]) -> list[str]:
+    """Where the modules of `contents` lie."""
+    specs = filter(None, map(_spec, contents(names)))
+    return [os.path.realpath(spec.origin) for spec in specs if spec.origin]
 
 
 @lru_cache(1024)

@@ -53,8 +53,16 @@ def _watch(event: str, arguments: tuple[object, ...]) -> None:
         (_opened if event == "open" else _libraries).add(os.path.abspath(arguments[0]))
 
 
-def enter(tree: Tree | None, watch: bool = False) -> None:
-    """`watch` is for `digest`. It slows some calls down, so most timed processes go without."""
+def note_opened_files() -> None:
+    """For `digest` and `opened`. It slows some calls down, so most timed processes go without."""
+    sys.addaudithook(_watch)
+
+
+def opened() -> set[str]:
+    return _opened | _libraries
+
+
+def enter(tree: Tree | None) -> None:
     global _tree
     if tree is None or _tree is not None:
         return
@@ -74,8 +82,6 @@ def enter(tree: Tree | None, watch: bool = False) -> None:
         os.environ.pop(name, None)
     # So that the builds of its extensions go when its folder does.
     os.environ["TORCH_EXTENSIONS_DIR"] = f"{tree.folder}.extensions"
-    if watch:
-        sys.addaudithook(_watch)
 
 
 def without_repository(variables: Mapping[str, str], tree: Tree) -> dict[str, str]:

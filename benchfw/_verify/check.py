@@ -1,18 +1,21 @@
 """Holds a prepared case against the best references that it has."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
 
 from benchfw._binding.prepared import PreparedCase
+from benchfw._binding.program import Program
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Unsupported
-from benchfw._protocol import Checked, Mismatch
+from benchfw._protocol import HOOK, Checked, Mismatch
 from benchfw._verify import closeness, hooks, randomness, references, structure
+from benchfw._verify.allowance import MORE_DIGITS
 from benchfw._verify.judge import Finding, Judge, WrongGradient
-from benchfw._verify.observation import lowest_precision, observe
-from benchfw._verify.references import HOOK, NUMPY, OwnCode, Unusable
+from benchfw._verify.observation import Observation, lowest_precision, observe
+from benchfw._verify.references import NUMPY, OwnCode, Unusable
 from benchfw._verify.slopes import Slopes, Stepwise
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
@@ -23,6 +26,8 @@ NO_BACKWARD = (
 )
 #: From this many elements on, finite differences take fewer directions.
 _MANY = 1 << 22
+#: Judging by the code's own run in float64 takes about as long as this many calls.
+_CALLS_FOR_DIGITS = 16
 
 
 class Checker:
@@ -30,10 +35,10 @@ class Checker:
     float64, whose backward pass is then held against the slope of the forward one.
     """
 
-    def __init__(self, prepared: PreparedCase, tolerance: float | None) -> None:
+    def __init__(self, prepared: PreparedCase, tolerance: float | None, seen: Observation) -> None:
         self.prepared, self.program = prepared, prepared.program
         self._tolerance = tolerance
-        self.seen = observe(prepared)
+        self.seen = seen
         self._draw = cache(partial(randomness.draws_of, prepared, self.seen))
         self._findings: list[Finding] = []
         self._notes: list[str] = []
@@ -67,7 +72,7 @@ class Checker:
         checked = Checked(against, flags=flags, notes=(*self._notes,), doubts=(*self._doubts,))
         for finding in self._findings:
             checked = checked.merged(as_checked(finding))
-        return checked
+        return checked.merged(Checked(left_out=tuple(self.seen.allowance.left_out)))
 
     def _is_constant(self) -> bool:
         prepared = self.prepared
@@ -116,6 +121,13 @@ class Checker:
     def _own_code(self) -> Judge | None:
         """The most precise form of the benchmark's own code that gives the same outputs."""
         framework = self.prepared.framework
+        if is_too_slow_for_digits(self.seen, self.program):
+            with suppress(Mismatch, Unusable):
+                judge = Judge(self.seen, OwnCode(self.program, framework, None), self._tolerance)
+                finding = judge.finding(self._draw) if framework.compiles else Finding()
+                if stands_without_digits(finding, self.seen):
+                    self._findings.append(finding)
+                    return judge
         for reference in references.own_code(self.program, framework):
             try:
                 judge = Judge(self.seen, reference, self._tolerance)
@@ -220,6 +232,21 @@ def _is_precise(judge: Judge) -> bool:
     return arithmetic == "float64" or roundoff(arithmetic) < roundoff(judge.dtype)
 
 
+def is_too_slow_for_digits(seen: Observation, program: Program) -> bool:
+    """Then the code is first held against its reference as that is. Gradients need the digits."""
+    has_more_digits = roundoff(references.precision_of(program)) > roundoff("float64")
+    is_slow = not seen.allowance.affords(_CALLS_FOR_DIGITS * seen.seconds)
+    return has_more_digits and is_slow and not program.backward
+
+
+def stands_without_digits(finding: Finding, seen: Observation) -> bool:
+    """Anything but plain agreement may be the reference's own rounding."""
+    if finding.inexact or finding.doubts:
+        return False
+    seen.allowance.left_out.append(MORE_DIGITS)
+    return True
+
+
 def as_checked(finding: Finding, against: str | None = None) -> Checked:
     notes = ("random, so checked by its distribution",) * finding.random
     return Checked(
@@ -227,9 +254,10 @@ def as_checked(finding: Finding, against: str | None = None) -> Checked:
     )
 
 
-def check(prepared: PreparedCase, tolerance: float | None) -> Checked:
+def check(prepared: PreparedCase, tolerance: float | None, seen: Observation) -> Checked:
     """Raises `Mismatch` for a wrong result."""
-    checked = Checker(prepared, tolerance).run()
+    checked = Checker(prepared, tolerance, seen).run()
     if len(prepared.feeds) > 1:  # A trace may have kept the first shape's sizes.
-        checked = checked.merged(Checker(prepared.last_shape(), tolerance).run())
+        last = prepared.last_shape()
+        checked = checked.merged(Checker(last, tolerance, observe(last, seen.allowance)).run())
     return checked

@@ -39,7 +39,7 @@ def tolerance(dtype: str, elements: int) -> float:
 
 @dataclass(frozen=True)
 class Grade:
-    #: The largest error, in units of rounding noise.
+    #: The largest error, in units of rounding noise. Infinity where it has no known size.
     error: float = 0.0
     #: Each is a sentence that says where.
     inexact: str | None = None
@@ -104,6 +104,16 @@ def errors(got: Array, want: Array, ceiling: float, in_domain: bool) -> Array:
     return np.where(beyond, 0, found) if in_domain else found
 
 
+def _typical(want: Array, units: Array) -> float:
+    live = (sample(want) != 0) | (sample(units) > 0)
+    return float(np.median(sample(units)[live])) if np.count_nonzero(live) >= 64 else 0.0
+
+
+def is_within(want: Array, units: Array, within: Limits) -> bool:
+    """Whether errors of so many units of noise are all rounding."""
+    return bool(units.max(initial=0) <= within.worst and _typical(want, units) <= within.typical)
+
+
 def grade(
     name: str,
     got: Array,
@@ -119,10 +129,9 @@ def grade(
         return Grade()
     units = error / unit
     worst = float(units.max())
-    live = (sample(want) != 0) | (sample(units) > 0)
-    typical = float(np.median(sample(units)[live])) if np.count_nonzero(live) >= 64 else 0.0
-    if worst <= within.worst and typical <= within.typical:
+    if is_within(want, units, within):
         return Grade(worst)
+    typical = _typical(want, units)
     exact = want.dtype.kind not in "fc"
     size = np.ones(want.shape) if want.dtype.kind in "bU" else np.abs(want)
     top = largest(want)

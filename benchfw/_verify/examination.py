@@ -1,8 +1,9 @@
 """All that is established about a case before it is timed."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,21 @@ from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
 from benchfw._core.errors import Unsupported
-from benchfw._protocol import CHECK_IS_OFF, Checked, CheckSize, Examined, Expected, Mismatch, Role
+from benchfw._protocol import (
+    CHECK_IS_OFF,
+    Checked,
+    CheckSize,
+    Cost,
+    Examined,
+    Expected,
+    Mismatch,
+    Role,
+)
 from benchfw._results.figures import Figures
 from benchfw._verify import audit, closeness, counting, rivals, sizing, state, workload
+from benchfw._verify.allowance import Allowance
 from benchfw._verify.check import NO_BACKWARD, Checker, check
+from benchfw._verify.observation import Observation, observe
 from benchfw._verify.references import independent, precision_of
 
 #: Guards that need one more call are left to the check where a call takes longer than this.
@@ -31,18 +43,23 @@ class Examination:
         self._opened = opened
         self.job, self.program, self.framework = opened.job, opened.program, opened.framework
         self._has_compiled = False
-        #: The case as it was checked, if it was.
+        #: The case as it was checked, if it was, and what it did then.
         self._checked_case: PreparedCase | None = None
+        self._seen: Observation | None = None
         #: What the calls to come must give.
         self._expected: Expected | None = None
 
-    @cached_property
-    def _prepared(self) -> PreparedCase:
+    def _start_compiler(self) -> None:
+        """That can take longer than compiling, and is no part of a first call."""
         if self.job.compile_cache and self.framework.compiles and not self._has_compiled:
-            # Starting a compiler can take longer than compiling, and is no part of a first call.
+            self._has_compiled = True
             with suppress(Exception):
                 case = replace(self.job.case, config=(64,))
                 PreparedCase([Feed(Program(Probe, case), self.framework)])
+
+    @cached_property
+    def _prepared(self) -> PreparedCase:
+        self._start_compiler()
         self._checksums = audit.checksums(self._opened.feeds[0])
         return self._opened.prepared
 
@@ -64,17 +81,21 @@ class Examination:
         """In and out, with weights. Broadcasting makes large outputs from small inputs."""
         program, framework = self.program, self.framework
         bound = Binding(program, framework)
-        if framework.compiles:
+        if framework.compiles and "_prepared" not in vars(self):
             outputs = framework.output_types(bound, Feed(program, framework).inputs)
         else:
             outputs = list(self._prepared.feeds[0].types)
         weights = filter(None, map(framework.type_of, bound.held_weights))
         return program.elements + sum(each.numel() for each in [*outputs, *weights])
 
+    @property
+    def _bytes_per_element(self) -> int:
+        return sizing.BYTES_FOR_GRADIENTS if self.program.backward else sizing.BYTES_FOR_VALUES
+
     def _fits(self) -> bool:
-        cost = sizing.BYTES_FOR_GRADIENTS if self.program.backward else sizing.BYTES_FOR_VALUES
         memory = min(self.job.memory or 2**63, self._opened.free_device_memory or 2**63)
-        return self.program.elements * cost <= memory and self._elements * cost <= memory
+        most = memory // self._bytes_per_element
+        return self.program.elements <= most and self._elements <= most
 
     def _is_small(self) -> bool:
         return sizing.looks_small(self.program) and self._elements <= sizing.SMALL
@@ -85,28 +106,55 @@ class Examination:
             return False
         return not any(independent(self.program, self.framework))
 
+    @cached_property
+    def _why_unchecked(self) -> str | None:
+        """Raises `Unsupported` for a case that cannot run."""
+        Binding(self.program, self.framework).require_support()
+        if self.job.check is CheckSize.OFF:
+            return CHECK_IS_OFF
+        if self.job.check is None and self._is_its_own_reference():
+            return "the model as it stands is the reference, so only its ops are checked"
+        return None
+
+    @property
+    def _wants_full(self) -> bool:
+        size = self.job.check
+        return size is CheckSize.FULL or (size is None and self.job.is_users)
+
+    @np.errstate(all="ignore")
+    def begin(self) -> None:
+        """As much of `examine` as is sure to come before the first call at full size."""
+        # On an eager engine, it takes that call to find that the outputs are large.
+        is_small = (
+            self._is_small if self.framework.compiles else partial(sizing.looks_small, self.program)
+        )
+        if not (self._why_unchecked or self._wants_full or is_small()):
+            _ = self._checked_smaller
+        self._start_compiler()
+
+    @np.errstate(all="ignore")
+    def first_call(self) -> Cost:
+        self.begin()
+        us = self._prepared.first_call_us
+        return Cost(self._elements * self._bytes_per_element, us)
+
     @np.errstate(all="ignore")
     def check(self) -> Checked:
         """Raises `Mismatch` for a wrong result and `Unsupported` for a case that cannot run."""
-        Binding(self.program, self.framework).require_support()
-        size = self.job.check
-        if size is CheckSize.OFF:
-            return Checked(notes=(CHECK_IS_OFF,))
-        if size is None and self._is_its_own_reference():
-            return Checked(
-                notes=("the model as it stands is the reference, so only its ops are checked",)
-            )
+        if self._why_unchecked:
+            return Checked(notes=(self._why_unchecked,))
+        size, wants_full = self.job.check, self._wants_full
         if self._is_small():
             return self._check_full()
-        wants_full = size is CheckSize.FULL or (size is None and self.job.is_users)
         if wants_full and self._fits():
             return self._check_full()
-        if (checked := self._check_smaller()) is None:
+        if (checked := self._checked_smaller) is None:
             note = "too large to check in this memory; give the benchmark a small_config"
             return self._check_full() if self._fits() else Checked(notes=(note,))
         if size is None and self.framework.compiles and not self.job.is_users and self._fits():
             self._note_expected()
-            full = Checker(self._prepared, self._tolerance).against_eager()
+            seen = replace(self._observe(self._prepared), needs_error=checked.error is None)
+            full = Checker(self._prepared, self._tolerance, seen).against_eager()
             if checked.against and full.against:
                 against = f"{checked.against} at a smaller size and {full.against} at full size"
                 return replace(checked.merged(full), against=against, config=None)
@@ -121,12 +169,22 @@ class Examination:
         own, usual = self.program.tolerance, closeness.tolerance(precision_of(self.program), 0)
         return self.job.tolerance or (own if own and own > usual else None)
 
+    def _observe(self, prepared: PreparedCase) -> Observation:
+        is_thorough = self.job.check is CheckSize.FULL
+        return observe(prepared, Allowance(math.inf) if is_thorough else Allowance())
+
+    def _check(self, prepared: PreparedCase) -> Checked:
+        self._checked_case, seen = prepared, self._observe(prepared)
+        checked = check(prepared, self._tolerance, seen)
+        self._seen = replace(seen, needs_error=seen.needs_error and checked.error is None)
+        return checked
+
     def _check_full(self) -> Checked:
         self._note_expected()
-        self._checked_case = self._prepared
-        return check(self._prepared, self._tolerance)
+        return self._check(self._prepared)
 
-    def _check_smaller(self) -> Checked | None:
+    @cached_property
+    def _checked_smaller(self) -> Checked | None:
         if (program := sizing.smaller(self.program)) is None:
             return None
         self._has_compiled = True
@@ -137,13 +195,12 @@ class Examination:
             if self.program.benchmark.small_config() is None:  # That config was only our guess.
                 return None
             raise
-        self._checked_case = prepared
-        return replace(check(prepared, self._tolerance), config=program.case.config)
+        return replace(self._check(prepared), config=program.case.config)
 
     @np.errstate(all="ignore")
     def save_for_rival(self, path: str) -> None:
-        if self._checked_case:
-            rivals.save(self._checked_case, self.job.case, self._tolerance, path)
+        if self._checked_case and self._seen:
+            rivals.save(self._checked_case, self._seen, self.job.case, self._tolerance, path)
 
     @np.errstate(all="ignore")
     def save_first_call(self, path: str, config: tuple[Any, ...] | None) -> None:
@@ -196,7 +253,7 @@ class Examination:
             guard_notes=tuple(filter(None, notes)),
             output_types=tuple(tuple(feed.types) for feed in prepared.feeds),
             figures=Figures(first_call_us=prepared.first_call_us, tolerance=self._tolerance),
-            rough_us=found.call_us,
+            rough_us=min(found.call_us, prepared.first_call_us),
             least_calls=self.program.least_calls,
             footprint=prepared.footprint(),
             versions=versions(self.framework),

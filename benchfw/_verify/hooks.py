@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from benchfw._core.dtypes import roundoff
-from benchfw._protocol import Checked, Mismatch
+from benchfw._protocol import HOOK, Checked, Mismatch
 from benchfw._verify import references, structure
 from benchfw._verify.judge import Judge
 from benchfw._verify.observation import Observation
-from benchfw._verify.references import HOOK, OnNumPy
+from benchfw._verify.references import OnNumPy
 
 
 def judge_of(seen: Observation, hook: OnNumPy, tolerance: float | None) -> tuple[Judge, Checked]:

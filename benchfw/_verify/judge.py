@@ -1,5 +1,6 @@
 """Holds an observation against one reference, element by element."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,7 @@ from benchfw._core.dtypes import coarsest, roundoff, with_tf32
 from benchfw._protocol import Mismatch
 from benchfw._sources import frameworks
 from benchfw._verify import blanks, closeness, randomness, structure
+from benchfw._verify.allowance import ERROR_SIZE, RARE_RANDOMNESS
 from benchfw._verify.closeness import Grade
 from benchfw._verify.noise import Noise, drowns
 from benchfw._verify.observation import Observation, lowest_precision
@@ -20,6 +22,10 @@ from benchfw.engines._framework import Array
 
 #: From this many elements on, or seconds for a run of the reference, it is nudged less often.
 _MANY, _SLOW = 1 << 22, 2.0
+#: From this many elements on, results are first tried with a rougher idea of the noise.
+_LARGE = 1 << 20
+#: The nudges for the noise, and for a rough idea of it, which takes up to `_ROUGH_RUNS` runs.
+_NUDGES, _FEW_NUDGES, _ROUGH_RUNS = 6, 2, 5
 _DECOMPOSITIONS = {"svd", "eig", "eigh", "qr"}
 #: An array's name, its values, and its dtype if that is known.
 Compared = tuple[str, Array, str | None]
@@ -149,7 +155,9 @@ class Judge:
                 raise HasState("its results differ from call to call")
             if not closeness.identical(first, again):
                 rounding = own
-        others = (reference.run(self.point, s) for s in range(1, 25 if elements < 4096 else 2))
+        wanted = 24 if elements < 4096 else 1
+        seeds = self.seen.allowance.count(RARE_RANDOMNESS, wanted, 1, reference.seconds)
+        others = (reference.run(self.point, seed + 1) for seed in range(seeds))
         return any(not closeness.alike(first, other.arrays, rounding) for other in others)
 
     def _random_finding(self, draw: randomness.Draw) -> Finding:
@@ -237,9 +245,24 @@ class Judge:
         errors = [self._errors(*item, right) for item, right in zip(items, want, strict=True)]
         if not any(error.any() for error in errors):
             return [Grade()] * len(items), outputs
-        slow = sum(x.size for x in [*point, *want]) > _MANY or reference.seconds > _SLOW
         noise = Noise(compute, point, want, dtype, reference.arithmetic)
-        units, limits = noise.units(2 if slow else 6), closeness.limits(dtype)
+        limits, elements = closeness.limits(dtype), sum(x.size for x in [*point, *want])
+        slow = elements > _MANY or reference.seconds > _SLOW
+
+        def are_enough(units: Sequence[Array]) -> bool:
+            pairs = zip(want, errors, units, strict=True)
+            return all(closeness.is_within(y, error / unit, limits) for y, error, unit in pairs)
+
+        # Results that are right by a lower bound of the noise are right by the noise itself.
+        is_costly = not seen.allowance.affords(_ROUGH_RUNS * reference.seconds)
+        is_large = elements > _LARGE and math.isfinite(seen.allowance.seconds)
+        if (is_costly or (is_large and not seen.needs_error)) and are_enough(noise.least_units()):
+            if seen.needs_error:
+                seen.allowance.left_out.append(ERROR_SIZE)
+            return [Grade(math.inf)] * len(items), outputs
+        units = noise.units(_FEW_NUDGES if slow or is_large else _NUDGES)
+        if is_large and not (slow or are_enough(units)):
+            units = noise.units(_NUDGES)
         excused = noise.excuse_jumps(errors, [unit * limits.worst for unit in units], slow)
         finer = roundoff(reference.arithmetic) < roundoff(dtype)
         for item, y, unit, count in zip(items[:outputs], want, units, excused, strict=False):

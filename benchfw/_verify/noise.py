@@ -76,6 +76,11 @@ class Noise:
             floors = list(map(max, floors, own))
         return list(map(self._unit, moves, self._want, floors))
 
+    def least_units(self) -> list[Array]:
+        """What `units` come to at least. It takes no run of the reference."""
+        moves = [np.zeros(y.shape) for y in self._want]
+        return list(map(self._unit, moves, self._want, map(self._floor, moves, self._want)))
+
     def _moves(
         self, point: Sequence[Array], centre: Sequence[Array], size: float, tries: int
     ) -> list[Array]:

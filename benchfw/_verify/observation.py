@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import perf_counter
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from benchfw._binding.program import Program
 from benchfw._binding.results import Values
 from benchfw._core.dtypes import roundoff
 from benchfw._verify import closeness
+from benchfw._verify.allowance import RARE_RANDOMNESS, Allowance
 from benchfw.engines._framework import Array, Survey
 
 
@@ -38,16 +40,24 @@ class Observation:
     is_rescaled: bool = False
     #: Whether the code had not been called before.
     is_first_call: bool = False
+    #: What a call takes at most.
+    seconds: float = 0.0
+    allowance: Allowance = field(default_factory=Allowance)
+    #: False where the size of its error is known already, or is not shown.
+    needs_error: bool = True
 
 
-def observe(prepared: PreparedCase) -> Observation:
+def observe(prepared: PreparedCase, allowance: Allowance) -> Observation:
     """Call the code that is timed, on other values than it was traced with."""
     program, framework = prepared.program, prepared.framework
     for _ in range(framework.warm_up_calls - 1):  # The engine may still change the code.
         prepared.finish(prepared.calls[0])
     inputs = program.inputs(CHECKED)
     weights = [np.array(framework.numpy(weight)) for weight in prepared.bound.weights]
-    first = prepared.evaluate(inputs)
+    call, start = prepared.call_on(inputs), perf_counter()
+    first = prepared.on_host(prepared.finish(call))
+    seconds = min(perf_counter() - start, prepared.first_call_us / 1e6)
+    del call
     if is_rescaled := _ignores_fixed_inputs(prepared, inputs, first):
         inputs = rescaled(program, inputs)
         first = prepared.evaluate(inputs)
@@ -55,16 +65,26 @@ def observe(prepared: PreparedCase) -> Observation:
         _with_gradients(prepared, inputs, first) if program.backward else (first, {})
     )
     # A dropout of one element agrees half of the time by chance.
-    calls = 24 if program.elements < 64 else 1
+    calls = allowance.count(RARE_RANDOMNESS, 24 if program.elements < 64 else 1, 1, seconds)
     others = [found] if program.backward else []
     others += [prepared.evaluate(inputs) for _ in range(calls - len(others))]
     varies = any(not closeness.identical(first.outputs, other.outputs) for other in others)
     sources = [name for name, spec in program.named().items() if spec.requires_grad]
     sources += [f"weights[{index}]" for index in range(len(weights))]
-    survey, name = _survey(prepared, inputs), framework.engine.framework
-    tf32 = framework.uses_tf32
     return Observation(
-        inputs, found, cotangents, sources, weights, survey, varies, name, tf32, is_rescaled
+        inputs,
+        found,
+        cotangents,
+        sources,
+        weights,
+        _survey(prepared, inputs),
+        varies,
+        framework.engine.framework,
+        framework.uses_tf32,
+        is_rescaled,
+        seconds=seconds,
+        allowance=allowance,
+        needs_error=program.hard is None,
     )
 
 
@@ -125,7 +145,9 @@ def _survey(prepared: PreparedCase, inputs: Sequence[Array]) -> Survey:
         bound = Binding(prepared.program, framework)
         held = [np.array(framework.numpy(weight)) for weight in bound.held_weights]
         with bound.as_reference(None, held, 0):
-            return framework.survey(bound, list(map(framework.tensor, inputs, bound.specs)))
+            if prepared.bound.kernels:  # It holds those in another order.
+                return framework.survey(bound, list(map(framework.tensor, inputs, bound.specs)))
+            return framework.survey(bound, prepared.tensors(inputs))
     return Survey()
 
 

@@ -10,6 +10,7 @@ from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.results import Values
 from benchfw._protocol import Mismatch
 from benchfw._verify import closeness
+from benchfw._verify.allowance import RANDOM_DRAWS
 from benchfw._verify.observation import Observation
 from benchfw._verify.structure import Pair
 from benchfw.engines._framework import Array
@@ -20,6 +21,8 @@ _HEAD, _SPREAD, _TAIL = 1 << 14, 1 << 12, 1 << 8
 _CHANCE = 6.5
 #: A likelihood ratio that right code exceeds at some element less than once in a million runs.
 _UNLIKELY = 60
+#: Draws are all that confirms a random op, so they may take as long as this many other probes.
+_LEAST, _DRAWING_SHARES = 32, 5
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ def draws_of(prepared: PreparedCase, seen: Observation) -> Draws:
     """More calls like the observed one: enough for 20,000 values, and fewer where they are slow."""
     sizes = [y.size for y in seen.found.outputs]
     work = prepared.program.elements + sum(sizes)
-    count = min(max(20_000 // max(min(sizes), 1), 96), 500, max((1 << 25) // max(work, 1), 32))
+    count = min(max(20_000 // max(min(sizes), 1), 96), 500, max((1 << 25) // max(work, 1), _LEAST))
+    count = seen.allowance.count(RANDOM_DRAWS, count, _LEAST, seen.seconds / _DRAWING_SHARES)
     cotangents = list(seen.cotangents.values()) or None
     # One call goes on from its last random key, and new ones get inputs that none has changed.
     one = None if prepared.framework.mutable else prepared.call_on(seen.inputs, cotangents)

@@ -17,6 +17,7 @@ from benchfw._binding.results import Output, Values
 from benchfw._core.dtypes import coarsest, roundoff, widened, with_tf32
 from benchfw._core.errors import explain
 from benchfw._core.specs import TensorSpec
+from benchfw._protocol import HOOK
 from benchfw._sources import frameworks, snapshot
 from benchfw._verify import structure
 from benchfw.benchmark import Benchmark
@@ -25,7 +26,7 @@ from benchfw.engines._framework import Array, Framework, Setup, Survey
 from benchfw.engines._numpy.framework import WideNumPy
 from benchfw.engines._numpy.ops import ReferenceOps, reseed
 
-HOOK, NUMPY = "the reference hook", "NumPy in float64"
+NUMPY = "NumPy in float64"
 #: These show a tensor's precision, or turn a rounding error into a step.
 _BY_PRECISION = {"argsort", "astype", "itemsize", "nbytes", "round", "strides", "view"}
 

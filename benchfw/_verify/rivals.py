@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,15 +16,16 @@ from benchfw._core.case import Case
 from benchfw._core.dtypes import roundoff
 from benchfw._protocol import Checked, Mismatch
 from benchfw._verify import randomness, references, structure
-from benchfw._verify.check import as_checked
-from benchfw._verify.judge import Judge
-from benchfw._verify.observation import Observation, observe, rescaled
+from benchfw._verify.check import as_checked, is_too_slow_for_digits, stands_without_digits
+from benchfw._verify.judge import Finding, Judge
+from benchfw._verify.observation import Observation, rescaled
 from benchfw._verify.references import HasState, OwnCode, Unusable
-from benchfw.engines._framework import Array, Survey
+from benchfw.engines._framework import Array, Framework, Survey
 
 
-def save(prepared: PreparedCase, case: Case, tolerance: float | None, path: str) -> None:
-    seen = observe(prepared)
+def save(
+    prepared: PreparedCase, seen: Observation, case: Case, tolerance: float | None, path: str
+) -> None:
     draws = randomness.draws_of(prepared, seen) if seen.varies else None
     _store(prepared.program, case, tolerance, seen, draws, path)
 
@@ -108,18 +110,28 @@ def judge(opened: OpenCase, path: str, name: str) -> Checked:
     try:
         plain = Judge(seen, OwnCode(program, opened.framework, None), tolerance)
         narrower = _require_dtypes(plain, opened.framework.engine.framework)
-        for reference in references.own_code(program, opened.framework):
-            try:
-                found = as_checked(Judge(seen, reference, tolerance).finding(draw), name)
-            except (Mismatch, Unusable):
-                if reference.dtype is None:  # Code may do other things in another dtype.
-                    raise
-            else:
-                break
+        found = as_checked(_finding(plain, opened.framework, tolerance, draw), name)
     except Unusable as error:
         doubt = f"it could not be held against {name} ({error})"
         return Checked(doubts=(doubt,), rival_has_state=isinstance(error, HasState))
-    return found.merged(Checked(inexact=narrower))
+    return found.merged(Checked(inexact=narrower, left_out=tuple(seen.allowance.left_out)))
+
+
+def _finding(
+    plain: Judge, framework: Framework, tolerance: float | None, draw: randomness.Draw
+) -> Finding:
+    """By the most precise form of the rival that agrees. `plain` has it as it is."""
+    seen, program = plain.seen, plain.reference.program
+    if is_too_slow_for_digits(seen, program):
+        with suppress(Mismatch, Unusable):
+            if stands_without_digits(finding := plain.finding(draw), seen):
+                return finding
+    for reference in references.own_code(program, framework):
+        if reference.dtype is None:
+            break
+        with suppress(Mismatch, Unusable):  # Code may do other things in another dtype.
+            return Judge(seen, reference, tolerance).finding(draw)
+    return Judge(seen, reference, tolerance).finding(draw)
 
 
 def _require_dtypes(judge: Judge, framework: str) -> str | None:

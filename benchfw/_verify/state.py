@@ -4,13 +4,16 @@ import itertools
 import sys
 import time
 from collections.abc import Sequence
+from functools import cache
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from benchfw._binding import values
 from benchfw._binding.feed import CHECKED, TIMED, UNSEEN
 from benchfw._binding.prepared import PreparedCase
+from benchfw._binding.program import Program
 from benchfw._core.dtypes import with_tf32
 from benchfw._core.errors import is_users_file
 from benchfw._protocol import Expected, Mismatch
@@ -78,12 +81,22 @@ def require_no_memory(prepared: PreparedCase, expected: Expected) -> None:
     prepared.finish(_refilled(prepared, timed))
     if found := difference(prepared, expected):
         raise Mismatch(f"it remembers a result: with new values in the same buffers, {found}")
-    turns = (prepared.program.inputs(UNSEEN + turn) for turn in range(_TURNS))
+    turns = (_unseen(prepared.program, turn) for turn in range(_TURNS))
     if all(_instructions(prepared, inputs) > _instructions(prepared, inputs) for inputs in turns):
         raise Mismatch(
             "it remembers a result: it runs less of its code on values that it has just seen"
         )
     _refilled(prepared, timed)
+
+
+def _unseen(program: Program, turn: int) -> list[Array]:
+    """Values that no call has had."""
+    return [
+        program.values(spec, TIMED, skip=turn + 1)
+        if values.is_large(spec)
+        else program.values(spec, UNSEEN + turn)
+        for spec in program.specs
+    ]
 
 
 def _instructions(prepared: PreparedCase, inputs: Sequence[Array]) -> int:
@@ -95,8 +108,7 @@ def _instructions(prepared: PreparedCase, inputs: Sequence[Array]) -> int:
         return step
 
     def enter(frame: FrameType, event: str, argument: object) -> Any:
-        file = frame.f_code.co_filename
-        if not (is_users_file(file) or file.startswith(("<stdin", "<ipython", "<string"))):
+        if not _is_users(frame.f_code.co_filename):
             return None
         frame.f_trace_opcodes = True
         return step
@@ -108,6 +120,11 @@ def _instructions(prepared: PreparedCase, inputs: Sequence[Array]) -> int:
     finally:
         sys.settrace(outer)
     return next(count)
+
+
+@cache
+def _is_users(file: str) -> bool:
+    return is_users_file(file) or file.startswith(("<stdin", "<ipython", "<string"))
 
 
 def require_finished(prepared: PreparedCase) -> None:

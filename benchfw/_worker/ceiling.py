@@ -21,7 +21,7 @@ _TRIES = 4
 #: A product is over in milliseconds, and one disturbed thread holds the others up.
 _PRODUCT_TRIES = 24
 #: Each try moves at least this much on each thread.
-_BYTES_PER_TRY = 96 << 20
+_BYTES_PER_TRY = 24 << 20
 #: Smaller slices live in a core's own cache, and threads would mostly wait for the GIL.
 _PRIVATE = 128 << 10
 
@@ -94,7 +94,7 @@ def falling(curve: list[tuple[int, float]]) -> tuple[tuple[int, float], ...]:
 
 
 def _matmul_rate(dtype: str, threads: int) -> float:
-    side = 256 * int(3 * threads ** (1 / 3))
+    side = 192 * int(3 * threads ** (1 / 3))
     a, out = np.full((side, side), 0.5, dtype), np.ones((side, side), dtype)
     b = a.copy()
     seconds = _best(lambda: _timed(lambda: np.matmul(a, b, out=out)), _PRODUCT_TRIES)
@@ -103,7 +103,7 @@ def _matmul_rate(dtype: str, threads: int) -> float:
 
 def cpu_ceiling(threads: int, memory: int) -> Ceiling:
     cache = machine.cache_bytes()
-    largest = min(max(8 * cache, 512 << 20, threads * (64 << 20)), memory // 2)
+    largest = min(max(8 * cache, 256 << 20, threads * (64 << 20)), memory // 2)
     curve = falling(copy_curve(threads, largest))
     gflops = {dtype: _matmul_rate(dtype, threads) for dtype in ("float32", "float64")}
     return Ceiling(curve, gflops, cache)

@@ -11,6 +11,7 @@ from functools import cached_property
 from multiprocessing.connection import Connection
 from typing import Any
 
+from benchfw._binding import values
 from benchfw._binding.open_case import OpenCase, open_framework, versions
 from benchfw._binding.probe import Probe
 from benchfw._core import machine
@@ -21,6 +22,7 @@ from benchfw._protocol import (
     Capture,
     Checked,
     Contents,
+    Cost,
     Diagnosis,
     Evaluated,
     Examined,
@@ -37,6 +39,7 @@ from benchfw._protocol import (
     SourceKind,
     Tree,
     Usage,
+    UsedFiles,
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
@@ -93,9 +96,13 @@ class Server:
 
     def open(self, job: Job, probe: bool = False) -> None:
         _pin(job.threads)
-        revision.enter(job.tree, watch=job.output_types is None)
+        self._imported = set(sys.modules) if job.lists_files else set()
+        revision.enter(job.tree)
+        if job.output_types is None and (job.tree or job.lists_files):
+            revision.note_opened_files()
         _prepare_for(job.engine_source)
         _prepare_for(job.benchmark_source)
+        values.share_at(job.draws)
         self._ballast = [] if job.heap_seed is None else heap.shuffle(job.heap_seed)
         self._opened = opened = OpenCase(job, Probe if probe else None)
         needed, on_gpu = sum(map(workload.least_memory, opened.variants)), opened.framework.on_gpu
@@ -112,6 +119,12 @@ class Server:
 
     def check(self) -> Checked:
         return self._examination.check()
+
+    def begin_examination(self) -> None:
+        self._examination.begin()
+
+    def first_call(self) -> Cost:
+        return self._examination.first_call()
 
     def examine(self) -> Examined:
         return self._examination.examine()
@@ -133,6 +146,9 @@ class Server:
         sources = filter(None, [job.engine_source, job.benchmark_source])
         return revision.digest([path for source in sources for path in source.paths])
 
+    def used_files(self) -> UsedFiles:
+        return describe.used_files(self._opened.job.benchmark_source, self._imported)
+
     def expectation(self) -> Expected | None:
         return state.expectation(self._opened.prepared)
 
@@ -141,6 +157,9 @@ class Server:
 
     def start_timer(self) -> Block:
         job, prepared = self._opened.job, self._opened.prepared
+        # What a check has left behind is no part of the case's memory.
+        vars(self).pop("_examination", None)
+        prepared.free_tensors()
         framework, cold = prepared.framework, job.case.cache == "cold"
         if cold and framework.on_gpu and not framework.gpu:
             raise Unsupported("--cache=cold on a GPU needs NVIDIA's driver on Linux")

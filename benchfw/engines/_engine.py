@@ -90,6 +90,10 @@ class Engine:
         """Slow imports to do once, before workers are forked. Importing them must run no op."""
         return ()
 
+    def _preload_for_gradients(self) -> Sequence[str]:
+        """As `_preload`, for a case that may take gradients."""
+        return ()
+
     def _switches(self) -> Sequence[Callable[[], Sequence[str] | None]]:
         """Standalone calls that follow the framework's own set-up. Each may return notes."""
         return ()
@@ -121,8 +125,8 @@ def eager_engine(like: Engine) -> Engine:
     return type("Eager", (Engine,), members)(like.options)
 
 
-def modules_to_preload(engine: Engine) -> Sequence[str]:
-    return engine._preload()
+def modules_to_preload(engine: Engine, gradients: bool = True) -> Sequence[str]:
+    return [*(engine._preload_for_gradients() if gradients else ()), *engine._preload()]
 
 
 _E = TypeVar("_E", bound=type[Engine])

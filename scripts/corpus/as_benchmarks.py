@@ -1,5 +1,7 @@
 """The corpus as a file for `--load`. The variable CORPUS names the framework.
 
+CORPUS_KERNELS may list the kernels, since every worker would take seconds to register them all.
+
 Each kernel is there twice. `hook.NAME` is a class with the NumPy reference as its hook, and
 `rival.NAME.right` and `rival.NAME.other` are functions: the faulty twin, or the right one again.
 """
@@ -14,6 +16,7 @@ from kernel import Kernel
 import benchfw
 
 _FRAMEWORK = os.environ["CORPUS"]
+_NAMES = os.environ.get("CORPUS_KERNELS", "").split()
 
 
 def _input(benchmark: benchfw.Benchmark, text: str, N: int) -> Any:
@@ -71,6 +74,8 @@ def _as_rivals(kernel: Kernel) -> None:
 
 
 for _kernel in importlib.import_module(f"on_{_FRAMEWORK}").KERNELS:
+    if _NAMES and _kernel.name not in _NAMES:
+        continue
     if _kernel.reference:
         _with_hook(_kernel, _kernel.reference)
     _as_rivals(_kernel)

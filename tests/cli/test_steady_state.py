@@ -1,15 +1,10 @@
 """Warm-up, the kernel apart from page faults, first calls and threads, in real workers."""
 
-import threading
-
 import pytest
 from command import benchfw, quick, write
-from factories import record
 
 from benchfw._core import machine
-from benchfw._results.records import RunInfo
 from benchfw._results.store import read_run
-from benchfw._run import progress
 
 glibc = pytest.mark.skipif(not machine.has_glibc(2, 26), reason="needs glibc")
 
@@ -134,24 +129,3 @@ def test_every_run_compiles_once_and_its_replicates_never(tmp_path):
         built = (tmp_path / "built").read_text().splitlines()
         assert len(found.replicates) >= 2
         assert sum("benchfw-" in path for path in built) == run
-
-
-def test_a_long_run_in_a_pipe_says_how_far_it_has_come(monkeypatch):
-    monkeypatch.setattr(progress, "_FIRST_SECONDS", 0.01)
-    said, heard = [], threading.Event()
-
-    def notify(line):
-        said.append(line)
-        if line.startswith("1 of"):
-            heard.set()
-
-    class Runner:
-        info = RunInfo(planned=2)
-
-        def __iter__(self):
-            yield [record()]
-            assert heard.wait(30)
-            yield [record()]
-
-    assert len(list(progress.with_progress(Runner(), notify))) == 2
-    assert "1 of 2 cases done after 00:00" in said

@@ -14,6 +14,7 @@ from benchfw._results.records import Ceiling
 from benchfw._run import ceilings
 from benchfw._run.discovery import open_catalogue
 from benchfw._run.host import Host
+from benchfw._run.processes.launcher import Launcher
 from benchfw._run.side import Side
 
 ON = {"device": "cuda:0", "options": (("tf32", "on"),)}
@@ -112,7 +113,7 @@ def test_each_framework_measures_a_gpu_s_ceiling_and_all_get_the_highest(monkeyp
         return Ceiling(((1 << 30, 3000.0),), {"float32": rate * fast}, 50 << 20)
 
     def side(task, tf32):
-        found = Side(task, Settings(), None, 0)
+        found = Side(task, Settings(), Launcher(), 0)
         found.examined = type("Examined", (), {"versions": {"tf32": tf32}, "threads": 1})
         return found
 

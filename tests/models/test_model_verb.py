@@ -3,8 +3,10 @@ import json
 import pytest
 from command import benchfw, quick, write
 from nets import CONVOLUTIONAL, RECURRENT, TRANSFORMER, net
+from repositories import Repository
 
 import benchfw as package
+from benchfw._results.model import breakdowns
 from benchfw._results.store import read_run
 
 
@@ -173,6 +175,46 @@ def test_from_python_with_any_arguments():
         package.model(Net(), [x], engines="pt")
 
 
+def test_each_size_gets_its_own_pass_and_ops(tmp_path):
+    members = "self.w = nn.Parameter(torch.rand(64, 64))"
+    source = net(members, "return x @ self.w.exp()", "torch.rand(rows, 64)", "rows = 8")
+    path, saved = write(tmp_path / "net.py", source), tmp_path / "run.jsonl"
+    done = quick("model", path, "--set=rows=4,32", "--save", saved)
+    assert done.status == 0 and len({row["key"] for row in done.rows}) == len(done.rows)
+    small, large = breakdowns(read_run(saved).records)
+    assert [each.whole.case.family for each in (small, large)] == ["net rows=4", "net rows=32"]
+    shared = [
+        next(op for op in each.ops if op.own.case.benchmark.startswith("exp"))
+        for each in (small, large)
+    ]
+    assert shared[0].own.replicates == shared[1].own.replicates != ()
+    assert shared[1].share == pytest.approx(shared[1].us / large.whole.us)
+    assert benchfw("report", saved).stdout.count(", the whole pass") == 2
+    again = quick("model", path, "--set=rows=4,32", "--save", saved, "--resume")
+    assert f"{len(done.rows)} of {len(done.rows)} cases are done" in again.stderr
+
+
+def test_an_op_with_other_values_at_another_size_is_measured_again(tmp_path):
+    members = "self.w, self.at = nn.Parameter(torch.rand(64, 512)), torch.arange(256) % top"
+    source = net(members, "return self.w.index_select(0, self.at) + x", "torch.rand(1)", "top = 8")
+    rows = quick("model", write(tmp_path / "net.py", source), "--set=top=2,64").rows
+    first, second = (row for row in rows if row["benchmark"].startswith("index_select"))
+    assert first["source"] != second["source"] and first["us"] != second["us"]
+
+
+def test_revisions_are_compared_by_their_pass_and_the_new_op_is_named(tmp_path):
+    repository, inputs = Repository(tmp_path), "torch.rand(256, 256)"
+    repository.commit({"net.py": net("", "return x @ x", inputs)})
+    repository.write({"net.py": net("", "return (x @ x).sort().values", inputs)})
+    done = quick("model", "net.py", "--git=main,.", "--save=run.jsonl", cwd=tmp_path)
+    before, after = breakdowns(read_run(tmp_path / "run.jsonl").records)
+    assert done.status == 0 and after.whole.comparison.baseline == before.whole.case.key
+    assert [sum("sort" in op.own.case.benchmark for op in m.ops) for m in (before, after)] == [0, 1]
+    table = benchfw("report", "run.jsonl", cwd=tmp_path).stdout
+    assert table.count(", the whole pass") == 1 and "it is new" in " ".join(table.split())
+    assert benchfw("report", "run.jsonl", "--to=page.html", cwd=tmp_path).status == 0
+
+
 PLAIN = net("", "return x + 1", "torch.ones(3)")
 
 
@@ -187,7 +229,7 @@ PLAIN = net("", "return x + 1", "torch.ones(3)")
         (PLAIN, ["--op=ad"], "unknown op 'ad'"),
         (PLAIN, ["--mode=bwd"], "fwd or both"),
         (PLAIN, ["--input=x=3"], "makes its own inputs"),
-        (SMALL, ["--set=width=1,2"], "one size"),
+        (SMALL, ["--set=width=1,2", "--best=width"], "takes no --best"),
         (SMALL, ["--set=with=1"], "did you mean 'width'"),
     ],
 )

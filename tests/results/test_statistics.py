@@ -129,3 +129,33 @@ def test_only_rounds_that_both_sides_ran_are_compared():
 )
 def test_verdicts(ratio, expected):
     assert verdict(Estimate(*ratio), 0.03) == expected
+
+
+@pytest.mark.parametrize(
+    ("spread", "budget", "stops"), [(0.12, None, True), (0.04, None, False), (0.12, 2, False)]
+)
+def test_a_time_stops_early_if_its_seconds_cannot_settle_it(spread, budget, stops):
+    effort = Effort(6, 0.8, 0.8, spread=spread)
+    assert StoppingRule(budget, 0.03).time_is_known(Estimate(1, 0.9, 1.12), effort) == stops
+
+
+def test_a_rough_time_goes_on_while_it_can_become_of_use():
+    rule, rough = StoppingRule(None, 0.03), Estimate(1, 0.7, 1.4)
+    assert not rule.time_is_known(rough, Effort(3, 3, 3, spread=0.14))
+    assert rule.time_is_known(rough, Effort(9, 12, 12, spread=0.5))
+
+
+@pytest.mark.parametrize(
+    ("value", "assumed", "stops"), [(9, False, True), (2, False, False), (9, True, False)]
+)
+def test_a_large_ratio_needs_no_narrow_interval_but_a_measured_one(value, assumed, stops):
+    ratio = Estimate(value, value / 1.25, value * 1.25, assumed)
+    assert StoppingRule(None, 0.03).ratio_is_known(ratio, Effort(5, 1, 2, spread=0.07)) == stops
+
+
+@pytest.mark.parametrize(
+    ("value", "spread", "stops"), [(1, 0.2, True), (1.12, 0.2, False), (1, 0.05, False)]
+)
+def test_an_unclear_ratio_stops_only_if_no_verdict_is_in_reach(value, spread, stops):
+    ratio = Estimate(value, value / 1.2, value * 1.2)
+    assert StoppingRule(None, 0.03).ratio_is_known(ratio, Effort(16, 3, 6, spread=spread)) == stops

@@ -7,6 +7,7 @@ import pytest
 from command import benchfw
 from recipes import DOCS, commands
 from repositories import Repository
+from watching import watched
 
 
 @pytest.mark.full
@@ -15,12 +16,15 @@ def test_from_the_check_through_the_race_to_the_gate(tmp_path):
     shutil.copytree(DOCS.parent / "examples" / "kernel", tmp_path, dirs_exist_ok=True)
     repository.commit()
     subprocess.run(["./build.sh"], cwd=tmp_path, check=True)
-    check, race, gate = commands((DOCS / "kernel-recipe.md").read_text())
+    check, watch, race, gate = commands((DOCS / "kernel-recipe.md").read_text())
 
     def run(arguments, *more):
         return benchfw(*arguments, "--set=N=48", "--output=json", *more, cwd=tmp_path)
 
     assert [row["check"] for row in run(check).rows] == ["passed"] * 4
+
+    (first,) = watched(tmp_path, [*watch, "--set=N=48", "--budget=0", "--output=json"])
+    assert [row["check"] for row in first.rows] == ["passed"] * 2 and "--watch" in watch
 
     baseline, *values = run(race, "--budget=0").rows
     (best,) = (row for row in values if row["best"])

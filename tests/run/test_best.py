@@ -147,3 +147,9 @@ def test_two_names_race_together_against_a_given_baseline():
 def test_bad_input_gets_its_cause(flags, more, cause):
     done = benchfw(*flags, *more)
     assert done.status == 2 and cause in done.stderr, done.stderr
+
+
+def test_expressions_race_under_the_name_that_tables_give_them():
+    slow = "(__import__('time').sleep(0.01), np.add(x, x))[1]"
+    done = quick("expr", slow, "np.multiply(x, 2)", "--input=x=64", "--best=expr")
+    assert [row["best"] for row in done.rows] == [False, True]

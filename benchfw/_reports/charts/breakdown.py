@@ -45,7 +45,8 @@ def _chart(scene: Scene, model: Breakdown) -> RowChart:
         us = share * whole
         marks.append(Mark("page faults", _UNTIMED, percent(share), Estimate(us, us, us)))
     ends = [mark.value.high for mark in marks if mark.value]
-    title = f"{items[model.whole.case.key].family}: where the time goes"
+    family, revision = items[model.whole.case.key].family, model.whole.case.revision
+    title = f"{family}{f' in {revision}' if revision else ''}: where the time goes"
     explained = percent(model.explained)
     notes = (
         f"The bars explain {explained} of the pass of {duration(whole)}.",

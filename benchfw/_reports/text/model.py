@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from benchfw._reports import captions, numbers
 from benchfw._reports.choices import Choice, choices, coverages, setting_name, whereabouts
+from benchfw._reports.culprits import between
 from benchfw._reports.escape import plain
 from benchfw._reports.text.columns import Columns
 from benchfw._reports.text.grid import Column, Grid
@@ -21,8 +22,21 @@ _EXPLAINED = (0.85, 1.15)
 _MOST_KINDS = 6
 
 
-def parts(model: Breakdown, least_effect: float, markdown: bool) -> list[Grid | Sequence[str]]:
-    """What follows the whole model's own table."""
+def of_revisions(
+    models: Sequence[Breakdown], least_effect: float, markdown: bool
+) -> list[Grid | Sequence[str]]:
+    """What follows the whole model's own table: the last revision's ops, and what has changed."""
+    first, *later = models
+    found = _parts(models[-1], least_effect, markdown)
+    for each in later:
+        names = f"from {first.whole.case.revision} to {each.whole.case.revision}"
+        sentences = list(between(first, each, {}))
+        nothing = f"No op that matters is new, gone or called more often {names}."
+        found.append([f"The ops {names}:", *sentences] if sentences else [nothing])
+    return found
+
+
+def _parts(model: Breakdown, least_effect: float, markdown: bool) -> list[Grid | Sequence[str]]:
     ops = [*model.timed, *model.untimed]
     records = [op.own for op in ops]
     # Nearly every op of a model fits in cache, and its limit allows for that.
@@ -63,7 +77,8 @@ def _ranking(ops: Sequence[Op], flags: Column, markdown: bool) -> Grid:
     ]
     names = _column("op", ops, lambda op: op.own.case.benchmark, right=False)
     where = _column("arguments and modules", ops, lambda op: whereabouts(op.own), right=False)
-    title = "The ops on their own, by the time to be won:"
+    revision = ops[0].own.case.revision
+    title = f"The ops{f' of {revision}' if revision else ''} on their own, by the time to be won:"
     if markdown:
         return Grid([names], [*figures, flags, where], title=title)
     details = ["; ".join(filter(None, pair)) for pair in zip(where.cells, flags.cells, strict=True)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, groupby
 
 from benchfw._reports import captions
 from benchfw._reports.axes import by_host, describe, phrase, shown_axes, split_axes
@@ -34,10 +34,12 @@ def table(run: Run, markdown: bool = False) -> str:
         return checks.table(run, markdown)
     parts: list[Grid | Sequence[str]] = []
     models = breakdowns(run.records)
-    for each in models:
-        title = [*([] if parts else about), f"{each.whole.case.family}, the whole pass"]
-        parts += _Section(each.wholes, least_effect, markdown).parts(title, name_host=False)
-        parts += model.parts(each, least_effect, markdown)
+    for (_, family), alike in groupby(models, lambda m: (m.whole.case.mode, m.whole.case.family)):
+        revisions = list(alike)
+        wholes = [record for each in revisions for record in each.wholes]
+        title = [*([] if parts else about), f"{family}, the whole pass"]
+        parts += _Section(wholes, least_effect, markdown).parts(title, name_host=False)
+        parts += model.of_revisions(revisions, least_effect, markdown)
     shown = {id(record) for each in models for record in each.records}
     hosts = by_host(record for record in run.records if id(record) not in shown)
     for records in hosts:

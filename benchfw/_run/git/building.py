@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from benchfw._core.errors import Notify, UsageError
+from benchfw._core.errors import BrokenCode, Notify
 from benchfw._protocol import Tree
 from benchfw._run.processes.lock import machine_lock
 from benchfw._run.processes.suspension import running_time
@@ -26,8 +26,8 @@ _MOST_TIMEOUTS = 10
 _PRINT_PATH = "import json, sys; print(json.dumps(sys.path))"
 
 
-class BuildFailed(UsageError):
-    """`--build` has not succeeded in a revision."""
+class BuildFailed(BrokenCode):
+    """`--build` has not succeeded."""
 
 
 @dataclass(frozen=True)
@@ -46,26 +46,34 @@ class Build:
         env = without_repository({**os.environ, **variables}, tree)
         pythons = [sys.executable, shutil.which("python", path=env.get("PATH")), *self.pythons]
         with machine_lock(self.notify), self._watching_packages(filter(None, pythons), name):
-            self.notify(f"building {name}")
-            log = OutputLog(self.echo)
-            build = subprocess.Popen(
-                self.command,
-                shell=True,
-                cwd=folder,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=log.writer,
-                stderr=log.writer,
-                start_new_session=True,
-            )
-            os.close(log.writer)
-            watchdog = Watchdog(build.pid)
-            try:
-                fault = self._await(build, log, name)
-            finally:
-                watchdog.fire()
-                build.kill()
-                build.wait()
+            self._run(folder, env, name)
+
+    def run_here(self) -> None:
+        """In the working directory, where it can go on from the build before."""
+        with machine_lock(self.notify):
+            self._run(os.getcwd(), os.environ, "the working tree")
+
+    def _run(self, folder: str, env: Mapping[str, str], name: str) -> None:
+        self.notify(f"building {name}")
+        log = OutputLog(self.echo)
+        build = subprocess.Popen(
+            self.command,
+            shell=True,
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=log.writer,
+            stderr=log.writer,
+            start_new_session=True,
+        )
+        os.close(log.writer)
+        watchdog = Watchdog(build.pid)
+        try:
+            fault = self._await(build, log, name)
+        finally:
+            watchdog.fire()
+            build.kill()
+            build.wait()
         if fault:
             raise BuildFailed(_with_output(f"the build of {name} {fault}", log.text()))
 

@@ -39,8 +39,12 @@ def thread_count(threads: int | None, variables: Variables) -> int:
 
 def _preload(task: Task) -> list[str]:
     """The parent cannot ask a user's engine, so that gets what its framework's built-in ones do."""
+    case = task.case
     if not task.engine.source:
-        return [*modules_to_preload(ENGINES.built_in[task.case.engine](dict(task.case.options)))]
+        engine = ENGINES.built_in[case.engine](dict(case.options))
+        # Code that calls the framework itself may take gradients in any mode.
+        is_portable = not (task.benchmark.source and task.benchmark.framework)
+        return [*modules_to_preload(engine, gradients=case.mode != "fwd" or not is_portable)]
     engines = [
         cls({}) for cls in ENGINES.built_in.values() if cls.framework == task.engine.framework
     ]

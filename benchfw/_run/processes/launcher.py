@@ -13,12 +13,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
+from benchfw._core.shared_draws import SharedDraws
 from benchfw._protocol import Failure, Method, P, Reply
 from benchfw._results.records import Status
 from benchfw._run.processes.suspension import expecting, running_time, while_stopped
@@ -32,6 +33,8 @@ _MOST_TEMPLATES = 10
 #: macOS allows a process 256.
 MOST_AT_ONCE = 24
 _STOPPING_SECONDS = 50e-6
+#: A wait for workers looks this often at whether they have died, or are still wanted.
+_LOOK_SECONDS = 0.25
 
 
 def can_fork() -> bool:
@@ -146,9 +149,8 @@ class Worker:
     def receive(self, timeout: float, cancelled: threading.Event | None = None) -> Any:
         deadline = running_time() + timeout
         try:
-            while not self._answers_within(min(max(deadline - running_time(), 0), 1.0)):
-                # What the worker forked may keep the channel open after its death.
-                if self.process.status() == psutil.STATUS_ZOMBIE and not self.channel.poll():
+            while not self._answers_within(min(max(deadline - running_time(), 0), _LOOK_SECONDS)):
+                if self.has_died() and not self.channel.poll():
                     raise EOFError
                 if cancelled and cancelled.is_set():
                     raise Cancelled
@@ -167,11 +169,18 @@ class Worker:
         return answer
 
     def _answers_within(self, seconds: float) -> bool:
-        with while_stopped(self._paused), expecting(seconds):
+        with while_stopped(self.paused), expecting(seconds):
             return self.channel.poll(seconds)
 
+    def has_died(self) -> bool:
+        """What the worker forked may keep the channel open after its death."""
+        try:
+            return bool(self.process.status() == psutil.STATUS_ZOMBIE)
+        except psutil.Error:
+            return True
+
     @contextlib.contextmanager
-    def _paused(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         """A worker has a session of its own, which Ctrl-Z does not reach."""
         self.pause()
         yield
@@ -179,9 +188,8 @@ class Worker:
 
     def _await_end(self) -> None:
         deadline = time.monotonic() + 1
-        with contextlib.suppress(psutil.Error):
-            while self.process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
-                time.sleep(0.005)
+        while not self.has_died() and time.monotonic() < deadline:
+            time.sleep(0.005)
 
     def pause(self) -> None:
         """Idle thread pools spin, which would take cores from the case that is being timed."""
@@ -307,6 +315,7 @@ class Launcher:
         self._templates: dict[Interpreter, _Template] = {}
         #: Those whose imports start CUDA, which does not survive a fork.
         self._unforkable: set[Interpreter] = set()
+        self.draws = SharedDraws()
 
     def _forks(self, interpreter: Interpreter) -> bool:
         return can_fork() and bool(interpreter.modules) and interpreter not in self._unforkable
@@ -367,6 +376,18 @@ class Launcher:
         worker.await_imports()
         return worker
 
+    @staticmethod
+    def with_answers(workers: Sequence[Worker]) -> list[Worker]:
+        """Wait a moment for any of them. One that has died counts too."""
+        with contextlib.ExitStack() as stack:
+            for worker in workers:
+                stack.enter_context(while_stopped(worker.paused))
+            with expecting(_LOOK_SECONDS):
+                ready = wait([worker.channel for worker in workers], _LOOK_SECONDS)
+        if _context.get().cancelled.is_set():
+            raise Cancelled
+        return [worker for worker in workers if worker.channel in ready or worker.has_died()]
+
     def trim(self, keep: int = _MOST_TEMPLATES) -> None:
         """End the templates that were used longest ago, as far as they have no children."""
         while len(self._templates) > keep:
@@ -379,6 +400,7 @@ class Launcher:
         return all(template.is_fresh() for template in self._templates.values())
 
     def close(self) -> None:
+        self.draws.close()
         self.trim(0)
         while self._templates:
             self._templates.popitem()[1].worker.close()

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from benchfw._core.dtypes import widened
 from benchfw._core.ops import numpy_bodies
 from benchfw._core.ops.torch_calls import taking_torch_calls
 from benchfw._core.specs import Tensor, TensorSpec
@@ -200,7 +201,9 @@ class CountingNumPy(WideNumPy):
     ops = CountingOps
 
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
-        array = _counted(super().tensor(values, spec), spec.requires_grad)
+        # Drawn values are ours alone, so they need no copy.
+        is_ours = spec.data is None and values.dtype == widened(spec.dtype, self.setup.dtype)
+        array = _counted(values if is_ours else super().tensor(values, spec), spec.requires_grad)
         array.memory = Memory(spec.numel(), spec.element_size())
         return array
 

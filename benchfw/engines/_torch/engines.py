@@ -24,7 +24,7 @@ class TorchEager(Engine):
     framework = "torch"
     option_values: ClassVar[Mapping[str, Sequence[str]]] = GPU_OPTIONS
 
-    def _preload(self) -> Sequence[str]:
+    def _preload_for_gradients(self) -> Sequence[str]:
         # autograd.grad imports this on its first call, which takes longer than most cases.
         return ["torch.fx.experimental.symbolic_shapes"]
 
@@ -94,7 +94,7 @@ class TorchCompile(TorchEager):
         return [skipped] if self._inductor.skipped_cuda_graphs else ()
 
     def _preload(self) -> Sequence[str]:
-        return [*super()._preload(), "benchfw.engines._torch.inductor_start"]
+        return ["benchfw.engines._torch.inductor_start"]
 
     def _compiler(self) -> Function:
         from benchfw.engines._torch.inductor import torch_compile

@@ -1,0 +1,1 @@
+"""`--watch`: a run again and again, as its files are saved."""
