@@ -113,10 +113,10 @@ def test_rivals_stay_compared_and_only_changed_code_gets_a_pair(project):
 
 def test_a_name_that_comes_to_mean_another_function_is_changed_code(project):
     source = BENCH.replace(
-        "from mine import double", "from numpy import {} as f\ndef double(x):\n    return f(x)"
+        "from mine import double", "from numpy import sum as f\ndef double(x):\n    return f(x)"
     )
-    write(project / "bench.py", source.format("sin"))
-    _, second = watched(project, QUICK, {"bench.py": source.format("cos")})
+    write(project / "bench.py", source)
+    _, second = watched(project, QUICK, {"bench.py": source.replace("sum", "mean")})
     assert [row["status"] for row in second.rows] == ["mismatch"]
 
 
