@@ -36,8 +36,9 @@ def summed(x):
 def added(x):
     return {}
 """
+_SAME_CODE = ("x[:,0] + x[:,1]", "x[:,0] + x[:,1]  # Saved again.")
 #: Each is right, and differs in speed from the one before it.
-_EDITS = ("x[:,0] + x[:,1]", "x[:,0] + x[:,1] + 0 * x[:,0] + 0 * x[:,1]")
+_OTHER_CODE = ("x[:,0] + x[:,1]", "x[:,0] + x[:,1] + 0 * x[:,0] + 0 * x[:,1]")
 _GENERATE = """
 import benchfw
 from transformers import AutoModelForCausalLM
@@ -82,16 +83,18 @@ def rivals(release: str, turns: int) -> None:
     theirs = _in_turns(release, 3 * turns, 0.5, *_RIVALS)
     _, *later = map(float, python("-c", _TWICE.format(calls=1 + 4 * turns))[0].split())
     _report("the same, as a later benchfw.run", later, theirs, 0.15)
-    _report("the same, after a save under --watch", _after_saves(4 * turns), theirs, 0.15)
+    for name, edits, rows in (("a comment", _SAME_CODE, 2), ("the code", _OTHER_CODE, 4)):
+        seconds = _after_saves(4 * turns, edits, rows)
+        _report(f"the same, after a save under --watch that changes {name}", seconds, theirs, 0.15)
 
 
-def _after_saves(count: int) -> list[float]:
+def _after_saves(count: int, edits: tuple[str, str], new_rows: int) -> list[float]:
     """From each save to its last row."""
     command = [sys.executable, "-m", "benchfw", "--load=bench.py", "--mode=fwd", "--watch"]
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "bench.py")
-        file.write_text(_WATCHED.format(_EDITS[0]))
+        file.write_text(_WATCHED.format(edits[0]))
         with subprocess.Popen(
             [*command, "--output=json"], cwd=folder, stdout=-1, stderr=-1, text=True
         ) as run:
@@ -100,13 +103,15 @@ def _after_saves(count: int) -> list[float]:
                 for save in range(count + 1):
                     start = time.perf_counter()
                     if save:
-                        file.write_text(_WATCHED.format(_EDITS[save % 2]))
+                        file.write_text(_WATCHED.format(edits[save % 2]))
                     said = next(
                         line for line in run.stderr if "watching" in line or "error" in line
                     )
                     assert "watching" in said, said
                     seconds.append(time.perf_counter() - start)
-                    rows = [json.loads(run.stdout.readline()) for _ in range(4 if save else 2)]
+                    rows = [
+                        json.loads(run.stdout.readline()) for _ in range(new_rows if save else 2)
+                    ]
                     assert all(row["check"] == "passed" for row in rows)
             finally:
                 run.terminate()

@@ -48,9 +48,6 @@ class SharingLauncher(Launcher):
             return shared_worker(interpreter)
         return super().start(interpreter)
 
-    def spawn(self, interpreter):
-        return self.start(interpreter) if self._shares(interpreter) else super().spawn(interpreter)
-
     def prepare(self, interpreters):
         _shared.prepare(map(_hooked, filter(self._shares, interpreters)))
         super().prepare(each for each in interpreters if not self._shares(each))

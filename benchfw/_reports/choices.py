@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from benchfw._core.case import Case
 from benchfw._reports.axes import axes_of, describe
+from benchfw._reports.numbers import first_few
 from benchfw._reports.ranking import Ranking, Standing
 from benchfw._results.model import Breakdown, Op, setting_of
 from benchfw._results.records import Check, Record, Verdict
@@ -83,9 +84,7 @@ def places(modules: Sequence[str]) -> str:
     alike: dict[str, list[str]] = {}
     for name in modules:
         alike.setdefault(re.sub(r"(?<![^.])\d+(?![^.])", "*", name), []).append(name)
-    names = [_pattern(each) for each in alike.values()]
-    more = len(names) - _MOST_PLACES
-    return ", ".join(names[:_MOST_PLACES]) + f" and {more} more" * (more > 0)
+    return first_few([_pattern(each) for each in alike.values()], _MOST_PLACES)
 
 
 def _pattern(names: Sequence[str]) -> str:

@@ -54,7 +54,11 @@ def page_fault_share(replicates: Sequence[Replicate]) -> float:
 def faults_differ(replicates: Sequence[Replicate]) -> bool:
     """Whether processes differ in their page faults, by the luck of their heaps' layouts."""
     shares = [page_fault_share([replicate]) for replicate in replicates]
-    return max(shares, default=0) - min(shares, default=0) >= MANY_FAULTS
+    if max(shares, default=0) - min(shares, default=0) < MANY_FAULTS:
+        return False
+    # The same number of faults may take more or less time, which is the machine's noise.
+    counts = [replicate.faults_per_call for replicate in replicates]
+    return max(shares) * (1 - min(counts) / max(counts)) >= MANY_FAULTS
 
 
 def has_two_speeds(replicates: Sequence[Replicate]) -> bool:

@@ -97,7 +97,7 @@ def _worker_for(source: Source, launcher: Launcher, place: Place) -> Worker:
     imported = [name for name in _frameworks_at_top(source) if name != "numpy"]
     if not imported:
         env = tuple(credentials.revealed(place.env).items())
-        return launcher.spawn(Interpreter(place.python, env))
+        return launcher.start(Interpreter(place.python, env, ("numpy",)))
     threads = thread_count(place.threads, place.env)
     base = base_interpreter(imported[0], threads, place.python, place.env)
     return launcher.start(replace(base, modules=(*base.modules, *imported[1:])))

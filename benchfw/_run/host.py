@@ -63,6 +63,11 @@ class Host:
     def close(self) -> None:
         self._leave()
 
+    def make_room(self) -> None:
+        """Before a group: give up templates and inputs that only earlier ones may have needed."""
+        self.launcher.trim()
+        self.launcher.draws.make_room(available_memory())
+
     def locked(self) -> AbstractContextManager[None]:
         return machine_lock(self.notify)
 

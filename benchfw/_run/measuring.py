@@ -54,8 +54,7 @@ class Measurer:
         host = self._host
         settings = host.settings if checked else replace(host.settings, check=CheckSize.OFF)
         with host.locked():
-            host.launcher.trim()
-            host.launcher.draws.make_room(available_memory())
+            host.make_room()
             memory = available_memory()
             sides = [TimedSide(task, settings, host.launcher, memory) for task in tasks]
             estimates = scheme(sides)

@@ -57,7 +57,7 @@ class Trials:
         """On ordinary and on hard inputs, with the smallest failing case."""
         task, host = self._task, self._host
         record = replace(planned_record(task), timed=False)
-        host.launcher.trim()
+        host.make_room()
         host.progress.stage("checking", [task.case])
         try:
             self._find_extents()

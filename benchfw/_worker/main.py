@@ -111,7 +111,8 @@ def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> Co
     modules forks a worker if it is empty, and else a template that has those too; a child's id
     asks for its exit status; None asks whether the imports are still fresh.
     """
-    _import(["benchfw.benchmarks", *modules], to_fork=True)
+    # np.median imports numpy.ma, in every worker that checks.
+    _import(["benchfw.benchmarks", "numpy.ma", *modules], to_fork=True)
     gc.freeze()
     children: set[int] = set()
     with contextlib.suppress(EOFError, OSError):

@@ -111,6 +111,18 @@ def test_two_processes_that_share_a_habit_by_chance_prove_no_difference():
     assert verdict(estimate_ratio(unlucky, processes(draw, 2, 0.02)), 0.03) == "unclear"
 
 
+def test_the_same_page_faults_at_another_cost_are_noise_and_no_luck():
+    def with_faults(counts):
+        times = [650e3, 660e3, 670e3, 680e3, 690e3, 700e3, 710e3, 720e3]
+        shares = [0.42, 0.58] * 4
+        each = enumerate(zip(times, counts * 4, shares, strict=True))
+        return [Replicate(i, 1, (us,), count, share) for i, (us, count, share) in each]
+
+    assert estimate_time(with_faults([131_072, 131_080])).reach < 1.04
+    by_luck = estimate_time(with_faults([65_536, 131_072]))
+    assert (by_luck.low, by_luck.high) == (650e3, 720e3)
+
+
 def test_only_rounds_that_both_sides_ran_are_compared():
     baseline = [Replicate(0, 1, (1.0,)), Replicate(1, 1, (10.0,))]
     assert estimate_ratio([Replicate(1, 1, (20.0,))], baseline).value == pytest.approx(2)

@@ -149,6 +149,17 @@ def test_an_edit_that_keeps_the_size_and_the_second_is_not_read_from_bytecode(pr
     assert edited.rows[0]["status"] == "mismatch"
 
 
+def test_nor_is_a_module_that_the_build_writes(project, tmp_path_factory, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    library = tmp_path_factory.mktemp("library")
+    (project / "mine.py").rename(project / "mine.inc")
+    build = f"--build=cp mine.inc {library}/mine.py && touch -t 202001010000 {library}/mine.py"
+    flags = (*QUICK, "--engine=numpy", f"--env=PYTHONPATH={library}", build)
+    first, edited = watched(project, flags, {"mine.inc": kernel(1, factor=3)})
+    assert first.rows[0]["status"] == "ok"
+    assert edited.rows[0]["status"] == "mismatch"
+
+
 def test_a_build_runs_for_each_saved_source_file(tmp_path):
     shutil.copytree(DOCS.parent / "examples" / "kernel", tmp_path, dirs_exist_ok=True)
     source = (tmp_path / "kernel.cpp").read_text()

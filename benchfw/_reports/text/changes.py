@@ -77,8 +77,7 @@ def _circumstances(record: Record) -> dict[str, str]:
 
 
 def _listed(items: Sequence[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return numbers.first_few(items, _MOST_LISTED)
 
 
 def _latest(change: Change) -> Record:

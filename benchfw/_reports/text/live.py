@@ -16,9 +16,7 @@ def subject(cases: Sequence[Case]) -> str:
     """Their benchmarks, and where they run."""
 
     def listed(names: Sequence[str]) -> str:
-        names = list(dict.fromkeys(names))
-        more = len(names) - _MOST_NAMED
-        return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+        return numbers.first_few(list(dict.fromkeys(names)), _MOST_NAMED)
 
     benchmarks, engines = [case.benchmark for case in cases], [case.engine for case in cases]
     if len({case.name for case in cases}) == 1:

@@ -322,7 +322,7 @@ class Launcher:
 
     def start(self, interpreter: Interpreter) -> Worker:
         if not self._forks(interpreter):
-            return self.spawn(interpreter)
+            return self._unforked(interpreter)
         if template := self._templates.pop(interpreter, None):
             self._templates[interpreter] = template  # The most recently used is last.
             with contextlib.suppress(Failure):
@@ -330,7 +330,7 @@ class Launcher:
             self._templates.pop(interpreter).worker.close()  # Something has killed it.
         self._adopt(interpreter, self._new_template(interpreter))
         adopted = self._templates.get(interpreter)
-        return adopted.fork() if adopted else self.spawn(interpreter)
+        return adopted.fork() if adopted else self._unforked(interpreter)
 
     def prepare(self, interpreters: Iterable[Interpreter]) -> None:
         """Start the templates that these lack, side by side. `start` reports what goes wrong."""
@@ -370,8 +370,7 @@ class Launcher:
             template.close()
             self._unforkable.add(interpreter)
 
-    def spawn(self, interpreter: Interpreter) -> Worker:
-        """A worker that is needed once, for which a template would save nothing."""
+    def _unforked(self, interpreter: Interpreter) -> Worker:
         worker = _spawn(interpreter, "worker", self._echo)
         worker.await_imports()
         return worker

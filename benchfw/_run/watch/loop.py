@@ -18,7 +18,7 @@ from benchfw._plan.flags import Flags, options_of, request_of, settings_of
 from benchfw._plan.grouping import Group, Task, Way
 from benchfw._protocol import Role, UsedFiles
 from benchfw._reports.escape import plain
-from benchfw._reports.numbers import counted
+from benchfw._reports.numbers import counted, first_few
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._run.driver import Driver
 from benchfw._run.git.building import Build
@@ -28,8 +28,10 @@ from benchfw._run.watch.versions import Versions, comes_from_files
 
 D = TypeVar("D", bound=Driver)
 T = TypeVar("T")
-_REFUSED: tuple[str, ...] = ("resume", "cluster", "dry_run", "write_ops")
-_REFUSED += ("bug_report", "profile", "print_ir", "print_kernel")
+_REFUSED = (
+    *("resume", "cluster", "dry_run", "write_ops"),
+    *("bug_report", "profile", "print_ir", "print_kernel"),
+)
 _MOST_NAMED = 3
 #: A run spends at most this share of its time on looking at a build's source files.
 _LOOKING_SHARE = 0.002
@@ -95,8 +97,7 @@ class Watch(Generic[D, T]):
                 saved, is_first = self._await_saves(has_failed), False
                 files.forget_bytecode(saved)
                 names = sorted(map(os.path.basename, saved))
-                more = " and more" if len(names) > _MOST_NAMED else ""
-                notice(plain(f"saved: {', '.join(names[:_MOST_NAMED])}{more}"))
+                notice(plain(f"saved: {first_few(names, _MOST_NAMED)}"))
 
     @property
     def _roots(self) -> set[str]:
@@ -111,10 +112,12 @@ class Watch(Generic[D, T]):
         """Returns whether something failed."""
         self._sources.begin(self._source_files())
         try:
-            self._used.begin(self._given)
+            self._used.begin([*self._given, *self._modules])
             if self._build:
                 self._build.run_here()
-            self._used.begin([*self._given, *self._modules])
+                # The run is yet to load what has been written meanwhile, so that is no save.
+                files.forget_bytecode(self._used.saved())
+                self._used.begin([*self._given, *self._modules])
             with (
                 suppress(Cancelled),
                 launch_context(_OnSave(self._used, self._sources), os.environ),
