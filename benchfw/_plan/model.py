@@ -31,6 +31,11 @@ def plans_of(
         raise UsageError(f"a model is PyTorch code, and {info.name} calls {info.framework}")
     if stray := [name for name in request.sets if name not in info.parameters]:
         raise unknown("parameter", stray[0], info.parameters)
+    if request.baseline and request.baseline[0] in set(info.parameters) - set(AXES):
+        raise UsageError(
+            f"a model's sizes each get a table and are not compared, so --baseline cannot name "
+            f"{request.baseline[0]}; to compare whole passes, give the file to benchfw --load"
+        )
     configs = Selected(info, request).configs()
     if len(configs) > 1 and not request.configs:
         # Of its own default configs, only the first is taken.

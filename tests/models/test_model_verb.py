@@ -194,6 +194,14 @@ def test_each_size_gets_its_own_pass_and_ops(tmp_path):
     assert f"{len(done.rows)} of {len(done.rows)} cases are done" in again.stderr
 
 
+def test_a_size_as_the_baseline_is_refused_with_the_way_to_compare_sizes(tmp_path):
+    path = write(tmp_path / "net.py", net("", "return x + 1", "torch.rand(rows, 64)", "rows = 8"))
+    flags = ("--set=rows=4,32", "--baseline=rows=4")
+    done = quick("model", path, *flags)
+    assert done.status == 2 and "give the file to benchfw --load" in done.stderr
+    assert quick("--load", path, "--mode=fwd", *flags).rows[1]["ratio"] > 0
+
+
 def test_an_op_with_other_values_at_another_size_is_measured_again(tmp_path):
     members = "self.w, self.at = nn.Parameter(torch.rand(64, 512)), torch.arange(256) % top"
     source = net(members, "return self.w.index_select(0, self.at) + x", "torch.rand(1)", "top = 8")
