@@ -74,8 +74,12 @@ def _in_turns(release: str, turns: int, most: float, *arguments: str) -> list[fl
 
 
 def tiny(release: str, turns: int) -> None:
-    theirs = _in_turns(release, 3 * turns, 0.35, "expr", "x+1", "--input=x=1000")
-    alone = [python("-c", "import os, torch; os._exit(0)")[1] for _ in theirs]
+    arguments, ours, theirs, alone = ("expr", "x+1", "--input=x=1000"), [], [], []
+    for _ in range(3 * turns):
+        ours.append(benchfw(*arguments)[1])
+        theirs.append(benchfw_in(release, *arguments)[1])
+        alone.append(python("-c", "import os, torch; os._exit(0)")[1])
+    _report(" ".join(arguments), ours, theirs, 0.35)
     print(f"  importing PyTorch alone: ratio {median(alone) / median(theirs):.2f}")
 
 
@@ -115,6 +119,7 @@ def _after_saves(count: int, edits: tuple[str, str], new_rows: int) -> list[floa
                     assert all(row["check"] == "passed" for row in rows)
             finally:
                 run.terminate()
+            assert not run.stdout.read(), "a save gave more rows than expected"
     return seconds[1:]
 
 

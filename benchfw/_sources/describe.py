@@ -2,8 +2,10 @@
 
 import hashlib
 import inspect
+import io
 import os
 import sys
+import tokenize
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -88,10 +90,17 @@ def _own_digest(function: Any) -> str | None:
     if not (isinstance(function, FunctionType) and frameworks.is_self_contained(function)):
         return None
     functions = frameworks.functions_of(function)
-    with suppress(OSError):  # A function that `exec` has made has no text.
-        parts = [(inspect.getsource(each), frameworks.meanings_in(each)) for each in functions]
+    # A function that `exec` has made has no text, and a lambda's may end inside a bracket.
+    with suppress(OSError, SyntaxError, tokenize.TokenError):
+        parts = [(_tokens_of(each), frameworks.meanings_in(each)) for each in functions]
         return digest(repr(parts).encode())
     return None
+
+
+def _tokens_of(function: FunctionType) -> list[tuple[int, str]]:
+    """Without comments and blank lines."""
+    tokens = tokenize.generate_tokens(io.StringIO(inspect.getsource(function)).readline)
+    return [(t.type, t.string) for t in tokens if t.type not in (tokenize.COMMENT, tokenize.NL)]
 
 
 def _imports_digest(modules: Iterable[str]) -> str | None:

@@ -111,6 +111,20 @@ def test_rivals_stay_compared_and_only_changed_code_gets_a_pair(project):
     assert [row["benchmark"] for row in own.rows[2:4]] == ["plain", "plain"]
 
 
+def test_a_comment_is_no_change_of_code_but_an_indent_is(project):
+    code = "def double(x):\n    if x.ndim:\n        x = x + x\n    x = x + 0\n    return x"
+    source = BENCH.replace("from mine import double", code)
+    write(project / "bench.py", source)
+    _, commented, indented = watched(
+        project,
+        QUICK,
+        {"bench.py": source.replace("x + x", "x + x  # Twice.\n")},
+        {"bench.py": source.replace("x = x + 0", "    x = x + 0")},
+    )
+    assert revisions(commented) == [None]
+    assert revisions(indented) == ["last right", "as saved"]
+
+
 def test_a_name_that_comes_to_mean_another_function_is_changed_code(project):
     source = BENCH.replace(
         "from mine import double", "from numpy import sum as f\ndef double(x):\n    return f(x)"
