@@ -170,6 +170,7 @@ class Job:
     #: Known once the case has been examined, which saves each replicate a call.
     output_types: tuple[tuple[TensorType, ...], ...] | None = None
     changed_inputs: tuple[int, ...] = ()
+    results_in: tuple[int, ...] = ()
     kernels: frozenset[int] = frozenset()
     #: A folder for the case's compiled code. It is empty when the case is examined, so the first
     #: call owes nothing to earlier runs, and replicates load what that call compiled.
@@ -309,12 +310,18 @@ class Examined:
     expected: Expected | None = None
     #: The indices of the inputs that a call changes, and that must be restored before the next.
     changed_inputs: tuple[int, ...] = ()
+    #: Those of the inputs that hold the results of code which returns none.
+    results_in: tuple[int, ...] = ()
     #: Those of the weights that the framework holds in its own order.
     kernels: frozenset[int] = frozenset()
     #: What was free on its GPU when the case was opened.
     free_device_memory: int = 0
     #: Whether its model's weights have replaced some that its constructor made.
     took_weights: bool = False
+    #: For each of `workload.unknown`, a sentence on what to declare.
+    gaps: Mapping[str, str] = field(default_factory=dict)
+    #: Whether its counts rest on the user's word.
+    declares_counts: bool = False
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -322,7 +329,9 @@ class Examined:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.checked.sentences, *self.guard_notes)))
+        return tuple(
+            dict.fromkeys((*self.checked.sentences, *self.guard_notes, *self.gaps.values()))
+        )
 
 
 @dataclass(frozen=True)
@@ -368,6 +377,16 @@ class Usage:
     footprint: Footprint
     #: How many compute on its GPU, itself included.
     gpu_processes: int = 0
+
+
+@dataclass(frozen=True)
+class PeakKernel:
+    """One of benchfw's own kernels, which show what a CPU can do."""
+
+    #: A kind of `Traffic`, or the dtype of a product.
+    kind: str
+    #: The working set of traffic, in bytes. None is main memory.
+    size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -463,7 +482,7 @@ class Mismatch(Exception):
 class Requests(Protocol):
     """The parent writes `worker.ask(Requests.open, job)`, and the worker's `Server` answers.
 
-    The first three stand alone. The others follow `open`. Any may raise `Failure`.
+    The first four stand alone. The others follow `open`. Any may raise `Failure`.
     """
 
     def contents(self, source: Source, tree: Tree | None, sizes: FirstSizes) -> Contents:
@@ -474,6 +493,9 @@ class Requests(Protocol):
 
     def ceiling(self, job: Job) -> Ceiling:
         """Measure what the job's device delivers."""
+
+    def peak_rates(self, job: Job, kernel: PeakKernel, tries: int) -> list[float]:
+        """GB/s or GFLOP/s in that many short tries, on the job's threads."""
 
     def open(self, job: Job, probe: bool = False) -> None:
         """Set the framework up and construct the benchmark or, with `probe`, a trivial one."""

@@ -4,6 +4,8 @@ from benchfw import Benchmark
 from benchfw._binding.open_case import OpenCase
 from benchfw._core.case import Case
 from benchfw._protocol import Job, Source, SourceKind
+from benchfw._sources.definitions import define
+from benchfw._sources.inputs import input_set, pattern
 from benchfw._worker.server import Server
 
 #: Marks a job's benchmark as a user's own.
@@ -43,6 +45,13 @@ def benchmark(forward, inputs="x", make="randn", **hooks):
 def session(cls, config=(32, 64), memory=None, check=None, **axes):
     case = Case("planted", config, **axes)
     return LocalWorker(Job(case, benchmark_source=_USERS, memory=memory, check=check), cls)
+
+
+def examined(code, inputs, **axes):
+    """An expression or a function."""
+    patterns = [pattern(name, given) for name, given in inputs.items()]
+    cls = define(code, "counted", input_set(patterns, {})).benchmark_class()
+    return session(cls, cls.default_configs()[0], **axes).examine()
 
 
 def examine(cls, config=(32, 64), **axes):

@@ -48,6 +48,11 @@ class _Keys:
     verdict: Literal["faster", "slower", "same", "unclear"] | None
     break_even_calls: int | None
     ratio_interval: list[float] | None = None
+    #: Per call, and the share that the case reaches of its limit, "memory" or "compute".
+    flops: float | None = None
+    limit: Literal["memory", "compute"] | None = None
+    limit_share: float | None = None
+    limit_interval: list[float] | None = None
     #: The same figures without page faults.
     kernel_us: float | None = None
     kernel_interval_us: list[float] | None = None
@@ -55,6 +60,7 @@ class _Keys:
     kernel_algorithmic: float | None = None
     kernel_gflops: float | None = None
     kernel_limit_share: float | None = None
+    kernel_limit_interval: list[float] | None = None
     kernel_ratio: float | None = None
     kernel_ratio_interval: list[float] | None = None
     kernel_verdict: Literal["faster", "slower", "same", "unclear"] | None = None

@@ -61,6 +61,7 @@ class Binding:
         self.collect_weights()
         self._class = _with_ops(program.cls, framework.ops)
         self._instance: Any = None
+        self._results_in = program.results_in
         takes = inspect.signature(program.benchmark.forward).parameters
         self._spread = bool(takes) and hasattr(program.benchmark, "inputs")
 
@@ -126,7 +127,8 @@ class Binding:
     def function(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         instance = self.bind(inputs)
         result = instance.forward(*instance.inputs) if self._spread else instance.forward()
-        return tuple([y for y in flatten(result) if type(y) not in PLAIN])
+        changed = [inputs[index] for index in self._results_in]
+        return tuple([y for y in flatten([result, changed]) if type(y) not in PLAIN])
 
     def eager(self, inputs: Sequence[Tensor]) -> Call:
         # A copy of the last instance keeps whatever its calls stored, so a cached result shows.
@@ -135,7 +137,10 @@ class Binding:
         else:
             instance = self._holding(copy.copy(self._instance), inputs)
         self._instance = instance
-        return partial(instance.forward, *instance.inputs) if self._spread else instance.forward
+        call = partial(instance.forward, *instance.inputs) if self._spread else instance.forward
+        if changed := [inputs[index] for index in self._results_in]:
+            return lambda: (call(), *changed)
+        return call
 
     @contextmanager
     def as_reference(

@@ -64,9 +64,15 @@ class OpenCase:
             cls, job.case, job.seed, job.threads, hard=job.hard_inputs, is_users=job.is_users
         )
         self._require_framework(frameworks.framework_needed(self.program.benchmark))
-        effect, framework = self.program.eager_only, self.framework
-        if effect and (framework.compiles or framework.engine.framework != "torch"):
-            raise Unsupported(f"it {effect}, so it runs on the engine pt only")
+        self.framework.takes_foreign = not self.program.backward
+        self.framework.casts_layers = not self.program.keeps_layer_dtypes
+        self.program.results_in = job.results_in
+        assembly, framework = self.program.assembly, self.framework
+        if assembly and (
+            framework.compiles or framework.engine.framework not in assembly.frameworks
+        ):
+            engines = " or ".join(FRAMEWORKS[name].default_engine for name in assembly.frameworks)
+            raise Unsupported(f"it {assembly.effect}, so it runs on the engine {engines} only")
         self.variants = self.variants_of(self.program)
 
     def _require_framework(self, needed: str | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchfw._binding import results, values
+from benchfw._binding import in_place, results, values
 from benchfw._binding.binding import Binding
 from benchfw._binding.feed import Feed
 from benchfw._binding.kernels import kernels_of
@@ -49,6 +49,10 @@ class PreparedCase:
         if types is None or self.bound.layers:
             with self.bound.watching() as names:
                 types = [self.framework.output_types(self.bound, feed.inputs) for feed in feeds]
+            if not (types[0] or self.program.results_in):
+                in_place.find_results([feed.program for feed in feeds], self.framework)
+                self.bound = Binding(self.program, self.framework)
+                types = [self.framework.output_types(self.bound, feed.inputs) for feed in feeds]
             if "__dict__" not in names:
                 self.used = self.program.specs_under(names)
             self.bound.collect_weights()
@@ -70,10 +74,12 @@ class PreparedCase:
         self._reused: list[Tensor] = []
 
     def _require_results(self, types: Sequence[TensorType]) -> None:
+        if not types and self.program.backward:
+            raise Unsupported("no gradient: forward returns no tensor of this engine's")
         if not types:
             raise UsageError(
-                "forward returns no tensor, so nothing shows that the work is done; "
-                "return every result"
+                "forward returns no tensor and changes no input, so nothing shows that the work is "
+                "done; return every result"
             )
         if not self.program.backward:
             return

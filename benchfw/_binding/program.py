@@ -80,14 +80,16 @@ class Program:
             raise UsageError(f"{cls.__name__} must call super().__init__(mode, device, dtype)")
         self.benchmark._arguments = arguments
         self.took_weights = self.benchmark._took_weights
+        self.keeps_layer_dtypes = self.benchmark._keeps_layer_dtypes
         if shapes is not None and isinstance(self.benchmark, DynamicShape):
             self.benchmark._draw_shapes(seed * DynamicShape._SHAPES + shapes)
         attributes = vars(self.benchmark)
         attributes |= {n: _as_sparse(n, x) for n, x in attributes.items() if _is_sparse(x)}
-        #: Why nothing but eager PyTorch can run it, if that is so.
-        self.eager_only = next(
-            (x.effect for x in attributes.values() if isinstance(x, Assembly)), None
-        )
+        self.assembly = next((x for x in attributes.values() if isinstance(x, Assembly)), None)
+        #: Why no compiler can run it, if that is so.
+        self.eager_only = self.assembly.effect if self.assembly else None
+        #: Of code that returns nothing: the indices of the inputs that it leaves its results in.
+        self.results_in: tuple[int, ...] = ()
         #: Each input, by the identity of the spec or tensor that stands for it.
         self.held: dict[int, TensorSpec] = {}
         for leaf in _leaves(vars(self.benchmark)):
@@ -106,7 +108,12 @@ class Program:
         shapes = self._shapes if config is None else None
         config = self.case.config if config is None else freeze(config)
         case = replace(self.case, config=config, **changes)
-        return Program(self.cls, case, self.seed, self.threads, shapes, self.hard, self.is_users)
+        return self._like(case, shapes)
+
+    def _like(self, case: Case, shapes: int | None) -> "Program":
+        other = Program(self.cls, case, self.seed, self.threads, shapes, self.hard, self.is_users)
+        other.results_in = self.results_in
+        return other
 
     def computing_in(self, dtype: str) -> "Program":
         """This instance, with the same layers, but with another `self.dtype`."""
@@ -118,9 +125,7 @@ class Program:
     def variants(self) -> list["Program"]:
         """The instances whose inputs the timed calls cycle through."""
         if isinstance(self.benchmark, DynamicShape):
-            common = self.cls, self.case, self.seed, self.threads
-            draws = range(DynamicShape._SHAPES)
-            return [Program(*common, draw, self.hard, self.is_users) for draw in draws]
+            return [self._like(self.case, draw) for draw in range(DynamicShape._SHAPES)]
         return [self.at(config) for config in self.benchmark.dynamic_configs()] or [self]
 
     @property

@@ -5,7 +5,7 @@ benchfw expr 'ops.softmax(x)' --input x=128,W --set W=256:4096:pow2 --engine=pt,
 benchfw expr 'F.conv2d(x, w)' --input x=1,64,56,56:channels_last --input w=weights.npy
 
 An expression sees its inputs, the names of --set, the portable `ops`, and torch, F, tf, jax, jnp,
-np and math. It is code, and runs with your rights.
+np, math and any installed module, such as scipy. It is code, and runs with your rights.
 """
 
 import argparse

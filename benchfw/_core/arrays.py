@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tokenize
 import zipfile
 import zlib
@@ -17,7 +18,7 @@ from benchfw._core.memory import available_memory
 from benchfw._core.specs import TensorType
 
 _FILE = re.compile(r"(?P<path>.+\.npz):(?P<key>.+)|.+\.np[yz]", re.IGNORECASE | re.DOTALL)
-SPARSE_LAYOUTS = ("csr", "coo")
+SPARSE_LAYOUTS = ("csr", "csc", "coo")
 _DAMAGED = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 #: An array's bytes are held as they were read, as they are sent, and as a worker has them.
 _COPIES = 3
@@ -31,6 +32,8 @@ class Stored(TensorType):
     #: A sparse array's. `content` is then only the values that it stores.
     sparse_layout: str | None = field(default=None, repr=False)
     indices: tuple["Stored", ...] = field(default=(), repr=False)
+    #: Of SciPy's: "array", or "matrix" for the classes whose `*` is a product.
+    scipy_kind: str | None = field(default=None, repr=False)
 
     def stored_values(self) -> "Stored":
         """Those of a sparse array."""
@@ -49,6 +52,8 @@ def store(value: Any, name: str) -> Stored:
     """An array, or any framework's tensor. `name` is what messages call it."""
     import numpy as np
 
+    if is_scipy_sparse(value):
+        return _store_scipy(value, name)
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         if str(value.layout) != "torch.strided":
@@ -92,12 +97,45 @@ def _store_dense(array: Any, name: str) -> Stored:
 def _store_sparse(tensor: Any, name: str) -> Stored:
     layout = str(tensor.layout).removeprefix("torch.sparse_")
     if layout not in SPARSE_LAYOUTS or tensor.dense_dim() or tensor.sparse_dim() != tensor.ndim:
-        raise UsageError(f"{name} must be dense, or sparse CSR or COO in all its dimensions")
+        raise UsageError(f"{name} must be dense, or sparse CSR, CSC or COO in all its dimensions")
     if layout == "coo":
         tensor = tensor.coalesce()
-    parts = [tensor.indices()] if layout == "coo" else [tensor.crow_indices(), tensor.col_indices()]
+        parts = [tensor.indices()]
+    elif layout == "csr":
+        parts = [tensor.crow_indices(), tensor.col_indices()]
+    else:
+        parts = [tensor.ccol_indices(), tensor.row_indices()]
     values, indices = store(tensor.values(), name), tuple(store(part, name) for part in parts)
     return Stored(tuple(tensor.shape), values.dtype, values.content, layout, indices)
+
+
+def is_scipy_sparse(value: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(value)
+
+
+def scipy_parts(matrix: Any) -> list[Any]:
+    """The arrays that it is stored in, the values first."""
+    if hasattr(matrix, "indptr"):
+        return [matrix.data, matrix.indptr, matrix.indices]
+    matrix = matrix.tocoo()
+    return [matrix.data, matrix.row, matrix.col]
+
+
+def _store_scipy(matrix: Any, name: str) -> Stored:
+    import numpy as np
+    from scipy import sparse
+
+    if matrix.format not in SPARSE_LAYOUTS or matrix.ndim != 2:
+        raise UsageError(
+            f"{name} must be a matrix in CSR, CSC or COO; convert it, as with .tocsr()"
+        )
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    data, *parts = scipy_parts(matrix)
+    indices = [store(x, name) for x in ([np.stack(parts)] if matrix.format == "coo" else parts)]
+    values, kind = store(data, name), "matrix" if sparse.isspmatrix(matrix) else "array"
+    return Stored(matrix.shape, values.dtype, values.content, matrix.format, (*indices,), kind)
 
 
 def is_file(text: str) -> bool:
@@ -152,6 +190,10 @@ def read(text: str, wanted: str) -> Stored:
         if not isinstance(opened, zipfile.ZipFile):
             return _read_array(opened, os.fstat(opened.fileno()).st_size, path)
         names = _keys(opened)
+        if key is None and {"format", "shape", "data"} <= set(names):
+            from scipy import sparse
+
+            return store(sparse.load_npz(os.path.expanduser(path)), path)
         if key is None and len(names) > 1 and wanted not in names:
             raise UsageError(
                 f"{path} holds {', '.join(names[:12])}; pick one, as in {wanted}={path}:{names[0]}"

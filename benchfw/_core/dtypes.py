@@ -72,6 +72,11 @@ def coarsest(dtypes: Iterable[str]) -> str:
     return "float32" if found == "complex64" else found
 
 
+def real_dtype(dtype: str) -> str:
+    """That of a complex number's parts. Any other stays as it is."""
+    return {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
+
+
 def with_tf32(dtype: str, on: bool) -> str:
     """The precision of products in `dtype`."""
     return TF32 if on and dtype == "float32" else dtype

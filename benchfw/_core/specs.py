@@ -184,12 +184,13 @@ class Composite:
 
 
 class Assembly(ABC):
-    """One of PyTorch's objects, which binding builds around inputs, off the clock."""
+    """A framework's object, which binding builds around inputs, off the clock."""
 
     #: Specs, in lists or dicts as it likes.
     parts: Any
-    #: Completes "it ...", to say why only eager PyTorch runs the benchmark.
+    #: Completes "it ...", to say why only the eager engines of `frameworks` run the benchmark.
     effect: ClassVar[str]
+    frameworks: ClassVar[Sequence[str]] = ("torch",)
 
     @abstractmethod
     def assemble(self, parts: Any) -> Any:

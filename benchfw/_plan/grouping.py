@@ -12,6 +12,7 @@ from typing import Any
 from benchfw._core.axes import one_of, parse_device
 from benchfw._core.case import AXES, SETTINGS, Case, option_axis, spell
 from benchfw._core.credentials import masked
+from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
@@ -32,6 +33,8 @@ class Task:
     imports: tuple[str, ...] = ()
     #: The same case of the benchmark whose results this one must give.
     rival: "Task | None" = None
+    #: A `--baseline` by which it could be compared if it is meant to differ from that.
+    other_baseline: str | None = None
     #: The user has named this value of a race as the baseline, so its results count as right.
     is_trusted: bool = False
     role: Role | None = None
@@ -213,6 +216,19 @@ def _rivals(chosen: Sequence[Selected]) -> list[list[Selected]]:
     return [*(sets[key] for key in several), [i for i in chosen if i.info.rivals not in several]]
 
 
+def _with_rivals_dtype(chosen: Sequence[Selected]) -> list[Selected]:
+    """On inputs of whole numbers, a function with no weights to be seen takes its rivals' dtype."""
+    infos = (item.info for item in reversed(chosen) if item.info.rivals)
+    floats = {info.rivals: info.default_dtype for info in infos if roundoff(info.default_dtype)}
+
+    def with_dtype(info: BenchmarkInfo) -> BenchmarkInfo:
+        if roundoff(info.default_dtype) or info.rivals not in floats:
+            return info
+        return replace(info, default_dtype=floats[info.rivals])
+
+    return [replace(item, info=with_dtype(item.info)) for item in chosen]
+
+
 def _baseline(request: Request, engines: Sequence[str]) -> tuple[str, str] | None:
     """The axis to compare along and the baseline's value, as `Case.axes` spells them."""
     options = {option_axis(key): values for key, values in request.options.items()}
@@ -269,7 +285,7 @@ def _grouped(
 
 
 def plan(catalogue: Catalogue, request: Request) -> list[Group]:
-    chosen = select(catalogue, request)
+    chosen = _with_rivals_dtype(select(catalogue, request))
     named = _engines(catalogue, request)
     check_count(sum(_most_cases(item, len(named) or 1) for item in chosen), "this request")
     *rivals, others = [chosen] if request.baseline else _rivals(chosen)
@@ -286,7 +302,15 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     firsts = {item.info.rivals: item.info for item in reversed(chosen)}
     if request.baseline and request.baseline[0] in request.best:
         groups = list(map(_trusting_baseline, groups))
-    return [_with_rivals(catalogue, g, firsts) for g in groups] if request.same_values else groups
+    if not request.same_values:
+        return groups
+    if rivals and (other := _baseline(request, named)):
+        groups = [_with_other_baseline(group, "=".join(other)) for group in groups]
+    return [_with_rivals(catalogue, group, firsts) for group in groups]
+
+
+def _with_other_baseline(group: Group, baseline: str) -> Group:
+    return replace(group, tasks=tuple(replace(t, other_baseline=baseline) for t in group.tasks))
 
 
 def _trusting_baseline(group: Group) -> Group:
@@ -351,4 +375,7 @@ def _compared(
         loose |= set(request.fuser)
     if axis == "benchmark" and (apart or not named):
         loose |= {"engine", *(option_axis(key) for key in request.options if len(used) > 1)}
+    is_one_set = chosen[0].info.rivals and len({item.info.rivals for item in chosen}) == 1
+    if axis == "benchmark" and is_one_set and not request.values("dtype"):
+        loose.add("dtype")  # Their weights may differ in it.
     return _grouped(tasks, *baseline, request, loose)

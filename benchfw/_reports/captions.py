@@ -8,7 +8,7 @@ from benchfw._reports.comparisons import GeometricMeans, ratio_of
 from benchfw._reports.numbers import UNKNOWN, counted, factor, significant
 from benchfw._results.flags import CHANGE_NOT_TIMED
 from benchfw._results.kinds import kinds_of
-from benchfw._results.records import Ceiling, Check, Record, Run, Status
+from benchfw._results.records import Check, Record, Run, Status, Traffic
 
 _HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
 _MOST_LISTED = 4
@@ -89,27 +89,38 @@ def _versions(facts: Mapping[str, Sequence[str]]) -> str:
 
 def ceiling_lines(records: Sequence[Record]) -> list[str]:
     """One line per device and thread count whose ceiling a row is held against."""
-    places: dict[tuple[str, int | None, float], tuple[Ceiling, dict[str, float]]] = {}
+    places: dict[tuple[str, int | None], list[Record]] = {}
     for record in records:
         if record.device_ceiling and record.limit:
-            place = (record.case.device, record.threads, record.device_ceiling.main_memory)
-            _, rates = places.setdefault(place, (record.device_ceiling, {}))
-            if record.gflops and record.peak_gflops:
-                dtype = record.case.dtype
-                rates[dtype if record.device_ceiling.gflops.get(dtype) else "float32"] = (
-                    record.peak_gflops
-                )
+            places.setdefault((record.case.device, record.threads), []).append(record)
     lines = []
-    for (device, threads, memory), (ceiling, rates) in places.items():
+    for (device, threads), held in places.items():
         where = f" on {device}" if device != "cpu" else ""
         if device == "cpu" and threads and len(places) > 1:
             where = f" at {counted(threads, 'thread')}"
-        line = f"Ceiling{where}: {significant(memory)} GB/s from main memory"
-        if (cached := max(rate for _, rate in ceiling.curve)) > memory:
-            line += f", up to {significant(cached)} from cache"
-        flops = [f"{significant(rate)} GFLOP/s in {dtype}" for dtype, rate in rates.items()]
-        lines.append("; ".join([line, *flops]))
+        lines.append(f"Ceiling{where}: {_ceiling_text(held)}")
     return lines
+
+
+def _ceiling_text(records: Sequence[Record]) -> str:
+    """The highest figures of the run, of the kinds that its rows are held against."""
+    pairs = [(r, r.device_ceiling) for r in records if r.device_ceiling]
+    memory = max(ceiling.main_memory for _, ceiling in pairs)
+    parts = [f"{significant(memory)} GB/s from main memory"]
+    cached = max(ceiling.of(r.workload.traffic).curve[0][1] for r, ceiling in pairs)
+    for traffic, doing in ((Traffic.READ, "reading"), (Traffic.UPDATE, "updating in place")):
+        rates = [c.of(traffic).main_memory for r, c in pairs if r.workload.traffic is traffic]
+        if max(rates, default=0) > memory:
+            parts.append(f"{significant(max(rates))} {doing}")
+    if cached > memory:
+        parts.append(f"up to {significant(cached)} from cache")
+    peaks: dict[str, float] = {}
+    for record, ceiling in (pair for pair in pairs if pair[0].gflops):
+        usual = record.case.dtype if record.case.dtype in ceiling.gflops else "float32"
+        for dtype in record.workload.flops_by_dtype or [usual]:
+            peaks[dtype] = max(peaks.get(dtype, 0), ceiling.gflops.get(dtype, 0))
+    flops = [f"{significant(rate)} GFLOP/s in {dtype}" for dtype, rate in peaks.items() if rate]
+    return "; ".join([", ".join(parts), *flops])
 
 
 def check_lines(records: Sequence[Record]) -> list[str]:

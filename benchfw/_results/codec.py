@@ -35,6 +35,7 @@ from benchfw._results.records import (
     Ceiling,
     Check,
     Comparison,
+    Curve,
     Estimate,
     Judged,
     ProfiledOp,
@@ -43,6 +44,7 @@ from benchfw._results.records import (
     RunInfo,
     Series,
     Status,
+    Traffic,
     Verdict,
     Workload,
 )
@@ -141,6 +143,8 @@ def _time_keys(record: Record) -> dict[str, Any]:
         "algorithmic": record.algorithmic,
         "gflops": record.gflops,
         "limit_share": record.limit[1] if record.limit else None,
+        "limit_interval": _interval(record.share),
+        "limit_paired": bool(record.paired_share) if record.limit else None,
         "ratio": ratio.value if ratio else None,
         "ratio_interval": _interval(ratio),
         "verdict": comparison.verdict if comparison else None,
@@ -153,7 +157,11 @@ def _assumed_intervals(record: Record) -> list[str]:
     for kind in kinds_of(record.case):
         own = record.by(kind)
         ratio = own.comparison.ratio if own.comparison else None
-        for key, estimate in (("interval_us", own.time), ("ratio_interval", ratio)):
+        for key, estimate in (
+            ("interval_us", own.time),
+            ("ratio_interval", ratio),
+            ("limit_interval", own.paired_share),
+        ):
             if estimate and estimate.assumed:
                 keys.append(kind.prefix + key)
     return keys
@@ -180,6 +188,9 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         **(timed if record.status is Status.OK else dict.fromkeys(timed)),
         "bytes": {"sol": record.workload.sol, "algorithmic": record.workload.algorithmic},
         "flops": record.workload.flops,
+        "flops_by_dtype": dict(record.workload.flops_by_dtype),
+        "unknown_counts": list(record.workload.unknown),
+        "traffic": record.workload.traffic,
         "ceiling": record.ceiling,
         "assumed_intervals": _assumed_intervals(record) if record.status is Status.OK else [],
         "checked_config": _encode_config(record.checked_config),
@@ -216,6 +227,7 @@ def _encode_ceiling(ceiling: Ceiling) -> dict[str, Any]:
         "curve": [list(point) for point in ceiling.curve],
         "gflops": dict(ceiling.gflops),
         "cache_bytes": ceiling.cache_bytes,
+        "other_curves": {k: list(map(list, curve)) for k, curve in ceiling.other_curves.items()},
     }
 
 
@@ -242,8 +254,16 @@ def decode(value: Any) -> Record:
         failing_config=fields.get("failing_config", list_of(_config_value)),
         replicates=fields.get("replicates", list_of(_replicate)) or (),
         time=time,
+        paired_share=_paired_share(fields, LOOP),
         others={kind: own for kind in kinds if time and (own := _series(fields, kind, time))},
-        workload=Workload(sol, algorithmic, fields.get("flops", amount)),
+        workload=Workload(
+            sol,
+            algorithmic,
+            fields.get("flops", amount),
+            fields.get("flops_by_dtype", map_of(positive)) or {},
+            fields.get("unknown_counts", list_of(text)) or (),
+            fields.get("traffic", member(Traffic)) or Traffic.COPY,
+        ),
         device_ceiling=fields.get("machine", _ceiling),
         comparison=_comparison(fields, kinds, timed=time is not None),
         environment=fields.get("environment", map_of(text)) or {},
@@ -288,7 +308,15 @@ def _series(fields: Fields, kind: TimeKind, loop: Estimate) -> Series | None:
     time = _estimate(fields, f"{kind.prefix}us", f"{kind.prefix}interval_us")
     replicates = fields.get(f"{kind.prefix}replicates", list_of(_replicate)) or ()
     # Without a measurement of its own, a kind's keys repeat the loop's.
-    return Series(time, replicates) if time and (replicates or time != loop) else None
+    if not (time and (replicates or time != loop)):
+        return None
+    return Series(time, replicates, _paired_share(fields, kind))
+
+
+def _paired_share(fields: Fields, kind: TimeKind) -> Estimate | None:
+    if not fields.get(f"{kind.prefix}limit_paired", boolean):
+        return None
+    return _estimate(fields, f"{kind.prefix}limit_share", f"{kind.prefix}limit_interval")
 
 
 def _judged(fields: Fields, kind: TimeKind) -> Judged | None:
@@ -335,11 +363,19 @@ def _point(value: Any) -> tuple[int, float]:
     return int(value[0]), positive(value[1])
 
 
+def _curve(value: Any) -> Curve:
+    curve = list_of(_point)(value)
+    if not curve or any(float(a[0]) >= float(b[0]) for a, b in pairwise(curve)):
+        raise Malformed("must have points of rising size")
+    return curve
+
+
 def _ceiling(value: Any) -> Ceiling:
     fields = Fields(value)
-    curve = fields.need("curve", list_of(_point))
-    if not curve or any(float(a[0]) >= float(b[0]) for a, b in pairwise(curve)):
-        raise Malformed("'curve' must have points of rising size")
+    others = fields.get("other_curves", map_of(_curve)) or {}
     return Ceiling(
-        curve, fields.get("gflops", map_of(amount)) or {}, fields.get("cache_bytes", count) or 0
+        fields.need("curve", _curve),
+        fields.get("gflops", map_of(amount)) or {},
+        fields.get("cache_bytes", count) or 0,
+        {member(Traffic)(kind): curve for kind, curve in others.items()},
     )

@@ -7,7 +7,7 @@ from statistics import fmean, median
 from benchfw._results.kinds import kinds_of
 from benchfw._results.records import Record, Replicate
 
-#: A copy is not the fastest traffic there is: reading alone or writing alone can beat it.
+#: Honest code may beat benchfw's own kernels, by up to this.
 _BANDWIDTH_MARGIN = 1.6
 #: Winograd convolutions and skipped masks do fewer FLOPs than are counted.
 _FLOPS_MARGIN = 3.0
@@ -21,7 +21,8 @@ _MOST_FAULT_US = 20.0
 MANY_FAULTS, FEW_FAULTS = 0.1, 0.02
 #: The host's time over the device's, from which on a GPU is idle for a good part of a loop.
 _LAUNCH_BOUND = 1.3
-_BUSY_SHARE, _DRIFT, _TWO_SPEEDS = 0.2, 1.08, 1.5
+BUSY_SHARE = 0.2
+_DRIFT, _TWO_SPEEDS = 1.08, 1.5
 
 
 def above_ceiling(record: Record) -> bool:
@@ -32,6 +33,7 @@ def _above_ceiling(record: Record) -> bool:
     machine, size = record.device_ceiling, record.workload.sol
     if machine is None:
         return False
+    machine = machine.of(record.workload.traffic)
     if record.sol and size:
         # The next smaller point, since the curve falls in steps between its points.
         rates = [rate for point, rate in machine.curve if point <= size] or [machine.curve[0][1]]
@@ -41,7 +43,8 @@ def _above_ceiling(record: Record) -> bool:
             min(rates[-1], 2 * machine.main_memory) if cold else rates[-1]
         ):
             return True
-    peak = machine.gflops.get(record.case.dtype)
+    is_measured = record.workload.flops_by_dtype or record.case.dtype in machine.gflops
+    peak = record.peak_gflops if is_measured else None
     return bool(peak and record.gflops and record.gflops > _FLOPS_MARGIN * peak)
 
 
@@ -104,6 +107,6 @@ def timing_flags(record: Record, overhead_us: float | None) -> list[str]:
         "launch-bound": record.us > _LAUNCH_BOUND * (record.device_us or math.inf),
         "page-faults": page_fault_share(record.replicates) >= MANY_FAULTS,
         "drifting": any(map(drifting, series)),
-        "busy": any(median(r.busy_share for r in each) >= _BUSY_SHARE for each in series),
+        "busy": any(median(r.busy_share for r in each) >= BUSY_SHARE for each in series),
     }
     return [name for name, applies in raised.items() if applies]

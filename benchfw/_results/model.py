@@ -49,9 +49,9 @@ class Op:
 
     @property
     def to_win_us(self) -> float:
-        """The part of `ranked_us` that is above the memory or the compute limit."""
+        """The part of `ranked_us` that is above the memory or the compute limit, if any."""
         limit = self.ranked.limit
-        return self.ranked_us * max(1 - (limit[1] if limit else 0), 0)
+        return self.ranked_us * max(1 - limit[1], 0) if limit else 0
 
 
 @dataclass(frozen=True)

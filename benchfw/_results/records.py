@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import accumulate
 from statistics import fmean, median
 
 from benchfw._core import credentials
 from benchfw._core.case import Case, without_home
+from benchfw._core.dtypes import real_dtype
 from benchfw._results.figures import Figures
 from benchfw._results.kinds import DEVICE, LOOP, REUSED, TimeKind, kernel_kind
 
@@ -44,6 +46,15 @@ class Verdict(StrEnum):
     SLOWER = "slower"
     SAME = "same"
     UNCLEAR = "unclear"
+
+
+class Traffic(StrEnum):
+    """The ways of using memory that have a ceiling of their own."""
+
+    COPY = "copy"
+    READ = "read"
+    #: Each line is read and written back.
+    UPDATE = "update"
 
 
 @dataclass(frozen=True)
@@ -110,6 +121,8 @@ class Series:
 
     time: Estimate
     replicates: tuple[Replicate, ...] = ()
+    #: Its share of the limit, if the ceiling's kernel was timed in turns with it.
+    paired_share: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -119,18 +132,52 @@ class Workload:
     sol: int | None = None
     algorithmic: int | None = None
     flops: float | None = None
+    #: The FLOPs by the dtype that they are done in. In an older run, all count as the case's.
+    flops_by_dtype: Mapping[str, float] = field(default_factory=dict)
+    #: "bytes" and "flops", where they could not be counted. The case then has no limit.
+    unknown: tuple[str, ...] = ()
+    traffic: Traffic = Traffic.COPY
+
+
+#: (working set in bytes, GB/s), by rising size. The last point is main memory.
+Curve = tuple[tuple[int, float], ...]
+
+
+def falling(curve: Sequence[tuple[int, float]]) -> Curve:
+    """What a larger working set reaches, a smaller one could too."""
+    rates = list(accumulate((rate for _, rate in reversed(curve)), max))
+    return tuple(zip((size for size, _ in curve), reversed(rates), strict=True))
 
 
 @dataclass(frozen=True)
 class Ceiling:
     """What one device delivers at one thread count."""
 
-    #: (working set in bytes, GB/s), by rising size. The last point is main memory.
-    curve: tuple[tuple[int, float], ...]
+    #: Of a copy.
+    curve: Curve
     #: Matrix-multiply GFLOP/s by dtype.
     gflops: Mapping[str, float]
     #: The size of the last-level cache.
     cache_bytes: int
+    #: Of the other kinds of traffic, where they were seen to beat a copy.
+    other_curves: Mapping[Traffic, Curve] = field(default_factory=dict)
+
+    def of(self, traffic: Traffic) -> "Ceiling":
+        """This ceiling with that kind's curve in place of the copy's."""
+        return replace(self, curve=self.other_curves.get(traffic, self.curve))
+
+    def raised(self, kind: str, size: int | None, rate: float) -> "Ceiling":
+        """With a rate that a kind of traffic or a dtype has reached. No size is main memory."""
+        if kind not in tuple(Traffic):
+            return replace(self, gflops={**self.gflops, kind: max(rate, self.gflops.get(kind, 0))})
+        own, largest = self.of(Traffic(kind)), self.curve[-1][0]
+        size = min(size or largest, largest)
+        if rate <= own.at(size):
+            return self
+        curve = falling(sorted((dict(own.curve) | {size: rate}).items()))
+        if kind == Traffic.COPY:
+            return replace(self, curve=curve)
+        return replace(self, other_curves={**self.other_curves, Traffic(kind): curve})
 
     @property
     def main_memory(self) -> float:
@@ -205,6 +252,7 @@ class Record(Figures):
     replicates: tuple[Replicate, ...] = ()
     #: Time per call in a loop, and its 95% interval. Only an ok record that is `timed` has one.
     time: Estimate | None = None
+    paired_share: Estimate | None = None
     #: The other kinds of time, as far as they had to be measured; see `series`.
     others: Mapping[TimeKind, Series] = field(default_factory=dict)
     workload: Workload = Workload()
@@ -252,7 +300,7 @@ class Record(Figures):
         if kind in self.others:
             return self.others[kind]
         if kind is LOOP or (kind is REUSED and "page-faults" not in self.flags):
-            return Series(self.time, self.replicates)
+            return Series(self.time, self.replicates, self.paired_share)
         return None
 
     def by(self, kind: TimeKind) -> "Record":
@@ -262,12 +310,18 @@ class Record(Figures):
             self,
             time=series.time if series else None,
             replicates=series.replicates if series else (),
+            paired_share=series.paired_share if series else None,
             comparison=self.comparison and self.comparison.by(kind),
         )
 
     def with_series(self, kind: TimeKind, series: Series) -> "Record":
         if kind is LOOP:
-            return replace(self, time=series.time, replicates=series.replicates)
+            return replace(
+                self,
+                time=series.time,
+                replicates=series.replicates,
+                paired_share=series.paired_share,
+            )
         device_us = series.time.value if kind is DEVICE else self.device_us
         return replace(self, others={**self.others, kind: series}, device_us=device_us)
 
@@ -300,28 +354,56 @@ class Record(Figures):
         return self._rate(self.workload.flops)
 
     @property
-    def ceiling(self) -> float | None:
-        """The GB/s that this case's working set can get."""
+    def best_bandwidth(self) -> float | None:
+        """The most GB/s that this case's working set and kind of traffic were seen to get."""
         if not (self.device_ceiling and self.workload.sol):
             return None
-        cold = self.case.cache == "cold"
-        return (
-            self.device_ceiling.main_memory if cold else self.device_ceiling.at(self.workload.sol)
-        )
+        own = self.device_ceiling.of(self.workload.traffic)
+        return own.main_memory if self.case.cache == "cold" else own.at(self.workload.sol)
+
+    @property
+    def ceiling(self) -> float | None:
+        """The GB/s that it could get, as the machine was while it was timed."""
+        if self.paired_share and self.sol and self.limit and self.limit[0] == "memory":
+            return self.sol / self.paired_share.value
+        return self.best_bandwidth
 
     @property
     def peak_gflops(self) -> float | None:
-        """The matrix-multiply rate in this dtype, or in float32 where that was not measured."""
+        """The matrix-multiply rate for its mix of dtypes. None if one of them has none."""
         rates = self.device_ceiling.gflops if self.device_ceiling else {}
-        return rates.get(self.case.dtype.replace("complex128", "float64")) or rates.get("float32")
+        flops = self.workload.flops_by_dtype
+        if not flops:
+            return rates.get(real_dtype(self.case.dtype)) or rates.get("float32")
+        if not all(map(rates.get, flops)):
+            return None
+        return sum(flops.values()) / sum(count / rates[dtype] for dtype, count in flops.items())
 
     @property
     def limit(self) -> tuple[str, float] | None:
         """Whichever of "memory" and "compute" bounds the case, and the share of it reached."""
+        best = self.limit_at_best
+        return (best[0], self.paired_share.value) if best and self.paired_share else best
+
+    @property
+    def share(self) -> Estimate | None:
+        """The share of the limit, with its interval."""
+        if not (self.limit and self.time):
+            return None
+        time = self.others[DEVICE].time if DEVICE in self.others else self.time
+        share, least_us = self.limit[1], self.limit[1] * time.value
+        own = Estimate(share, least_us / time.high, least_us / time.low, time.assumed)
+        return self.paired_share or own
+
+    @property
+    def limit_at_best(self) -> tuple[str, float] | None:
+        """As `limit`, against the machine's best moment and not that of the case's own rounds."""
+        if self.workload.unknown or (self.workload.flops_by_dtype and not self.peak_gflops):
+            return None
         shares = [
             (name, rate / peak)
             for name, rate, peak in (
-                ("memory", self.sol, self.ceiling),
+                ("memory", self.sol, self.best_bandwidth),
                 ("compute", self.gflops, self.peak_gflops),
             )
             if rate and peak

@@ -86,6 +86,11 @@ def estimate_time(replicates: Sequence[Replicate]) -> Estimate:
     return Estimate(fmean(times), min(found.low, *times), max(found.high, *times), found.assumed)
 
 
+def estimate_share(shares: Sequence[float]) -> Estimate:
+    """From each process's share of the limit."""
+    return _estimate(*trimmed(list(map(math.log, shares))), len(shares), TIME_ALPHA)
+
+
 def estimate_ratio(
     side: Sequence[Replicate],
     baseline: Sequence[Replicate],

@@ -1,17 +1,19 @@
 """What a time is held against: the device's ceiling, and the engine's cost for a trivial call."""
 
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from benchfw._core import machine
 from benchfw._core.case import Case
+from benchfw._core.dtypes import FLOATS
 from benchfw._plan.grouping import Task
-from benchfw._protocol import Failure, Job, Requests
-from benchfw._results.records import Ceiling
+from benchfw._protocol import Failure, Job, PeakKernel, Requests
+from benchfw._results.records import Ceiling, Traffic
 from benchfw._run.host import Host, available_memory
-from benchfw._run.processes.interpreters import blas_environment, threads_of
-from benchfw._run.processes.launcher import Interpreter
+from benchfw._run.processes.interpreters import base_interpreter, blas_environment, threads_of
+from benchfw._run.processes.launcher import Interpreter, Worker
 from benchfw._run.side import Side
 
 _CEILING_SECONDS = 300.0
@@ -26,11 +28,44 @@ def measure_ceiling(host: Host, task: Task) -> Ceiling:
         return worker.request(Requests.ceiling, job)(_CEILING_SECONDS)
 
 
+class KernelWorkers(ExitStack):
+    """Times the ceiling's own kernels on a CPU. Leaving it ends its workers."""
+
+    def __init__(self, host: Host) -> None:
+        super().__init__()
+        self._host = host
+        self._workers: dict[Interpreter, Worker] = {}
+
+    def rates(
+        self, kernel: PeakKernel, threads: int, tries: int, has_torch: bool = False
+    ) -> list[float]:
+        """With `has_torch` that is imported anyway, and then its products stand in for NumPy's."""
+        is_product = kernel.kind not in tuple(Traffic)
+        if is_product and (has_torch or kernel.kind not in ("float32", "float64")):
+            interpreter = base_interpreter("torch", threads, None, ())
+        else:
+            interpreter = _interpreter(threads)
+        if interpreter not in self._workers:
+            self._workers[interpreter] = self.enter_context(self._host.launcher.start(interpreter))
+        # It stands beside the cases' own workers.
+        job = Job(Case("probe"), threads, memory=available_memory() // 2)
+        worker = self._workers[interpreter]
+        return worker.request(Requests.peak_rates, job, kernel, tries)(_CEILING_SECONDS)
+
+
+def with_kinds(ceiling: Ceiling, host: Host, threads: int, kinds: Iterable[str]) -> Ceiling:
+    """With the best rates of these dtypes, and of these kinds of traffic in main memory."""
+    with KernelWorkers(host) as workers:
+        for kind in kinds:
+            ceiling = ceiling.raised(kind, None, max(workers.rates(PeakKernel(kind), threads, 8)))
+    return ceiling
+
+
 def _interpreter(threads: int) -> Interpreter:
     # glibc turns to non-temporal stores by the size of the host's cache, of which a virtual
     # machine has a part; below that size its copies reach two thirds of the memory's rate.
     streaming = f"glibc.cpu.x86_non_temporal_threshold={machine.cache_bytes() // 2 // threads}"
-    env = blas_environment(threads) | {"GLIBC_TUNABLES": streaming}
+    env = blas_environment(1) | {"GLIBC_TUNABLES": streaming}
     return Interpreter(env=tuple(env.items()), modules=("numpy",))
 
 
@@ -42,6 +77,8 @@ class Ceilings:
         self._ceilings = host.ceilings
         self._attempts: set[tuple[Any, ...]] = set()
         self._overheads: dict[Case, float | None] = {}
+        #: By a kernel and its threads: the factor by which honest code has beaten it.
+        self.gains: dict[tuple[PeakKernel, int], float] = {}
 
     def interpreters(self, task: Task) -> list[Interpreter]:
         """What measuring its ceiling is going to need, to be imported beside its framework."""
@@ -50,28 +87,47 @@ class Ceilings:
         return [_interpreter(threads)] if is_needed else []
 
     def ceiling(self, side: Side, doubt: bool = False) -> Ceiling | None:
-        """With `doubt`, it is measured a second time, once, and the higher figures are kept.
+        """It has a peak for each dtype that the side multiplies in, as far as that can be measured.
 
-        So they are on a GPU, where each framework measures it with its own kernels.
+        With `doubt`, it is measured a second time, once, and the higher figures are kept.
         """
         assert side.examined is not None
-        task, tf32 = side.task, side.examined.versions.get("tf32")
-        case = replace(task.case, threads=min(side.examined.threads or 1, threads_of(task)))
-        if tf32:  # As it was read back, whatever was asked for.
-            case = replace(case, options=tuple((dict(case.options) | {"tf32": tf32}).items()))
-        on_cpu = case.device == "cpu"
-        key = (case.threads,) if on_cpu else (case.device, case.dtype, tf32)
-        attempt = (key, on_cpu or task.engine.framework, doubt)
-        if attempt in self._attempts or (on_cpu and not doubt and key in self._ceilings):
+        case, key = _place(side)
+        if (found := self._measured(side, case, doubt)) is None:
+            return None
+        for dtype in side.examined.workload.flops_by_dtype.keys() - found.gflops.keys():
+            if not side.on_gpu:
+                with self._notifying(case):
+                    found = with_kinds(found, self._host, case.threads or 1, [dtype])
+            elif dtype in FLOATS and (other := self._measured(side, replace(case, dtype=dtype))):
+                found = replace(found, gflops={**other.gflops, **found.gflops})
+        self._ceilings[key] = found
+        return found
+
+    def _measured(self, side: Side, case: Case, doubt: bool = False) -> Ceiling | None:
+        """On a GPU, each framework measures it with its own kernels, and the highest is kept."""
+        key = _key(case)
+        attempt = (key, side.on_gpu and side.task.engine.framework, doubt)
+        if attempt in self._attempts or (not side.on_gpu and not doubt and key in self._ceilings):
             return self._ceilings.get(key)
         self._attempts.add(attempt)
+        with self._notifying(case):
+            measured = measure_ceiling(self._host, replace(side.task, case=case))
+            self._ceilings[key] = _higher(measured, self._ceilings.get(key))
+        return self._ceilings.get(key)
+
+    @contextmanager
+    def _notifying(self, case: Case) -> Iterator[None]:
         self._host.progress.stage("measuring the ceiling")
         try:
-            measured = measure_ceiling(self._host, replace(task, case=case))
-            self._ceilings[key] = _higher(measured, self._ceilings.get(key))
+            yield
         except Failure as failure:
             self._host.notify(f"cannot measure the ceiling of {case.device}: {failure.reason}")
-        return self._ceilings.get(key)
+
+    def note_rate(self, side: Side, kernel: PeakKernel, rate: float) -> None:
+        """The side's device has reached that. It has a ceiling already."""
+        key = _place(side)[1]
+        self._ceilings[key] = self._ceilings[key].raised(kernel.kind, kernel.size, rate)
 
     def overhead(self, task: Task) -> float | None:
         """µs for a trivial call on the task's engine."""
@@ -87,9 +143,32 @@ class Ceilings:
         return self._overheads[case]
 
 
+def _place(side: Side) -> tuple[Case, tuple[Any, ...]]:
+    """Its case with the threads and the TF32 that are in effect, and the key of its ceiling."""
+    assert side.examined is not None
+    task, tf32 = side.task, side.examined.versions.get("tf32")
+    case = replace(task.case, threads=threads_in_effect(side))
+    if tf32:
+        case = replace(case, options=tuple((dict(case.options) | {"tf32": tf32}).items()))
+    return case, _key(case)
+
+
+def threads_in_effect(side: Side) -> int:
+    assert side.examined is not None
+    return min(side.examined.threads or 1, threads_of(side.task))
+
+
+def _key(case: Case) -> tuple[Any, ...]:
+    if case.device == "cpu":
+        return (case.threads,)
+    return case.device, case.dtype, dict(case.options).get("tf32")
+
+
 def _higher(new: Ceiling, old: Ceiling | None) -> Ceiling:
-    if old is None or dict(old.curve).keys() != dict(new.curve).keys():
+    if old is None:
         return new
-    curve = tuple((size, max(a, b)) for (size, a), (_, b) in zip(new.curve, old.curve, strict=True))
-    gflops = {dtype: max(rate, old.gflops.get(dtype, 0)) for dtype, rate in new.gflops.items()}
-    return replace(new, curve=curve, gflops=gflops)
+    for size, rate in new.curve:
+        old = old.raised(Traffic.COPY, size, rate)
+    for dtype, rate in new.gflops.items():
+        old = old.raised(dtype, None, rate)
+    return old

@@ -11,7 +11,7 @@ from benchfw._plan.grouping import Group, Task, Way
 from benchfw._protocol import CHECK_IS_OFF, CheckSize
 from benchfw._results.records import Record
 from benchfw._results.stopping import StoppingRule
-from benchfw._run.ceilings import Ceilings
+from benchfw._run.ceilings import Ceilings, KernelWorkers
 from benchfw._run.estimates import Comparisons, Estimates
 from benchfw._run.examining import rival_of
 from benchfw._run.foreign_code import classified
@@ -19,6 +19,7 @@ from benchfw._run.host import Host, available_memory
 from benchfw._run.race import Race
 from benchfw._run.recording import records_of, records_of_comparisons
 from benchfw._run.rounds import Rounds
+from benchfw._run.shares import Shares
 from benchfw._run.side import interpreters_of
 from benchfw._run.timed_side import TimedSide
 from benchfw._run.trials import Trials
@@ -47,7 +48,7 @@ class Measurer:
         self,
         tasks: Sequence[Task],
         scheme: Callable[[Sequence[TimedSide]], E],
-        recorded: Callable[[E, Ceilings | None], list[Record]],
+        recorded: Callable[[E, Shares | None], list[Record]],
         checked: bool = True,
     ) -> tuple[E, list[Record]]:
         """`scheme` says which rounds the sides need, and `recorded` what has come of them."""
@@ -59,7 +60,9 @@ class Measurer:
             sides = [TimedSide(task, settings, host.launcher, memory) for task in tasks]
             estimates = scheme(sides)
             self._prepare([side for side in sides if not side.failure])
-            with Rounds(estimates, host.launcher, memory, host.progress) as rounds:
+            workers = KernelWorkers(host)
+            shares = Shares(self._ceilings, workers, sides)
+            with workers, Rounds(estimates, host.launcher, memory, host.progress, shares) as rounds:
                 rounds.examine()
                 for side in sides if settings.check is not CheckSize.OFF else ():
                     if side.task.tries_hard_inputs and not side.failure:
@@ -74,7 +77,7 @@ class Measurer:
             for side in sides:  # So that sides on one GPU are all held against the highest.
                 if side.on_gpu and not side.failure:
                     self._ceilings.ceiling(side)
-            return estimates, recorded(estimates, self._ceilings)
+            return estimates, recorded(estimates, shares)
 
     def _prepare(self, sides: Sequence[TimedSide]) -> None:
         """Do the group's imports side by side, before any clock runs."""

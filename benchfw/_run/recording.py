@@ -15,6 +15,7 @@ from benchfw._results.records import Check, Comparison, Judged, Record, Series, 
 from benchfw._run.ceilings import Ceilings
 from benchfw._run.estimates import Comparisons, Estimates
 from benchfw._run.host import host_environment
+from benchfw._run.shares import Shares
 from benchfw._run.timed_side import TimedSide
 from benchfw._run.verifying import with_way_on
 
@@ -47,7 +48,8 @@ def with_check(record: Record, examined: Examined, task: Task) -> Record:
         check=checked.check,
         checked_against=checked.against,
         checked_config=checked.config,
-        error=checked.error,
+        # With no reference, the code was only held against itself.
+        error=checked.error if checked.against or checked.inexact else None,
         tolerance=examined.figures.tolerance,
         flags=(*task.flags, *examined.flags),
         notes=examined.notes,
@@ -107,13 +109,18 @@ def _with_ceiling_and_flags(record: Record, side: TimedSide, ceilings: Ceilings 
     return replace(record, flags=flags, page_fault_share=guards.page_fault_share(record.replicates))
 
 
-def records_of(estimates: Estimates, ceilings: Ceilings | None) -> list[Record]:
-    return [record_of(side, estimates.sides[0], ceilings) for side in estimates.sides]
+def records_of(estimates: Estimates, shares: Shares | None) -> list[Record]:
+    return _records_of(estimates.sides, shares)
 
 
-def records_of_comparisons(comparisons: Comparisons, ceilings: Ceilings | None) -> list[Record]:
+def _records_of(sides: Sequence[TimedSide], shares: Shares | None) -> list[Record]:
+    records = [record_of(side, sides[0], shares.ceilings if shares else None) for side in sides]
+    return shares.added_to(records, sides) if shares else records
+
+
+def records_of_comparisons(comparisons: Comparisons, shares: Shares | None) -> list[Record]:
     """The group's own, and then two for each case that was timed beside its previous version."""
-    own = records_of(comparisons.own, ceilings)
+    own = records_of(comparisons.own, shares)
     found = compared(own, comparisons.axis, comparisons.own) if comparisons.axis else own
     for pair in comparisons.pairs:
         previous, side = pair.sides
@@ -125,7 +132,7 @@ def records_of_comparisons(comparisons: Comparisons, ceilings: Ceilings | None) 
             found[index] = replace(found[index], notes=(*found[index].notes, note))
             continue
         now = replace(own[index], case=replace(side.task.case, revision=AS_SAVED))
-        both = compared([record_of(previous, previous, ceilings), now], "revision", pair)
+        both = compared([*_records_of([previous], shares), now], "revision", pair)
         # A model's ops are held against its own row.
         found = [*found, *both] if comparisons.axis or side.task.role else both
     return found

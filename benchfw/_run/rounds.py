@@ -18,6 +18,7 @@ from benchfw._run.examining import Examining
 from benchfw._run.processes.launcher import MOST_AT_ONCE, Launcher
 from benchfw._run.processes.suspension import running_time
 from benchfw._run.progress import Progress
+from benchfw._run.shares import Shares, borrow_flops
 from benchfw._run.side import interpreters_of
 from benchfw._run.timed_side import TimedSide
 
@@ -54,7 +55,12 @@ class Rounds:
     """Examines a group's sides, then runs rounds of replicates. Leaving it ends their workers."""
 
     def __init__(
-        self, estimates: Estimates, launcher: Launcher, memory: int, progress: Progress
+        self,
+        estimates: Estimates,
+        launcher: Launcher,
+        memory: int,
+        progress: Progress,
+        shares: Shares | None = None,
     ) -> None:
         """`memory` is what all sides may take together."""
         self.sides, self._estimates = estimates.sides, estimates
@@ -62,6 +68,7 @@ class Rounds:
         # Not the run's seed: the same order in every run would turn its effect into a bias.
         self._random = random.Random()
         self._rounds = 0
+        self._shares, self._turn_seconds = shares, 0.0
 
     def __enter__(self) -> Self:
         self._cleanup = ExitStack()
@@ -75,13 +82,14 @@ class Rounds:
 
     def examine(self) -> None:
         for side in Examining(self.sides, self._folder, self._progress):
+            borrow_flops(side, self.sides)
             if side.examined and side.examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
                 self._progress.stage("timing", [side.task.case])
                 with side.isolated():
-                    start = running_time()
+                    start = self._own_time()
                     side.latest = side.ask(Requests.start_timer)
                     self._time([side], 0)
-                    side.charge(running_time() - start)
+                    side.charge(self._own_time() - start)
                     self._retire(side)
             side.stop()
 
@@ -120,10 +128,10 @@ class Rounds:
         for side in sides:
             side.turn_to(kind, heap_seed)
         self._launcher.prepare(interpreters_of(sides))
-        start = running_time()
+        start = self._own_time()
         self._start([side for side in sides if side.worker is None])
         self._time([side for side in sides if side.worker], round)
-        elapsed, worked = running_time() - start, sum(side.last_round[kind] for side in sides)
+        elapsed, worked = self._own_time() - start, sum(side.last_round[kind] for side in sides)
         for side in sides:
             side.charge(elapsed * side.last_round[kind] / (worked or 1))
 
@@ -157,6 +165,18 @@ class Rounds:
             if side.examined
         )
 
+    def _turn_of_ceiling(self, batch: Sequence[TimedSide], round: int) -> None:
+        start = running_time()
+        if len(batch) == 1 and batch[0].worker:  # Of several, each is paused after its step.
+            batch[0].worker.pause()
+        if self._shares:
+            self._shares.take_turn(batch, round)
+        self._turn_seconds += running_time() - start
+
+    def _own_time(self) -> float:
+        """The clock of the sides' budgets."""
+        return running_time() - self._turn_seconds
+
     def _time(self, batch: Sequence[TimedSide], round: int) -> None:
         """Warm the sides up, and time their blocks in turns. The first sets the pace.
 
@@ -164,6 +184,7 @@ class Rounds:
         """
         if not batch:
             return
+        self._turn_of_ceiling(batch, round)
         alone, others = len(batch) == 1, _OtherProcesses(batch)
         samplers = {}
         for side in self._random.sample(batch, len(batch)):
@@ -180,6 +201,7 @@ class Rounds:
                     with side.isolated(alone):
                         samplers[side].time_block(chance)
         busy = others.share() if all(side.worker for side in batch) else 0.0
+        self._turn_of_ceiling(batch, round)
         for side in (side for side in batch if side.worker):
             with side.isolated():
                 side.add(samplers[side], round, busy)

@@ -152,6 +152,7 @@ class Side:
             self.job,
             output_types=examined.output_types,
             changed_inputs=examined.changed_inputs,
+            results_in=examined.results_in,
             kernels=examined.kernels,
         )
 

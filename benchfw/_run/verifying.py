@@ -153,7 +153,10 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
             doubt = f"it could not be held against {name} ({failure.reason})"
             return checked.merged(Checked(doubts=(doubt,)))
         reason = f"its values are not those of {name}: {failure.reason}"
-        reason += "; --different-values times it anyway"
+        if other := side.task.other_baseline:
+            reason += f"; --different-values --baseline={other} compares each with itself instead"
+        else:
+            reason += "; --different-values times it anyway"
         raise Disagreement(Status.MISMATCH, reason) from None
     finally:
         os.remove(path)

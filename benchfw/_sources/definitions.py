@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from benchfw._core.arrays import Stored
-from benchfw._core.dtypes import dtype_name
+from benchfw._core.dtypes import dtype_name, roundoff
 from benchfw._core.specs import Distribution, Layout, TensorSpec
 from benchfw._sources import expressions, frameworks, functions, optimisers, sparse
 from benchfw._sources.inputs import Input, InputSet
@@ -54,6 +54,21 @@ class Definition:
     build: Callable[[], Any] | None = None
 
     @property
+    def modules(self) -> list[str]:
+        """The dotted names in an expression that start with a module beyond the usual ones."""
+        if self.function or self.build:
+            return []
+        paths = expressions.other_modules(self.code, [*self.inputs.names, *self.inputs.sets])
+        return [path for path in paths if path.partition(".")[0] in self.names]
+
+    @property
+    def dtype(self) -> str:
+        """Inputs that are whole numbers may be indices. The weights' dtype is then the case's."""
+        if roundoff(self.inputs.dtype) or self.function is None:
+            return self.inputs.dtype
+        return frameworks.dtype_of_weights(self.function) or self.inputs.dtype
+
+    @property
     def ignored(self) -> tuple[str, ...]:
         """The parameters that neither its code nor an input's shape uses."""
         unread = (name for name in self.inputs.sets if name not in self.names)
@@ -74,7 +89,7 @@ class Definition:
             "__init__": construct,
             "__module__": getattr(self.function, "__module__", None) or __name__,
             "_definition": self,
-            "default_dtype": inputs.dtype,
+            "default_dtype": self.dtype,
             "family": self.family,
             "forward": _forward(self),
             "framework": self.framework,
@@ -102,7 +117,7 @@ def _with_frameworks(definition: Definition, with_torch: bool) -> Definition:
         return definition
     methods = frameworks.tensor_methods(cls.forward)
     if definition.function is None:
-        numpy = "np" in names.difference(inputs.names, inputs.sets)
+        numpy = bool({"np", "scipy"} & names.difference(inputs.names, inputs.sets))
         keywords = re.search(r"\b(keep)?dim\s*=", definition.code)
         torch = bool(methods - _COMMON or (methods and keywords))
     elif held := frameworks.framework_of_constants(definition.function):
@@ -114,6 +129,8 @@ def _with_frameworks(definition: Definition, with_torch: bool) -> Definition:
     passes = frameworks.passes_to_numpy(cls.forward, {"_self", *inputs.sets})
     if numpy and (passes or names.isdisjoint(inputs.names)):
         return replace(definition, framework="numpy")
+    if any(x.scipy_kind for x in inputs.given):
+        return replace(definition, default_framework="numpy")
     if numpy and definition.function is not None and methods.isdisjoint(_NOT_NUMPYS):
         return replace(definition, default_framework="numpy")
     return replace(definition, default_framework="torch" if torch and with_torch else None)
@@ -135,6 +152,13 @@ class DefinedBenchmark(Benchmark):
             setattr(self, _attribute(name), value)
         for name, found in definition.inputs.resolve(config).items():
             setattr(self, _attribute(name), self._held(found))
+        for path in definition.modules:  # Here, since only a worker constructs.
+            module = expressions.import_module_of(path)
+            self.forward.__globals__[path.partition(".")[0]] = module
+        # A model's buffers may be more precise than its weights on purpose.
+        self._keeps_layer_dtypes = (
+            dtype_name(dtype) == self.default_dtype != definition.inputs.dtype
+        )
         if definition.build:
             self._built = definition.build()
         # Binding readies the layers that it finds here: device, dtype and gradients.
@@ -213,6 +237,7 @@ def _forward(definition: Definition) -> Callable[..., Any]:
         module = expressions.MODULES[name]
         usable = name == "math" or sys.modules.get(module.partition(".")[0])
         namespace[name] = importlib.import_module(module) if usable else ModuleType(module)
+    namespace |= {name: ModuleType(name) for name in (p.split(".")[0] for p in definition.modules)}
     # An error names the innermost file of the user's, which for a function is its own.
     exec(compile(tree, "<call>" if definition.function else "expression", "exec"), namespace)
     del namespace["__name__"]  # Or torch.compile would look for these globals in this module.

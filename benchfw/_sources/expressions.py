@@ -2,8 +2,10 @@
 
 import ast
 import builtins
+import importlib.util
 import unicodedata
 from collections.abc import Collection
+from types import ModuleType
 
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.ops import Ops, no_such_op
@@ -31,8 +33,9 @@ def names_in(text: str, inputs: Collection[str], parameters: Collection[str]) ->
     given = {*inputs, *parameters}
     known = [*inputs, *parameters, "ops", *MODULES]
     read = [n for n in nodes if isinstance(n, ast.Name)]
+    installed = {path.partition(".")[0] for path in other_modules(text, [*known, *bound])}
     for node in sorted(read, key=lambda n: (n.lineno, n.col_offset)):
-        if node.id not in known and node.id not in bound and not hasattr(builtins, node.id):
+        if node.id not in {*known, *bound, *installed} and not hasattr(builtins, node.id):
             raise _pointing(_unknown_name(node.id, known), text, node)
     for attribute in (n for n in nodes if isinstance(n, ast.Attribute)):
         if getattr(attribute.value, "id", None) == "ops" and attribute.attr not in OPS:
@@ -44,6 +47,33 @@ def names_in(text: str, inputs: Collection[str], parameters: Collection[str]) ->
             f"{text} uses both {named[0]} and {named[1]}; write one expression for each"
         )
     return frozenset(names)
+
+
+def other_modules(text: str, taken: Collection[str]) -> list[str]:
+    """Each dotted name that starts with an installed module's, such as `scipy.fft.dct`."""
+    paths = (ast.unparse(n) for n in ast.walk(_tree(text)) if isinstance(n, ast.Attribute))
+    found = []
+    for path in paths:
+        first, *rest = path.split(".")
+        is_free = first not in (*taken, *MODULES, "ops") and not hasattr(builtins, first)
+        if (
+            is_free
+            and all(map(str.isidentifier, [first, *rest]))
+            and importlib.util.find_spec(first)
+        ):
+            found.append(path)
+    return found
+
+
+def import_module_of(path: str) -> ModuleType:
+    """Import as much of a dotted name as is modules, and return the first."""
+    first, *rest = path.split(".")
+    found = module = importlib.import_module(first)
+    for name in rest:
+        if hasattr(found, "__path__") and not hasattr(found, name):
+            importlib.import_module(f"{found.__name__}.{name}")
+        found = getattr(found, name)
+    return module
 
 
 def _tree(text: str) -> ast.Expression:

@@ -8,13 +8,16 @@ import dis
 import functools
 import inspect
 import itertools
+import math
 import os
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from benchfw._core.dtypes import FLOATS
 from benchfw._core.errors import is_users_file
 from benchfw.benchmark import Benchmark
 
@@ -61,7 +64,8 @@ def is_layer(value: object) -> bool:
 
 
 def is_tensor(value: object) -> bool:
-    return hasattr(type(value), "__array__") and len(getattr(value, "shape", ())) > 0
+    is_array = hasattr(type(value), "__array__") and hasattr(value, "dtype")
+    return is_array and len(getattr(value, "shape", ())) > 0
 
 
 def _is_users(value: object, installed: bool) -> bool:
@@ -211,6 +215,19 @@ def framework_of_constants(start: object) -> str | None:
     return next(filter(None, map(framework_of, filter(is_tensor, reached(start)))), None)
 
 
+def dtype_of_weights(start: object) -> str | None:
+    """The floating-point dtype of most elements in the layers and tensors that code holds."""
+    counts: Counter[str] = Counter()
+    for value in reached(start):
+        held = [value] if is_tensor(value) else []
+        if is_layer(value):
+            held = value.parameters() if hasattr(value, "parameters") else value.weights
+        for tensor in held:
+            name = str(getattr(tensor.dtype, "name", tensor.dtype)).removeprefix("torch.")
+            counts[name] += math.prod(tensor.shape)
+    return next((name for name, _ in counts.most_common() if name in FLOATS), None)
+
+
 def tensor_methods(start: object, benchmark: object = None) -> set[str]:
     """The attributes that code reads from what may be tensors, which modules and `ops` are not."""
     names = set()
@@ -237,6 +254,8 @@ def names_used(start: object, benchmark: object = None) -> set[str]:
 def _is_numpy(value: object) -> bool:
     while isinstance(value, functools.partial):
         value = value.func
+    if _package(type(value)) == "numba":  # Its kernels take NumPy's arrays.
+        return True
     return (callable(value) or isinstance(value, ModuleType)) and _package(value) in _NUMPY
 
 

@@ -39,7 +39,7 @@ class Input:
     distribution: str | None = None
     arguments: tuple[float, ...] = ()
     layout: Layout | None = None
-    #: "csr" or "coo", and the share of the elements that are stored.
+    #: One of `SPARSE_LAYOUTS`, and the share of the elements that are stored.
     sparsity: tuple[str, float] | None = None
 
 
@@ -122,6 +122,12 @@ class InputSet:
     def names(self) -> list[str]:
         return [pattern.name for pattern in self.patterns]
 
+    @property
+    def given(self) -> list[Stored]:
+        """The arrays that came as values or in files."""
+        sources = [*(pattern.source for pattern in self.patterns), *self.files.values()]
+        return [source for source in sources if isinstance(source, Stored)]
+
     def configs(self) -> list[tuple[Any, ...]]:
         """The parameters' values, then the inputs, so that another shape is another case."""
         texts = [pattern.text for pattern in self.patterns]
@@ -140,8 +146,8 @@ class InputSet:
     def digest(self) -> str:
         """The same for sets that give the same inputs."""
         found = hashlib.sha256(repr((self.patterns, self.sets)).encode())
-        for stored in [*(pattern.source for pattern in self.patterns), *self.files.values()]:
-            for part in (stored, *stored.indices) if isinstance(stored, Stored) else ():
+        for stored in self.given:
+            for part in (stored, *stored.indices):
                 found.update(part.content)
         return found.hexdigest()[:12]
 

@@ -10,25 +10,39 @@ from benchfw._core.specs import Assembly, Distribution, Tensor, TensorSpec
 
 
 class Sparse(Assembly):
-    """A CSR or COO tensor. It gets no gradient."""
+    """A CSR, CSC or COO tensor of PyTorch's, or on NumPy one of SciPy's. It gets no gradient."""
 
     effect = "has a sparse input"
+    frameworks = ("torch", "numpy")
 
     def __init__(
-        self, layout: str, shape: Sequence[int], indices: Sequence[TensorSpec], values: TensorSpec
+        self,
+        layout: str,
+        shape: Sequence[int],
+        indices: Sequence[TensorSpec],
+        values: TensorSpec,
+        scipy_kind: str = "array",
     ) -> None:
-        self._layout, self._shape = layout, tuple(shape)
+        self._layout, self._shape, self._scipy_kind = layout, tuple(shape), scipy_kind
         self.values = replace(values, requires_grad=False)
         self.parts = [*indices, self.values]
 
     def assemble(self, parts: Sequence[Tensor]) -> Tensor:
+        return self._in_torch(parts) if hasattr(parts[0], "is_cuda") else self._in_scipy(parts)
+
+    def _in_scipy(self, parts: Sequence[Tensor]) -> Tensor:
+        from scipy import sparse
+
+        *indices, values = parts
+        arrays = (values, tuple(indices[0])) if self._layout == "coo" else (values, *indices[::-1])
+        return getattr(sparse, f"{self._layout}_{self._scipy_kind}")(arrays, self._shape)
+
+    def _in_torch(self, parts: Sequence[Tensor]) -> Tensor:
         import torch
 
-        if self._layout == "csr":
-            rows, columns, values = parts
-            return torch.sparse_csr_tensor(
-                rows, columns, values, self._shape, check_invariants=False
-            )
+        if self._layout != "coo":
+            make = getattr(torch, f"sparse_{self._layout}_tensor")
+            return make(*parts, self._shape, check_invariants=False)
         indices, values = parts
         return torch.sparse_coo_tensor(
             indices, values, self._shape, is_coalesced=True, check_invariants=False
@@ -43,12 +57,14 @@ def given(stored: Stored, dtype: str) -> Sparse:
 
     indices = [spec(part, part.dtype) for part in stored.indices]
     values = spec(stored.stored_values(), dtype)
-    return Sparse(str(stored.sparse_layout), stored.shape, indices, values)
+    return Sparse(
+        str(stored.sparse_layout), stored.shape, indices, values, stored.scipy_kind or "array"
+    )
 
 
 def scattered(layout: str, density: float, dense: TensorSpec) -> Sparse:
     """That share of a matrix's elements, at places that depend on nothing but its shape."""
-    rows, columns = dense.shape
+    rows, columns = dense.shape[:: -1 if layout == "csc" else 1]
     count = max(round(density * rows * columns), 1)
 
     @cache

@@ -63,7 +63,7 @@ def _is_finite(values: Array) -> bool:
 
 def has_finite_outputs(prepared: PreparedCase) -> bool:
     outputs, _ = prepared.split(prepared.finish(prepared.calls[0]))
-    return all(_is_finite(prepared.framework.numpy(y)) for y in outputs)
+    return all(_is_finite(prepared.framework.stored(y)) for y in outputs)
 
 
 def _unmoved_share(framework: Framework, results: Sequence[Tensor], sources: list[Span]) -> float:
@@ -99,9 +99,9 @@ def _require_afresh(prepared: PreparedCase, first: Sequence[Tensor], sources: li
         # The same memory twice is honest if the call writes it again.
         if framework.mutable:
             framework.overwrite(latest[index])
-            spoiled = _checksum(framework.numpy(latest[index]))
+            spoiled = _checksum(framework.stored(latest[index]))
             latest = prepared.split(prepared.finish(prepared.calls[0]))[0]
-            if _checksum(framework.numpy(latest[index])) != spoiled:
+            if _checksum(framework.stored(latest[index])) != spoiled:
                 continue
         raise Mismatch("the output is not computed afresh: each call returns a stored result")
     return elapsed
@@ -168,7 +168,7 @@ def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
     if _unmoved_share(framework, [*outputs, *gradients], unwritten) > _VIEW_SHARE:
         flags.append("view")
 
-    finite = all(_is_finite(framework.numpy(y)) for y in outputs)
+    finite = all(_is_finite(framework.stored(y)) for y in outputs)
     if not (finite and all(_is_finite(framework.numpy(g)) for g in gradients)):
         flags.append("non-finite")
     if (share := _denormal_share(prepared)) > 1e-4:

@@ -1,16 +1,23 @@
 """Finds what a user's code reads, writes and multiplies, by watching one more call."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
 
 from benchfw._binding.binding import Binding
 from benchfw._binding.feed import CHECKED, TIMED, Feed
 from benchfw._binding.prepared import PreparedCase
+from benchfw._core.dtypes import real_dtype, roundoff
 from benchfw._core.specs import TensorSpec
+from benchfw._sources import holdings, snapshot
 from benchfw._verify import closeness, references
 from benchfw.engines._engine import ENGINES
 from benchfw.engines._framework import Array, Call, Setup
-from benchfw.engines._ledger import Work
+from benchfw.engines._ledger import OUTSIDE, Work
 from benchfw.engines._numpy import counting
+from benchfw.engines._numpy.ops import ReferenceOps
 
 _MOST_PROBED = 8
 
@@ -20,22 +27,47 @@ def watched(prepared: PreparedCase, feed: Feed, on_numpy: bool) -> Work | None:
     program, bound = feed.program, prepared.bound
     is_numpy = prepared.framework.engine.framework == "numpy"
     portable = references.is_portable(program) and not references.doubt(program, prepared.framework)
-    if on_numpy and (is_numpy or portable) and not bound.layers:
+    if (is_numpy or (portable and on_numpy)) and not bound.layers:
         with suppress(Exception):  # It may use what NumPy's arrays lack.
-            setup = Setup("cpu", program.threads, "float32", program.seed)
-            numpy = counting.CountingNumPy(setup, ENGINES.built_in["numpy"]({}))
-            fresh = feed.program.at()
-            inputs = [numpy.tensor(fresh.values(spec, TIMED), spec) for spec in fresh.specs]
-            forward = Binding(fresh, numpy).eager(inputs)
-            return counting.count(forward, inputs, [y.nbytes for y in feed.types])
+            if work := _on_numpy(feed, is_numpy):
+                return work
     with suppress(Exception):  # Not all that an engine compiles also runs op by op.
         framework = prepared.framework.eager()
-        own = Binding(program, framework)
+        own = Binding(program, framework, feed.kernels)
         forward = own.eager(feed.inputs)
         if program.eager_only:  # An optimiser makes its state in its first step.
             forward()
         return framework.count(own, forward, feed.inputs, feed.cotangents)
     return None
+
+
+def _on_numpy(feed: Feed, is_numpy: bool) -> Work | None:
+    """Every float is float32 there, so another engine's products in several dtypes get None."""
+    program = feed.program.at()
+    setup = Setup("cpu", program.threads, "float32", program.seed)
+    numpy = counting.CountingNumPy(setup, ENGINES.built_in["numpy"]({}))
+    inputs = [numpy.tensor(program.values(spec, TIMED), spec) for spec in program.specs]
+    held = holdings.of(program.benchmark)
+    others = {id(x): counting.held(x) for x in held.arrays if type(x) is np.ndarray}
+    with snapshot.restored(held.containers):
+        holdings.replace(held.containers, others)
+        forward = Binding(program, numpy).eager(inputs)
+        outputs = [y.nbytes for y in feed.types]
+        work = counting.count(forward, inputs, list(others.values()), outputs)
+    if held.packages - {"numpy"}:
+        work = replace(work, opaque=work.opaque | {OUTSIDE})
+    given = [spec.dtype for spec in program.specs]
+    floats = {real_dtype(dtype) for dtype in [*given, *ReferenceOps.casts] if roundoff(dtype)}
+    if len(floats) > 1 and work.forward_flops and not is_numpy:
+        return None
+    own = min(floats, key=roundoff, default="float32")
+
+    def renamed(flops: Mapping[str, float]) -> dict[str, float]:
+        return {own if dtype == "float32" else dtype: count for dtype, count in flops.items()}
+
+    return replace(
+        work, forward_flops=renamed(work.forward_flops), backward_flops=renamed(work.backward_flops)
+    )
 
 
 def needed_by_gradients(prepared: PreparedCase) -> set[TensorSpec]:

@@ -26,6 +26,7 @@ from benchfw._protocol import (
     Role,
 )
 from benchfw._results.figures import Figures
+from benchfw._sources import holdings
 from benchfw._verify import audit, closeness, counting, rivals, sizing, state, workload
 from benchfw._verify.allowance import Allowance
 from benchfw._verify.check import NO_BACKWARD, Checker, check
@@ -231,19 +232,19 @@ class Examination:
                 state.require_no_memory(prepared, expected)
         prepared.keep_restoring(found.changed)
         prepared.used -= found.buffers
-        works = None
+        works, held = None, None
         if self.job.is_users:
             prepared.drop_ignored_inputs()
         if self.job.benchmark_source is not None:
             on_numpy = checked.config is None and self._fits()
             works = [counting.watched(prepared, feed, on_numpy) for feed in prepared.feeds]
-        counts, correction, bounds = workload.workload(prepared, works)
+            held = holdings.of(self.program.benchmark)
+        counts, correction, gaps = workload.workload(prepared, works, held, found.changed)
         flags = [*checked.flags, *found.flags, *(["declared-bytes"] if correction else [])]
         if counts.sol is None:  # No bandwidth is claimed.
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
         notes = [*found.notes, correction, *prepared.bound.notes(), *self.framework.notes]
         notes += self.framework.late_notes()
-        notes += bounds
         if self.job.case.mode == "both" and not self.program.backward:
             notes.append("no output depends on an input, so `both` is the forward pass alone")
         return Examined(
@@ -256,11 +257,14 @@ class Examination:
             rough_us=min(found.call_us, prepared.first_call_us),
             least_calls=self.program.least_calls,
             footprint=prepared.footprint(),
-            versions=versions(self.framework),
+            versions=(holdings.versions(held) if held else {}) | versions(self.framework),
             threads=self.framework.threads(),
             expected=expected,
             changed_inputs=found.changed,
+            results_in=prepared.program.results_in,
             kernels=prepared.feeds[0].kernels,
             free_device_memory=self._opened.free_device_memory or 0,
             took_weights=self.program.took_weights,
+            gaps=gaps,
+            declares_counts=self.job.is_users and workload.declares_totals(self.program),
         )

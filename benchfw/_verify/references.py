@@ -9,7 +9,7 @@ from time import perf_counter
 
 import numpy as np
 
-from benchfw._binding import results
+from benchfw._binding import in_place, results
 from benchfw._binding.binding import Binding
 from benchfw._binding.prepared import tensor_of
 from benchfw._binding.program import Program
@@ -22,7 +22,7 @@ from benchfw._sources import frameworks, snapshot
 from benchfw._verify import structure
 from benchfw.benchmark import Benchmark
 from benchfw.engines._engine import ENGINES
-from benchfw.engines._framework import Array, Framework, Setup, Survey
+from benchfw.engines._framework import Array, Framework, Setup, Survey, flatten
 from benchfw.engines._numpy.framework import WideNumPy
 from benchfw.engines._numpy.ops import ReferenceOps, reseed
 
@@ -177,7 +177,8 @@ class OwnCode(Reference):
     def call(self, point: Sequence[Array]) -> None:
         """An ordinary call, whose effects last."""
         with suppress(Exception):  # `run` reports it.
-            self._bound.eager(self._tensors(point))()
+            if not flatten(self._bound.eager(self._tensors(point))()):
+                in_place.find_results([self.program], self._framework)
 
     def run_again(self, point: Sequence[Array]) -> Values:
         """As `run`, from the state that one call has left behind."""

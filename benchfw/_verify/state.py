@@ -28,7 +28,7 @@ _TURNS = 16
 
 def _samples(prepared: PreparedCase, call: Call) -> list[Array]:
     outputs, gradients = prepared.split(prepared.finish(call))
-    arrays = (prepared.framework.numpy(y) for y in [*outputs, *gradients] if y is not None)
+    arrays = (prepared.framework.stored(y) for y in [*outputs, *gradients] if y is not None)
     return [closeness.sample(y, _SAMPLE) for y in arrays]
 
 
@@ -132,9 +132,9 @@ def require_finished(prepared: PreparedCase) -> None:
     framework = prepared.framework
     call = prepared.call_on(prepared.program.inputs(CHECKED))
     outputs = prepared.split(prepared.finish(call))[0]
-    early = [closeness.sample(framework.numpy(y), _SAMPLE) for y in outputs]
+    early = [closeness.sample(framework.stored(y), _SAMPLE) for y in outputs]
     time.sleep(0.03)
-    late = [closeness.sample(framework.numpy(y), _SAMPLE) for y in outputs]
+    late = [closeness.sample(framework.stored(y), _SAMPLE) for y in outputs]
     if not closeness.identical(early, late):
         raise Mismatch(
             "the output still changes after the call has returned, so the work is not all timed; "

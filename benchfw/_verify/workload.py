@@ -1,21 +1,25 @@
 """Bytes and FLOPs per call: what the benchmark declares, held against what its tensors imply."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchfw._binding.feed import Feed
 from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.program import Program
-from benchfw._core.dtypes import roundoff
+from benchfw._core.dtypes import ITEMSIZE, real_dtype
 from benchfw._core.errors import UsageError, explain
 from benchfw._core.specs import Tensor, TensorSpec
-from benchfw._results.records import Workload
+from benchfw._results.records import Traffic, Workload
+from benchfw._sources.frameworks import framework_of
+from benchfw._sources.holdings import Holdings
 from benchfw._verify.counting import needed_by_gradients
-from benchfw.engines._ledger import Work
+from benchfw.engines._ledger import OUTSIDE, Work
 
 #: A declared SOL within the first factor of the derived one stands. Beyond that the derived one is
 #: used, and beyond the second the row is flagged.
@@ -30,7 +34,7 @@ class Counts(NamedTuple):
     workload: Workload
     #: What is wrong with the declared bytes.
     correction: str | None
-    bounds: Sequence[str]
+    gaps: Mapping[str, str]
 
 
 def declared(program: Program) -> Mapping[str, float | None]:
@@ -46,6 +50,12 @@ def declared(program: Program) -> Mapping[str, float | None]:
     return counts
 
 
+def declares_totals(program: Program) -> bool:
+    with suppress(Exception):  # Reported when the bytes are counted.
+        return bool(flops_of(program)) or "sol" in declared(program)
+    return False
+
+
 def _sol(inputs: Sequence[TensorSpec], outputs: float, cotangents: float, backward: bool) -> float:
     """Inputs read and outputs written once; in `both`, also cotangents and gradients."""
     total = sum(spec.nbytes * spec.read_share for spec in inputs) + outputs
@@ -57,10 +67,38 @@ def _sol(inputs: Sequence[TensorSpec], outputs: float, cotangents: float, backwa
 class Tally:
     """The counts of one of the shapes that a case cycles through."""
 
-    def __init__(self, prepared: PreparedCase, feed: Feed, work: Work | None) -> None:
-        """`work` is what a call was seen to do. Without it, every tensor counts in full."""
-        self._prepared, self._feed, self._work = prepared, feed, work
+    def __init__(
+        self,
+        prepared: PreparedCase,
+        feed: Feed,
+        work: Work | None = None,
+        held: Holdings | None = None,
+    ) -> None:
+        """`work` is what a call was seen to do. Without it, every tensor counts in full.
+
+        `held` is given for any code but the catalogue's, which declares all that it does.
+        """
+        self._prepared, self._feed, self._work, self._held = prepared, feed, work, held
         self._program = feed.program
+
+    @property
+    def _unseen(self) -> list[str]:
+        """What it runs that could not be watched."""
+        if self._held is None:
+            return []
+        return sorted(self._work.opaque) if self._work else ["its code"]
+
+    @property
+    def _was_watched(self) -> bool:
+        """Whether all of its reading was."""
+        return self._work is not None and OUTSIDE not in self._work.opaque
+
+    def _held_sizes(self) -> list[int]:
+        """Those of the arrays that it holds beside its inputs."""
+        if self._held is None:
+            return [self._size([weight]) for weight in self._prepared.bound.held_weights]
+        inputs = self._prepared.program.held
+        return [_stored_bytes(x) for x in self._held.arrays if id(x) not in inputs]
 
     def _read(self, among: Collection[TensorSpec]) -> float:
         """The bytes of weights, and of those of the first shape's inputs."""
@@ -71,7 +109,8 @@ class Tally:
             for index, (spec, first) in pairs
             if first in among
         )
-        return inputs + (self._work.held if self._work else self._size(prepared.bound.held_weights))
+        held = self._work.held if self._work else 0
+        return inputs + (held if self._was_watched else max(held, sum(self._held_sizes())))
 
     def _size(self, weights: Sequence[Tensor]) -> int:
         return sum(kind.nbytes for w in weights if (kind := self._prepared.framework.type_of(w)))
@@ -86,9 +125,22 @@ class Tally:
         weights = self._size(self._prepared.bound.weights)
         return sum(each.nbytes for each in [*wanted, *cotangents]) + weights
 
+    def _written(self) -> int:
+        written = self._work.written if self._work else 0
+        return (
+            written if self._was_watched else max(written, sum(y.nbytes for y in self._feed.types))
+        )
+
     def derived_sol(self) -> float:
-        written = self._work.written if self._work else sum(y.nbytes for y in self._feed.types)
-        return self._read(self._prepared.used) + written + self._of_gradients()
+        return self._read(self._prepared.used) + self._written() + self._of_gradients()
+
+    def traffic(self, changed: Collection[int]) -> Traffic:
+        """The kind that most of its bytes belong to. Each byte written pairs with one read."""
+        written = self._written() + self._of_gradients() / 2
+        updated = min(sum(self._program.specs[index].nbytes for index in changed), written)
+        parts = {Traffic.COPY: 2 * (written - updated), Traffic.UPDATE: 2 * updated}
+        parts[Traffic.READ] = self.derived_sol() - 2 * written
+        return max(parts, key=parts.__getitem__)
 
     def of_whole_call(self) -> Bytes | None:
         derived, program = self.derived_sol(), self._program
@@ -97,15 +149,15 @@ class Tally:
         except Exception as error:
             return derived, derived, f"memory_workload failed ({explain(error, 120)})"
         sol = counts.get("sol", derived)
-        if sol is None:
+        if sol is None or (self._sealed and "sol" not in counts):
             return None
         algorithmic = counts.get("algorithmic") or sol + (counts.get("extra") or 0)
         ratio = sol / derived
         indexes = any(spec.dtype.startswith("int") for spec in program.specs)
         # An author may count a row once for each time that it is looked up, or know of more.
-        whole = Tally(self._prepared, self._feed, None).derived_sol()
+        whole = Tally(self._prepared, self._feed).derived_sol()
         partial = indexes and sum(y.nbytes for y in self._feed.types) <= sol < whole / _EQUAL
-        if 1 / _EQUAL <= ratio <= _EQUAL or partial:
+        if 1 / _EQUAL <= ratio <= _EQUAL or partial or self._sealed:
             return sol, algorithmic, None
         corrected = max(algorithmic / ratio if ratio else 0, derived)
         if 1 / _NEAR <= ratio <= _NEAR:
@@ -128,29 +180,49 @@ class Tally:
             extra -= own - (counts.get("sol") or own) if own else counts.get("extra") or 0
         return sol, max(sol, self._of_gradients() + extra), whole[2]
 
-    def flops(self) -> float | None:
-        program, work = self._program, self._work
-        if count := flops_of(program):
-            forward = program.backward_alone and flops_of(program.at(mode="fwd"))
-            return count - (forward or 0)
-        # Products in another precision than the case's have another limit than the one shown.
-        if work is None or any(roundoff(d) != roundoff(program.case.dtype) for d in work.dtypes):
-            return None
-        forward = 0 if program.backward_alone else work.forward_flops
-        return forward + work.backward_flops if roundoff(program.case.dtype) else None
+    @property
+    def _sealed(self) -> list[str]:
+        """The objects that it may read any amount from."""
+        return self._held.sealed if self._held and not self._was_watched else []
 
-    def bounds(self) -> list[str]:
-        """Notes on the counts that are only bounds."""
-        work, notes = self._work, []
-        if work and work.opaque and self.flops() and not flops_of(self._program):
-            unseen = ", ".join(sorted(work.opaque))
-            notes.append(f"the FLOPs are a lower bound, which leaves out {unseen}")
-        if self._counts_tables_in_full():
-            notes.append(
-                "SOL is an upper bound: it counts a tensor in full that the integers may only "
-                "look rows up in; a class can declare its own memory_workload"
+    def flops(self) -> dict[str, float] | None:
+        """By the dtype that they are done in. None if they are unknown."""
+        program, work = self._program, self._work
+        seen: dict[str, float] = defaultdict(float)
+        if work and not self._unseen:
+            for flops in (
+                work.backward_flops,
+                {} if program.backward_alone else work.forward_flops,
+            ):
+                for dtype, count in flops.items():
+                    seen[dtype] += count
+        if (declared := flops_of(program)) is None:
+            return None if self._unseen else {d: count for d, count in seen.items() if count}
+        if declared and program.backward_alone:
+            declared -= flops_of(program.at(mode="fwd")) or 0
+        shares = seen if any(seen.values()) else {real_dtype(program.case.dtype): 1.0}
+        return {d: declared * n / sum(shares.values()) for d, n in shares.items() if n and declared}
+
+    def gaps(self) -> dict[str, str]:
+        """Under "bytes" and "flops": why they are not known, and what to declare."""
+        gaps = {}
+        if self._sealed and self.of_whole_call() is None:
+            gaps["bytes"] = (
+                f"no bandwidth: what its {self._sealed[0]} reads cannot be seen; a class can "
+                "declare that in memory_workload"
             )
-        return notes
+        elif self._held and self._counts_tables_in_full():
+            gaps["bytes"] = (
+                "no share of the limit, since SOL is an upper bound: it counts a tensor in full "
+                "that the integers may only look rows up in; a class can declare its own "
+                "memory_workload"
+            )
+        if self.flops() is None:
+            gaps["flops"] = (
+                f"no share of the limit: the FLOPs of {', '.join(self._unseen)} cannot be seen; a "
+                "class can declare them in compute_workload, as 0 if it has no products"
+            )
+        return gaps
 
     def _counts_tables_in_full(self) -> bool:
         with suppress(Exception):  # Reported when the bytes are counted.
@@ -162,9 +234,18 @@ class Tally:
         tables = [
             s.nbytes for i, s in specs if s in prepared.used and s.read_share == 1 and i not in seen
         ]
-        tables += [self._size([w]) for w in prepared.bound.held_weights if not self._work]
+        tables += [] if self._was_watched else self._held_sizes()
         rest = sum(kind.nbytes for kind in [*indices, *self._feed.types])
         return bool(indices) and max(tables, default=0) > rest
+
+
+def _stored_bytes(array: Any) -> int:
+    """Of an array of any library, as it is stored."""
+    if framework_of(array) == "torch":
+        from benchfw.engines._torch.counting import stored_parts
+
+        return sum(part.numel() * part.element_size() for part in stored_parts(array))
+    return math.prod(array.shape) * ITEMSIZE.get(getattr(array.dtype, "name", array.dtype), 1)
 
 
 def _likely_cause(ratio: float, itemsize: int) -> str:
@@ -190,20 +271,29 @@ def flops_of(program: Program) -> float | None:
     return count
 
 
-def workload(prepared: PreparedCase, works: Sequence[Work | None] | None = None) -> Counts:
-    """The mean over the shapes that the case cycles through. `works` has one for each."""
+def workload(
+    prepared: PreparedCase,
+    works: Sequence[Work | None] | None = None,
+    held: Holdings | None = None,
+    changed: Collection[int] = (),
+) -> Counts:
+    """The mean over the shapes that the case cycles through. `works` has one for each.
+
+    `changed` are the indices of the inputs that a call updates in place.
+    """
     pairs = zip(prepared.feeds, works or [None] * len(prepared.feeds), strict=True)
-    tallies = [Tally(prepared, *pair) for pair in pairs]
-    flops = [count for tally in tallies if (count := tally.flops())]
-    mean_flops = float(fmean(flops)) if flops else None
+    tallies = [Tally(prepared, *pair, held) for pair in pairs]
+    gaps, flops = tallies[0].gaps(), [tally.flops() or {} for tally in tallies]
+    by_dtype = {dtype: fmean(each.get(dtype, 0) for each in flops) for dtype in flops[0]}
+    mean = Workload(None, None, sum(by_dtype.values()) or None, by_dtype, tuple(gaps))
+    mean = replace(mean, traffic=tallies[0].traffic(changed))
     needed = needed_by_gradients(prepared) if prepared.program.backward_alone else None
     found = (t.of_whole_call() if needed is None else t.of_backward_pass(needed) for t in tallies)
-    bounds = tallies[0].bounds() if works else []
     if not (counts := list(filter(None, found))):
-        return Counts(Workload(flops=mean_flops), None, bounds)
-    sol, algorithmic, notes = zip(*counts, strict=True)
-    mean = Workload(round(fmean(sol)), round(fmean(algorithmic)), mean_flops)
-    return Counts(mean, notes[0], bounds)
+        return Counts(mean, None, {"bytes": gaps["bytes"]} if "bytes" in gaps else {})
+    sol, algorithmic, corrections = zip(*counts, strict=True)
+    mean = replace(mean, sol=round(fmean(sol)), algorithmic=round(fmean(algorithmic)))
+    return Counts(mean, corrections[0], gaps)
 
 
 def least_memory(program: Program) -> int:

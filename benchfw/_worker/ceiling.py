@@ -1,33 +1,37 @@
-"""Measures what a CPU can deliver: copies over a range of sizes, and a matrix multiply.
+"""Kernels that show what a CPU can deliver: traffic over a range of sizes, and products.
 
-Each figure is the best of several tries, since noise can only lower it.
+Each thread runs one of its own on its own data, so that none waits for another.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate, repeat
+from functools import partial
+from itertools import cycle, repeat
 from time import perf_counter
 
 import numpy as np
 
 from benchfw._binding import values
 from benchfw._core import machine
-from benchfw._results.records import Ceiling
+from benchfw._protocol import PeakKernel
+from benchfw._results.records import Ceiling, Traffic, falling
 from benchfw.engines._framework import Array, Call
 
+#: Noise can only lower a rate, so the ceiling is the best of this many.
 _TRIES = 4
-#: A product is over in milliseconds, and one disturbed thread holds the others up.
-_PRODUCT_TRIES = 24
 #: Each try moves at least this much on each thread.
 _BYTES_PER_TRY = 24 << 20
 #: Smaller slices live in a core's own cache, and threads would mostly wait for the GIL.
 _PRIVATE = 128 << 10
-
-
-def _best(measure: Callable[[], float], tries: int = _TRIES) -> float:
-    return min(measure() for _ in range(tries))
+#: A try in main memory takes the next of this many parts, which has left the cache since its last.
+_PARTS = 4
+#: Large enough for a library's best kernel, and over in milliseconds.
+_SIDE = 576
+#: From a side's extent, a product of two such squares.
+Product = Callable[[int], Call]
 
 
 def _timed(work: Call) -> float:
@@ -44,66 +48,113 @@ def _private_rate(source: Array, target: Array) -> float:
         for _ in repeat(None, rounds):
             writer[:] = reader
 
-    return 2 * source.nbytes * rounds / _best(lambda: _timed(copy)) / 1e9
+    return 2 * source.nbytes * rounds / _timed(copy) / 1e9
 
 
-def copy_curve(threads: int, largest: int) -> list[tuple[int, float]]:
-    """GB/s, read plus written, by working set. For large slices libc uses non-temporal stores."""
-    cpus, most = machine.allowed_cpus(), largest // 2 // threads
-    buffers = [
-        (values.untracked(most, "uint8"), values.untracked(most, "uint8")) for _ in range(threads)
-    ]
-    together = threading.Barrier(threads)
-
-    def copy(thread: int, size: int, rounds: int) -> tuple[float, float]:
-        if hasattr(os, "sched_setaffinity"):
-            os.sched_setaffinity(0, [cpus[thread % len(cpus)]])
-        source, target = (buffer[:size] for buffer in buffers[thread])
-        if not rounds:  # Each thread touches its own pages, which places them near it.
-            source.fill(1)
-            target.fill(1)
-        together.wait()
-        start = perf_counter()
-        for _ in repeat(None, rounds):
-            np.copyto(target, source)
-        return start, perf_counter()
-
-    with ThreadPoolExecutor(threads) as pool:
-
-        def seconds(size: int, rounds: int) -> float:
-            spans = list(pool.map(copy, range(threads), repeat(size), repeat(rounds)))
-            return max(end for _, end in spans) - min(start for start, _ in spans)
-
-        def rate(size: int) -> float:
-            if size <= _PRIVATE:
-                own = _private_rate(*(buffer[:size] for buffer in buffers[0]))
-                return own * min(threads, machine.cores())
-            rounds = max(1, _BYTES_PER_TRY // size)
-            return 2 * size * threads * rounds / _best(lambda: seconds(size, rounds)) / 1e9
-
-        seconds(most, 0)
-        sizes = [size for size in (8 << 10, 32 << 10, _PRIVATE) if size < most]
-        sizes += [size for power in range(19, 40) if (size := 1 << power) <= most // 4]
-        return [(2 * size * threads, rate(size)) for size in [*sizes, most]]
+def _traffic(kind: Traffic, memory: Array) -> tuple[Call, int]:
+    """One pass over bytes of which none is zero, and the bytes that it reads and writes."""
+    if kind is Traffic.READ:
+        return memory.view(bool).argmin, memory.nbytes
+    if kind is Traffic.UPDATE:
+        floats = memory.view(np.float32)
+        return partial(np.negative, floats, out=floats), 2 * memory.nbytes
+    source, target = np.split(memory, 2)
+    return partial(np.copyto, target, source), memory.nbytes
 
 
-def falling(curve: list[tuple[int, float]]) -> tuple[tuple[int, float], ...]:
-    """What a larger working set reaches, a smaller one could too."""
-    rates = list(accumulate((rate for _, rate in reversed(curve)), max))
-    return tuple(zip((size for size, _ in curve), reversed(rates), strict=True))
+def _numpy_product(dtype: str, side: int) -> Call:
+    a, b, out = (np.full((side, side), 0.5, dtype) for _ in range(3))
+    return partial(np.matmul, a, b, out=out)
 
 
-def _matmul_rate(dtype: str, threads: int) -> float:
-    side = 192 * int(3 * threads ** (1 / 3))
-    a, out = np.full((side, side), 0.5, dtype), np.ones((side, side), dtype)
-    b = a.copy()
-    seconds = _best(lambda: _timed(lambda: np.matmul(a, b, out=out)), _PRODUCT_TRIES)
-    return 2 * side**3 / seconds / 1e9
+class PeakKernels:
+    """Keeps its threads and their memory from one try to the next."""
 
+    def __init__(self, threads: int, memory: int) -> None:
+        """`memory` is what it may take. Products are PyTorch's where that is imported."""
+        self._threads, self._cpus = threads, machine.allowed_cpus()
+        self._largest = min(max(8 * machine.cache_bytes(), 256 << 20, threads << 26), memory // 2)
+        self._pool, self._together = ThreadPoolExecutor(threads), threading.Barrier(threads)
+        self._memory = [values.untracked(self._largest // threads, "uint8") for _ in range(threads)]
+        self._touched = 0
+        #: For each thread, a try. And the bytes or FLOPs of one.
+        self._made: dict[PeakKernel, tuple[list[Call], float]] = {}
 
-def cpu_ceiling(threads: int, memory: int) -> Ceiling:
-    cache = machine.cache_bytes()
-    largest = min(max(8 * cache, 256 << 20, threads * (64 << 20)), memory // 2)
-    curve = falling(copy_curve(threads, largest))
-    gflops = {dtype: _matmul_rate(dtype, threads) for dtype in ("float32", "float64")}
-    return Ceiling(curve, gflops, cache)
+    def _seconds(self, calls: list[Call]) -> float:
+        def run(thread: int) -> tuple[float, float]:
+            if hasattr(os, "sched_setaffinity"):
+                os.sched_setaffinity(0, [self._cpus[thread % len(self._cpus)]])
+            self._together.wait()
+            start = perf_counter()
+            calls[thread]()
+            return start, perf_counter()
+
+        spans = list(self._pool.map(run, range(self._threads)))
+        return max(end for _, end in spans) - min(start for start, _ in spans)
+
+    def _slices(self, size: int) -> list[Array]:
+        """Each thread touches its own pages, which places them near it."""
+        size = max(size // 256, 1) * 256
+        if size > self._touched:
+            self._seconds([partial(own[self._touched : size].fill, 1) for own in self._memory])
+            self._touched = size
+        return [own[:size] for own in self._memory]
+
+    def _in_main_memory(self, kind: Traffic) -> tuple[list[Call], float]:
+        def walking(memory: Array) -> Call:
+            passes = cycle([_traffic(kind, part)[0] for part in np.split(memory, _PARTS)])
+            return lambda: next(passes)()
+
+        slices = self._slices(self._largest // self._threads)
+        return list(map(walking, slices)), _traffic(kind, slices[0])[1] / _PARTS
+
+    def _in_cache(self, kind: Traffic, size: int) -> tuple[list[Call], float]:
+        def repeated(call: Call) -> None:
+            for _ in repeat(None, rounds):
+                call()
+
+        size = min(size // (2 if kind is Traffic.UPDATE else 1), self._largest)
+        passes = [_traffic(kind, own) for own in self._slices(size // self._threads)]
+        rounds = max(1, 2 * _BYTES_PER_TRY // passes[0][1])
+        return [partial(repeated, call) for call, _ in passes], rounds * passes[0][1]
+
+    def _products(self, dtype: str) -> tuple[list[Call], float]:
+        product: Product = partial(_numpy_product, dtype)
+        if "torch" in sys.modules:
+            from benchfw.engines._torch.products import fastest
+
+            product = fastest(dtype)
+        return [product(_SIDE) for _ in range(self._threads)], 2 * _SIDE**3
+
+    def _make(self, kernel: PeakKernel) -> tuple[list[Call], float]:
+        if kernel.kind not in tuple(Traffic):
+            return self._products(kernel.kind)
+        if kernel.size is None:
+            return self._in_main_memory(Traffic(kernel.kind))
+        return self._in_cache(Traffic(kernel.kind), kernel.size)
+
+    def rates(self, kernel: PeakKernel, tries: int) -> list[float]:
+        """GB/s, read plus written, or GFLOP/s. An untimed try fills the caches first."""
+        if kernel.size and kernel.size <= 2 * _PRIVATE * self._threads:
+            halves = np.split(self._slices(kernel.size // self._threads)[0], 2)
+            return [
+                _private_rate(*halves) * min(self._threads, machine.cores()) for _ in range(tries)
+            ]
+        if kernel not in self._made:
+            self._made[kernel] = self._make(kernel)
+        calls, amount = self._made[kernel]
+        self._seconds(calls)
+        return [amount * self._threads / self._seconds(calls) / 1e9 for _ in range(tries)]
+
+    def ceiling(self) -> Ceiling:
+        """That of copies, and of products in float32 and float64."""
+
+        def best(kind: str, size: int | None = None) -> float:
+            return max(self.rates(PeakKernel(kind, size), _TRIES))
+
+        halves = [8 << 10, 32 << 10, _PRIVATE, *(1 << power for power in range(19, 40))]
+        sizes = [2 * half * self._threads for half in halves]
+        curve = [(n, best(Traffic.COPY, n)) for n in sizes if n <= self._largest // _PARTS]
+        curve.append((self._largest, best(Traffic.COPY)))
+        gflops = {dtype: best(dtype) for dtype in ("float32", "float64")}
+        return Ceiling(falling(curve), gflops, machine.cache_bytes())

@@ -11,8 +11,7 @@ from benchfw._core.case import Case
 from benchfw._core.cuda import Gpu
 from benchfw._core.dtypes import FLOATS
 from benchfw._core.errors import Unsupported
-from benchfw._results.records import Ceiling
-from benchfw._worker.ceiling import falling
+from benchfw._results.records import Ceiling, falling
 from benchfw._worker.device_clock import DeviceClock
 from benchfw.engines._engine import ENGINES, FRAMEWORKS
 from benchfw.engines._framework import Call, Framework

@@ -33,6 +33,7 @@ from benchfw._protocol import (
     Given,
     Job,
     Mismatch,
+    PeakKernel,
     Reproduction,
     Requests,
     Source,
@@ -46,7 +47,8 @@ from benchfw._results.records import Ceiling, Status
 from benchfw._sources import describe, extensions, revision
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
-from benchfw._worker import ceiling, device_ceiling, diagnosis, evaluation, heap
+from benchfw._worker import device_ceiling, diagnosis, evaluation, heap
+from benchfw._worker.ceiling import PeakKernels
 from benchfw._worker.device_clock import DeviceClock
 from benchfw._worker.memory import MemoryWatch
 from benchfw._worker.timer import CacheFlush, Timer
@@ -76,6 +78,7 @@ class Server:
 
     _opened: OpenCase
     _timer: Timer
+    _peak_kernels: PeakKernels | None = None
 
     def contents(self, source: Source, tree: Tree | None, sizes: FirstSizes) -> Contents:
         revision.enter(tree)
@@ -91,8 +94,17 @@ class Server:
     def ceiling(self, job: Job) -> Ceiling:
         _pin(job.threads)
         if job.case.device == "cpu":
-            return ceiling.cpu_ceiling(job.threads, job.memory or sys.maxsize)
+            return self._kernels(job).ceiling()
         return device_ceiling.measure(open_framework(job))
+
+    def peak_rates(self, job: Job, kernel: PeakKernel, tries: int) -> list[float]:
+        return self._kernels(job).rates(kernel, tries)
+
+    def _kernels(self, job: Job) -> PeakKernels:
+        if self._peak_kernels is None:
+            _pin(job.threads)
+            self._peak_kernels = PeakKernels(job.threads, job.memory or sys.maxsize)
+        return self._peak_kernels
 
     def open(self, job: Job, probe: bool = False) -> None:
         _pin(job.threads)

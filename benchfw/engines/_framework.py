@@ -16,6 +16,7 @@ from benchfw._core import cuda
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.ops import Ops, no_such_op
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
+from benchfw.engines import _foreign
 from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles, eager_engine
 from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime
@@ -177,6 +178,10 @@ class Framework(ABC):
         self.notes: list[str] = []
         #: Given the last call's result, returns when every call so far has finished.
         self.wait: Callable[[Any], None] = _no_wait
+        #: Whether other libraries' arrays count as results. They can have no gradient.
+        self.takes_foreign = False
+        #: Whether `adopt` gives layers the case's dtype.
+        self.casts_layers = True
 
     @cached_property
     def gpu(self) -> cuda.Gpu | None:
@@ -259,17 +264,44 @@ class Framework(ABC):
         `values` is in `spec.layout` already, and is float32 where the dtype is bfloat16.
         """
 
-    @abstractmethod
+    def type_of(self, tensor: Tensor) -> TensorType | None:
+        """The shape and dtype, or None for what is no tensor."""
+        own = self._own_type_of(tensor)
+        return _foreign.type_of(tensor) if own is None and self.takes_foreign else own
+
+    def _is_foreign(self, tensor: Tensor) -> bool:
+        return self.takes_foreign and self._own_type_of(tensor) is None
+
     def numpy(self, tensor: Tensor) -> Array:
         """The values on the host, as float32 if NumPy lacks their dtype. It may be no copy."""
+        return _foreign.dense(tensor) if self._is_foreign(tensor) else self._own_numpy(tensor)
+
+    def stored(self, tensor: Tensor) -> Array:
+        """As `numpy`, but only the values that a sparse tensor stores."""
+        return _foreign.stored(tensor) if self._is_foreign(tensor) else self._own_stored(tensor)
+
+    def span(self, tensor: Tensor) -> tuple[int, int] | None:
+        """The address and size in bytes of the memory that a tensor occupies."""
+        return _foreign.span(tensor) if self._is_foreign(tensor) else self._own_span(tensor)
+
+    def overwrite(self, tensor: Tensor) -> None:
+        """Fill a mutable tensor with ones or, if it holds ones, with zeros."""
+        (_foreign.overwrite if self._is_foreign(tensor) else self._own_overwrite)(tensor)
+
+    def _own_stored(self, tensor: Tensor) -> Array:
+        return self._own_numpy(tensor)
 
     @abstractmethod
-    def type_of(self, tensor: Tensor) -> TensorType | None:
+    def _own_numpy(self, tensor: Tensor) -> Array:
+        """`numpy`, of one of this framework's tensors."""
+
+    @abstractmethod
+    def _own_type_of(self, tensor: Tensor) -> TensorType | None:
         """The shape and dtype, or None for what is not one of this framework's tensors."""
 
     @abstractmethod
-    def span(self, tensor: Tensor) -> tuple[int, int] | None:
-        """The address and size in bytes of the memory that a tensor occupies."""
+    def _own_span(self, tensor: Tensor) -> tuple[int, int] | None:
+        """`span`, of one of this framework's tensors."""
 
     @abstractmethod
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
@@ -353,8 +385,7 @@ class Framework(ABC):
             return UsageError(no_such_op(error.name, own)).with_traceback(error.__traceback__)
         return error
 
-    def overwrite(self, tensor: Tensor) -> None:
-        """Fill a mutable tensor with ones or, if it holds ones, with zeros."""
+    def _own_overwrite(self, tensor: Tensor) -> None:
         raise NotImplementedError
 
     def copy_into(self, tensor: Tensor, source: Tensor) -> None:

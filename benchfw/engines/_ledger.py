@@ -1,12 +1,15 @@
 """Keeps count of what one call reads, writes and multiplies."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
+
+from benchfw._core.dtypes import COMPLEX, real_dtype
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,15 @@ class Work:
     held: int
     #: Of the outputs, and of all that is changed in place.
     written: int
-    #: Of matrix products and convolutions, in each pass.
-    forward_flops: float
-    backward_flops: float
-    #: The dtypes that those compute in.
-    dtypes: frozenset[str]
-    #: The ops whose FLOPs cannot be seen.
+    #: Of matrix products and convolutions in each pass, by the dtype that they compute in.
+    forward_flops: Mapping[str, float]
+    backward_flops: Mapping[str, float]
+    #: What it runs whose FLOPs cannot be seen: ops, or `OUTSIDE`.
     opaque: frozenset[str] = frozenset()
+
+
+#: Code that takes values out of the framework, which may then read and compute anything.
+OUTSIDE = "code outside the framework"
 
 
 class Marks:
@@ -74,10 +79,16 @@ class Memory:
 class Ledger:
     #: Each under a key of the framework's choosing.
     memories: dict[int, Memory] = field(default_factory=dict)
-    forward_flops: float = 0.0
-    backward_flops: float = 0.0
-    dtypes: set[str] = field(default_factory=set)
+    forward_flops: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    backward_flops: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     opaque: set[str] = field(default_factory=set)
+    in_backward: bool = False
+
+    def multiply(self, flops: float, dtype: str, in_backward: bool = False) -> None:
+        """Enter a product. A complex one is four real ones."""
+        own = self.backward_flops if in_backward or self.in_backward else self.forward_flops
+        if flops:
+            own[real_dtype(dtype)] += flops * (4 if dtype in COMPLEX else 1)
 
     def work(self, inputs: Sequence[int], outputs: Sequence[tuple[int | None, int]]) -> Work:
         """Given the inputs' keys, and each output's key and bytes."""
@@ -87,11 +98,22 @@ class Ledger:
             {index: touched[key].read.nbytes for index, key in enumerate(inputs) if key in touched},
             sum(memory.read.nbytes for key, memory in touched.items() if key not in inputs),
             sum(written.values()) + sum(size for key, size in outputs if key not in written),
-            self.forward_flops,
-            self.backward_flops,
-            frozenset(self.dtypes),
+            dict(self.forward_flops),
+            dict(self.backward_flops),
             frozenset(self.opaque),
         )
+
+
+def einsum_flops(equation: str, first: Sequence[int], second: Sequence[int], result: int) -> float:
+    """Of two operands with these shapes, and a result of that many elements."""
+    given, _, kept = equation.replace(" ", "").partition("->")
+    extents = []
+    for term, shape in zip(given.split(","), (first, second), strict=True):
+        head, _, tail = term.partition("...")
+        ends = [*shape[: len(head)], *shape[len(shape) - len(tail) :]]
+        extents.append(dict(zip(head + tail, ends, strict=True)))
+    summed = [n for name, n in extents[0].items() if name in extents[1] and name not in kept]
+    return 2 * result * math.prod(summed) if summed else 0
 
 
 def attention_flops(

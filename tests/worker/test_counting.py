@@ -3,17 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from in_process import session
-
-from benchfw._sources.definitions import define
-from benchfw._sources.inputs import input_set, pattern
-
-
-def examined(code, inputs, **axes):
-    patterns = [pattern(name, given) for name, given in inputs.items()]
-    cls = define(code, "counted", input_set(patterns, {})).benchmark_class()
-    return session(cls, cls.default_configs()[0], **axes).examine()
-
+from in_process import examined
 
 PRODUCT = {"a": "8,16", "b": "16,4"}
 HEADS = dict.fromkeys("qkv", "2,3,8,4")
@@ -49,9 +39,8 @@ def test_products_are_counted_in_every_mode(portable, on_torch, inputs, flops):
     assert examined(portable, inputs, engine="numpy").workload.flops == flops
 
 
-@pytest.mark.parametrize("code", ["a * 2", "torch.mm(a.bfloat16(), b.bfloat16())"])
-def test_flops_are_given_only_for_products_in_the_cases_dtype(code):
-    assert examined(code, PRODUCT).workload.flops is None
+def test_flops_are_given_only_for_products():
+    assert examined("a * 2", PRODUCT).workload.flops is None
 
 
 @pytest.mark.parametrize("code", ["a @ b", "torch.mv(a, b)"])

@@ -64,7 +64,7 @@ def test_a_cold_cache_is_flushed_before_every_call_and_off_the_clock(clock):
 
 def test_the_cpu_s_ceiling_is_bytes_and_flops_over_time(clock, monkeypatch):
     # GB/s by bytes read plus written. The dip at 1 MiB stands for a disturbance.
-    rates = {1 << 20: 30, 2 << 20: 60, 8 << 20: 20}
+    rates = {1 << 20: 30, 2 << 20: 60}
 
     def copy(target, source):
         clock.now += 2 * source.nbytes / rates[2 * source.nbytes] / 1e9
@@ -75,10 +75,11 @@ def test_the_cpu_s_ceiling_is_bytes_and_flops_over_time(clock, monkeypatch):
     monkeypatch.setattr(ceiling, "perf_counter", lambda: clock.now)
     monkeypatch.setattr(ceiling, "_private_rate", lambda source, target: 100)
     monkeypatch.setattr(np, "copyto", copy)
+    monkeypatch.delitem(ceiling.sys.modules, "torch", raising=False)
     monkeypatch.setattr(np, "matmul", multiply)
-    found = ceiling.cpu_ceiling(threads=1, memory=16 << 20)
+    found = ceiling.PeakKernels(threads=1, memory=16 << 20).ceiling()
     private = dict.fromkeys([16 << 10, 64 << 10, 256 << 10], 100)
-    assert dict(found.curve) == pytest.approx(private | rates | {1 << 20: 60})
+    assert dict(found.curve) == pytest.approx(private | rates | {1 << 20: 60, 8 << 20: 60})
     assert found.gflops == pytest.approx({"float32": 100, "float64": 50})
 
 

@@ -29,8 +29,9 @@ def _chart(scene: Scene, model: Breakdown) -> RowChart:
         record, us = op.own, op.us or op.share * whole
         time, calls, limit = record.time and record.time.measured, record.calls or 0, record.limit
         value = Estimate(us, *((calls * time.low, calls * time.high) if time else (us, us)))
-        to_win = f"{duration(op.to_win_us)} to win" if time else record.status
-        style = (_COMPUTE if limit and limit[0] == "compute" else _MEMORY) if time else _UNTIMED
+        to_win = f"{duration(op.to_win_us)} to win" if limit else "no limit known"
+        to_win = to_win if time else record.status
+        style = (_COMPUTE if limit and limit[0] == "compute" else _MEMORY) if limit else _UNTIMED
         name = plain(f"{record.case.benchmark} {whereabouts(record)}")
         text = dotted(percent(op.share), counted(calls, "call"), to_win)
         return Mark(name, style, text, value, case=items[record.case.key].index)
@@ -50,7 +51,7 @@ def _chart(scene: Scene, model: Breakdown) -> RowChart:
     explained = percent(model.explained)
     notes = (
         f"The bars explain {explained} of the pass of {duration(whole)}.",
-        "Memory limits a blue op, and compute an orange one. A grey one was not timed on its own.",
+        "Memory limits a blue op, and compute an orange one. A grey one has no time or no limit.",
     )
     subtitle = scene.subtitle([items[model.whole.case.key]], "model")
     axis = scales.linear("time of all calls in a pass", ends, scales.time)

@@ -162,8 +162,9 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
         rates = {"SOL": record.sol, "algorithmic": record.algorithmic, "ceiling": record.ceiling}
         if record.sol:
             yield "GB/s", ", ".join(f"{k} {numbers.significant(v)}" for k, v in rates.items() if v)
-        if record.limit:
-            yield "limit", f"{numbers.percent(record.limit[1])} of the {record.limit[0]} ceiling"
+        if record.limit and (share := record.share):
+            text = f"{numbers.percent(share.value)} of the {record.limit[0]} ceiling"
+            yield "limit", f"{text}, {numbers.margin(share)}"
         against = f" against {record.checked_against}" * bool(record.checked_against)
         config = ",".join(map(spell, record.checked_config or ()))
         yield "check", f"{record.check}{against}" + f", at config {config}" * bool(config)

@@ -77,7 +77,8 @@ def _to_win(scene: Scene, model: Breakdown) -> Card:
     faster = {id(c.op): c for c in choices(model, scene.least_effect) if c.saving}
     lines = []
     for op in model.timed:
-        text = f"{duration(op.to_win_us)} of its {duration(op.ranked_us)}: {whereabouts(op.own)}."
+        part = f"{duration(op.to_win_us)} of" if op.ranked.limit else "No limit is known for"
+        text = f"{part} its {duration(op.ranked_us)}: {whereabouts(op.own)}."
         if choice := faster.get(id(op)):
             name = setting_name(choice.best.record.case, model)
             text += f" {name} would save an estimated {percent(choice.saving)} of the pass."

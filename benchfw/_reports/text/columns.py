@@ -53,7 +53,9 @@ class Columns:
         def share(record: Record) -> str:
             if record.limit is None:
                 return ""
-            return numbers.percent(record.limit[1]) + ("F" if is_compute_bound(record) else "")
+            text = numbers.percent(record.limit[1]) + ("F" if is_compute_bound(record) else "")
+            # Any other's interval is that of its time.
+            return f"{text} {numbers.margin(record.paired_share)}" if record.paired_share else text
 
         return [
             rate("calls/s", lambda r: 1e6 / r.us if r.us and r.workload.sol is None else None),

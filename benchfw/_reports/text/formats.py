@@ -37,11 +37,12 @@ _FIRST_COLUMNS = (
     *(REUSED.prefix + name for name in TIME_COLUMNS),
 )
 _LATER_KEYS = ("arguments", "modules", "minor", "commit", "tuned", "best", "assumed_intervals")
+_INTERVALS = {"us": "interval_us", "ratio": "ratio_interval", "limit": "limit_interval"}
 _OF_CHECKS = ("timed", "failing_config")
 _EVERY_TIME = [prefix + name for prefix in PREFIXES for name in TIME_COLUMNS]
 CSV_COLUMNS = tuple(
     dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_KEYS, *_EVERY_TIME, *_OF_CHECKS])
-)
+) + tuple(f"{prefix}limit_{end}" for prefix in PREFIXES for end in ("low", "high"))
 
 
 def render(run: Run, output: str) -> str:
@@ -108,7 +109,7 @@ def case_cells(case: Case, taken: Iterable[str]) -> dict[str, str]:
 def csv_row(record: Record) -> dict[str, Any]:
     keys = codec.encode(record)
     for prefix in PREFIXES:
-        for name, interval in (("us", "interval_us"), ("ratio", "ratio_interval")):
+        for name, interval in _INTERVALS.items():
             low, high = keys[prefix + interval] or (None, None)
             keys |= {f"{prefix}{name}_low": low, f"{prefix}{name}_high": high}
     keys["sol_bytes"], keys["algorithmic_bytes"] = keys["bytes"].values()

@@ -72,7 +72,7 @@ def _ranking(ops: Sequence[Op], flags: Column, markdown: bool) -> Grid:
         *columns.times("time\nper call")[:2],
         _column("of\npass", ops, lambda op: numbers.percent(op.share)),
         columns.rates()[-1],
-        _column("to win", ops, lambda op: op.us and show(op.to_win_us)),
+        _column("to win", ops, lambda op: op.ranked.limit and show(op.to_win_us)),
         *columns.check(),
     ]
     names = _column("op", ops, lambda op: op.own.case.benchmark, right=False)

@@ -34,8 +34,10 @@ from benchfw.engines._framework import (
     Survey,
     only_tensors,
 )
+from benchfw.engines._jax import counting
 from benchfw.engines._jax.ops import JaxOps
 from benchfw.engines._jax.tensors import KEYS, Needs64Bits, is_narrowed
+from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime, hlo_shapes, own_times
 
 
@@ -85,17 +87,17 @@ class Jax(Framework):
         self._allow(spec.dtype)
         return jax_tensor(values, spec.dtype, device=self.device)
 
-    def numpy(self, tensor: Tensor) -> Array:
+    def _own_numpy(self, tensor: Tensor) -> Array:
         values = np.asarray(tensor)
         lacking = values.dtype == jnp.bfloat16 or is_float8(values.dtype.name)
         return values.astype(np.float32) if lacking else values
 
-    def type_of(self, tensor: Tensor) -> TensorType | None:
+    def _own_type_of(self, tensor: Tensor) -> TensorType | None:
         if not isinstance(tensor, jax.Array):
             return None
         return TensorType(tensor.shape, tensor.dtype.name)
 
-    def span(self, tensor: Tensor) -> tuple[int, int] | None:
+    def _own_span(self, tensor: Tensor) -> tuple[int, int] | None:
         return (tensor.unsafe_buffer_pointer(), tensor.nbytes) if tensor.size else None
 
     @contextmanager
@@ -116,6 +118,17 @@ class Jax(Framework):
         # A jaxpr spells bfloat16 as bf16. A scalar may be a mere literal.
         found = re.findall(r"\b(b?)f(\d+\w*)\[\d", text)
         return Survey(frozenset(f"{b}float{bits}" for b, bits in found), "stop_gradient" in text)
+
+    def count(
+        self, bound: Bound, forward: Call, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]
+    ) -> Work:
+        key = jax.random.key(0)
+
+        def function(*inputs: Tensor) -> Any:
+            return _keyed(bound.function)(key, *inputs)[0]
+
+        both = jax_with_gradients(function, len(inputs), bound.wanted) if bound.backward else None
+        return counting.count(function, both, inputs, cotangents)
 
     def device_memory_peak(self, step: Step, spare: int = 0) -> int:
         # The allocator's peak cannot be reset, and includes autotuning. XLA plans a call's memory.

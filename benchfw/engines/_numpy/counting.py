@@ -15,13 +15,24 @@ from benchfw._core.ops import numpy_bodies
 from benchfw._core.ops.torch_calls import taking_torch_calls
 from benchfw._core.specs import Tensor, TensorSpec
 from benchfw.engines._framework import Array, Call, flatten
-from benchfw.engines._ledger import Ledger, Marks, Memory, Work, attention_flops
+from benchfw.engines._ledger import (
+    OUTSIDE,
+    Ledger,
+    Marks,
+    Memory,
+    Work,
+    attention_flops,
+    einsum_flops,
+)
 from benchfw.engines._numpy.framework import WideNumPy
 from benchfw.engines._numpy.ops import ReferenceOps
 
 #: One product's FLOPs, and its two operands.
 Product = tuple[float, Tensor, Tensor]
 _NO_READS = {"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "memory", "needs_gradient"}
+#: Functions that multiply much and have no formula here, beside those of `linalg` and `fft`.
+_OPAQUE = {"convolve", "correlate", "cov", "corrcoef", "tensordot", "polyfit"}
+_LIGHT = {"norm", "vector_norm", "cross", "trace", "diagonal"}
 
 
 class Counted(np.ndarray[Any, Any]):
@@ -68,9 +79,15 @@ class Counted(np.ndarray[Any, Any]):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = _call(function, args, kwargs)
-        if function in (np.dot, np.einsum):
-            _multiply(_PRODUCTS["matmul" if function is np.dot else "einsum"](result, *args))
+        name, module = function.__name__, function.__module__
+        if function in (np.dot, np.inner, np.einsum):
+            _multiply(_PRODUCTS["einsum" if function is np.einsum else "matmul"](result, *args))
+        elif name in _OPAQUE or (module.endswith(("linalg", "fft")) and name not in _LIGHT):
+            Counted.ledger.opaque.add(name)
         return result
+
+    def dot(self, other: Any, out: Any = None) -> Any:
+        return np.dot(self, other, out)
 
 
 def _read(x: object) -> None:
@@ -112,11 +129,11 @@ def _mark(marks: Marks, x: Array, select: Callable[[Array], Array]) -> None:
 
 def _multiply(products: Sequence[Product]) -> None:
     for flops, *operands in products:
-        kind = np.result_type(*(np.asarray(x).dtype for x in operands)).kind
-        flops *= {"f": 1, "c": 4}.get(kind, 0)
-        Counted.ledger.forward_flops += flops
+        dtype = np.result_type(*(np.asarray(x).dtype for x in operands)).name
+        Counted.ledger.multiply(flops, dtype)
         # Each operand's gradient is a product of the same size.
-        Counted.ledger.backward_flops += flops * sum(map(_needs_gradient, operands))
+        gradients = sum(map(_needs_gradient, operands))
+        Counted.ledger.multiply(flops * gradients, dtype, in_backward=True)
 
 
 def _matmul(y: Tensor, a: Tensor, b: Tensor, *_: object) -> list[Product]:
@@ -133,15 +150,8 @@ def _einsum(y: Tensor, equation: object, *operands: Tensor) -> list[Product]:
         Counted.ledger.opaque.add("einsum")
     if len(operands) != 2 or not isinstance(equation, str):
         return []
-    given, _, kept = equation.replace(" ", "").partition("->")
-    extents = []
-    for term, x in zip(given.split(","), operands, strict=True):
-        head, _, tail = term.partition("...")
-        ends = [*x.shape[: len(head)], *x.shape[x.ndim - len(tail) :]]
-        extents.append(dict(zip(head + tail, ends, strict=True)))
-    summed = [n for name, n in extents[0].items() if name in extents[1] and name not in kept]
-    flops = 2 * np.asarray(y).size * math.prod(summed)
-    return [(flops, *operands)] if summed else []
+    first, second = map(np.shape, map(np.asarray, operands))
+    return [(einsum_flops(equation, first, second, np.asarray(y).size), *operands)]
 
 
 def _attention(y: Tensor, q: Tensor, k: Tensor, v: Tensor, causal: bool, *_: Any) -> list[Product]:
@@ -208,10 +218,23 @@ class CountingNumPy(WideNumPy):
         return array
 
 
-def count(forward: Call, inputs: Sequence[Counted], outputs: Sequence[int]) -> Work:
-    """`outputs` are their bytes on the case's own engine, which has their true dtypes."""
-    Counted.ledger = ledger = Ledger({id(x): x.memory for x in inputs if x.memory})
+def held(array: Array) -> Counted:
+    """In place of an array that the code holds."""
+    counted = _counted(array, False)
+    counted.memory = Memory(array.size, array.itemsize)
+    return counted
+
+
+def count(
+    forward: Call, inputs: Sequence[Counted], others: Sequence[Counted], outputs: Sequence[int]
+) -> Work:
+    """`others` are the arrays that the code holds.
+
+    `outputs` are their bytes on the case's own engine, which has their true dtypes.
+    """
+    Counted.ledger = ledger = Ledger({id(x): x.memory for x in [*inputs, *others] if x.memory})
     ReferenceOps.casts.clear()
     results = [y for y in flatten(forward()) if isinstance(y, np.ndarray | np.generic)]
-    ledger.dtypes |= ReferenceOps.casts
+    if any(type(y) is np.ndarray for y in results):  # No op that was seen has made it.
+        ledger.opaque.add(OUTSIDE)
     return ledger.work(list(map(id, inputs)), list(zip(map(id, results), outputs, strict=True)))

@@ -7,6 +7,7 @@ import numpy as np
 from benchfw._core.dtypes import widened
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
+from benchfw.engines import _foreign
 from benchfw.engines._engine import Engine
 from benchfw.engines._framework import Array, Bound, Framework, Recipe, Setup
 from benchfw.engines._numpy.layers import formula
@@ -36,23 +37,19 @@ class NumPy(Framework):
         held = np.asarray(values, order="C" if spec.dense_elsewhere else "K")
         return numpy_tensor(held, numpy_dtype(spec.dtype).name)
 
-    def numpy(self, tensor: Tensor) -> Array:
+    def _own_numpy(self, tensor: Tensor) -> Array:
         return np.asarray(tensor)
 
-    def type_of(self, tensor: Tensor) -> TensorType | None:
+    def _own_type_of(self, tensor: Tensor) -> TensorType | None:
         if not isinstance(tensor, np.ndarray | np.generic):
             return None
         return TensorType(tensor.shape, tensor.dtype.name)
 
-    def span(self, tensor: Tensor) -> tuple[int, int] | None:
-        if not isinstance(tensor, np.ndarray) or not tensor.size:
-            return None
-        reach = [(n - 1) * stride for n, stride in zip(tensor.shape, tensor.strides, strict=True)]
-        start = tensor.ctypes.data + sum(min(step, 0) for step in reach)
-        return start, sum(map(abs, reach)) + tensor.itemsize
+    def _own_span(self, tensor: Tensor) -> tuple[int, int] | None:
+        return _foreign.span(tensor)
 
-    def overwrite(self, tensor: Tensor) -> None:
-        tensor[...] = not np.all(tensor == 1)
+    def _own_overwrite(self, tensor: Tensor) -> None:
+        _foreign.overwrite(tensor)
 
     def copy_into(self, tensor: Tensor, source: Tensor) -> None:
         tensor[...] = source

@@ -31,8 +31,9 @@ from benchfw.engines._framework import (
     flatten,
     only_tensors,
 )
+from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime, hlo_shapes
-from benchfw.engines._tensorflow import layers
+from benchfw.engines._tensorflow import counting, layers
 from benchfw.engines._tensorflow.dlpack import address
 from benchfw.engines._tensorflow.kernels import TARGET
 from benchfw.engines._tensorflow.ops import TensorFlowOps
@@ -101,17 +102,17 @@ class TensorFlow(Framework):
         self.wait(tensor)
         return tensor
 
-    def numpy(self, tensor: Tensor) -> Array:
+    def _own_numpy(self, tensor: Tensor) -> Array:
         values = np.asarray(tf.convert_to_tensor(tensor).numpy())
         lacking = tensor.dtype == tf.bfloat16 or is_float8(tensor.dtype.name)
         return values.astype(np.float32) if lacking else values
 
-    def type_of(self, tensor: Tensor) -> TensorType | None:
+    def _own_type_of(self, tensor: Tensor) -> TensorType | None:
         if not isinstance(tensor, tf.Tensor | tf.Variable):
             return None
         return TensorType(tuple(tensor.shape), tensor.dtype.name)
 
-    def span(self, tensor: Tensor) -> tuple[int, int] | None:
+    def _own_span(self, tensor: Tensor) -> tuple[int, int] | None:
         tensor = tf.convert_to_tensor(tensor)
         size = tensor.shape.num_elements() * tensor.dtype.size
         return (address(tf.experimental.dlpack.to_dlpack(tensor)), size) if size else None
@@ -154,6 +155,13 @@ class TensorFlow(Framework):
         finally:
             op_callbacks.remove_op_callback(watch)
         return Survey(frozenset(dtypes), "StopGradient" in ops)
+
+    def count(
+        self, bound: Bound, forward: Call, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]
+    ) -> Work:
+        sources = [*(inputs[index] for index in bound.wanted), *bound.weights]
+        backward = partial(tf_pullback, sources=sources, cotangents=list(cotangents))
+        return counting.count(forward, backward if bound.backward else None, inputs)
 
     def device_memory_peak(self, step: Step, spare: int = 0) -> int:
         return tf.config.experimental.get_memory_info("GPU:0")["peak"] - spare

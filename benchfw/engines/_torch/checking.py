@@ -19,6 +19,11 @@ def dtype_of(tensor: Tensor) -> str:
     return str(tensor.dtype).removeprefix("torch.")
 
 
+def is_wrapper(value: object) -> bool:
+    """Whether it is a tensor that stands for others, as a quantised weight of torchao's does."""
+    return isinstance(value, torch.Tensor) and hasattr(value, "__tensor_flatten__")
+
+
 def op_by_op() -> AbstractContextManager[object]:
     """For code that calls torch.compile itself."""
     compiles = "torch._dynamo" in sys.modules
@@ -36,6 +41,8 @@ def as_reference(
     with ExitStack() as stack:
         stack.enter_context(op_by_op())
         for identity, tensor in held.items():
+            if is_wrapper(tensor):
+                continue
             stack.callback(setattr, tensor, "data", tensor.data)
             kind = getattr(torch, widened(dtype_of(tensor), dtype)) if dtype else tensor.dtype
             tensor.data = given.get(identity, tensor.data).to(tensor.device, kind, copy=True)

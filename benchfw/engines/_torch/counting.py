@@ -1,20 +1,18 @@
 """Counts the work of PyTorch code by watching its ATen ops."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.flop_counter import flop_registry
 
 from benchfw._core.specs import Tensor
-from benchfw.engines._framework import Call, flatten
-from benchfw.engines._ledger import Ledger, Marks, Memory, Work, attention_flops
-from benchfw.engines._torch.checking import dtype_of
-
-Arguments = Mapping[str, Any]
+from benchfw.engines._framework import Call
+from benchfw.engines._ledger import OUTSIDE, Ledger, Marks, Memory, Work
+from benchfw.engines._torch import flops
+from benchfw.engines._torch.checking import is_wrapper
+from benchfw.engines._torch.flops import Arguments
 
 #: The ops that touch only some of one argument: its name, and from it and the others, that part.
 _PARTS: dict[str, tuple[str, Callable[[Tensor, Arguments], Tensor]]] = {
@@ -34,19 +32,16 @@ _OVERWRITING = {"copy_", "fill_", "zero_", "index_copy_", "index_fill_", "scatte
 _OVERWRITING |= {"_index_put_impl_", "uniform_", "normal_", "random_", "bernoulli_"}
 #: A fused optimiser may write its gradients, by its schema, and does so only to unscale them.
 _NOT_WRITTEN = {"grads"}
-#: Products that PyTorch's counter lacks, by the argument whose elements are each used once.
-_VECTOR_PRODUCTS = {"mv": "self", "dot": "self", "vdot": "self", "addmv": "mat"}
+#: With these, other code gets at a tensor's memory.
+_HANDING_OUT = {"numpy", "__array__", "__dlpack__", "data_ptr", "__cuda_array_interface__"}
 
 
-def _parts(value: object) -> Iterator[Tensor]:
+def stored_parts(value: object) -> Iterator[Tensor]:
     """The dense tensors that hold an argument's data."""
-    if isinstance(value, torch.ScriptObject):  # A quantised layer's packed weights.
-        with suppress(Exception):
-            yield from _parts(value.__getstate__())
-    for x in flatten(value):
-        if not isinstance(x, torch.Tensor):
-            continue
-        if x.layout is torch.sparse_coo:
+    for x in flops.unpacked(value):
+        if is_wrapper(x):
+            yield from stored_parts([getattr(x, name) for name in x.__tensor_flatten__()[0]])
+        elif x.layout is torch.sparse_coo:
             yield from (x._indices(), x._values())
         elif x.layout in (torch.sparse_csr, torch.sparse_bsr):
             yield from (x.crow_indices(), x.col_indices(), x.values())
@@ -60,16 +55,17 @@ def _key(tensor: Tensor) -> int:
     return int(tensor.untyped_storage().data_ptr())
 
 
-def _flops(op: Any, name: str, given: Arguments, args: Any, kwargs: Any, result: Any) -> float:
-    if "scaled_dot_product" in name:
-        query, key, value = (given[part].shape for part in ("query", "key", "value"))
-        flops = attention_flops(query, key, value, causal=bool(given.get("is_causal")))
-        return flops * (2 if "backward" in name else 1)
-    if name in _VECTOR_PRODUCTS:
-        return 2 * math.prod(given[_VECTOR_PRODUCTS[name]].shape)
-    if formula := flop_registry.get(op.overloadpacket):
-        return float(formula(*args, **kwargs, out_val=result))
-    return 0
+class _Exits(TorchFunctionMode):
+    """Under any such mode, PyTorch's transformer layers also run op by op."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
+        self._ledger = ledger
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", None) in _HANDING_OUT:
+            self._ledger.opaque.add(OUTSIDE)
+        return func(*args, **(kwargs or {}))
 
 
 class _Counter(TorchDispatchMode):
@@ -80,35 +76,35 @@ class _Counter(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.ledger, self.in_backward = Ledger(), False
+        self.ledger = Ledger()
         self._made: set[int] = set()
+        #: Those that were made without values, and that no op has written since.
+        self._blank: set[int] = set()
         #: Packed weights are unpacked to be counted, once, and kept so that their addresses last.
         self._packed: dict[int, list[Tensor]] = {}
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, op.overloadpacket.__name__
+        if any(map(is_wrapper, args)):
+            return NotImplemented  # Its class then calls ops on the tensors that it holds.
         given = dict(zip((a.name for a in op._schema.arguments), args, strict=False)) | kwargs
-        if not (self.in_backward or op.is_view or name.endswith("_like") or name[:4] == "new_"):
+        if not (op.is_view or name.endswith("_like") or name.startswith("new_")):
             for argument in op._schema.arguments:
                 self._touch(name, argument, given)
         result = op(*args, **kwargs)
-        old = {_key(x) for x in _parts(list(given.values()))}
-        self._made |= {_key(y) for y in _parts(result)} - old
-        if op.namespace not in ("aten", "prim", "prims", "profiler") or "rnn" in name:
-            self.ledger.opaque.add(name)
-        elif flops := _flops(op, name, given, args, kwargs, result):
-            self._multiply(flops, [x for x in given.values() if isinstance(x, torch.Tensor)])
+        made = set(map(_key, stored_parts(result))) - set(map(_key, stored_parts(given)))
+        self._made |= made
+        self._blank = self._blank | made if "empty" in name else self._blank - made
+        if (product := flops.of_op(op, given, result)) is None:
+            self.ledger.opaque.add(name.strip("_"))
+        else:
+            self.ledger.multiply(*product)
         return result
 
-    def _multiply(self, flops: float, operands: Sequence[Tensor]) -> None:
-        for x in operands:
-            flops *= 1 if x.layout is torch.strided else x._nnz() / max(x.numel(), 1)
-        flops *= 4 if operands[0].is_complex() else 1
-        self.ledger.dtypes.add(dtype_of(operands[0]))
-        if self.in_backward:
-            self.ledger.backward_flops += flops
-        else:
-            self.ledger.forward_flops += flops
+    def read(self, x: Tensor) -> None:
+        """Values that no op has written are an extension's, which wrote through a pointer."""
+        if _key(x) in self._blank and x.numel():
+            self.ledger.opaque.add(OUTSIDE)
 
     def _touch(self, name: str, argument: Any, given: Arguments) -> None:
         writes = bool(argument.alias_info and argument.alias_info.is_write)
@@ -118,10 +114,14 @@ class _Counter(TorchDispatchMode):
         target, part = _PARTS.get(name, (None, None))
         value = given.get(argument.name)
         if isinstance(value, torch.ScriptObject):
-            value = self._packed.setdefault(hash(value), list(_parts(value)))
+            value = self._packed.setdefault(hash(value), list(stored_parts(value)))
             self._made -= set(map(_key, value))
-        for x in _parts(value):
-            if memory := self.memory(x):
+        for x in stored_parts(value):
+            if writes:
+                self._blank.discard(_key(x))
+            elif "batch_norm" not in name:  # That is handed blank statistics.
+                self.read(x)
+            if not self.ledger.in_backward and (memory := self.memory(x)):
                 select = part if argument.name == target else None
                 for marks in [memory.read] * reads + [memory.written] * writes:
                     _mark(marks, memory, x, select, given)
@@ -154,12 +154,16 @@ def count(
 ) -> Work:
     """`backward` is given what returns the result of `forward`."""
     with _Counter() as counter:
-        result = forward()
-        counter.in_backward = True
+        with _Exits(counter.ledger):
+            result = forward()
+        counter.ledger.in_backward = True
         if backward:
             backward(lambda: result)
-    for weight in _parts(list(weights)):  # An extension may read it through a pointer.
+    for weight in stored_parts(list(weights)):  # An extension may read it through a pointer.
         if (memory := counter.memory(weight)) and not memory.is_touched:
             memory.read.all()
-    outputs = [(_key(y), y.numel() * y.element_size()) for y in _parts(result)]
+    outputs = []
+    for y in stored_parts(result):
+        counter.read(y)
+        outputs.append((_key(y), y.numel() * y.element_size()))
     return counter.ledger.work(list(map(_key, inputs)), outputs)

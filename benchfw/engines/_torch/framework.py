@@ -94,23 +94,30 @@ class Torch(Framework):
     def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
         return torch_view(values, spec.dtype, spec.requires_grad, spec.strides, self.device)
 
-    def numpy(self, tensor: Tensor) -> Array:
+    def _own_numpy(self, tensor: Tensor) -> Array:
+        if checking.is_wrapper(tensor):
+            tensor = tensor.dequantize()
         tensor = tensor.detach().to_dense()
         lacking = tensor.dtype is torch.bfloat16 or is_float8(checking.dtype_of(tensor))
         return (tensor.float() if lacking else tensor).numpy(force=True)
 
-    def type_of(self, tensor: Tensor) -> TensorType | None:
+    def _own_stored(self, tensor: Tensor) -> Array:
+        if tensor.layout is torch.sparse_coo:
+            return self._own_numpy(tensor._values())
+        return self._own_numpy(tensor.values() if "sparse" in str(tensor.layout) else tensor)
+
+    def _own_type_of(self, tensor: Tensor) -> TensorType | None:
         if not isinstance(tensor, torch.Tensor):
             return None
         return TensorType(tuple(tensor.shape), checking.dtype_of(tensor))
 
-    def span(self, tensor: Tensor) -> tuple[int, int] | None:
-        if tensor.layout is not torch.strided or not tensor.numel():
+    def _own_span(self, tensor: Tensor) -> tuple[int, int] | None:
+        if tensor.layout is not torch.strided or checking.is_wrapper(tensor) or not tensor.numel():
             return None
         reach = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
         return tensor.data_ptr(), (reach + 1) * tensor.element_size()
 
-    def overwrite(self, tensor: Tensor) -> None:
+    def _own_overwrite(self, tensor: Tensor) -> None:
         tensor.data.fill_(not bool((tensor == 1).all()))
 
     def copy_into(self, tensor: Tensor, source: Tensor) -> None:
@@ -154,7 +161,8 @@ class Torch(Framework):
     def adopt(self, value: object, backward: bool) -> Sequence[Tensor] | None:
         if not isinstance(value, torch.nn.Module):
             return None
-        value.to(self.device, torch_dtype(self.setup.dtype) if roundoff(self.setup.dtype) else None)
+        casts = self.casts_layers and roundoff(self.setup.dtype)
+        value.to(self.device, torch_dtype(self.setup.dtype) if casts else None)
         if not backward:
             value.requires_grad_(False)
         return list(value.parameters())

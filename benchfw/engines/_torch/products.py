@@ -1,0 +1,69 @@
+"""The fastest product that PyTorch has for a dtype on this CPU, with its matrix units if any."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from timeit import repeat
+
+import torch
+
+from benchfw._core.dtypes import ITEMSIZE
+from benchfw.engines._framework import Call
+
+#: From a side's extent, a product of two such squares.
+Product = Callable[[int], Call]
+#: A fallback kernel is a hundred times slower, and shows that at a small size.
+_SMALL, _LARGE, _HOPELESS = 96, 384, 10
+
+
+def _plain(dtype: str, side: int) -> Call:
+    a, b, out = (torch.ones(side, side, dtype=getattr(torch, dtype)) for _ in range(3))
+    return partial(torch.mm, a, b, out=out)
+
+
+def _onednn(dtype: str, side: int) -> Call:
+    """MKL, which has the plain product, is slow on other makers' CPUs."""
+    a, b = (torch.ones(side, side, dtype=getattr(torch, dtype)).to_mkldnn() for _ in range(2))
+    return partial(torch._C._nn.mkldnn_linear, a, b)
+
+
+def _int8(side: int) -> Call:
+    a, b = (torch.ones(side, side, dtype=torch.int8) for _ in range(2))
+    return partial(torch._int_mm, a, b)
+
+
+def _quantised(side: int) -> Call:
+    x, weight = (
+        torch.quantize_per_tensor(torch.ones(side, side), 1.0, 0, dtype)
+        for dtype in (torch.quint8, torch.qint8)
+    )
+    packed = torch.ops.quantized.linear_prepack(weight, None)
+    return partial(torch.ops.quantized.linear, x, packed, 1.0, 0)
+
+
+def _candidates(dtype: str) -> list[Product]:
+    """Any dtype can be multiplied in a float that holds it, so its peak is at least that one's."""
+    is_wide = dtype != "float32" and ITEMSIZE.get(dtype, 1) >= 4
+    wider = "float64" if is_wide else "float32"
+    own = [_int8, _quantised] if dtype in ("int8", "uint8") else []
+    ways = (_plain, _onednn)
+    return [*(partial(way, each) for each in dict.fromkeys([wider, dtype]) for way in ways), *own]
+
+
+def _seconds(products: list[Product], side: int) -> dict[Product, float]:
+    found = {}
+    for product in products:
+        with suppress(RuntimeError, AttributeError):  # This CPU or this version lacks it.
+            found[product] = min(repeat(product(side), number=1, repeat=4))
+    return found
+
+
+def fastest(dtype: str) -> Product:
+    """On one thread, as all products in this process are from now on."""
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    small = _seconds(_candidates(dtype), _SMALL)
+    hopeful = [each for each, own in small.items() if own < _HOPELESS * min(small.values())]
+    large = _seconds(hopeful, _LARGE)
+    return min(large, key=large.__getitem__)
