@@ -23,7 +23,7 @@ _TRIES, _MOST_PROCESSES = 3, 8
 #: With one of these, a rate says nothing of what the machine can do.
 _DOUBTFUL = {"view", "constant-output", "declared-bytes"}
 _RAISED = "it beat benchfw's own kernel by {:.0%}, so the ceiling was raised to its rate"
-_SLOW_SPELL = "the machine ran at {:.0%} of its best meanwhile, which `of limit` allows for"
+_SLOW_SPELL = "the machine ran at about {:.0%} of its best meanwhile, which `of limit` allows for"
 _SLOW = 0.85
 
 
@@ -147,7 +147,7 @@ def _with_slow_spell(record: Record) -> Record:
     if record.limit and record.limit_at_best:
         pace = record.limit_at_best[1] / record.limit[1]
         if pace < _SLOW:
-            return replace(record, notes=(*record.notes, _SLOW_SPELL.format(pace)))
+            return replace(record, notes=(*record.notes, _SLOW_SPELL.format(round(pace, 1))))
     return record
 
 

@@ -29,8 +29,8 @@ _PRIVATE = 128 << 10
 #: A try in main memory takes the next of this many parts, which has left the cache since its last.
 _PARTS = 4
 #: Large enough for a library's best kernel, and over in milliseconds.
-_SIDE = 576
-#: From a side's extent, a product of two such squares.
+_SIDE = 768
+#: From a side's extent, a product whose result is that square and whose depth is half of it.
 Product = Callable[[int], Call]
 
 
@@ -63,7 +63,8 @@ def _traffic(kind: Traffic, memory: Array) -> tuple[Call, int]:
 
 
 def _numpy_product(dtype: str, side: int) -> Call:
-    a, b, out = (np.full((side, side), 0.5, dtype) for _ in range(3))
+    shapes = [(side, side // 2), (side // 2, side), (side, side)]
+    a, b, out = (np.full(shape, 0.5, dtype) for shape in shapes)
     return partial(np.matmul, a, b, out=out)
 
 
@@ -124,7 +125,7 @@ class PeakKernels:
             from benchfw.engines._torch.products import fastest
 
             product = fastest(dtype)
-        return [product(_SIDE) for _ in range(self._threads)], 2 * _SIDE**3
+        return [product(_SIDE) for _ in range(self._threads)], _SIDE**3
 
     def _make(self, kernel: PeakKernel) -> tuple[list[Call], float]:
         if kernel.kind not in tuple(Traffic):

@@ -58,7 +58,7 @@ def test_a_slow_spell_changes_neither_the_share_nor_the_ceiling():
     assert found.share.value == pytest.approx(0.5, rel=0.01) and found.share.covers(0.5)
     assert found.device_ceiling.main_memory == 40
     assert found.sol / found.ceiling == pytest.approx(found.share.value)
-    assert "ran at 50% of its best" in found.notes[-1]
+    assert "ran at about 50% of its best" in found.notes[-1]
     assert codec.decode(json.loads(codec.dumps(codec.encode(found)))).share == found.share
 
 

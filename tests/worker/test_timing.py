@@ -70,7 +70,7 @@ def test_the_cpu_s_ceiling_is_bytes_and_flops_over_time(clock, monkeypatch):
         clock.now += 2 * source.nbytes / rates[2 * source.nbytes] / 1e9
 
     def multiply(a, b, out):
-        clock.now += 2 * len(a) ** 3 / (400e9 / a.itemsize)
+        clock.now += 2 * a.size * len(a) / (400e9 / a.itemsize)
 
     monkeypatch.setattr(ceiling, "perf_counter", lambda: clock.now)
     monkeypatch.setattr(ceiling, "_private_rate", lambda source, target: 100)

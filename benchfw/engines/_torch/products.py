@@ -9,33 +9,37 @@ from timeit import repeat
 import torch
 
 from benchfw._core.dtypes import ITEMSIZE
+from benchfw._core.specs import Tensor
 from benchfw.engines._framework import Call
 
-#: From a side's extent, a product of two such squares.
+#: From a side's extent, a product whose result is that square and whose depth is half of it.
 Product = Callable[[int], Call]
 #: A fallback kernel is a hundred times slower, and shows that at a small size.
-_SMALL, _LARGE, _HOPELESS = 96, 384, 10
+_SMALL, _LARGE, _HOPELESS = 128, 512, 10
+
+
+def _operand(dtype: str, side: int) -> Tensor:
+    return torch.ones(side, side // 2, dtype=getattr(torch, dtype))
 
 
 def _plain(dtype: str, side: int) -> Call:
-    a, b, out = (torch.ones(side, side, dtype=getattr(torch, dtype)) for _ in range(3))
-    return partial(torch.mm, a, b, out=out)
+    a, b = _operand(dtype, side), _operand(dtype, side).T.contiguous()
+    return partial(torch.mm, a, b, out=a.new_ones(side, side))
 
 
 def _onednn(dtype: str, side: int) -> Call:
-    """MKL, which has the plain product, is slow on other makers' CPUs."""
-    a, b = (torch.ones(side, side, dtype=getattr(torch, dtype)).to_mkldnn() for _ in range(2))
+    """MKL, which has the plain product, is tuned for one maker's CPUs."""
+    a, b = (_operand(dtype, side).to_mkldnn() for _ in range(2))
     return partial(torch._C._nn.mkldnn_linear, a, b)
 
 
 def _int8(side: int) -> Call:
-    a, b = (torch.ones(side, side, dtype=torch.int8) for _ in range(2))
-    return partial(torch._int_mm, a, b)
+    return partial(torch._int_mm, _operand("int8", side), _operand("int8", side).T)
 
 
 def _quantised(side: int) -> Call:
     x, weight = (
-        torch.quantize_per_tensor(torch.ones(side, side), 1.0, 0, dtype)
+        torch.quantize_per_tensor(_operand("float32", side), 1.0, 0, dtype)
         for dtype in (torch.quint8, torch.qint8)
     )
     packed = torch.ops.quantized.linear_prepack(weight, None)
