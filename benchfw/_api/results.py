@@ -53,6 +53,7 @@ class _Keys:
     limit: Literal["memory", "compute"] | None = None
     limit_share: float | None = None
     limit_interval: list[float] | None = None
+    limit_paired: bool | None = None
     #: The same figures without page faults.
     kernel_us: float | None = None
     kernel_interval_us: list[float] | None = None
@@ -61,6 +62,7 @@ class _Keys:
     kernel_gflops: float | None = None
     kernel_limit_share: float | None = None
     kernel_limit_interval: list[float] | None = None
+    kernel_limit_paired: bool | None = None
     kernel_ratio: float | None = None
     kernel_ratio_interval: list[float] | None = None
     kernel_verdict: Literal["faster", "slower", "same", "unclear"] | None = None

@@ -223,11 +223,12 @@ def _encode_config(value: Any) -> Any:
 
 
 def _encode_ceiling(ceiling: Ceiling) -> dict[str, Any]:
+    others = {kind: list(map(list, curve)) for kind, curve in ceiling.other_curves.items()}
     return {
         "curve": [list(point) for point in ceiling.curve],
         "gflops": dict(ceiling.gflops),
         "cache_bytes": ceiling.cache_bytes,
-        "other_curves": {k: list(map(list, curve)) for k, curve in ceiling.other_curves.items()},
+        **({"other_curves": others} if others else {}),
     }
 
 

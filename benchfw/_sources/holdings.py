@@ -3,6 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import CellType, FunctionType, ModuleType
@@ -41,7 +42,8 @@ def of(benchmark: Benchmark) -> Holdings:
             seen[id(value)] = value
             if _is_installed(package := _package(value)):
                 found.packages.add(package)
-            waiting += _enter(value, found, named)
+            with suppress(Exception):  # A proxy or a lazy object may refuse to be looked at.
+                waiting += _enter(value, found, named)
     return found
 
 

@@ -15,7 +15,7 @@ from benchfw._sources import holdings, snapshot
 from benchfw._verify import closeness, references
 from benchfw.engines._engine import ENGINES
 from benchfw.engines._framework import Array, Call, Setup
-from benchfw.engines._ledger import OUTSIDE, Work
+from benchfw.engines._ledger import Work
 from benchfw.engines._numpy import counting
 from benchfw.engines._numpy.ops import ReferenceOps
 
@@ -44,18 +44,18 @@ def watched(prepared: PreparedCase, feed: Feed, on_numpy: bool) -> Work | None:
 def _on_numpy(feed: Feed, is_numpy: bool) -> Work | None:
     """Every float is float32 there, so another engine's products in several dtypes get None."""
     program = feed.program.at()
+    held = holdings.of(program.benchmark)
+    if held.packages - {"numpy"}:  # Another library may take plain arrays out of ours.
+        return None
     setup = Setup("cpu", program.threads, "float32", program.seed)
     numpy = counting.CountingNumPy(setup, ENGINES.built_in["numpy"]({}))
     inputs = [numpy.tensor(program.values(spec, TIMED), spec) for spec in program.specs]
-    held = holdings.of(program.benchmark)
     others = {id(x): counting.held(x) for x in held.arrays if type(x) is np.ndarray}
     with snapshot.restored(held.containers):
         holdings.replace(held.containers, others)
         forward = Binding(program, numpy).eager(inputs)
         outputs = [y.nbytes for y in feed.types]
         work = counting.count(forward, inputs, list(others.values()), outputs)
-    if held.packages - {"numpy"}:
-        work = replace(work, opaque=work.opaque | {OUTSIDE})
     given = [spec.dtype for spec in program.specs]
     floats = {real_dtype(dtype) for dtype in [*given, *ReferenceOps.casts] if roundoff(dtype)}
     if len(floats) > 1 and work.forward_flops and not is_numpy:

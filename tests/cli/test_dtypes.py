@@ -45,7 +45,8 @@ def test_sparse_rivals_are_checked_and_other_engines_skip_them(cli):
     inputs = ["--input=a=64,64:coo(0.1)", "--input=x=64,8"]
     rows = cli("expr", *rivals, *inputs, "--mode=both").rows
     assert [row["status"] for row in rows] == ["ok", "ok", "mismatch"]
-    row = cli("expr", "a @ x", *inputs, "--engine=pt,numpy").rows[1]
+    _, on_scipy, row = cli("expr", "a @ x", *inputs, "--engine=pt,numpy,jax").rows
+    assert on_scipy["status"] == "ok"
     assert row["status"] == "skipped" and "sparse input" in row["reason"]
 
 

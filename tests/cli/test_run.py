@@ -267,7 +267,10 @@ def test_machine_prints_a_curve_from_the_caches_to_main_memory():
     assert sizes[0] <= 32 << 10 and sizes[-1] >= 8 * found["cache_bytes"]
     # The curve is made never to rise, so one that was measured wrongly comes out flat.
     assert rates[0] > rates[-1] == found["ceiling"] > 0
-    assert (found["threads"], set(found["gflops"])) == (1, {"float32", "float64"})
+    assert (found["threads"], set(found["gflops"])) == (
+        1,
+        {"float32", "float64", "bfloat16", "float16", "int8"},
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from isolated import isolated
 from benchfw._plan.grouping import plan
 from benchfw._plan.request import Request, Settings
 from benchfw._protocol import Mismatch
-from benchfw._results.records import Ceiling
+from benchfw._results.records import Ceiling, Workload
 from benchfw._run import ceilings
 from benchfw._run.discovery import open_catalogue
 from benchfw._run.host import Host
@@ -115,6 +115,7 @@ def test_each_framework_measures_a_gpu_s_ceiling_and_all_get_the_highest(monkeyp
     def side(task, tf32):
         found = Side(task, Settings(), Launcher(), 0)
         found.examined = type("Examined", (), {"versions": {"tf32": tf32}, "threads": 1})
+        found.examined.workload = Workload()
         return found
 
     monkeypatch.setattr(ceilings, "measure_ceiling", measure)

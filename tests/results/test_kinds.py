@@ -21,7 +21,7 @@ def saved_keys(each):
 
 def test_each_key_of_another_kind_of_time_is_an_attribute_of_a_result():
     keys = {key for key in codec.encode(record()) if key.startswith(tuple(filter(None, PREFIXES)))}
-    assert len(keys) == 9 and keys <= {field.name for field in fields(benchfw.Result)}
+    assert len(keys) == 11 and keys <= {field.name for field in fields(benchfw.Result)}
 
 
 def test_the_kernel_s_time_decides_where_it_is_usable():

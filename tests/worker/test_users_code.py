@@ -182,7 +182,7 @@ def test_a_table_that_is_counted_in_full_is_noted():
         return examine(holding(forward, lambda self: self.randint(0, 32, [2]), **hooks)).notes
 
     assert "SOL is an upper bound" in notes()[0]
-    assert notes(memory_workload=lambda self: {"sol": 1040}) == ()
+    assert notes(memory_workload=lambda self: {"sol": 1040}, compute_workload=lambda self: 0) == ()
 
 
 @pytest.mark.parametrize("count", [-5, float("nan"), "many"])

@@ -62,7 +62,8 @@ class _Watcher:
     def __call__(
         self, op: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any
     ) -> None:
-        inputs, outputs = flatten(inputs), flatten(outputs)
+        op, inputs, outputs = tf.compat.as_text(op), flatten(inputs), flatten(outputs)
+        attributes = attributes or ()
         if not all(hasattr(x, "_id") and tf.executing_eagerly() for x in outputs):
             return
         tensors = [x for x in inputs if tf.is_tensor(x)]
