@@ -52,7 +52,7 @@ def with_check(record: Record, examined: Examined, task: Task) -> Record:
         error=checked.error if checked.against or checked.inexact else None,
         tolerance=examined.figures.tolerance,
         flags=(*task.flags, *examined.flags),
-        notes=examined.notes,
+        notes=replace(examined, gaps={}).notes,
         environment={**record.environment, **examined.versions},
     )
 
