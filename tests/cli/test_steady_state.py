@@ -102,7 +102,9 @@ def test_a_row_gives_the_thread_count_in_effect(tmp_path):
     assert (one["threads"], two["threads"], two["threads_requested"]) == (1, 1, 2)
     said = ["thread count from 2 to 1" in " ".join(row["notes"]) for row in (one, two)]
     assert said == [False, True]
-    assert one["machine"] == two["machine"]
+    # Both have the ceiling of one thread, whose float32 peak the second may have raised.
+    first, second = (row["machine"]["gflops"].pop("float32") for row in (one, two))
+    assert one["machine"] == two["machine"] and second >= first
 
 
 @pytest.mark.full
