@@ -68,9 +68,9 @@ class Benchmark(_Ops, ABC):
     _unread: ClassVar[tuple[str, ...]] = ()
     _arguments: tuple[Any, ...] = ()
     #: Whether another benchmark's weights have replaced some that its constructor made.
+    _took_weights = False
     #: Whether its layers are not cast to the case's dtype.
     _keeps_layer_dtypes = False
-    _took_weights = False
     __note = ""
 
     def __init_subclass__(

@@ -57,6 +57,11 @@ class Traffic(StrEnum):
     UPDATE = "update"
 
 
+def is_traffic(kind: str) -> bool:
+    """Any other kind of work that has a ceiling is a product's dtype."""
+    return kind in tuple(Traffic)
+
+
 @dataclass(frozen=True)
 class Estimate:
     value: float
@@ -164,11 +169,12 @@ class Ceiling:
 
     def of(self, traffic: Traffic) -> "Ceiling":
         """This ceiling with that kind's curve in place of the copy's."""
-        return replace(self, curve=self.other_curves.get(traffic, self.curve))
+        curve = self.other_curves.get(traffic)
+        return replace(self, curve=curve) if curve else self
 
     def raised(self, kind: str, size: int | None, rate: float) -> "Ceiling":
         """With a rate that a kind of traffic or a dtype has reached. No size is main memory."""
-        if kind not in tuple(Traffic):
+        if not is_traffic(kind):
             return replace(self, gflops={**self.gflops, kind: max(rate, self.gflops.get(kind, 0))})
         own, largest = self.of(Traffic(kind)), self.curve[-1][0]
         size = min(size or largest, largest)
@@ -388,12 +394,13 @@ class Record(Figures):
     @property
     def share(self) -> Estimate | None:
         """The share of the limit, with its interval."""
-        if not (self.limit and self.time):
+        if not (self.time and (limit := self.limit)):
             return None
+        if self.paired_share:
+            return self.paired_share
         time = self.others[DEVICE].time if DEVICE in self.others else self.time
-        share, least_us = self.limit[1], self.limit[1] * time.value
-        own = Estimate(share, least_us / time.high, least_us / time.low, time.assumed)
-        return self.paired_share or own
+        least_us = limit[1] * time.value
+        return Estimate(limit[1], least_us / time.high, least_us / time.low, time.assumed)
 
     @property
     def limit_at_best(self) -> tuple[str, float] | None:

@@ -10,7 +10,7 @@ from benchfw._core.case import Case
 from benchfw._core.dtypes import FLOATS
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Failure, Job, PeakKernel, Requests
-from benchfw._results.records import Ceiling, Traffic
+from benchfw._results.records import Ceiling, Traffic, is_traffic
 from benchfw._run.host import Host, available_memory
 from benchfw._run.processes.interpreters import base_interpreter, blas_environment, threads_of
 from benchfw._run.processes.launcher import Interpreter, Worker
@@ -40,7 +40,7 @@ class KernelWorkers(ExitStack):
         self, kernel: PeakKernel, threads: int, tries: int, has_torch: bool = False
     ) -> list[float]:
         """With `has_torch` that is imported anyway, and then its products stand in for NumPy's."""
-        is_product = kernel.kind not in tuple(Traffic)
+        is_product = not is_traffic(kernel.kind)
         if is_product and (has_torch or kernel.kind not in ("float32", "float64")):
             interpreter = base_interpreter("torch", threads, None, ())
         else:
@@ -92,7 +92,7 @@ class Ceilings:
         With `doubt`, it is measured a second time, once, and the higher figures are kept.
         """
         assert side.examined is not None
-        case, key = _place(side)
+        case = _in_effect(side)
         if (found := self._measured(side, case, doubt)) is None:
             return None
         for dtype in side.examined.workload.flops_by_dtype.keys() - found.gflops.keys():
@@ -101,7 +101,7 @@ class Ceilings:
                     found = with_kinds(found, self._host, case.threads or 1, [dtype])
             elif dtype in FLOATS and (other := self._measured(side, replace(case, dtype=dtype))):
                 found = replace(found, gflops={**other.gflops, **found.gflops})
-        self._ceilings[key] = found
+        self._ceilings[_key(case)] = found
         return found
 
     def _measured(self, side: Side, case: Case, doubt: bool = False) -> Ceiling | None:
@@ -126,7 +126,7 @@ class Ceilings:
 
     def note_rate(self, side: Side, kernel: PeakKernel, rate: float) -> None:
         """The side's device has reached that. It has a ceiling already."""
-        key = _place(side)[1]
+        key = _key(_in_effect(side))
         self._ceilings[key] = self._ceilings[key].raised(kernel.kind, kernel.size, rate)
 
     def overhead(self, task: Task) -> float | None:
@@ -143,14 +143,14 @@ class Ceilings:
         return self._overheads[case]
 
 
-def _place(side: Side) -> tuple[Case, tuple[Any, ...]]:
-    """Its case with the threads and the TF32 that are in effect, and the key of its ceiling."""
+def _in_effect(side: Side) -> Case:
+    """Its case with the threads and the TF32 that are in effect."""
     assert side.examined is not None
     task, tf32 = side.task, side.examined.versions.get("tf32")
     case = replace(task.case, threads=threads_in_effect(side))
     if tf32:
         case = replace(case, options=tuple((dict(case.options) | {"tf32": tf32}).items()))
-    return case, _key(case)
+    return case
 
 
 def threads_in_effect(side: Side) -> int:

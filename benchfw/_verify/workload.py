@@ -285,8 +285,12 @@ def workload(
     tallies = [Tally(prepared, *pair, held) for pair in pairs]
     gaps, flops = tallies[0].gaps(), [tally.flops() or {} for tally in tallies]
     by_dtype = {dtype: fmean(each.get(dtype, 0) for each in flops) for dtype in flops[0]}
-    mean = Workload(None, None, sum(by_dtype.values()) or None, by_dtype, tuple(gaps))
-    mean = replace(mean, traffic=tallies[0].traffic(changed))
+    mean = Workload(
+        flops=sum(by_dtype.values()) or None,
+        flops_by_dtype=by_dtype,
+        unknown=tuple(gaps),
+        traffic=tallies[0].traffic(changed),
+    )
     needed = needed_by_gradients(prepared) if prepared.program.backward_alone else None
     found = (t.of_whole_call() if needed is None else t.of_backward_pass(needed) for t in tallies)
     if not (counts := list(filter(None, found))):

@@ -17,7 +17,7 @@ import numpy as np
 from benchfw._binding import values
 from benchfw._core import machine
 from benchfw._protocol import PeakKernel
-from benchfw._results.records import Ceiling, Traffic, falling
+from benchfw._results.records import Ceiling, Traffic, falling, is_traffic
 from benchfw.engines._framework import Array, Call
 
 #: Noise can only lower a rate, so the ceiling is the best of this many.
@@ -128,7 +128,7 @@ class PeakKernels:
         return [product(_SIDE) for _ in range(self._threads)], _SIDE**3
 
     def _make(self, kernel: PeakKernel) -> tuple[list[Call], float]:
-        if kernel.kind not in tuple(Traffic):
+        if not is_traffic(kernel.kind):
             return self._products(kernel.kind)
         if kernel.size is None:
             return self._in_main_memory(Traffic(kernel.kind))

@@ -92,9 +92,9 @@ class Server:
         return {k: v for k, v in versions(open_framework(job)).items() if k != "tf32"}
 
     def ceiling(self, job: Job) -> Ceiling:
-        _pin(job.threads)
         if job.case.device == "cpu":
             return self._kernels(job).ceiling()
+        _pin(job.threads)
         return device_ceiling.measure(open_framework(job))
 
     def peak_rates(self, job: Job, kernel: PeakKernel, tries: int) -> list[float]:

@@ -104,6 +104,22 @@ class Ledger:
         )
 
 
+class Reads:
+    """Bytes that are read, where the places are not known: they add up, to a block's size."""
+
+    def __init__(self) -> None:
+        self._bytes: dict[int, int] = {}
+
+    def add(self, key: int, nbytes: int, size: float) -> None:
+        self._bytes[key] = int(min(self._bytes.get(key, 0) + nbytes, size))
+
+    def split(self, inputs: Sequence[int]) -> tuple[dict[int, int], int]:
+        """Given the inputs' keys: `Work.inputs` and `Work.held`."""
+        held = dict(self._bytes)
+        own = {index: held.pop(key) for index, key in enumerate(inputs) if key in held}
+        return own, sum(held.values())
+
+
 def einsum_flops(equation: str, first: Sequence[int], second: Sequence[int], result: int) -> float:
     """Of two operands with these shapes, and a result of that many elements."""
     given, _, kept = equation.replace(" ", "").partition("->")

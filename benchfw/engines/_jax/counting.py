@@ -6,7 +6,6 @@ body once, add pointwise ops, and not say in which dtype anything runs.
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ import jax
 
 from benchfw._core.specs import Tensor
 from benchfw.engines._engine import Function
-from benchfw.engines._ledger import Ledger, Work
+from benchfw.engines._ledger import Ledger, Reads, Work
 
 #: These read as much of their first operand as they return.
 _PICKING = ("gather", "slice", "dynamic_slice")
@@ -55,9 +54,8 @@ class _Walk:
 
     def __init__(self) -> None:
         self.ledger = Ledger()
-        #: By the id of an input or a constant: the bytes that are read, and all that it has.
-        self._read: dict[int, int] = defaultdict(int)
-        self._sizes: dict[int, int] = {}
+        #: By the id of an input or a constant.
+        self.reads = Reads()
 
     def through(self, jaxpr: Any, arrays: Sequence[Any], times: float | None = 1) -> None:
         """`arrays` has what each argument is, if it was there before the call.
@@ -92,11 +90,8 @@ class _Walk:
         for index, x in enumerate(operands):
             if getattr(x, "shape", None):
                 is_picked = name in _PICKING and index == 0
-                self._read[id(x)] += _nbytes(equation.outvars[0].aval if is_picked else x)
-                self._sizes[id(x)] = _nbytes(x)
-
-    def read(self) -> dict[int, int]:
-        return {key: min(size, self._sizes[key]) for key, size in self._read.items()}
+                part = equation.outvars[0].aval if is_picked else x
+                self.reads.add(id(x), _nbytes(part), _nbytes(x))
 
 
 def _is_closed(jaxpr: Any) -> bool:
@@ -116,11 +111,9 @@ def count(
     first.through(traced, inputs)
     if both:
         whole.through(jax.make_jaxpr(both)(*inputs, *cotangents), [])
-    read, flops = first.read(), first.ledger.forward_flops
-    seen = {index: read.pop(id(x)) for index, x in enumerate(inputs) if id(x) in read}
+    flops = first.ledger.forward_flops
     return Work(
-        seen,
-        sum(read.values()),
+        *first.reads.split(list(map(id, inputs))),
         sum(map(_nbytes, traced.out_avals)),
         dict(flops),
         {dtype: n - flops.get(dtype, 0) for dtype, n in whole.ledger.forward_flops.items()},

@@ -5,7 +5,6 @@ The FLOPs that TensorFlow registers for a graph's nodes leave out einsum, and kn
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -15,7 +14,7 @@ from tensorflow.python.framework import op_callbacks
 
 from benchfw._core.specs import Tensor
 from benchfw.engines._framework import Call, flatten
-from benchfw.engines._ledger import OUTSIDE, Ledger, Work, einsum_flops
+from benchfw.engines._ledger import OUTSIDE, Ledger, Reads, Work, einsum_flops
 
 #: These read as much of their first operand as they return.
 _PICKING = ("GatherV2", "GatherNd", "ResourceGather", "ResourceGatherNd", "Slice", "StridedSlice")
@@ -56,8 +55,7 @@ class _Watcher:
         self.ledger = Ledger()
         #: By a tensor's id, which is never reused: that of its memory, or None if an op made it.
         self.origins: dict[int, int | None] = {}
-        self._read: dict[int, int] = defaultdict(int)
-        self._sizes: dict[int, float] = {}
+        self.reads = Reads()
 
     def __call__(
         self, op: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any
@@ -83,11 +81,8 @@ class _Watcher:
 
     def _touch(self, x: Tensor, origin: int | None, part: Tensor) -> None:
         if origin is not None and part.shape.rank:
-            self._read[origin] += _nbytes(part)
-            self._sizes[origin] = math.inf if x.dtype == tf.resource else _nbytes(x)
-
-    def read(self) -> dict[int, int]:
-        return {key: int(min(size, self._sizes[key])) for key, size in self._read.items()}
+            size = math.inf if x.dtype == tf.resource else _nbytes(x)
+            self.reads.add(origin, _nbytes(part), size)
 
 
 def count(
@@ -106,15 +101,13 @@ def count(
             results = flatten(backward()[0])
         else:
             results = flatten(forward())
-    read, ledger = watcher.read(), watcher.ledger
+    ledger = watcher.ledger
     outputs = [y for y in results if isinstance(y, tf.Tensor)]
     known = {*watcher.origins, *(x._id for x in inputs)}
     if not outputs or any(y._id not in known for y in outputs):
         ledger.opaque.add(OUTSIDE)
-    seen = {index: read.pop(x._id) for index, x in enumerate(inputs) if x._id in read}
     return Work(
-        seen,
-        sum(read.values()),
+        *watcher.reads.split([x._id for x in inputs]),
         sum(map(_nbytes, outputs)),
         dict(ledger.forward_flops),
         dict(ledger.backward_flops),

@@ -94,7 +94,10 @@ class _Counter(TorchDispatchMode):
         result = op(*args, **kwargs)
         made = set(map(_key, stored_parts(result))) - set(map(_key, stored_parts(given)))
         self._made |= made
-        self._blank = self._blank | made if "empty" in name else self._blank - made
+        if "empty" in name:
+            self._blank |= made
+        else:
+            self._blank -= made
         if (product := flops.of_op(op, given, result)) is None:
             self.ledger.opaque.add(name.strip("_"))
         else:

@@ -70,7 +70,7 @@ def _recurrent(*weights: str) -> Formula:
 
     def formula(a: Arguments, y: Tensor) -> float:
         matrices = (w for w in unpacked([a[name] for name in weights]) if w.ndim == 2)
-        steps = math.prod(a.get("input", a.get("data")).shape[:-1])
+        steps = math.prod(a["input"].shape[:-1])
         return 2 * steps * sum(w.numel() for w in matrices)
 
     return formula
