@@ -489,7 +489,7 @@ class Requests(Protocol):
         """Load a source, and say what it registers."""
 
     def versions(self, job: Job) -> dict[str, str]:
-        """The versions of the job's interpreter and framework."""
+        """The versions of the job's interpreter and framework, and of its code's libraries."""
 
     def ceiling(self, job: Job) -> Ceiling:
         """Measure what the job's device delivers."""

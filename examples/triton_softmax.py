@@ -40,3 +40,6 @@ class TritonSoftmax(benchfw.Benchmark):
 
     def reference(self):
         return self.softmax(self.x, 1)
+
+    def compute_workload(self):
+        return 0  # It has no matrix products, so memory alone limits it.

@@ -2,7 +2,9 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from statistics import median
+from typing import Any
 
 import _formulas as formulas
 from _measuring import benchfw, verdict
@@ -11,6 +13,7 @@ import benchfw as api
 
 _PRODUCT = ("expr", "a@b", "--input=a=1024,1024", "--input=b=1024,1024")
 _COPY = ("copy", "--mode=fwd", "--config=4096,14336", "--allocator=reuse")
+_DTYPES = ("float32", "float64", "float16", "bfloat16")
 
 
 def scatter() -> None:
@@ -32,14 +35,40 @@ def product() -> None:
         print(f"{dtype}: {share:.0%} on {best['engine']}: {verdict(share >= 0.7)}")
 
 
-def catalogue() -> None:
-    """It takes hours."""
-    dtypes = "--dtype=float32,float64,float16,bfloat16"
-    rows = benchfw("--engine=all", dtypes, "--budget=0")[0]
-    share, name = max(
-        (r[k] or 0, r["key"]) for r in rows for k in ("limit_share", "kernel_limit_share")
+def _share(row: api.Result) -> float:
+    return max(row.limit_share or 0, row.kernel_limit_share or 0)
+
+
+def _highest(title: str, rows: list[api.Result]) -> None:
+    """A row that beats the ceiling raises it and shows 100%, so those are listed too."""
+    for row in rows:
+        raised = [note for note in row.notes if "ceiling was raised" in note]
+        if raised or _share(row) > 1.05 or "above-ceiling" in row.flags or row.status == "error":
+            print(f"  {row.desc}: {_share(row):.0%}", *row.flags, *raised, row.reason or "")
+    best = max(rows, key=_share)
+    print(
+        f"{title}: of {sum(_share(row) > 0 for row in rows)} shares the highest is "
+        f"{_share(best):.0%}, of {best.desc}: {verdict(_share(best) <= 1.05)}",
+        flush=True,
     )
-    print(f"the highest share is {share:.0%}, of {name}: {verdict(share <= 1.05)}")
+
+
+def catalogue() -> None:
+    """Every case in every way would take a day, so a first pass picks those that get that."""
+    firsts: dict[str, dict[str, Any]] = {}
+    for case in benchfw("--dry-run", "--mode=fwd")[0]:
+        firsts.setdefault(case["benchmark"], case)
+    once = partial(api.run, mode="fwd", allocator="reuse", check="off", budget=0, timeout=60)
+
+    def run(name: str, **axes: Any) -> api.Results:
+        return once(name, config=firsts[name]["config"] or None, **axes)
+
+    rows = [row for name in firsts for row in run(name, engine="jax")]
+    _highest("each benchmark on jax", rows)
+    for limit in ("memory", "compute"):
+        bounded = sorted((row for row in rows if row.limit == limit), key=_share, reverse=True)
+        for name in (row.benchmark for row in bounded[:2]):
+            _highest(f"{name} in every way", list(run(name, engine="all", dtype=_DTYPES)))
 
 
 def counts() -> None:

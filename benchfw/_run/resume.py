@@ -38,7 +38,8 @@ def _require_same_setting(path: Path, done: Sequence[tuple[Task, Record]], host:
     asked, here = set(), host_environment()
     for task, record in done:
         _require_environment(path, record, here)
-        setting = (task.engine.framework, task.case.python, task.case.device)
+        # The record's keys name the libraries that its code uses.
+        setting = (task.engine.framework, task.case.python, task.case.device, *record.environment)
         if record.status is Status.OK and setting not in asked:
             asked.add(setting)
             try:

@@ -44,7 +44,7 @@ from benchfw._protocol import (
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
-from benchfw._sources import describe, extensions, revision
+from benchfw._sources import describe, extensions, holdings, revision
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import device_ceiling, diagnosis, evaluation, heap
@@ -86,10 +86,16 @@ class Server:
         return describe.contents(source, sizes)
 
     def versions(self, job: Job) -> dict[str, str]:
-        revision.enter(job.tree)
-        _prepare_for(job.engine_source)
+        if job.benchmark_source is None:
+            revision.enter(job.tree)
+            _prepare_for(job.engine_source)
+            found = versions(open_framework(job))
+        else:
+            self.open(job)
+            held = holdings.of(self._opened.program.benchmark)
+            found = holdings.versions(held) | versions(self._opened.framework)
         # The benchmark's own code has a say in TF32.
-        return {k: v for k, v in versions(open_framework(job)).items() if k != "tf32"}
+        return {name: version for name, version in found.items() if name != "tf32"}
 
     def ceiling(self, job: Job) -> Ceiling:
         if job.case.device == "cpu":

@@ -1,5 +1,7 @@
 """Code of other libraries, and rows whose limit or error is not known."""
 
+import csv
+
 import numpy as np
 import pytest
 import torch
@@ -67,6 +69,17 @@ def test_an_expression_may_name_an_installed_module():
     assert rows[1].check == "passed" and f"scipy {scipy.__version__}" in repr(rows)
 
 
+def test_a_run_is_not_resumed_with_another_version_of_a_library(tmp_path):
+    import scipy
+
+    flags = {"inputs": {"x": "8"}, "save": tmp_path / "run.jsonl"}
+    code = {"own": "torch.erf(x)", "other": "scipy.special.erf(x)"}
+    assert run(code, **flags)[1].us == run(code, **flags, resume=True)[1].us
+    flags["save"].write_text(flags["save"].read_text().replace(f'"{scipy.__version__}"', '"0.1"'))
+    with pytest.raises(benchfw.UsageError, match=r"measured with scipy 0\.1, and this is"):
+        run(code, **flags, resume=True)
+
+
 def test_a_case_has_the_dtype_of_its_weights_and_not_of_its_indices():
     def made(dtype):
         torch.manual_seed(0)
@@ -95,7 +108,9 @@ def test_a_row_that_nothing_checked_has_no_error():
     assert (rows[1].check, rows[1].error) == ("unchecked", None)
 
 
-def test_a_row_whose_flops_are_unknown_has_no_share():
-    (row,) = run("torch.linalg.inv(x)", inputs={"x": "8,8"})
+def test_a_row_whose_flops_are_unknown_has_no_share(capsys):
+    (row,) = run("torch.linalg.inv(x)", inputs={"x": "8,8"}, output="csv")
+    (cells,) = csv.DictReader(capsys.readouterr().out.splitlines())
+    assert (cells["unknown_counts"], cells["flops"], cells["limit_share"]) == ("flops", "", "")
     assert "compute_workload" in " ".join(row.notes)
     assert row.sol and (row.limit, row.limit_share, row.limit_interval) == (None, None, None)

@@ -53,6 +53,13 @@ def test_an_interval_says_whether_it_was_measured(times, assumed):
     assert estimate_time([Replicate(0, 1, (us,)) for us in times]).assumed == assumed
 
 
+@pytest.mark.parametrize(("seconds", "least_rounds"), [(0.1, 3), (5, 2)])
+def test_a_time_gets_three_processes_unless_two_have_used_its_seconds(seconds, least_rounds):
+    rule, sharp = StoppingRule(None, 0.03), Estimate(1, 0.99, 1.01)
+    known = [n for n in (1, 2, 3) if rule.time_is_known(sharp, Effort(n, seconds, seconds))]
+    assert known[0] == least_rounds
+
+
 def test_slow_cases_get_few_rounds_and_still_show_a_doubling():
     source = rounds(0, "biased", [10e6, 20e6])
     baseline, side = zip(next(source), next(source), strict=True)

@@ -40,9 +40,10 @@ _LATER_KEYS = ("arguments", "modules", "minor", "commit", "tuned", "best", "assu
 _INTERVALS = {"us": "interval_us", "ratio": "ratio_interval", "limit": "limit_interval"}
 _OF_CHECKS = ("timed", "failing_config")
 _EVERY_TIME = [prefix + name for prefix in PREFIXES for name in TIME_COLUMNS]
-CSV_COLUMNS = tuple(
-    dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_KEYS, *_EVERY_TIME, *_OF_CHECKS])
-) + tuple(f"{prefix}limit_{end}" for prefix in PREFIXES for end in ("low", "high"))
+_OF_LIMITS = [prefix + name for prefix in PREFIXES for name in ("limit_low", "limit_high")]
+_OF_COUNTS = ("flops", "traffic", "unknown_counts")
+_LATER_COLUMNS = (*_LATER_KEYS, *_EVERY_TIME, *_OF_CHECKS, *_OF_LIMITS, *_OF_COUNTS)
+CSV_COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_COLUMNS]))
 
 
 def render(run: Run, output: str) -> str:
@@ -116,9 +117,8 @@ def csv_row(record: Record) -> dict[str, Any]:
     keys["config"] = codec.dumps(keys["config"])
     if record.failing_config is not None:
         keys["failing_config"] = codec.dumps(keys["failing_config"])
-    keys["flags"], keys["notes"] = " ".join(record.flags), " ".join(record.notes)
-    keys["modules"], keys["tuned"] = " ".join(record.modules), " ".join(record.tuned)
-    keys["assumed_intervals"] = " ".join(keys["assumed_intervals"])
+    for name in ("flags", "notes", "modules", "tuned", "assumed_intervals", "unknown_counts"):
+        keys[name] = " ".join(keys[name])
     keys["host"], keys["cpu"] = record.environment.get("host"), record.environment.get("cpu")
     return {name: keys[name] for name in CSV_COLUMNS} | case_cells(record.case, CSV_COLUMNS)
 
