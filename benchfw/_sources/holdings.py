@@ -26,8 +26,12 @@ class Holdings:
     containers: list[Any]
     #: The classes of native objects that may hold any amount, such as another runtime's session.
     sealed: list[str]
-    #: The installed packages that its modules, functions and objects come from.
+    #: The packages that its modules, functions and objects come from.
     packages: set[str]
+
+    @property
+    def installed(self) -> set[str]:
+        return set(filter(_is_installed, self.packages))
 
 
 def of(benchmark: Benchmark) -> Holdings:
@@ -40,8 +44,7 @@ def of(benchmark: Benchmark) -> Holdings:
         value = waiting.popleft()
         if id(value) not in seen and type(value) not in (int, float, str):
             seen[id(value)] = value
-            if _is_installed(package := _package(value)):
-                found.packages.add(package)
+            found.packages.add(_package(value))
             with suppress(Exception):  # A proxy or a lazy object may refuse to be looked at.
                 waiting += _enter(value, found, named)
     return found
@@ -105,7 +108,13 @@ def _is_native(cls: type) -> bool:
 
 
 def versions(held: Holdings) -> dict[str, str]:
-    found = {name: getattr(sys.modules[name], "__version__", None) for name in held.packages}
+    """Also of packages that are only on the path, which is how other versions are often tried."""
+    files = {name: _file(name) for name in held.packages}
+    on_path = {
+        name for name, file in files.items() if file.endswith("__init__.py") and is_users_file(file)
+    }
+    names = held.installed | on_path
+    found = {name: getattr(sys.modules[name], "__version__", None) for name in names}
     return {name: str(version) for name, version in sorted(found.items()) if version}
 
 

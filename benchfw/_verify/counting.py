@@ -45,7 +45,7 @@ def _on_numpy(feed: Feed, is_numpy: bool) -> Work | None:
     """Every float is float32 there, so another engine's products in several dtypes get None."""
     program = feed.program.at()
     held = holdings.of(program.benchmark)
-    if held.packages - {"numpy"}:  # Another library may take plain arrays out of ours.
+    if held.installed - {"numpy"}:  # Another library may take plain arrays out of ours.
         return None
     setup = Setup("cpu", program.threads, "float32", program.seed)
     numpy = counting.CountingNumPy(setup, ENGINES.built_in["numpy"]({}))

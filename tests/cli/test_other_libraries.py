@@ -69,6 +69,17 @@ def test_an_expression_may_name_an_installed_module():
     assert rows[1].check == "passed" and f"scipy {scipy.__version__}" in repr(rows)
 
 
+def test_a_package_that_is_only_on_the_path_has_its_version_too(tmp_path):
+    (tmp_path / "tried").mkdir()
+    (tmp_path / "tried/__init__.py").write_text("__version__ = '7.1'\ndouble = lambda x: x * 2")
+    (tmp_path / "uses.py").write_text(
+        "import benchfw, tried\n"
+        "@benchfw.register_function({'x': '8'})\n"
+        "def f(x): return tried.double(x)"
+    )
+    assert "tried 7.1" in repr(run(load=tmp_path / "uses.py"))
+
+
 def test_a_run_is_not_resumed_with_another_version_of_a_library(tmp_path):
     import scipy
 
