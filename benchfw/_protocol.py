@@ -482,11 +482,14 @@ class Mismatch(Exception):
 class Requests(Protocol):
     """The parent writes `worker.ask(Requests.open, job)`, and the worker's `Server` answers.
 
-    The first four stand alone. The others follow `open`. Any may raise `Failure`.
+    Those before `open` stand alone, and the others follow it. Any may raise `Failure`.
     """
 
     def contents(self, source: Source, tree: Tree | None, sizes: FirstSizes) -> Contents:
         """Load a source, and say what it registers."""
+
+    def usual_inputs(self, name: str) -> dict[str, str]:
+        """Those of a Hugging Face model, as `--input` takes them."""
 
     def versions(self, job: Job) -> dict[str, str]:
         """The versions of the job's interpreter and framework, and of its code's libraries."""

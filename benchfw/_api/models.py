@@ -60,12 +60,16 @@ def _driver_for(model: StrPath | Callable[..., Any], inputs: Any, flags: Flags) 
 def _add_callable(driver: ModelDriver, model: Any, inputs: Any) -> str:
     if isinstance(model, type) or not callable(model):
         raise UsageError(f"cannot run {model!r}; give a torch.nn.Module that has been constructed")
+    layers = list(filter(frameworks.is_layer, frameworks.reached(model)))
+    if any(frameworks.framework_of(layer) != "torch" for layer in layers):
+        raise UsageError(
+            "only PyTorch models break into ops; benchfw.run times a Keras model whole"
+        )
     if inputs is None:
         raise UsageError("a model needs example inputs, as in benchfw.model(net, [x])")
     name, patterns = getattr(model, "__name__", type(model).__name__), list[Pattern]()
     function = _taking_tensors(model, inputs, patterns)
     added = callers_code.add_rivals(driver.catalogue, driver.request, [(name, function)], patterns)
-    layers = filter(frameworks.is_layer, frameworks.reached(model))
     weights = (w for layer in layers for w in layer.parameters() if w.is_floating_point())
     dtypes = driver.request.values("dtype") or [dtype_name(w.dtype) for w in weights][:1]
     driver.request = replace(added, exact=()).along(dtype=dtypes)

@@ -58,7 +58,13 @@ def tensors_in(value: object) -> list[Tensor]:
 
 def is_plain(x: Tensor) -> bool:
     ordinary = type(x) in (torch.Tensor, torch.nn.Parameter) and not x.is_nested
-    return ordinary and x.layout is torch.strided and dtype_of(x) in ITEMSIZE
+    is_dense = x.layout is torch.strided and dtype_of(x) in ITEMSIZE
+    return ordinary and is_dense and not is_transformed(x)
+
+
+def is_transformed(x: Tensor) -> bool:
+    """Inside `torch.vmap` or another transform of `torch.func`, a tensor has no storage."""
+    return torch._C._functorch.is_functorch_wrapped_tensor(x)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,15 @@ from typing import Any
 import torch
 
 from benchfw._capture import on_numpy, portable
-from benchfw._capture.calls import Call, Operand, Unwritable, is_plain, path_of, tensors_in
+from benchfw._capture.calls import (
+    Call,
+    Operand,
+    Unwritable,
+    is_plain,
+    is_transformed,
+    path_of,
+    tensors_in,
+)
 from benchfw._capture.values import Values, values_of
 from benchfw._core.ops import Ops
 from benchfw._core.specs import Tensor
@@ -153,6 +161,8 @@ class Witness:
 def _kind(x: Tensor) -> str:
     if type(x) not in (torch.Tensor, torch.nn.Parameter):
         return f"a {type(x).__name__}"
+    if is_transformed(x):
+        return "one inside torch.vmap or another transform of torch.func"
     return "a nested one" if x.is_nested else f"{x.dtype} in the layout {x.layout}"
 
 

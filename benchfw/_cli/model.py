@@ -1,7 +1,7 @@
 """Find the ops that make a PyTorch model slow, and what would help each of them.
 
 benchfw model net.py
-benchfw model hf:distilbert/distilgpt2 --input 'input_ids=4,256:randint(0,20000)'
+benchfw model hf:distilbert/distilgpt2 --set batch=4
 benchfw model net.py --mode=both --engine=pt,pt-compile,jax
 
 The file has a class Model, get_inputs() and get_init_inputs(), or registers a benchmark.

@@ -67,8 +67,6 @@ def add_pretrained(
     catalogue: Catalogue, name: str, patterns: Sequence[Pattern], sets: Mapping[str, Sequence[Any]]
 ) -> BenchmarkInfo:
     """A Hugging Face model, which takes its inputs by name."""
-    if not name:
-        raise UsageError(f"{hub.PREFIX} needs a model's name or folder after it")
     inputs = input_set(patterns, sets)
     call = f"_self._built({', '.join(f'{each}={each}' for each in inputs.names)})"
     build = partial(hub.load, os.path.expanduser(name), tuple(inputs.names))

@@ -95,6 +95,10 @@ def _inspect_on_each_path(
 def _worker_for(source: Source, launcher: Launcher, place: Place) -> Worker:
     """A framework that the file imports is the one that its cases will need, so it is kept."""
     imported = [name for name in _frameworks_at_top(source) if name != "numpy"]
+    return _worker_with(imported, launcher, place)
+
+
+def _worker_with(imported: Sequence[str], launcher: Launcher, place: Place) -> Worker:
     if not imported:
         env = tuple(credentials.revealed(place.env).items())
         return launcher.start(Interpreter(place.python, env, ("numpy",)))
@@ -118,6 +122,13 @@ def _inspect(source: Source, timeout: float, launcher: Launcher, place: Place) -
             "or @benchfw.register_function on a function, or define Model and get_inputs()",
         )
     return contents
+
+
+def usual_inputs(name: str, host: Host, place: Place) -> dict[str, str]:
+    """Those of a Hugging Face model. Raises `Failure` if it has none, or cannot be read."""
+    host.progress.stage(f"reading the config of {plain(name)}")
+    with host.progress.shown(), _worker_with(["torch"], host.launcher, place) as worker:
+        return worker.request(Requests.usual_inputs, name)(host.settings.timeout)
 
 
 def open_catalogue(

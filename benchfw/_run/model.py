@@ -1,11 +1,13 @@
 """A run of `benchfw model`: a worker captures the ops, and they are then measured like any case."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from benchfw._core.case import without_home
 from benchfw._core.console import notice
 from benchfw._core.errors import BrokenCode, UsageError, unknown
 from benchfw._core.files import make_folder
@@ -13,19 +15,20 @@ from benchfw._plan import callers_code
 from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group
 from benchfw._plan.model import ModelPlan, plans_of, with_distinct_keys
-from benchfw._plan.values import listed, several
+from benchfw._plan.values import listed, patterns_of, several
 from benchfw._protocol import BenchmarkInfo, Capture, Failure, Requests
 from benchfw._reports.escape import plain
-from benchfw._run import written_ops
+from benchfw._run import discovery, written_ops
 from benchfw._run.driver import Driver
 from benchfw._sources import hub
-from benchfw._sources.inputs import Pattern
+from benchfw._sources.inputs import Pattern, dimensions_of
 
 
 class ModelDriver(Driver):
     """Before `drive`, `model` is set: by `named`, or by a caller that holds the model."""
 
     model: BenchmarkInfo
+    _hub_name = ""
 
     def __init__(self, flags: Flags) -> None:
         if flags.get("best"):
@@ -40,8 +43,8 @@ class ModelDriver(Driver):
         """For `hf:NAME`, a file, or a benchmark's name."""
         if name.startswith(hub.PREFIX):
             driver = cls(flags)
-            name, sets = name.removeprefix(hub.PREFIX), driver.request.sets
-            driver.model = callers_code.add_pretrained(driver.catalogue, name, patterns, sets)
+            with driver._closed_on_error():
+                driver.model = driver._pretrained(name.removeprefix(hub.PREFIX), patterns)
             return driver
         if patterns:
             raise UsageError(f"--input is for {hub.PREFIX}NAME; {name} makes its own inputs")
@@ -55,13 +58,46 @@ class ModelDriver(Driver):
             load = [*several(flags.get("load")), name]
             flags = {**flags, "load": load, "load_per_revision": per_revision}
         driver = cls(flags)
-        try:
+        with driver._closed_on_error():
             driver.catalogue.require_loadable()
             driver.model = driver._in_file(name) if is_file else driver._registered(name)
-        except UsageError:
-            driver.close()  # Under --watch, the next run goes on with its templates.
-            raise
         return driver
+
+    @contextmanager
+    def _closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError:
+            self.close()  # Under --watch, the next run goes on with its templates.
+            raise
+
+    def _pretrained(self, name: str, patterns: Sequence[Pattern]) -> BenchmarkInfo:
+        if not name:
+            raise UsageError(f"{hub.PREFIX} needs a model's name or folder after it")
+        self._hub_name, sets = os.path.expanduser(name), self.request.sets
+        if not patterns:
+            try:
+                patterns = self._usual_inputs()
+            except Failure as failure:
+                raise BrokenCode(f"cannot run {without_home(name)}: {failure.reason}") from None
+            sets = {each: [hub.USUAL_SIZES[each]] for each in dimensions_of(patterns)} | dict(sets)
+            if stray := [each for each in sets if each not in dimensions_of(patterns)]:
+                raise unknown("parameter", stray[0], dimensions_of(patterns))
+        return callers_code.add_pretrained(self.catalogue, name, patterns, sets)
+
+    def _usual_inputs(self) -> list[Pattern]:
+        place = discovery.places_for(self.request, {})[0]
+        return patterns_of(discovery.usual_inputs(self._hub_name, self.host, place))
+
+    def _advice_on_inputs(self) -> str:
+        """Such a model's own complaint about a missing input may name another one."""
+        with suppress(Failure):
+            usual = self._usual_inputs() if self._hub_name else []
+            if missing := [each.name for each in usual if each.name not in self.model.parameters]:
+                return (
+                    f"; it may lack {' and '.join(missing)}, which it gets if no --input is given"
+                )
+        return ""
 
     def _in_file(self, path: str) -> BenchmarkInfo:
         file = str(Path(path).expanduser().resolve())
@@ -127,7 +163,8 @@ class ModelDriver(Driver):
                 side.ask(Requests.open, side.job)
                 capture = side.ask(Requests.capture)
         except Failure as failure:
-            raise BrokenCode(f"cannot run {name}: {failure.reason}") from None
+            reason = failure.reason + self._advice_on_inputs()
+            raise BrokenCode(f"cannot run {name}: {reason}") from None
         if not capture.ops:
             raise BrokenCode(f"{name} calls no PyTorch op that does any work")
         return capture

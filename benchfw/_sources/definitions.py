@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from benchfw._core.arrays import Stored
 from benchfw._core.dtypes import dtype_name, roundoff
 from benchfw._core.specs import Distribution, Layout, TensorSpec
-from benchfw._sources import expressions, frameworks, functions, optimisers, sparse
+from benchfw._sources import expressions, frameworks, functions, hub, optimisers, sparse
 from benchfw._sources.inputs import Input, InputSet
 from benchfw.benchmark import Benchmark
 
@@ -50,8 +50,8 @@ class Definition:
     framework: str | None = None
     #: Whose engine it gets when none is asked for, if it is portable.
     default_framework: str | None = None
-    #: Makes, in the worker, the layer that `code` calls as `_self._built`.
-    build: Callable[[], Any] | None = None
+    #: Loads, in the worker, the model that `code` calls as `_self._built`.
+    build: Callable[[], hub.Pretrained] | None = None
 
     @property
     def modules(self) -> list[str]:
@@ -144,6 +144,7 @@ class DefinedBenchmark(Benchmark):
     """The base of the benchmark classes that are made of definitions."""
 
     _definition: ClassVar[Definition]
+    _build_notes: Sequence[str] = ()
 
     def _set_up(self, mode: str, device: str, dtype: str, config: Sequence[Any]) -> None:
         Benchmark.__init__(self, mode, device, dtype)
@@ -160,7 +161,8 @@ class DefinedBenchmark(Benchmark):
             dtype_name(dtype) == self.default_dtype != definition.inputs.dtype
         )
         if definition.build:
-            self._built = definition.build()
+            pretrained = definition.build()
+            self._built, self._build_notes = pretrained.model, pretrained.notes(dtype_name(dtype))
         # Binding readies the layers that it finds here: device, dtype and gradients.
         reached = frameworks.reached(definition.function)
         if stepped := list(filter(optimisers.is_optimiser, reached)):
@@ -198,6 +200,7 @@ class DefinedBenchmark(Benchmark):
             for name, spec in specs.items()
             if spec.is_differentiable and spec.dtype != dtype
         ]
+        notes += self._build_notes
         held = any(map(frameworks.is_tensor, frameworks.reached(definition.function)))
         if held and not hasattr(self, "_optimisers"):
             notes.append(
@@ -239,7 +242,8 @@ def _forward(definition: Definition) -> Callable[..., Any]:
         namespace[name] = importlib.import_module(module) if usable else ModuleType(module)
     namespace |= {name: ModuleType(name) for name in (p.split(".")[0] for p in definition.modules)}
     # An error names the innermost file of the user's, which for a function is its own.
-    exec(compile(tree, "<call>" if definition.function else "expression", "exec"), namespace)
+    file = "<call>" if definition.function or definition.build else "expression"
+    exec(compile(tree, file, "exec"), namespace)
     del namespace["__name__"]  # Or torch.compile would look for these globals in this module.
     forward: Any = namespace["forward"]
     return forward

@@ -2,20 +2,87 @@
 
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
-from typing import Any
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, TypeVar
 
+from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError, install_hint, unknown
 
 PREFIX = "hf:"
+#: Of the dimensions that `usual_inputs` names. Speech is five seconds at 16 kHz.
+USUAL_SIZES = {"batch": 1, "tokens": 128, "output_tokens": 32, "samples": 80_000}
 _REFUSALS = (401, 403, 404)
+_OWN_CODE = (
+    "it needs code from its repository, which benchfw does not run; if you trust that code, load "
+    "the model in a file of your own and give that file"
+)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    model: Any
+    #: The checkpoint's.
+    dtype: str
+    #: The weights that the checkpoint lacks.
+    missing: Sequence[str]
+
+    def notes(self, dtype: str) -> list[str]:
+        notes = []
+        if dtype != self.dtype:
+            notes.append(f"its checkpoint is in {self.dtype}, and it ran in {dtype}")
+        if self.missing:
+            notes.append(
+                f"its checkpoint lacks {len(self.missing)} of its weights, such as "
+                f"{self.missing[0]}, so those are random"
+            )
+        return notes
 
 
 @cache
-def load(name: str, inputs: tuple[str, ...]) -> Any:
+def load(name: str, inputs: tuple[str, ...]) -> Pretrained:
     """The model, if it takes inputs of these names."""
+    found = _fetched(name, partial(_pretrained, name))
+    known = _parameters(type(found.model))
+    if stray := [name for name in inputs if name not in known]:
+        raise unknown("input", stray[0], known)
+    return found
+
+
+def usual_inputs(name: str) -> dict[str, str]:
+    """As `--input` takes them. No weight is read for this."""
+    config = _fetched(name, partial(_config, name))
+    cls = _class_of(config)
+    text, vision = config.get_text_config(), getattr(config, "vision_config", None)
+    names = [cls.main_input_name]
+    if vision and not cls.can_generate():  # It holds a text against a picture.
+        names = ["input_ids", "pixel_values"]
+    if config.is_encoder_decoder:
+        names.append("decoder_input_ids")
+    encoder = getattr(config, "encoder", vision or config)
+    side = getattr(encoder, "image_size", 224)
+    height, width = (side, side) if isinstance(side, int) else side
+    words = f"randint(0,{getattr(text, 'vocab_size', 1000)})"
+    usual = {
+        "input_ids": f"batch,tokens:{words}",
+        "decoder_input_ids": f"batch,output_tokens:{words}",
+        "pixel_values": f"batch,{getattr(encoder, 'num_channels', 3)},{height},{width}",
+    }
+    if hasattr(config, "conv_stride"):  # It reads a waveform.
+        usual["input_values"] = "batch,samples"
+    if hasattr(config, "num_mel_bins") and hasattr(config, "max_source_positions"):
+        # Whisper takes this many frames and no other number.
+        usual["input_features"] = f"batch,{config.num_mel_bins},{2 * config.max_source_positions}"
+    names = [name for name in names if name in _parameters(cls)]
+    if not names or names[0] not in usual:
+        raise UsageError(f"it needs inputs, as in --input {cls.main_input_name}=SHAPE")
+    return {name: usual[name] for name in names}
+
+
+def _fetched(name: str, fetch: Callable[..., T]) -> T:
     try:
         import transformers
     except ImportError:
@@ -23,48 +90,59 @@ def load(name: str, inputs: tuple[str, ...]) -> Any:
     transformers.utils.logging.disable_progress_bar()
     # Every process of a run must get the same weights, and should not ask the hub again.
     with suppress(OSError, ValueError):
-        return _loaded(name, inputs, local_files_only=True)
+        return fetch(local_files_only=True)
     try:
-        return _loaded(name, inputs)
+        return fetch()
     except UsageError:
         raise
     except (OSError, ValueError) as error:
         raise UsageError(_cause(name, error)) from None
 
 
-def _loaded(name: str, inputs: Sequence[str], **options: bool) -> Any:
+def _config(name: str, **options: bool) -> Any:
     import transformers
 
-    options |= {"trust_remote_code": False}
-    config = transformers.AutoConfig.from_pretrained(name, **options)
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **options)
     if hasattr(config, "use_cache"):  # A pass starts afresh, and returns only tensors.
         config.use_cache = False
-    # The class that it was saved as has its head, which `AutoModel` leaves out.
-    saved = getattr(transformers, (config.architectures or [""])[0], None)
-    model = (saved or transformers.AutoModel).from_pretrained(name, config=config, **options)
-    _require_inputs(model, inputs)
-    return model
+    return config
 
 
-def _require_inputs(model: Any, inputs: Sequence[str]) -> None:
-    parameters = inspect.signature(model.forward).parameters.values()
-    known = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
-    if stray := [name for name in inputs if name not in known]:
-        raise unknown("input", stray[0], known)
-    if not inputs:
-        main = model.main_input_name
-        words = f"4,256:randint(0,{getattr(model.config, 'vocab_size', 1000)})"
-        shape = {"input_ids": words, "pixel_values": "4,3,224,224"}.get(main, "SHAPE")
-        raise UsageError(f"it needs inputs, as in --input '{main}={shape}'")
+def _class_of(config: Any) -> Any:
+    """The class that it was saved as has its head, which `AutoModel` leaves out."""
+    import transformers
+
+    if saved := getattr(transformers, (config.architectures or [""])[0], None):
+        return saved
+    if config.architectures and hasattr(config, "auto_map"):
+        raise UsageError(_OWN_CODE)
+    if type(config) not in transformers.MODEL_MAPPING:
+        raise UsageError(f"transformers has no model for its {type(config).__name__}")
+    found = transformers.MODEL_MAPPING[type(config)]
+    return found[0] if isinstance(found, tuple) else found
+
+
+def _pretrained(name: str, **options: bool) -> Pretrained:
+    config = _config(name, **options)
+    model, loading = _class_of(config).from_pretrained(
+        name, config=config, torch_dtype="auto", output_loading_info=True, **options
+    )
+    missing = sorted(loading["missing_keys"])
+    # Its own class may have the name of one that transformers has, and other weights.
+    if missing and loading["unexpected_keys"] and hasattr(config, "auto_map"):
+        raise UsageError(_OWN_CODE)
+    return Pretrained(model, dtype_name(model.dtype), missing)
+
+
+def _parameters(cls: Any) -> list[str]:
+    _, *parameters = inspect.signature(cls.forward).parameters.values()
+    return [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
 
 
 def _cause(name: str, error: Exception) -> str:
     text = " ".join(str(error).split())
     if "trust_remote_code" in text:
-        return (
-            "it needs code from its repository, which benchfw does not run; if you trust that "
-            "code, load the model in a file of your own and give that file"
-        )
+        return _OWN_CODE
     if os.path.isabs(name) and not os.path.isdir(name):
         return "there is no such folder"
     if (status := _hub_status(error)) in _REFUSALS:

@@ -44,7 +44,7 @@ from benchfw._protocol import (
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
-from benchfw._sources import describe, extensions, holdings, revision
+from benchfw._sources import describe, extensions, holdings, hub, revision
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import device_ceiling, diagnosis, evaluation, heap
@@ -84,6 +84,9 @@ class Server:
         revision.enter(tree)
         _prepare_for(source)
         return describe.contents(source, sizes)
+
+    def usual_inputs(self, name: str) -> dict[str, str]:
+        return hub.usual_inputs(name)
 
     def versions(self, job: Job) -> dict[str, str]:
         if job.benchmark_source is None:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 from command import benchfw, quick, write
+from isolated import isolated
 from nets import CONVOLUTIONAL, RECURRENT, TRANSFORMER, net
 from repositories import Repository
 
@@ -110,6 +111,31 @@ def test_what_cannot_be_replayed_is_listed_with_its_share(tmp_path):
     assert "outside PyTorch's ops" in rows["other_code"]["reason"]
     assert rows["sparse_mm"]["reason"].startswith("cannot be replayed")
     assert rows["sparse_mm"]["model_share"] > 0
+
+
+@pytest.mark.parametrize("mode", ["fwd", "both"])
+def test_ops_inside_vmap_are_listed_with_their_shares(tmp_path, mode):
+    forward = "return torch.vmap(lambda row: row * row.sum())(x).relu()"
+    source = net("", forward, "torch.randn(256, 256)")
+    done = quick("model", write(tmp_path / "net.py", source), f"--mode={mode}")
+    assert done.status == 0, done.stderr
+    rows = {kind(row): row for row in done.rows[1:]}
+    assert {"relu", "mul", "sum"} <= rows.keys()
+    assert "inside torch.vmap" in rows["mul"]["reason"] and rows["mul"]["model_share"] > 0
+
+
+def complaint_about_a_keras_model():
+    import keras
+    import numpy as np
+    import tensorflow  # noqa: F401
+
+    with pytest.raises(package.UsageError) as caught:
+        package.model(keras.Sequential([keras.layers.Dense(2)]), [np.ones((2, 2), "float32")])
+    return str(caught.value)
+
+
+def test_a_keras_model_gets_a_message():
+    assert "only PyTorch models" in isolated(complaint_about_a_keras_model)
 
 
 REGISTERED = """
