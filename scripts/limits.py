@@ -40,14 +40,14 @@ def _share(row: api.Result) -> float:
 
 
 def _highest(title: str, rows: list[api.Result]) -> None:
-    """A row that beats the ceiling raises it and shows 100%, so those are listed too."""
+    """A row that beats the ceiling raises it and shows 100%, so those are counted too."""
     for row in rows:
-        raised = [note for note in row.notes if "ceiling was raised" in note]
-        if raised or _share(row) > 1.05 or "above-ceiling" in row.flags or row.status == "error":
-            print(f"  {row.desc}: {_share(row):.0%}", *row.flags, *raised, row.reason or "")
+        if _share(row) > 1.05 or "above-ceiling" in row.flags or row.status == "error":
+            print(f"  {row.desc}: {_share(row):.0%}", *row.flags, row.reason or "")
     best = max(rows, key=_share)
     print(
-        f"{title}: of {sum(_share(row) > 0 for row in rows)} shares the highest is "
+        f"{title}: {sum(_share(row) > 0 for row in rows)} shares, "
+        f"{sum(_share(row) > 0.9999 for row in rows)} at the ceiling; the highest is "
         f"{_share(best):.0%}, of {best.desc}: {verdict(_share(best) <= 1.05)}",
         flush=True,
     )
@@ -66,9 +66,8 @@ def catalogue() -> None:
     rows = [row for name in firsts for row in run(name, engine="jax")]
     _highest("each benchmark on jax", rows)
     for limit in ("memory", "compute"):
-        bounded = sorted((row for row in rows if row.limit == limit), key=_share, reverse=True)
-        for name in (row.benchmark for row in bounded[:2]):
-            _highest(f"{name} in every way", list(run(name, engine="all", dtype=_DTYPES)))
+        name = max((row for row in rows if row.limit == limit), key=_share).benchmark
+        _highest(f"{name} in every way", list(run(name, engine="all", dtype=_DTYPES)))
 
 
 def counts() -> None:

@@ -77,7 +77,7 @@ class Ceilings:
         self._ceilings = host.ceilings
         self._attempts: set[tuple[Any, ...]] = set()
         self._overheads: dict[Case, float | None] = {}
-        #: By a kernel and its threads: the factor by which honest code has beaten it.
+        #: By a kernel and its threads: the factor by which honest code has surely beaten it.
         self.gains: dict[tuple[PeakKernel, int], float] = {}
 
     def interpreters(self, task: Task) -> list[Interpreter]:

@@ -22,7 +22,7 @@ _LEAST_US = 25.0
 _TRIES, _MOST_PROCESSES = 3, 8
 #: With one of these, a rate says nothing of what the machine can do.
 _DOUBTFUL = {"view", "constant-output", "declared-bytes"}
-_RAISED = "it beat benchfw's own kernel by {:.0%}, so the ceiling was raised to its rate"
+_RAISED = "it beat benchfw's own kernel by at least {:.0%}, so the ceiling was raised to its rate"
 _SLOW_SPELL = "the machine ran at about {:.0%} of its best meanwhile, which `of limit` allows for"
 _SLOW = 0.85
 
@@ -64,6 +64,8 @@ class Shares:
         self.ceilings, self._workers = ceilings, workers
         self._has_torch = any(side.task.engine.framework == "torch" for side in sides)
         self._bounds: dict[TimedSide, Bound | None] = {}
+        #: As `Ceilings.gains`, and with what may be the luck of this group's moments.
+        self._gains = dict(ceilings.gains)
         #: The kernel's, by a side, its kind of time and the round.
         self._rates: dict[tuple[TimedSide, TimeKind, int], list[float]] = defaultdict(list)
 
@@ -95,7 +97,7 @@ class Shares:
         # Another process may hold the kernel's threads up, and not the case's.
         calm = (r for r in record.by(kind).replicates if r.busy_share < guards.BUSY_SHARE)
         pairs = [(r.us, rates) for r in calm if (rates := self._rates.get((side, kind, r.round)))]
-        gain = self.ceilings.gains.get((bound.kernel, threads_in_effect(side)), 1)
+        gain = self._gains.get((bound.kernel, threads_in_effect(side)), 1)
         shares = [bound.amount / 1e3 / (gain * median(rates)) / us for us, rates in pairs]
         return statistics.estimate_share(shares) if shares else None
 
@@ -108,27 +110,33 @@ class Shares:
         return record
 
     def _raise(self, record: Record, side: TimedSide) -> Record:
-        """Raise the ceiling to an honest case that has beaten it."""
+        """Raise the ceiling to an honest case that has beaten it.
+
+        The machine's speed may change between a turn and the case. Its rivals share that luck,
+        so they take the whole gain. Later groups take the part that is sure.
+        """
         assert side.examined is not None
         is_doubtful = side.examined.declares_counts or _DOUBTFUL.intersection(record.flags)
         if is_doubtful or guards.above_ceiling(record) or (bound := self._bound(side)) is None:
             return record
-        factor = 1.0
+        key, sure = (bound.kernel, threads_in_effect(side)), 1.0
         for kind in kinds_of(record.case):
             own = self._with_shares(record, side).by(kind)
             if own.share is None or own.us is None or own.share.value <= 1:
                 continue
-            factor *= own.share.value
+            gain = self._gains.get(key, 1) if own.paired_share else 1
+            if not own.share.assumed:
+                sure = max(sure, gain * own.share.low)
             if own.paired_share:
-                key = bound.kernel, threads_in_effect(side)
-                self.ceilings.gains[key] = self.ceilings.gains.get(key, 1) * own.share.value
+                self._gains[key] = gain * own.share.value
+                self.ceilings.gains[key] = max(self.ceilings.gains.get(key, 1), sure)
             kernel = bound.kernel
             if kernel.kind == record.workload.traffic and record.case.cache != "cold":
                 kernel = replace(kernel, size=record.workload.sol)
             self.ceilings.note_rate(side, kernel, bound.amount / (own.device_us or own.us) / 1e3)
-        if factor < 1 / _SLOW:
+        if sure < 1 / _SLOW:
             return record
-        return replace(record, notes=(*record.notes, _RAISED.format(factor - 1)))
+        return replace(record, notes=(*record.notes, _RAISED.format(sure - 1)))
 
     def added_to(self, records: Sequence[Record], sides: Sequence[TimedSide]) -> list[Record]:
         """All of them are held against the ceiling as the fastest has left it."""

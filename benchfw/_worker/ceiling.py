@@ -52,11 +52,11 @@ def _private_rate(source: Array, target: Array) -> float:
 
 
 def _traffic(kind: Traffic, memory: Array) -> tuple[Call, int]:
-    """One pass over bytes of which none is zero, and the bytes that it reads and writes."""
-    if kind is Traffic.READ:
-        return memory.view(bool).argmin, memory.nbytes
+    """One pass over the memory, and the bytes that it reads and writes."""
+    floats = memory.view(np.float32)
+    if kind is Traffic.READ:  # A core fetches more from two streams than from one.
+        return partial(np.dot, *np.split(floats, 2)), memory.nbytes
     if kind is Traffic.UPDATE:
-        floats = memory.view(np.float32)
         return partial(np.negative, floats, out=floats), 2 * memory.nbytes
     source, target = np.split(memory, 2)
     return partial(np.copyto, target, source), memory.nbytes
@@ -97,7 +97,8 @@ class PeakKernels:
         """Each thread touches its own pages, which places them near it."""
         size = max(size // 256, 1) * 256
         if size > self._touched:
-            self._seconds([partial(own[self._touched : size].fill, 1) for own in self._memory])
+            fresh = (own[self._touched : size].view(np.float32) for own in self._memory)
+            self._seconds([partial(own.fill, 1) for own in fresh])
             self._touched = size
         return [own[:size] for own in self._memory]
 

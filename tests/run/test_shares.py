@@ -68,9 +68,18 @@ def test_a_neighbour_that_slows_the_kernel_alone_brings_no_row_nearer():
 
 def test_honest_code_raises_the_ceiling_for_later_rows():
     machine = Machine()
-    assert measured(machine, [(40, 8_000)] * 3).share.value == pytest.approx(1)
+    fast = measured(machine, [(40, 8_000)] * 8)
+    assert fast.share.value == pytest.approx(1) and "ceiling was raised" in fast.notes[-1]
     assert machine.best.main_memory == pytest.approx(50)
-    assert measured(machine, [(40, 20_000)] * 3).share.value == pytest.approx(0.4)
+    assert 0.4 <= measured(machine, [(40, 20_000)] * 3).share.value < 0.42
+
+
+@pytest.mark.parametrize("rates", [[25], [25, 45, 30, 42]])
+def test_a_row_that_beats_the_kernel_by_luck_lowers_no_later_share(rates):
+    machine = Machine()
+    lucky = measured(machine, [(rate, 10_000) for rate in rates])
+    assert lucky.share.value == pytest.approx(1) and "raised" not in " ".join(lucky.notes)
+    assert measured(machine, [(40, 20_000)] * 3).share.value == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(("us", "declares"), [(8_000, True), (2_000, False)])
