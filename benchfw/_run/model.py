@@ -158,13 +158,15 @@ class ModelDriver(Driver):
         task = plan.own_task(mode, revision)
         name = f"{task.case.family} in {revision}" if revision else task.case.family
         self.host.progress.stage(f"capturing the ops of {plain(name)}")
+        is_loaded = False
         try:
             with self.host.worker_for(task) as side:
                 side.ask(Requests.open, side.job)
+                is_loaded = True
                 capture = side.ask(Requests.capture)
         except Failure as failure:
-            reason = failure.reason + self._advice_on_inputs()
-            raise BrokenCode(f"cannot run {name}: {reason}") from None
+            advice = self._advice_on_inputs() if is_loaded else ""
+            raise BrokenCode(f"cannot run {name}: {failure.reason}{advice}") from None
         if not capture.ops:
             raise BrokenCode(f"{name} calls no PyTorch op that does any work")
         return capture
