@@ -491,8 +491,8 @@ class Requests(Protocol):
     def usual_inputs(self, name: str) -> dict[str, str]:
         """Those of a Hugging Face model, as `--input` takes them."""
 
-    def versions(self, job: Job) -> dict[str, str]:
-        """The versions of the job's interpreter and framework, and of its code's libraries."""
+    def versions(self, job: Job, libraries: Sequence[str]) -> dict[str, str]:
+        """The versions of the job's interpreter and framework, and of those libraries."""
 
     def ceiling(self, job: Job) -> Ceiling:
         """Measure what the job's device delivers."""

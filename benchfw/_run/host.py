@@ -3,7 +3,7 @@
 import os
 import platform
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import Self
@@ -82,7 +82,7 @@ class Host:
             finally:
                 side.stop()
 
-    def environment(self, task: Task) -> dict[str, str]:
+    def environment(self, task: Task, libraries: Sequence[str] = ()) -> dict[str, str]:
         """What a record of this task would say. Raises `Failure` if its framework cannot start."""
         with self.worker_for(task) as side:
-            return host_environment() | side.ask(Requests.versions, side.job)
+            return host_environment() | side.ask(Requests.versions, side.job, libraries)

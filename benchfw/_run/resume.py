@@ -38,12 +38,12 @@ def _require_same_setting(path: Path, done: Sequence[tuple[Task, Record]], host:
     asked, here = set(), host_environment()
     for task, record in done:
         _require_environment(path, record, here)
-        # The record's keys name the libraries that its code uses.
-        setting = (task.engine.framework, task.case.python, task.case.device, *record.environment)
+        libraries = [name for name in record.environment if name not in here]
+        setting = (task.engine.framework, task.case.python, task.case.device, *libraries)
         if record.status is Status.OK and setting not in asked:
             asked.add(setting)
             try:
-                _require_environment(path, record, host.environment(task))
+                _require_environment(path, record, host.environment(task, libraries))
             except Failure as failure:
                 raise _refuse(path, f"{task.case.engine} fails now: {failure.reason}") from None
 

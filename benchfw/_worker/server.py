@@ -44,7 +44,7 @@ from benchfw._protocol import (
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
-from benchfw._sources import describe, extensions, holdings, hub, revision
+from benchfw._sources import describe, extensions, hub, loading, revision
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import device_ceiling, diagnosis, evaluation, heap
@@ -88,15 +88,16 @@ class Server:
     def usual_inputs(self, name: str) -> dict[str, str]:
         return hub.usual_inputs(name)
 
-    def versions(self, job: Job) -> dict[str, str]:
-        if job.benchmark_source is None:
-            revision.enter(job.tree)
-            _prepare_for(job.engine_source)
-            found = versions(open_framework(job))
-        else:
-            self.open(job)
-            held = holdings.of(self._opened.program.benchmark)
-            found = holdings.versions(held) | versions(self._opened.framework)
+    def versions(self, job: Job, libraries: Sequence[str]) -> dict[str, str]:
+        revision.enter(job.tree)
+        _prepare_for(job.engine_source)
+        found = versions(open_framework(job))
+        if others := [name for name in libraries if name not in found]:
+            _prepare_for(job.benchmark_source)
+            loading.load(job.benchmark_source)  # They may lie beside its file.
+            for name in others:
+                with suppress(ImportError, AttributeError):
+                    found[name] = str(importlib.import_module(name).__version__)
         # The benchmark's own code has a say in TF32.
         return {name: version for name, version in found.items() if name != "tf32"}
 
