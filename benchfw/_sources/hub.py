@@ -90,9 +90,9 @@ def _fetched(name: str, fetch: Callable[..., T]) -> T:
     transformers.utils.logging.disable_progress_bar()
     # Every process of a run must get the same weights, and should not ask the hub again.
     with suppress(OSError, ValueError):
-        return fetch(local_files_only=True)
+        return fetch(trust_remote_code=False, local_files_only=True)
     try:
-        return fetch()
+        return fetch(trust_remote_code=False)
     except UsageError:
         raise
     except (OSError, ValueError) as error:
@@ -102,7 +102,7 @@ def _fetched(name: str, fetch: Callable[..., T]) -> T:
 def _config(name: str, **options: bool) -> Any:
     import transformers
 
-    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **options)
+    config = transformers.AutoConfig.from_pretrained(name, **options)
     if hasattr(config, "use_cache"):  # A pass starts afresh, and returns only tensors.
         config.use_cache = False
     return config
