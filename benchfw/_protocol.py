@@ -14,7 +14,7 @@ from benchfw._core.shared_draws import Address
 from benchfw._core.specs import TensorType
 from benchfw._results.figures import Figures
 from benchfw._results.kinds import DEVICE, TimeKind
-from benchfw._results.records import Ceiling, Check, ProfiledOp, Status, Workload
+from benchfw._results.records import Ceiling, Check, Phase, ProfiledOp, Status, Workload
 
 
 class SourceKind(StrEnum):
@@ -182,6 +182,8 @@ class Job:
     tolerance: float | None = None
     hard_inputs: Hard | None = None
     role: Role | None = None
+    #: What a model's pass is made into: an optimiser's name, `prefill` or `decode`.
+    step: str | None = None
     #: The benchmark's name in its source, if the case goes by another.
     registered_as: str | None = None
     tree: Tree | None = None
@@ -322,6 +324,8 @@ class Examined:
     gaps: Mapping[str, str] = field(default_factory=dict)
     #: Whether its counts rest on the user's word.
     declares_counts: bool = False
+    #: Those that a call of a language model reads or generates.
+    tokens: int | None = None
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -441,6 +445,9 @@ class CapturedOp:
     """The calls in a model's pass that have the same function, shapes, strides and arguments."""
 
     name: str
+    #: The mode that it runs alone in.
+    mode: str
+    phase: Phase | None
     arguments: str
     calls: int
     modules: tuple[str, ...]
@@ -452,6 +459,30 @@ class CapturedOp:
     code: str = field(repr=False)
     parameters: Mapping[str, int]
     portable: bool
+    weight_bytes: int
+
+
+#: Of a stretch of a pass: a call's index, or another value that `_capture/timeline.py` names.
+Owner: TypeAlias = int | str
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A captured pass, as another process needs it to time the same rows."""
+
+    #: Of the functions or layers that it calls, in their order.
+    names: tuple[str, ...]
+    #: The name of each owner's row.
+    rows: Mapping[Owner, str]
+
+
+@dataclass(frozen=True)
+class PartTime:
+    """One row inside one process's passes."""
+
+    #: In a pass.
+    seconds: float
+    faults: float
 
 
 @dataclass(frozen=True)
@@ -459,6 +490,16 @@ class Capture:
     ops: tuple[CapturedOp, ...]
     #: The library modules that the model is made of.
     imports: tuple[str, ...]
+    outline: Outline | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The file of `--sample`, and how many of its lines, or copies of it, make a batch."""
+
+    name: str
+    content: bytes = field(repr=False)
+    batch: int | None = None
 
 
 class Failure(Exception):
@@ -490,6 +531,12 @@ class Requests(Protocol):
 
     def usual_inputs(self, name: str) -> dict[str, str]:
         """Those of a Hugging Face model, as `--input` takes them."""
+
+    def sample_inputs(self, name: str, sample: Sample) -> dict[str, Stored]:
+        """What a Hugging Face model's own processor makes of a file."""
+
+    def keras_inputs(self, path: str) -> dict[str, str]:
+        """Those that a Keras file's model declares, as `--input` takes them."""
 
     def versions(self, job: Job, libraries: Sequence[str]) -> dict[str, str]:
         """The versions of the job's interpreter and framework, and of those libraries."""
@@ -557,8 +604,11 @@ class Requests(Protocol):
     def evaluate(self, given: Given) -> Evaluated:
         """One call on the caller's arrays."""
 
-    def capture(self) -> Capture:
-        """The distinct ops of the case, which is on the engine `pt`."""
+    def capture(self, with_ops: bool) -> Capture:
+        """The distinct ops of the case, which is on the engine `pt` or `tf`."""
+
+    def time_parts(self, outline: Outline, counts_faults: bool) -> dict[str, PartTime]:
+        """Watch some passes. Nothing if none makes the outline's calls."""
 
     def reproduce(self, cells: Mapping[str, Sequence[str]]) -> Reproduction:
         """The case as source code. `cells` has the text of a notebook's cells."""

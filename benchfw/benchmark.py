@@ -71,6 +71,12 @@ class Benchmark(_Ops, ABC):
     _took_weights = False
     #: Whether its layers are not cast to the case's dtype.
     _keeps_layer_dtypes = False
+    #: Completes "it ...", to say why no compiler can run it.
+    _eager_only: ClassVar[str | None] = None
+    #: Whether `forward` takes its layers' gradients itself.
+    _trains: ClassVar[bool] = False
+    #: Those that a call of a language model reads or generates.
+    _tokens: int | None = None
     __note = ""
 
     def __init_subclass__(
@@ -157,6 +163,9 @@ class Benchmark(_Ops, ABC):
         It takes and returns NumPy arrays, and is called on the results and on the reference's.
         """
         return outputs
+
+    def _before_call(self) -> None:
+        """Work that an eager engine does before each call, off the clock."""
 
     def is_supported(self) -> bool:
         """Whether the case can run on the engine that is being bound."""

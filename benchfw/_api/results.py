@@ -73,6 +73,9 @@ class _Keys:
     arguments: str | None = None
     modules: Sequence[str] = ()
     minor: bool = False
+    phase: Literal["prefill", "decode", "forward", "backward", "optimizer"] | None = None
+    #: `[low, high]`, or empty where too few processes ran to measure it.
+    model_share_interval: Sequence[float] = ()
     #: Under `git`: the revision as it was given, and its commit.
     revision: str | None = None
     commit: str | None = None

@@ -15,7 +15,7 @@ from benchfw._core.ops import Ops
 from benchfw._core.ops.weights import stand_in
 from benchfw._core.specs import Assembly, Composite, LayerSpec, Tensor, TensorSpec
 from benchfw._sources import snapshot
-from benchfw.engines._framework import PLAIN, Array, Call, Framework, flatten
+from benchfw.engines._framework import PLAIN, Array, Call, Framework, Staged, flatten
 
 #: Rebuilds one attribute's value around a flat list of tensors.
 Builder = Callable[[Sequence[Tensor]], Any]
@@ -43,6 +43,7 @@ class Binding:
         self.held_weights: Sequence[Tensor] = []
         #: Those of the outputs, once a call has been watched.
         self.keys: Sequence[Keys] = ()
+        self._needs_gradients = program.backward or program.trains
         self._layers: dict[int, Any] = {}
         self._adopted: list[Any] = []
         attributes = vars(program.benchmark)
@@ -74,7 +75,7 @@ class Binding:
             return lambda tensors: layer
         children = children_of(value)
         if not children and id(value) not in self._layers:
-            if self.framework.adopt(value, self.backward) is not None:
+            if self.framework.adopt(value, self._needs_gradients) is not None:
                 self._layers[id(value)] = value
                 self._adopted.append(value)
             return None
@@ -105,7 +106,8 @@ class Binding:
         return self.framework.layer(spec, weights)
 
     def collect_weights(self) -> None:
-        found = [self.framework.adopt(layer, self.backward) or () for layer in self._adopted]
+        adopt = self.framework.adopt
+        found = [adopt(layer, self._needs_gradients) or () for layer in self._adopted]
         self.held_weights = list({id(w): w for weights in found for w in weights}.values())
         trainable = self.framework.trainable
         self.weights = [w for w in self.held_weights if self.backward and trainable(w)]
@@ -140,7 +142,17 @@ class Binding:
         call = partial(instance.forward, *instance.inputs) if self._spread else instance.forward
         if changed := [inputs[index] for index in self._results_in]:
             return lambda: (call(), *changed)
+        return Staged(partial(self._prepared, instance, call)) if self.program.is_staged else call
+
+    def _prepared(self, instance: Any, call: Call) -> Call:
+        instance._before_call()
+        self.framework.wait(None)
         return call
+
+    @property
+    def instance(self) -> Any:
+        """The copy of the benchmark that `eager` has made last, if any."""
+        return self._instance
 
     @contextmanager
     def as_reference(

@@ -8,10 +8,11 @@ import numpy as np
 
 from benchfw._binding.feed import Feed
 from benchfw._binding.prepared import PreparedCase
+from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._protocol import Job
-from benchfw._sources import describe, frameworks, kernelbench, loading
+from benchfw._sources import describe, frameworks, kernelbench, loading, steps
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS
 from benchfw.engines._framework import Framework, Setup
@@ -54,12 +55,14 @@ class OpenCase:
             import benchfw.benchmarks  # noqa: F401
         loading.load(job.benchmark_source)
         cls = cls or _REGISTRY.get(job.registered_as or job.case.benchmark)
-        if job.tree and job.tree.has_own_copies and not describe.takes(cls, job.case.parameters):
-            names = ", ".join(job.case.parameters)
-            raise UsageError(f"in this revision its parameters are not {names}")
+        parameters = job.case.parameters[:-1] if job.step else job.case.parameters
+        if job.tree and job.tree.has_own_copies and not describe.takes(cls, parameters):
+            raise UsageError(f"in this revision its parameters are not {', '.join(parameters)}")
         if job.own_weights:
             cls = kernelbench.with_own_weights(cls)
         self._require_framework(frameworks.framework_needed(cls))
+        if job.step and cls is not Probe:
+            cls = steps.as_step(cls, job.step)
         self.program = Program(
             cls, job.case, job.seed, job.threads, hard=job.hard_inputs, is_users=job.is_users
         )
@@ -68,11 +71,11 @@ class OpenCase:
         self.framework.casts_layers = not self.program.keeps_layer_dtypes
         self.program.results_in = job.results_in
         assembly, framework = self.program.assembly, self.framework
-        if assembly and (
-            framework.compiles or framework.engine.framework not in assembly.frameworks
-        ):
-            engines = " or ".join(FRAMEWORKS[name].default_engine for name in assembly.frameworks)
-            raise Unsupported(f"it {assembly.effect}, so it runs on the engine {engines} only")
+        able = assembly.frameworks if assembly else [framework.engine.framework]
+        effect = self.program.eager_only
+        if effect and (framework.compiles or framework.engine.framework not in able):
+            engines = " or ".join(FRAMEWORKS[name].default_engine for name in able)
+            raise Unsupported(f"it {effect}, so it runs on the engine {engines} only")
         self.variants = self.variants_of(self.program)
 
     def _require_framework(self, needed: str | None) -> None:

@@ -65,6 +65,8 @@ class PreparedCase:
         start = time.perf_counter()
         self.step = self.framework.step(self.bound, first.inputs, first.cotangents)
         self.calls = [self.step.bind(feed.inputs, feed.cotangents) for feed in feeds]
+        #: On an eager engine: the copy of the benchmark that holds what those calls store.
+        self.instance = self.bound.instance
         #: False where the mode is `both` and yet no backward pass runs.
         self.has_gradients = any(g is not None for g in self.split(self.finish(self.calls[0]))[1])
         self.first_call_us = (time.perf_counter() - start) * 1e6

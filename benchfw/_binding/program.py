@@ -72,7 +72,7 @@ class Program:
         self.tolerance = share if isinstance(share, float) and 0 < share < 1 else None
         arguments = _thaw(case.config, cls.default_configs())
         if is_users:
-            _seed_generators(seed)
+            seed_generators(seed)
         # Mode `bwd` times the second half of `both`, so a class need not know it.
         mode = "fwd" if case.mode == "fwd" else "both"
         self.benchmark = cls(mode, case.device, _dtype(cls, case.dtype), *arguments)
@@ -87,7 +87,10 @@ class Program:
         attributes |= {n: _as_sparse(n, x) for n, x in attributes.items() if _is_sparse(x)}
         self.assembly = next((x for x in attributes.values() if isinstance(x, Assembly)), None)
         #: Why no compiler can run it, if that is so.
-        self.eager_only = self.assembly.effect if self.assembly else None
+        self.eager_only = self.assembly.effect if self.assembly else cls._eager_only
+        #: Whether its call takes its layers' gradients itself, and a language model's tokens.
+        self.trains, self.tokens = cls._trains, self.benchmark._tokens
+        self.is_staged = cls._before_call is not Benchmark._before_call
         #: Of code that returns nothing: the indices of the inputs that it leaves its results in.
         self.results_in: tuple[int, ...] = ()
         #: Each input, by the identity of the spec or tensor that stands for it.
@@ -161,7 +164,7 @@ def _dtype(cls: type[Benchmark], name: str) -> Any:
     return dtype
 
 
-def _seed_generators(seed: int) -> None:
+def seed_generators(seed: int) -> None:
     """What a constructor draws, such as a layer's weights, must be the same in the reference."""
     random.seed(seed)
     np.random.seed(seed % 2**32)

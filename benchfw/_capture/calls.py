@@ -1,5 +1,6 @@
 """One call of a PyTorch function: what makes it distinct, and its arguments as source code."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import get_testing_overrides
 
 from benchfw._core.case import spell
 from benchfw._core.dtypes import ITEMSIZE
@@ -117,6 +119,20 @@ class Call:
         written = self.arguments(args, kwargs, lambda index: f"x{index}", lenient=True)
         #: The same for calls that are one case, in every process.
         self.key = repr([name, written, self.operands, self.autocast_dtype])
+
+    def by_name(self) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """Its arguments, all as keywords if PyTorch says what they are called."""
+        # A built-in function has no signature, and this table has a stand-in with one.
+        described = get_testing_overrides().get(self.function, self.function)
+        try:
+            bound = inspect.signature(described).bind(*self.args, **self.kwargs)
+        except (TypeError, ValueError):
+            return self.args, self.kwargs
+        parameters = bound.signature.parameters.values()
+        names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        if len(names) < len(self.args):
+            return self.args, self.kwargs
+        return (), {**dict(zip(names, self.args, strict=False)), **self.kwargs}
 
     def arguments(
         self,

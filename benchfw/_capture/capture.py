@@ -1,92 +1,119 @@
-"""An open case's distinct ops, each as a benchmark file with its share of the pass."""
+"""An open case's rows: its distinct ops, each with a benchmark file, and what lies between them."""
 
 import hashlib
-from collections.abc import Iterator
-from time import perf_counter
-
-import torch
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
 
 from benchfw._binding.open_case import OpenCase
-from benchfw._binding.prepared import PreparedCase
-from benchfw._capture import op_files
-from benchfw._capture.recorder import OTHER_CODE, Recorder
-from benchfw._capture.replay import Replay
+from benchfw._capture import passes
+from benchfw._capture.recording import Distinct, Recording
+from benchfw._capture.timeline import BETWEEN, OPTIMIZER, REST_OF_BACKWARD, Timeline, backward_of
 from benchfw._core.errors import Unsupported
-from benchfw._protocol import Capture, CapturedOp
+from benchfw._protocol import Capture, CapturedOp, Outline, Owner
+from benchfw._results.model import OTHER_CODE
+from benchfw._results.records import Phase
 from benchfw._verify.check import NO_BACKWARD
-from benchfw.engines._torch.checking import op_by_op
-from benchfw.engines._torch.framework import torch_gradients
 
-#: An op's time is its least in that many passes, or in two once they have taken these seconds.
-_PASSES, _SECONDS = 5, 2.0
-#: Less time outside the ops than this share, in one kind of module, is Python's usual cost.
-_LEAST_OTHER_CODE = 0.02
+_RECORDERS = {"torch": "torch_recorder", "tensorflow": "keras_recorder"}
 #: Their modules can be imported before workers are forked.
-_LIBRARIES = ("transformers.",)
+_LIBRARIES = ("transformers.", "keras.", "tf_keras.")
+_BETWEEN = Distinct(
+    OTHER_CODE,
+    "",
+    "it is spent between the ops: in Python, views and freeing memory, or in code that the "
+    "framework does not see, such as an extension, TorchScript or NumPy",
+)
+_REST_OF_BACKWARD = Distinct(
+    OTHER_CODE,
+    "",
+    "it is spent on the gradients of views, in custom autograd functions and in autograd itself",
+)
 
 
-def _modules(prepared: PreparedCase) -> Iterator[tuple[str, torch.nn.Module]]:
-    layers = [layer for layer in prepared.bound.layers if isinstance(layer, torch.nn.Module)]
-    for layer in reversed(layers):
-        yield from layer.named_modules(prefix=type(layer).__name__ * (len(layers) > 1))
+@dataclass(frozen=True)
+class _Row:
+    key: str
+    op: Distinct
+    phase: Phase | None
+    owners: Sequence[Owner]
+    calls: int = 1
+    modules: Sequence[str] = ()
 
 
-def _passes(prepared: PreparedCase, replays: dict[str, Replay]) -> Iterator[Recorder]:
-    bound, feed, program = prepared.bound, prepared.feeds[0], prepared.program
-    names = {id(module): name for name, module in _modules(prepared)}
-    sources = [*(feed.inputs[index] for index in bound.wanted), *bound.weights]
-    start = perf_counter()
-    for count in range(_PASSES):
-        if count >= 2 and perf_counter() - start > _SECONDS:
-            return
-        torch.manual_seed(program.seed)  # Shapes may follow from what it draws.
-        recorder = Recorder(replays, names, program.case.dtype, prepared.framework.wait)
-        forward = bound.eager(feed.inputs)
-        with op_by_op(), recorder.watching():
-            results = [forward()]
-        if bound.backward:
-            torch_gradients(results.pop, sources, feed.cotangents)
-        results.clear()
-        recorder.release()
-        yield recorder
-
-
-def capture(opened: OpenCase) -> Capture:
-    prepared, case = opened.prepared, opened.job.case
+def capture(opened: OpenCase, with_ops: bool) -> Capture:
+    prepared, mode = opened.prepared, opened.job.case.mode
     if prepared.program.backward and not prepared.has_gradients:
         raise Unsupported(NO_BACKWARD)
-    replays: dict[str, Replay] = {}
-    first, *later = _passes(prepared, replays)
+    recorder = import_module(f"{__package__}.{_RECORDERS[prepared.framework.engine.framework]}")
+    modules = {type(layer).__module__ for _, layer in recorder.layers_of(prepared)}
+    imports = tuple(sorted(name for name in modules if name.startswith(_LIBRARIES)))
+    if not with_ops:
+        return Capture((), imports)
+    timeline = Timeline(passes.tools_for(prepared)[1])
+    recording: Recording = recorder.record(prepared, timeline, passes.next_pass(prepared))
+    if not recording.calls:
+        return Capture((), imports)
+    rows: dict[str, _Row] = {}
+    for row in _rows(recording, mode):
+        digest = hashlib.sha256(f"{mode}{row.key}".encode()).hexdigest()
+        kind = f"{row.op.kind}_backward" if row.phase is Phase.BACKWARD else row.op.kind
+        names = (f"{kind}_{digest[:digits]}" for digits in range(4, 64))
+        rows[next(name for name in names if name not in rows)] = row
+    owners = {owner: name for name, row in rows.items() for owner in row.owners}
+    outline = Outline(recording.watcher.names(), owners)
+    seconds = {name: part.seconds for name, part in passes.time_parts(prepared, outline).items()}
+    seconds = seconds or passes.by_row(timeline.seconds(), outline)
+    total = sum(seconds.values())
+    ops = (_captured(name, row, seconds[name] / total, mode) for name, row in rows.items())
+    return Capture(tuple(ops), imports, outline)
 
-    def least(key: str) -> float:
-        same = (p for p in later if p.calls[key] == first.calls[key] or is_other(key))
-        return min(each.seconds[key] for each in [first, *same])
 
-    def is_other(key: str) -> bool:
-        return replays[key].name == OTHER_CODE
+def _rows(recording: Recording, mode: str) -> list[_Row]:
+    """In mode `both`, an op's row has its backward pass too. A training step has two rows."""
+    seen = set(recording.watcher.timeline.owners)
+    trains = mode == "fwd" and not seen.isdisjoint([REST_OF_BACKWARD, OPTIMIZER])
+    indices = defaultdict(list)
+    for index, (key, _) in recording.calls.items():
+        indices[key].append(index)
 
-    seconds = {key: least(key) for key in list(first.calls)}
-    total = sum(seconds.values()) + min(each.idle for each in later)
-    ops: dict[str, CapturedOp] = {}
-    for key, own in seconds.items():
-        replay = replays[key]
-        if is_other(key) and own < _LEAST_OTHER_CODE * total:
+    def row(key: str, phase: Phase | None, calls: Sequence[int], owners: Sequence[int]) -> _Row:
+        modules = dict.fromkeys(filter(None, (recording.calls[index][1] for index in calls)))
+        return _Row(key, recording.ops[key], phase, owners, len(calls), tuple(modules))
+
+    rows = [_Row("", _BETWEEN, None, [BETWEEN], modules=recording.between)]
+    for key, calls in indices.items():
+        needed = [index for index in calls if backward_of(index) in seen]
+        backward = list(map(backward_of, needed))
+        if not trains:
+            rows.append(row(key, None, calls, [*calls, *backward]))
             continue
-        digest = hashlib.sha256(f"{case.mode}{key}".encode()).hexdigest()
-        names = (f"{replay.name}_{digest[:digits]}" for digits in range(4, 64))
-        name = next(name for name in names if name not in ops)
-        ops[name] = CapturedOp(
-            name,
-            replay.arguments,
-            first.calls[key],
-            tuple(first.modules[key]),
-            own / total,
-            replay.obstacle,
-            "" if replay.obstacle else op_files.text(name, replay, case.dtype, case.mode),
-            {letter: n for n, letter in op_files.parameters_of(replay).items()},
-            replay.portable,
-        )
-    imports = {type(module).__module__ for _, module in _modules(prepared)}
-    return Capture(
-        tuple(ops.values()), tuple(sorted(m for m in imports if m.startswith(_LIBRARIES)))
+        rows.append(row(key, Phase.FORWARD, calls, calls))
+        if needed:
+            rows.append(row(key, Phase.BACKWARD, needed, backward))
+    if trains and REST_OF_BACKWARD in seen:
+        owned = {owner for each in rows for owner in each.owners}
+        rest = [owner for owner in seen - owned if isinstance(owner, int) and owner < 0]
+        rows.append(_Row("", _REST_OF_BACKWARD, Phase.BACKWARD, [REST_OF_BACKWARD, *rest]))
+    if recording.optimizer:
+        rows.append(_Row(OPTIMIZER, recording.optimizer, Phase.OPTIMIZER, [OPTIMIZER]))
+    return rows
+
+
+def _captured(name: str, row: _Row, share: float, mode: str) -> CapturedOp:
+    op, mode = row.op, "bwd" if row.phase is Phase.BACKWARD else mode
+    return CapturedOp(
+        name=name,
+        mode=mode,
+        phase=row.phase,
+        arguments=op.arguments,
+        calls=row.calls,
+        modules=tuple(row.modules),
+        share=share,
+        obstacle=op.obstacle,
+        code=op.code(name, mode) if op.code else "",
+        parameters=op.parameters,
+        portable=op.portable,
+        weight_bytes=op.weight_bytes,
     )

@@ -89,8 +89,8 @@ def _lines(name: str, replay: Replay, dtype: str, backward: bool) -> Iterator[st
     yield from (f"        {line}" for line in replay.body)
 
 
-def text(name: str, replay: Replay, dtype: str, mode: str) -> str:
-    code = "\n".join(_lines(name, replay, dtype, mode == "both"))
+def text(replay: Replay, dtype: str, name: str, mode: str) -> str:
+    code = "\n".join(_lines(name, replay, dtype, mode != "fwd"))
     packs = "unpack(" in code
     standard = ["base64", "io"] * packs + ["operator"] * ("operator." in code) + ["zlib"] * packs
     others = ["benchfw", *["numpy as np"] * (packs or "(np." in code)]

@@ -72,9 +72,7 @@ class Witness:
                 raise Unwritable(f"an argument is no plain dense tensor but {_kind(odd[0])}")
             found = self._portable(result) or self._native(result)
         except Unwritable as obstacle:
-            return Replay(
-                call.name, self._described(call.args, call.kwargs), obstacle=str(obstacle)
-            )
+            return Replay(call.name, self._described(*call.by_name()), obstacle=str(obstacle))
         outputs = tensors_in(result) or call.tensors[:1]
         wanted = any(each.operand.requires_grad for each in found.inputs)
         arguments = found.arguments + ", in place" * call.in_place
@@ -107,7 +105,7 @@ class Witness:
         if not self._gives(code, names, result):
             return None
         note = _NEW_OUTPUT * (call.in_place and not found.in_place)
-        arguments = self._described(args, found.kwargs)
+        arguments = self._described((), {**found.args, **found.kwargs})
         return Replay(
             found.name, arguments, self._inputs(names), [f"return {code}"], True, note=note
         )
@@ -154,7 +152,7 @@ class Witness:
         if call.autocast:
             context = f'with torch.autocast(self.device.partition(":")[0], {call.autocast_dtype}):'
             body = [context, *(f"    {line}" for line in body)]
-        arguments = self._described(call.args, call.kwargs)
+        arguments = self._described(*call.by_name())
         return Replay(call.name, arguments, self._inputs(names), body, note=_NEW_OUTPUT * copies)
 
 

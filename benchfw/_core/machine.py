@@ -151,6 +151,15 @@ def boot_id() -> str:
     return _read(_PROC / "sys/kernel/random/boot_id")
 
 
+def page_faults() -> int:
+    """Those that this process has taken so far."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
 def peak_memory() -> int:
     """The most bytes that this process has had resident; 0 where that is not known."""
     if sys.platform == "win32":

@@ -1,21 +1,19 @@
 """Adds what the caller holds to a catalogue: expressions, functions, classes and engines."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from benchfw._core.case import without_home
 from benchfw._core.errors import UsageError
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request
 from benchfw._protocol import BenchmarkInfo, Contents
 from benchfw._results.model import WHOLE
-from benchfw._sources import describe, expressions, frameworks, hub
+from benchfw._sources import describe, expressions, frameworks
 from benchfw._sources.definitions import Definition, define, definition_of
-from benchfw._sources.inputs import Pattern, dimensions_of, input_set
+from benchfw._sources.inputs import InputSet, Pattern, dimensions_of, input_set
 from benchfw._sources.pickling import source_of
+from benchfw._sources.pretrained import Pretrained
 from benchfw.benchmark import Benchmark, _validated_name
 from benchfw.engines._engine import Engine
 
@@ -64,16 +62,24 @@ def add_rivals(
 
 
 def add_pretrained(
-    catalogue: Catalogue, name: str, patterns: Sequence[Pattern], sets: Mapping[str, Sequence[Any]]
+    catalogue: Catalogue,
+    title: str,
+    imports: Sequence[str],
+    build: Callable[[], Pretrained],
+    inputs: InputSet,
 ) -> BenchmarkInfo:
-    """A Hugging Face model, which takes its inputs by name."""
-    inputs = input_set(patterns, sets)
-    call = f"_self._built({', '.join(f'{each}={each}' for each in inputs.names)})"
-    build = partial(hub.load, os.path.expanduser(name), tuple(inputs.names))
-    title, names = without_home(name), frozenset(inputs.names)
-    _add_definition(
-        catalogue, Definition(WHOLE, title, inputs, call, names, None, "torch", build=build)
-    )
+    """A Hugging Face model, which takes its inputs by name, or Keras's, which takes a list.
+
+    `imports` are its framework, and then the modules of its library.
+    """
+    framework, *libraries = imports
+    if framework == "torch":
+        arguments = ", ".join(f"{each}={each}" for each in inputs.names)
+    else:
+        arguments = inputs.names[0] if len(inputs.names) == 1 else f"[{', '.join(inputs.names)}]"
+    call, names = f"_self._built({arguments})", frozenset(inputs.names)
+    definition = Definition(WHOLE, title, inputs, call, names, None, framework, build=build)
+    _add_definition(catalogue, definition, tuple(libraries))
     return catalogue.benchmarks[WHOLE]
 
 
@@ -83,12 +89,14 @@ def _sets(request: Request, patterns: Sequence[Pattern]) -> Mapping[str, Sequenc
     return {name: list(dict.fromkeys(values)) for name, values in given} | dict(request.sets)
 
 
-def _add_definition(catalogue: Catalogue, definition: Definition) -> None:
+def _add_definition(
+    catalogue: Catalogue, definition: Definition, imports: tuple[str, ...] = ()
+) -> None:
     rest, revised = replace(definition, function=None), bool(catalogue.trees)
     source = source_of(definition.name, definition.function, rest, revised)
     info = describe.callers_info(definition.name, definition.benchmark_class(), source)
     # Its framework is its engine's, or else the case is skipped, so there is none to preload.
-    catalogue.add(Contents((info,)), source, lambda _: None)
+    catalogue.add(Contents((info,), imports=imports), source, lambda _: None)
 
 
 def add_class(catalogue: Catalogue, cls: type[Benchmark]) -> str:

@@ -18,7 +18,7 @@ from benchfw._core.parsing import check_count, parse_value
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request, assignments
 from benchfw._plan.selection import Selected, select
-from benchfw._protocol import BenchmarkInfo, Checked, EngineInfo, Role, Tree, UsedFiles
+from benchfw._protocol import BenchmarkInfo, Capture, Checked, EngineInfo, Role, Tree, UsedFiles
 from benchfw.engines._engine import FRAMEWORKS
 
 
@@ -38,6 +38,9 @@ class Task:
     #: The user has named this value of a race as the baseline, so its results count as right.
     is_trusted: bool = False
     role: Role | None = None
+    #: Of a model's whole pass: as `Job.step`, and the rows that are timed inside it.
+    step: str | None = None
+    capture: Capture | None = field(default=None, compare=False)
     #: Why it is listed and not run.
     skip: str | None = None
     #: Fields of its record that the plan already knows.
@@ -73,7 +76,7 @@ class Group:
     axis: str | None = None
     way: Way = Way.TIMED
     tuned: tuple[str, ...] = ()
-    #: The share of the default seconds that a case gets which stands alone.
+    #: The share of the default seconds that its cases get. With 0, each gets one process.
     patience: float = 1
 
     @property

@@ -1,6 +1,6 @@
 """A model's groups: the whole pass, and then each of its ops on every setting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,26 +9,39 @@ from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Notify, UsageError, unknown
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, Task, plan
+from benchfw._plan.model_options import ModelOptions
 from benchfw._plan.request import Request
 from benchfw._plan.selection import Selected
 from benchfw._protocol import BenchmarkInfo, Capture, CapturedOp, Role, Source, SourceKind
 from benchfw._results.kinds import without_page_faults
-from benchfw._results.model import OWN_ENGINE, WHOLE
+from benchfw._results.model import OWN_ENGINES, WHOLE
+from benchfw._results.records import Phase
 from benchfw._sources import describe
+from benchfw.engines._engine import FRAMEWORKS
 
 #: The smallest ops are not measured, as long as together they stay within this share.
 MINOR_SHARE = 0.02
-#: An op with this share of the pass gets the usual time, and a smaller one less in proportion.
+#: Where settings are compared, an op with this share of the pass gets the usual time, and a smaller
+#: one less in proportion.
 _MAJOR_SHARE = 1 / 3
 _MINOR = f"it is among the ops that together make the last {MINOR_SHARE:.0%} of the pass"
 
 
 def plans_of(
-    catalogue: Catalogue, request: Request, info: BenchmarkInfo, notify: Notify
+    catalogue: Catalogue,
+    request: Request,
+    info: BenchmarkInfo,
+    options: ModelOptions,
+    notify: Notify,
 ) -> list["ModelPlan"]:
     """One for each size that is asked for."""
-    if info.framework not in (None, "torch"):
-        raise UsageError(f"a model is PyTorch code, and {info.name} calls {info.framework}")
+    if info.framework not in (None, *OWN_ENGINES):
+        raise UsageError(
+            f"a model is PyTorch or Keras code, and {info.name} calls {info.framework}; "
+            "benchfw.run times it whole"
+        )
+    if options.optimizer and info.framework == "tensorflow":
+        raise UsageError("--optimizer is for PyTorch models; --mode=both takes Keras's gradients")
     if stray := [name for name in request.sets if name not in info.parameters]:
         raise unknown("parameter", stray[0], info.parameters)
     if request.baseline and request.baseline[0] in set(info.parameters) - set(AXES):
@@ -49,27 +62,34 @@ def plans_of(
     for config in configs:
         size = (f"{n}={spell(config[i])}" for i, n in enumerate(info.parameters) if i in varying)
         own = replace(info, configs=(tuple(config),))
-        plans.append(ModelPlan(catalogue, request, own, " ".join([title, *size])))
+        plans.append(ModelPlan(catalogue, request, own, " ".join([title, *size]), options))
     return plans
 
 
 class ModelPlan:
-    """Plans one model at one size. Its own setting is `pt` and each other axis's first value.
+    """Plans one model at one size. Its own setting is eager, with each axis's first value.
 
     Revisions are compared by their whole pass, and each has its own ops.
     """
 
     def __init__(
-        self, catalogue: Catalogue, request: Request, info: BenchmarkInfo, title: str
+        self,
+        catalogue: Catalogue,
+        request: Request,
+        info: BenchmarkInfo,
+        title: str,
+        options: ModelOptions,
     ) -> None:
         """`title` is the family of all its cases, which ties each op to its size."""
         self.revisions: Sequence[str | None] = request.values("revision") or [None]
-        self.modes: Sequence[str] = request.values("mode") or ["fwd"]
-        if "bwd" in self.modes:
-            raise UsageError("a model runs in mode fwd or both; bwd is for single ops")
+        self.modes = _modes(request, options)
+        self._framework = info.framework or "torch"
+        self._own_engine = OWN_ENGINES[self._framework]
+        #: What the pass whose ops are ranked is made into.
+        self._step = Phase.DECODE if options.decode else options.optimizer
         dtype = info.default_dtype if roundoff(info.default_dtype) else "float32"
         request = request.along(
-            engine=[OWN_ENGINE, *request.engines], dtype=request.values("dtype") or [dtype]
+            engine=[self._own_engine, *request.engines], dtype=request.values("dtype") or [dtype]
         )
         lists = {name: request.values(name) for name in AXES if name not in ("mode", "revision")}
         compared = ((name, spell(values[0])) for name, values in lists.items() if len(values) > 1)
@@ -95,40 +115,49 @@ class ModelPlan:
         )
         return plan(catalogue, replace(request, exact=[info.name]).along(mode=[mode]))
 
-    def whole(self, mode: str, imports: Sequence[str] = ()) -> list[Group]:
-        """On PyTorch's engines. `imports` are modules that its workers should start with."""
+    def whole(self, mode: str, captures: Mapping[str | None, Capture]) -> list[Group]:
+        """On its framework's engines. `captures` are by the revision."""
+        steps = [Phase.PREFILL, Phase.DECODE] if self._step == Phase.DECODE else [self._step]
+        imports = dict.fromkeys(name for each in captures.values() for name in each.imports)
 
-        def renamed(task: Task) -> Task:
-            case = replace(task.case, benchmark=WHOLE, family=self._title)
-            return replace(task, case=case, imports=(*task.imports, *imports), role=Role.MODEL)
+        def with_capture(own: Mapping[Case, Capture], task: Task) -> Task:
+            return replace(task, imports=(*task.imports, *imports), capture=own.get(task.case))
 
+        own = {self.own_task(mode, name).case: capture for name, capture in captures.items()}
+        groups = (group for step in steps for group in self._passes(mode, step))
+        return [_with_tasks(group, partial(with_capture, own)) for group in groups]
+
+    def _passes(self, mode: str, step: str | None) -> list[Group]:
         groups = []
         for group in self._groups(self._request, self._info, mode):
-            tasks = tuple(renamed(task) for task in group.tasks if task.engine.framework == "torch")
-            groups += [Group(tasks, group.axis if len(tasks) > 1 else None)] * bool(tasks)
+            own = (task for task in group.tasks if task.engine.framework == self._framework)
+            if tasks := tuple(_as_pass(task, self._title, step) for task in own):
+                groups.append(Group(tasks, group.axis if len(tasks) > 1 else None))
         return groups
 
     def own_task(self, mode: str, revision: str | None) -> Task:
-        tasks = (task for group in self.whole(mode) for task in group.tasks)
-        return next(t for t in tasks if (t.case.engine, t.case.revision) == (OWN_ENGINE, revision))
+        tasks = (task for group in self._passes(mode, self._step) for task in group.tasks)
+        wanted = self._own_engine, revision
+        return next(task for task in tasks if (task.case.engine, task.case.revision) == wanted)
 
-    def ops(self, capture: Capture, mode: str, revision: str | None) -> list[Group]:
+    def ops(self, capture: Capture, revision: str | None) -> list[Group]:
         """The largest first. Those that are not measured have their groups too, as skipped ones."""
         ops = sorted(capture.ops, key=lambda op: op.share)
         minor, total = set(), 0.0
         for op in (op for op in ops if not op.obstacle):
             if (total := total + op.share) <= MINOR_SHARE:
                 minor.add(op.name)
-        return [
-            replace(
-                _with_tasks(group, partial(_as_part, op, op.name in minor, revision)),
-                patience=min(op.share / _MAJOR_SHARE, 1),
-            )
-            for op in reversed(ops)
-            for group in self.alone(op, mode)
-        ]
+        groups = []
+        for op in reversed(ops):
+            phase = Phase.DECODE if self._step == Phase.DECODE else op.phase
+            as_part = partial(_as_part, replace(op, phase=phase), op.name in minor, revision)
+            for group in self.alone(op):
+                # Its rank comes from the pass, so only a comparison needs many processes.
+                patience = min(op.share / _MAJOR_SHARE, 1) if group.axis else 0
+                groups.append(replace(_with_tasks(group, as_part), patience=patience))
+        return groups
 
-    def alone(self, op: CapturedOp, mode: str) -> list[Group]:
+    def alone(self, op: CapturedOp) -> list[Group]:
         """An op as an ordinary benchmark."""
         source = Source(SourceKind.FILE, f"{op.name}.py", op.code.encode())
         info = BenchmarkInfo(
@@ -140,12 +169,33 @@ class ModelPlan:
             variadic=False,
             configs=(tuple(op.parameters.values()),),
             default_dtype=self._request.values("dtype")[0],
-            framework="torch",
+            framework=self._framework,
             digest=describe.digest(source.content),
             source=source,
         )
-        groups = self._groups(self._for_ops, info, mode)
+        groups = self._groups(self._for_ops, info, op.mode)
         return [_with_tasks(group, partial(_as_op, op)) for group in groups]
+
+
+def _modes(request: Request, options: ModelOptions) -> Sequence[str]:
+    modes = request.values("mode") or ["fwd"]
+    if "bwd" in modes:
+        raise UsageError("a model runs in mode fwd or both; bwd is for single ops")
+    if options.decode and "both" in modes:
+        raise UsageError("--decode takes no gradients, so it runs in mode fwd only")
+    # A training step takes its gradients itself.
+    return ["fwd"] if options.optimizer else modes
+
+
+def _as_pass(task: Task, title: str, step: str | None) -> Task:
+    case, facts = replace(task.case, benchmark=WHOLE, family=title), {}
+    if step:
+        name = "phase" if isinstance(step, Phase) else "optimizer"
+        parameters = (*case.parameters[: len(case.config)], name)
+        case = replace(case, config=(*case.config, str(step)), parameters=parameters)
+    if isinstance(step, Phase):
+        facts["phase"] = step
+    return replace(task, case=case, role=Role.MODEL, step=step, facts=facts)
 
 
 def _with_tasks(group: Group, change: Callable[[Task], Task]) -> Group:
@@ -154,14 +204,15 @@ def _with_tasks(group: Group, change: Callable[[Task], Task]) -> Group:
 
 def _as_op(op: CapturedOp, task: Task) -> Task:
     skip = op.obstacle and f"cannot be replayed: {op.obstacle}"
-    if not (skip or op.portable or task.engine.framework == "torch"):
-        skip = "no portable op does this, so it runs as PyTorch code, on PyTorch's engines only"
+    if not (skip or op.portable or task.engine.framework == task.benchmark.framework):
+        title = FRAMEWORKS[task.benchmark.framework or ""].title
+        skip = f"no portable op does this, so it runs as {title} code, on {title}'s engines only"
     return replace(task, role=Role.OP, skip=skip)
 
 
 def _as_part(op: CapturedOp, minor: bool, revision: str | None, task: Task) -> Task:
     facts: dict[str, object] = {"calls": op.calls, "model_share": op.share, "minor": minor}
-    facts |= {"arguments": op.arguments, "modules": op.modules}
+    facts |= {"arguments": op.arguments, "modules": op.modules, "phase": op.phase}
     case = replace(task.case, revision=revision)
     return replace(task, case=case, skip=_MINOR if minor else task.skip, facts=facts)
 

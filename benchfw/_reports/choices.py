@@ -1,6 +1,7 @@
 """What would help a model: each op's best setting, and what that would save of the whole."""
 
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from benchfw._core.case import Case
 from benchfw._reports.axes import axes_of, describe
 from benchfw._reports.numbers import first_few
 from benchfw._reports.ranking import Ranking, Standing
-from benchfw._results.model import Breakdown, Op, setting_of
+from benchfw._results.model import OTHER_CODE, Breakdown, Op, setting_of
 from benchfw._results.records import Check, Record, Verdict
 
 #: A time with one of these flags may come from work that was not done.
@@ -63,12 +64,13 @@ def coverages(model: Breakdown, least_effect: float) -> list[Coverage]:
     for op in model.timed:
         for standing in _standings(op, least_effect):
             ran[setting_of(standing.record.case)].append((op, standing))
-    total = sum(op.share for op in model.ops) or 1
+    total = sum(op.share for op in model.ops if op.kind != OTHER_CODE) or 1
     found = []
     for setting, pairs in ran.items():
         checked = sum(op.share for op, each in pairs if each.record.check is Check.PASSED)
-        own, theirs = sum(op.us for op, _ in pairs), sum(op.us * s.ratio.value for op, s in pairs)
-        found.append(Coverage(setting, checked / total, theirs / own if pairs else None))
+        own = sum(op.share for op, _ in pairs)
+        theirs = sum(op.share * each.ratio.value for op, each in pairs)
+        found.append(Coverage(setting, checked / total, theirs / own if own else None))
     return found
 
 
@@ -80,16 +82,35 @@ def setting_name(case: Case, model: Breakdown, axes_of_case: Case | None = None)
 
 
 def places(modules: Sequence[str]) -> str:
+    return first_few(_patterns(modules), _MOST_PLACES)
+
+
+def _patterns(modules: Sequence[str]) -> list[str]:
     """Modules that differ only in their numbers stand once, as `layers.*.mlp`."""
     alike: dict[str, list[str]] = {}
     for name in modules:
         alike.setdefault(re.sub(r"(?<![^.])\d+(?![^.])", "*", name), []).append(name)
-    return first_few([_pattern(each) for each in alike.values()], _MOST_PLACES)
+    return [_pattern(each) for each in alike.values()]
 
 
 def _pattern(names: Sequence[str]) -> str:
     parts = zip(*(name.split(".") for name in names), strict=True)
     return ".".join(each[0] if len(set(each)) == 1 else "*" for each in parts)
+
+
+def label(op: Op, most: int = sys.maxsize) -> str:
+    """What it is and, as far as `most` characters allow, where it is called: `linear in mlp.up`."""
+    if op.kind == OTHER_CODE:
+        return "between ops"
+    kind = "rest of backward" if op.kind.startswith(OTHER_CODE) else op.kind
+    kind = re.sub("_backward$", " backward", kind)
+    if patterns := _patterns(op.own.modules):
+        more = f" +{len(patterns) - 1}" if len(patterns) > 1 else ""
+        names = patterns[0].split(".")
+        for last in (names[-2:], names[-1:]):
+            if last[0] != "*" and len(text := f"{kind} in {'.'.join(last)}{more}") <= most:
+                return text
+    return kind if len(kind) <= most else f"{kind[: most - 1]}…"
 
 
 def whereabouts(record: Record) -> str:

@@ -38,6 +38,8 @@ from benchfw._results.records import (
     Curve,
     Estimate,
     Judged,
+    Part,
+    Phase,
     ProfiledOp,
     Record,
     Replicate,
@@ -68,6 +70,12 @@ def _config_value(value: Any, depth: int = 0) -> Any:
     return value
 
 
+def _pair(value: Any) -> tuple[float, ...]:
+    if len(pair := list_of(amount)(value)) not in (0, 2):
+        raise expected("[low, high]", value)
+    return pair
+
+
 # Keys that are saved as the attributes of the same names are, each with what reads its value.
 _Keys = dict[str, Kind[Any]]
 _HEADER: _Keys = {"started": text, "label": text, "commit": text, "seed": integer}
@@ -86,11 +94,13 @@ _RECORD: _Keys = {
 _RECORD |= {"flags": list_of(text), "notes": list_of(text), "checked_against": text, "source": text}
 _RECORD |= {"arguments": text, "modules": list_of(text), "minor": boolean}
 _RECORD |= {"commit": text, "tuned": list_of(text), "best": boolean, "timed": boolean}
+_RECORD |= {"phase": member(Phase), "model_share_interval": _pair}
 _RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.items()}
 _REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
 _REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}
 _REPLICATE_UNLESS_DEFAULT: _Keys = {"uneven": boolean, "warm_up_calls": count, "settled": boolean}
 _REPLICATE_UNLESS_DEFAULT["faults_us"] = list_of(amount)
+_PART: _Keys = {"shares": list_of(amount), "faults": amount, "weight_bytes": count}
 _PROFILED_OP: _Keys = {"name": text, "shapes": text, "calls": amount, "us": amount}
 
 
@@ -208,6 +218,8 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         encoded["replicates"] = [_encode_replicate(each) for each in record.replicates]
         for kind, series in record.others.items():
             encoded[f"{kind.prefix}replicates"] = list(map(_encode_replicate, series.replicates))
+        if record.parts:
+            encoded["parts"] = {name: _saved(part, _PART) for name, part in record.parts.items()}
     return encoded
 
 
@@ -269,6 +281,7 @@ def decode(value: Any) -> Record:
         comparison=_comparison(fields, kinds, timed=time is not None),
         environment=fields.get("environment", map_of(text)) or {},
         profile=fields.get("profile", list_of(_profiled_op)) or (),
+        parts=fields.get("parts", map_of(_part)) or {},
         **plain,
     )
 
@@ -351,6 +364,13 @@ def _replicate(value: Any) -> Replicate:
     parts, samples = found.faults_us, found.samples_us
     if parts and (len(parts) != len(samples) or any(map(operator.ge, parts, samples))):
         raise Malformed("'faults_us' must have a part of each of 'samples_us'")
+    return found
+
+
+def _part(value: Any) -> Part:
+    found = Part(**Fields(value).present(_PART, required=["shares"]))
+    if not found.shares:
+        raise Malformed("'shares' is empty")
     return found
 
 

@@ -47,11 +47,16 @@ class Figures:
     error: float | None = _figure(Unit.NUMBER, "error, in units of rounding noise")
     #: What `--tolerance` or the benchmark allows, as a share of the largest right value.
     tolerance: float | None = _figure(Unit.NUMBER, "tolerance")
-    #: Of a model's op: how often one pass calls it, and its share of the pass on `pt`.
+    #: Of a model's op: how often one pass calls it, and its share of the pass on `pt` or `tf`.
     calls: int | None = _figure(Unit.COUNT, "calls in a pass")
     model_share: float | None = _figure(Unit.SHARE_OF_TIME, "share of the model")
     #: Under `--best`: its time over the winner's, in the race.
     over_best: float | None = _figure(Unit.NUMBER, "time over the best value's")
+    #: Of a model's op: a call's time inside the pass, and its share of the limit there.
+    pass_us: float | None = _figure(Unit.MICROSECONDS, "time in the pass")
+    pass_limit_share: float | None = _figure(Unit.NUMBER, "share of the limit in the pass")
+    #: Of a language model's prefill or decoding step.
+    tokens_per_s: float | None = _figure(Unit.NUMBER, "tokens per second")
 
 
 FIGURES: dict[str, Figure] = {each.name: each.metadata["figure"] for each in fields(Figures)}

@@ -14,6 +14,8 @@ FLAGS = {
     "reads them",
     "mutates-inputs": "the call changes its inputs, so they are restored before each call, "
     "off the clock, which can leave them in cache",
+    "growing-state": "the tensors that it holds grow with every call, as a key-value cache does, "
+    "so each call may take longer than the last; reset them in the call, or use --decode",
     "non-finite": "results hold NaN or infinity, which can change the speed; use inputs that "
     "the op is defined on",
     "declared-bytes": "memory_workload is far from what inputs and outputs imply; the derived "

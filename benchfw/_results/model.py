@@ -4,16 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from benchfw._core.case import Case
-from benchfw._results.kinds import TimeKind, deciding_kind
-from benchfw._results.records import Record
+from benchfw._results.kinds import deciding_kind
+from benchfw._results.records import Phase, Record
 
-#: The whole model's `benchmark`, and the engine that it is captured on.
-WHOLE, OWN_ENGINE = "model", "pt"
+#: The whole model's `benchmark`, and the kind of the rows for time that is in no op.
+WHOLE, OTHER_CODE = "model", "other_code"
+#: The engine that a model is captured on, by its framework.
+OWN_ENGINES = {"torch": "pt", "tensorflow": "tf"}
 
 
 def setting_of(case: Case) -> Case:
-    """All that a model's cases can differ in, other than the op."""
-    return replace(case, benchmark="", config=(), parameters=(), family="")
+    """All that the cases of one pass can differ in, other than the op."""
+    return replace(case, benchmark="", config=(), parameters=(), family="", mode="fwd")
 
 
 @dataclass(frozen=True)
@@ -23,35 +25,31 @@ class Op:
     #: On the model's own setting.
     own: Record
     others: Sequence[Record]
+    #: Of the pass, and the time of all its calls there; 0 where the pass has none.
+    share: float
+    us: float
 
     @property
-    def share(self) -> float:
-        return self.own.model_share or 0
+    def kind(self) -> str:
+        """Such as `linear`."""
+        return self.own.case.benchmark.rpartition("_")[0]
 
     @property
-    def us(self) -> float:
-        """Of all its calls; 0 where it has no time."""
-        return (self.own.calls or 0) * (self.own.us or 0)
+    def alone(self) -> Record:
+        """Its time on its own, without page faults or launching where that was measured."""
+        return self.own.by(deciding_kind(self.own.case, lambda kind: kind in self.own.others))
 
     @property
-    def kind(self) -> TimeKind:
-        """The kind of time that the op is ranked by."""
-        return deciding_kind(self.own.case, lambda kind: kind in self.own.others)
-
-    @property
-    def ranked(self) -> Record:
-        return self.own.by(self.kind)
-
-    @property
-    def ranked_us(self) -> float:
-        """`us`, by the kind of time that it is ranked by."""
-        return (self.own.calls or 0) * (self.ranked.us or 0)
+    def limit_share(self) -> float | None:
+        """Inside the pass or, in a run that has no such time, alone."""
+        if self.own.pass_us is not None:
+            return self.own.pass_limit_share
+        return self.alone.limit[1] if self.alone.limit else None
 
     @property
     def to_win_us(self) -> float:
-        """The part of `ranked_us` that is above the memory or the compute limit, if any."""
-        limit = self.ranked.limit
-        return self.ranked_us * max(1 - limit[1], 0) if limit else 0
+        """The part of `us` that is above the memory or the compute limit, if one is known."""
+        return self.us * max(1 - self.limit_share, 0) if self.limit_share else 0
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Breakdown:
 
     #: The whole pass, on the model's own setting first.
     wholes: Sequence[Record]
-    #: By falling time to be won, and then by falling share.
+    #: By falling share.
     ops: Sequence[Op]
 
     @property
@@ -73,15 +71,9 @@ class Breakdown:
         return setting_of((self.ops[0].own if self.ops else self.whole).case)
 
     @property
-    def fault_share(self) -> float:
-        """The share of the pass that goes to page faults and is in no op's row."""
-        whole, kernel = self.whole, self.whole.as_kernel().time
-        apart = whole.case.allocator != self.setting.allocator
-        return max(1 - kernel.value / whole.us, 0) if apart and kernel and whole.us else 0
-
-    @property
     def explained(self) -> float:
-        return self.fault_share + sum(op.share for op in self.ops)
+        """1, unless the run was cut short or its shares are those of ops that were timed alone."""
+        return sum(op.share for op in self.ops)
 
     @property
     def records(self) -> list[Record]:
@@ -89,57 +81,53 @@ class Breakdown:
 
     @property
     def timed(self) -> list[Op]:
+        """Those that have a time alone."""
         return [op for op in self.ops if op.own.us]
 
     @property
-    def minor(self) -> list[Op]:
-        return [op for op in self.ops if op.own.minor]
+    def leaders(self) -> list[Op]:
+        """The op with the largest share, and those whose intervals reach its own."""
+        first, *others = self.ops
+        if not (lowest := first.own.model_share_interval[:1]):
+            return [first]
+        close = (op for op in others if max(op.own.model_share_interval, default=0) >= lowest[0])
+        return [first, *close]
 
-    @property
-    def untimed(self) -> list[Op]:
-        """Those that cannot be replayed, or have failed."""
-        return [op for op in self.ops if not (op.own.us or op.own.minor)]
 
-
-def _pass_of(case: Case) -> tuple[str, str, str | None]:
+def _pass_of(record: Record) -> tuple[str, str, str | None]:
     """What a pass and its ops share. Where a run has several sizes, the family names each."""
-    return case.mode, case.family, case.revision
+    case = record.case
+    return "fwd" if record.phase else case.mode, case.family, case.revision
 
 
 def breakdowns(records: Iterable[Record]) -> list[Breakdown]:
     """One for each pass whose ops the records hold."""
     passes: dict[object, dict[str, list[Record]]] = {}
     for record in records:
-        if record.calls or record.case.benchmark == WHOLE:
-            cases = passes.setdefault(_pass_of(record.case), {})
+        if record.calls or (record.case.benchmark == WHOLE and record.phase is not Phase.PREFILL):
+            cases = passes.setdefault(_pass_of(record), {})
             cases.setdefault(record.case.benchmark, []).append(record)
     found = []
     for cases in passes.values():
-        wholes = sorted(cases.pop(WHOLE, []), key=lambda r: r.case.engine != OWN_ENGINE)
+        wholes = cases.pop(WHOLE, [])
+        wholes.sort(key=lambda record: record.case.engine not in OWN_ENGINES.values())
         if wholes and cases:
-            ops = [_op(each, setting_of(wholes[0].case)) for each in cases.values()]
-            ranked = sorted(filter(None, ops), key=lambda op: (-op.to_win_us, -op.share))
-            found.append(Breakdown(wholes, ranked))
+            found.append(Breakdown(wholes, _ops(list(cases.values()), wholes[0])))
     return found
 
 
-def _op(records: Sequence[Record], setting: Case) -> Op | None:
+def _ops(rows: Sequence[Sequence[Record]], whole: Record) -> list[Op]:
+    setting = setting_of(whole.case)
+    owned = [(own, records) for records in rows if (own := _on(setting, records))]
+    # An older run's shares are those of ops alone, which may add up to more than the pass.
+    total = max(sum(own.model_share or 0 for own, _ in owned), 1)
+    ops = []
+    for own, records in owned:
+        share, others = (own.model_share or 0) / total, [r for r in records if r is not own]
+        ops.append(Op(own, others, share, share * (whole.us or 0)))
+    return sorted(ops, key=lambda op: -op.share)
+
+
+def _on(setting: Case, records: Sequence[Record]) -> Record | None:
     by_setting = {setting_of(record.case): record for record in records}
-    own = by_setting.get(setting) or by_setting.get(replace(setting, allocator="reuse"))
-    return Op(own, [record for record in records if record is not own]) if own else None
-
-
-def with_shares(records: Sequence[Record], earlier: Sequence[Record]) -> list[Record]:
-    """An op's share as measured, in place of the estimate from the pass that captured it."""
-    if not any(record.calls for record in records):
-        return list(records)
-    shares = {
-        (_pass_of(op.own.case), op.own.case.benchmark): op.us / each.whole.us
-        for each in breakdowns([*earlier, *records])
-        for op in each.timed
-        if each.whole.us
-    }
-    return [
-        replace(r, model_share=shares.get((_pass_of(r.case), r.case.benchmark), r.model_share))
-        for r in records
-    ]
+    return by_setting.get(setting) or by_setting.get(replace(setting, allocator="reuse"))

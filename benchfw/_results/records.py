@@ -48,6 +48,16 @@ class Verdict(StrEnum):
     UNCLEAR = "unclear"
 
 
+class Phase(StrEnum):
+    """What part of generating text, or of a training step, a model's row is."""
+
+    PREFILL = "prefill"
+    DECODE = "decode"
+    FORWARD = "forward"
+    BACKWARD = "backward"
+    OPTIMIZER = "optimizer"
+
+
 class Traffic(StrEnum):
     """The ways of using memory that have a ceiling of their own."""
 
@@ -209,6 +219,18 @@ class ProfiledOp:
 
 
 @dataclass(frozen=True)
+class Part:
+    """The raw samples of one of a model's rows, from inside the pass."""
+
+    #: Of the pass, in each process.
+    shares: tuple[float, ...]
+    #: In one pass.
+    faults: float = 0.0
+    #: Of the weights among its arguments.
+    weight_bytes: int = 0
+
+
+@dataclass(frozen=True)
 class Judged:
     """One kind of time over the baseline's."""
 
@@ -279,6 +301,11 @@ class Record(Figures):
     arguments: str | None = None
     modules: tuple[str, ...] = ()
     minor: bool = False
+    phase: Phase | None = None
+    #: Around `model_share`, if enough processes ran to measure it.
+    model_share_interval: tuple[float, ...] = ()
+    #: Of a model's whole pass, by the names of its rows. Like `replicates`, only `--save` has them.
+    parts: Mapping[str, Part] = field(default_factory=dict)
     #: Its revision's full hash, with `-dirty` after it if there were uncommitted changes.
     commit: str | None = None
     #: Under `--best`: the axes that were raced, and whether it won; None if it had no race.
@@ -314,6 +341,7 @@ class Record(Figures):
         series = self.series(kind)
         return replace(
             self,
+            tokens_per_s=self.tokens_per_s if kind is LOOP else None,
             time=series.time if series else None,
             replicates=series.replicates if series else (),
             paired_share=series.paired_share if series else None,

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -124,11 +125,11 @@ def _inspect(source: Source, timeout: float, launcher: Launcher, place: Place) -
     return contents
 
 
-def usual_inputs(name: str, host: Host, place: Place) -> dict[str, str]:
-    """Those of a Hugging Face model. Raises `Failure` if it has none, or cannot be read."""
-    host.progress.stage(f"reading the config of {plain(name)}")
-    with host.progress.shown(), _worker_with(["torch"], host.launcher, place) as worker:
-        return worker.request(Requests.usual_inputs, name)(host.settings.timeout)
+@contextmanager
+def worker_with(imported: Sequence[str], host: Host, place: Place) -> Iterator[Worker]:
+    """One that has those modules, of which the first is a framework."""
+    with host.progress.shown(), _worker_with(imported, host.launcher, place) as worker:
+        yield worker
 
 
 def open_catalogue(

@@ -39,8 +39,9 @@ class Measurer:
         if group.way is Way.CHECKED:
             return [Trials(task, self._host).record() for task in group.tasks]
         own = self._host.settings
+        budget = 0 if own.budget is None and not group.patience else own.budget
         rule = rule or StoppingRule(
-            own.budget, own.least_effect, own.comparisons, own.gate, group.patience
+            budget, own.least_effect, own.comparisons, own.gate, group.patience
         )
         return self._tune(group, rule) if group.way is Way.RACED else self._compare(group, rule)
 

@@ -2,52 +2,61 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchfw._core.case import without_home
 from benchfw._core.console import notice
 from benchfw._core.errors import BrokenCode, UsageError, unknown
 from benchfw._core.files import make_folder
-from benchfw._plan import callers_code
 from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group
 from benchfw._plan.model import ModelPlan, plans_of, with_distinct_keys
-from benchfw._plan.values import listed, patterns_of, several
+from benchfw._plan.model_options import model_options_of
+from benchfw._plan.values import listed, several
 from benchfw._protocol import BenchmarkInfo, Capture, Failure, Requests
 from benchfw._reports.escape import plain
-from benchfw._run import discovery, written_ops
+from benchfw._results.records import Status
+from benchfw._run import written_ops
 from benchfw._run.driver import Driver
-from benchfw._sources import hub
-from benchfw._sources.inputs import Pattern, dimensions_of
+from benchfw._run.saved_models import SavedModels
+from benchfw._sources import hub, keras_files
+from benchfw._sources.inputs import Pattern
 
 
 class ModelDriver(Driver):
     """Before `drive`, `model` is set: by `named`, or by a caller that holds the model."""
 
     model: BenchmarkInfo
-    _hub_name = ""
 
     def __init__(self, flags: Flags) -> None:
         if flags.get("best"):
             raise UsageError("`benchfw model` takes no --best; use that with --load FILE")
+        self.model_options = model_options_of(flags)
         super().__init__(flags)
-        self._chosen = listed(flags.get("op"))
+        self.saved = SavedModels(self.catalogue, self.request, self.model_options, self.host)
         if self.options.cluster:
             raise UsageError("a model's ops are held against its pass on one machine; no --cluster")
 
     @classmethod
     def named(cls, name: str, patterns: Sequence[Pattern], flags: Flags) -> "ModelDriver":
         """For `hf:NAME`, a file, or a benchmark's name."""
-        if name.startswith(hub.PREFIX):
+        is_on_hub = name.startswith(hub.PREFIX)
+        if is_on_hub or name.lower().endswith(keras_files.SUFFIX):
             driver = cls(flags)
             with driver._closed_on_error():
-                driver.model = driver._pretrained(name.removeprefix(hub.PREFIX), patterns)
+                if is_on_hub:
+                    driver.model = driver.saved.from_hub(name.removeprefix(hub.PREFIX), patterns)
+                else:
+                    refuse_hub_flags(flags)
+                    driver.model = driver.saved.from_keras_file(name, patterns)
             return driver
+        refuse_hub_flags(flags)
         if patterns:
-            raise UsageError(f"--input is for {hub.PREFIX}NAME; {name} makes its own inputs")
+            raise UsageError(
+                f"--input is for {hub.PREFIX}NAME and Keras files; {name} makes its own inputs"
+            )
         if os.path.isdir(name):
             raise UsageError(
                 f"{name} is a folder; for a Hugging Face model, say {hub.PREFIX}{name}"
@@ -71,34 +80,6 @@ class ModelDriver(Driver):
             self.close()  # Under --watch, the next run goes on with its templates.
             raise
 
-    def _pretrained(self, name: str, patterns: Sequence[Pattern]) -> BenchmarkInfo:
-        if not name:
-            raise UsageError(f"{hub.PREFIX} needs a model's name or folder after it")
-        self._hub_name, sets = os.path.expanduser(name), self.request.sets
-        if not patterns:
-            try:
-                patterns = self._usual_inputs()
-            except Failure as failure:
-                raise BrokenCode(f"cannot run {without_home(name)}: {failure.reason}") from None
-            sets = {each: [hub.USUAL_SIZES[each]] for each in dimensions_of(patterns)} | dict(sets)
-            if stray := [each for each in sets if each not in dimensions_of(patterns)]:
-                raise unknown("parameter", stray[0], dimensions_of(patterns))
-        return callers_code.add_pretrained(self.catalogue, name, patterns, sets)
-
-    def _usual_inputs(self) -> list[Pattern]:
-        place = discovery.places_for(self.request, {})[0]
-        return patterns_of(discovery.usual_inputs(self._hub_name, self.host, place))
-
-    def _advice_on_inputs(self) -> str:
-        """Such a model's own complaint about a missing input may name another one."""
-        with suppress(Failure):
-            usual = self._usual_inputs() if self._hub_name else []
-            if missing := [each.name for each in usual if each.name not in self.model.parameters]:
-                return (
-                    f"; it may lack {' and '.join(missing)}, which it gets if no --input is given"
-                )
-        return ""
-
     def _in_file(self, path: str) -> BenchmarkInfo:
         file = str(Path(path).expanduser().resolve())
         found = [
@@ -115,14 +96,17 @@ class ModelDriver(Driver):
         if name not in self.catalogue.benchmarks:
             known = self.catalogue.loaded or self.catalogue.benchmarks
             raise UsageError(
-                f"a model is FILE.py, {hub.PREFIX}NAME or a benchmark: "
+                f"a model is FILE.py, FILE.keras, {hub.PREFIX}NAME or a benchmark: "
                 f"{unknown('benchmark', name, known)}"
             )
         return self.catalogue.benchmarks[name]
 
     def _groups(self) -> list[Group]:
-        plans = plans_of(self.catalogue, self.request, self.model, notice)
-        self.request = replace(self.request, names=[self.model.name])
+        request, chosen = self.request, self.model_options.chosen
+        if self.model_options.decode or self.model_options.sample:
+            request = replace(request, sets=self.saved.sets)
+        plans = plans_of(self.catalogue, request, self.model, self.model_options, notice)
+        self.request = replace(request, names=[self.model.name])
         folder = self.options.write_ops and make_folder(self.options.write_ops, "the ops")
         with self.host.progress.shown():
             captures = {
@@ -136,22 +120,21 @@ class ModelDriver(Driver):
             for capture in each.values()
             for op in capture.ops
         }
-        for name in self._chosen:
+        for name in chosen:
             if not any(_selects(name, own) for own, _ in ops):
                 raise unknown("op", name, (own for own, _ in ops))
-        if self._chosen:
-            ops = {k: v for k, v in ops.items() if any(_selects(n, k[0]) for n in self._chosen)}
+        if chosen:
+            ops = {k: v for k, v in ops.items() if any(_selects(n, k[0]) for n in chosen)}
         if folder:
             files = {folder / f"{op.name}.py": op.code for op, _ in ops.values() if op.code}
             written_ops.write(files, self.options.overwrite, notice)
-        if self._chosen:
-            return [g for (_, mode), (op, plan) in ops.items() for g in plan.alone(op, mode)]
+        if chosen:
+            return [group for op, plan in ops.values() for group in plan.alone(op)]
         groups = []
         for (plan, mode), each in captures.items():
-            imports = dict.fromkeys(name for capture in each.values() for name in capture.imports)
-            groups += plan.whole(mode, list(imports))
+            groups += plan.whole(mode, each)
             for revision, capture in each.items():
-                groups += plan.ops(capture, mode, revision)
+                groups += plan.ops(capture, revision)
         return with_distinct_keys(groups)
 
     def _capture(self, plan: ModelPlan, mode: str, revision: str | None) -> Capture:
@@ -163,13 +146,23 @@ class ModelDriver(Driver):
             with self.host.worker_for(task) as side:
                 side.ask(Requests.open, side.job)
                 is_loaded = True
-                capture = side.ask(Requests.capture)
+                capture = side.ask(Requests.capture, self.model_options.with_ops)
         except Failure as failure:
-            advice = self._advice_on_inputs() if is_loaded else ""
+            if failure.status is Status.SKIPPED and len(self.model_options.decode) > 1:
+                return Capture((), ())  # Its row says why, and the other lengths go on.
+            advice = self.saved.advice_on_inputs() if is_loaded else ""
             raise BrokenCode(f"cannot run {name}: {failure.reason}{advice}") from None
-        if not capture.ops:
-            raise BrokenCode(f"{name} calls no PyTorch op that does any work")
+        if self.model_options.with_ops and not capture.ops:
+            is_keras = task.engine.framework == "tensorflow"
+            what = "Keras layer" if is_keras else "PyTorch op that does any work"
+            raise BrokenCode(f"{name} calls no {what}")
         return capture
+
+
+def refuse_hub_flags(flags: Flags) -> None:
+    for name in ("decode", "sample"):
+        if flags.get(name) is not None:
+            raise UsageError(f"--{name} is for a Hugging Face model, given as {hub.PREFIX}NAME")
 
 
 def _selects(given: str, name: str) -> bool:

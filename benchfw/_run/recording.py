@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from benchfw._core import machine
 from benchfw._core.case import AS_SAVED
@@ -11,7 +12,16 @@ from benchfw._results import guards, statistics
 from benchfw._results.agreement import in_agreement
 from benchfw._results.figures import known
 from benchfw._results.kinds import LOOP, kernel_kind, kinds_of
-from benchfw._results.records import Check, Comparison, Judged, Record, Series, Status, Verdict
+from benchfw._results.records import (
+    Check,
+    Comparison,
+    Judged,
+    Part,
+    Record,
+    Series,
+    Status,
+    Verdict,
+)
 from benchfw._run.ceilings import Ceilings
 from benchfw._run.estimates import Comparisons, Estimates
 from benchfw._run.host import host_environment
@@ -26,6 +36,10 @@ _TWO_SPEEDS = (
 _NO_DEVICE_TIME = (
     "device events did not span its work, so the rates are by the host's clock; they need "
     "Linux, and for JAX, TensorFlow or a side stream NVIDIA's driver 555 or later"
+)
+_OTHER_CALLS = (
+    "its calls differ from one pass to the next, so its ops' shares are those of the process that "
+    "captured them"
 )
 
 
@@ -79,6 +93,8 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings | None) -
     other_tree = side.task.tree != baseline.task.tree
     if other_tree and side.revision_digest == baseline.revision_digest and not task.flags:
         notes.append("the files that it uses from the repository are unchanged from the baseline's")
+    if task.capture and task.capture.outline and not side.parts:
+        notes.append(_OTHER_CALLS)
     record = with_check(record, examined, task)
     record = replace(
         record,
@@ -86,13 +102,28 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings | None) -
         workload=examined.workload,
         flags=(*record.flags, *side.gpu_flags),
         notes=tuple(notes),
+        parts=_parts(side),
         **known(examined.figures) | known(side.usages[-1].figures),
     )
     for kind, own in side.measurements.items():
         if side.measurement(kind) is own and own.replicates:
             series = Series(statistics.estimate_time(own.replicates), tuple(own.replicates))
             record = record.with_series(kind, series)
+    if examined.tokens and record.us:
+        record = replace(record, tokens_per_s=examined.tokens / record.us * 1e6)
     return _with_ceiling_and_flags(record, side, ceilings)
+
+
+def _parts(side: TimedSide) -> dict[str, Part]:
+    if not (side.task.capture and side.parts):
+        return {}
+    totals = [sum(part.seconds for part in process.values()) for process in side.parts]
+    found = {}
+    for op in side.task.capture.ops:
+        times = [process[op.name] for process in side.parts]
+        shares = tuple(each.seconds / total for each, total in zip(times, totals, strict=True))
+        found[op.name] = Part(shares, fmean(each.faults for each in times), op.weight_bytes)
+    return found
 
 
 def _with_ceiling_and_flags(record: Record, side: TimedSide, ceilings: Ceilings | None) -> Record:

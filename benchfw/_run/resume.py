@@ -10,6 +10,7 @@ from benchfw._core.space import was_for_lack_of_space
 from benchfw._core.version import VERSION
 from benchfw._plan.grouping import Group, Task, Way
 from benchfw._protocol import Failure
+from benchfw._results.model import OTHER_CODE
 from benchfw._results.records import Record, RunInfo, Status
 from benchfw._results.sources import own_part, same_source
 from benchfw._results.store import read_run
@@ -32,6 +33,10 @@ def _require_environment(path: Path, record: Record, now: dict[str, str]) -> Non
             raise _refuse(path, f"its inherited variables were {saved}, and now they are {value}")
         if saved != value and key not in _INCIDENTAL:
             raise _refuse(path, f"it was measured with {key} {saved}, and this is {value}")
+
+
+def _is_other_code(record: Record) -> bool:
+    return bool(record.calls) and record.case.benchmark.startswith(OTHER_CODE)
 
 
 def _require_same_setting(path: Path, done: Sequence[tuple[Task, Record]], host: Host) -> None:
@@ -78,6 +83,8 @@ def remaining(
     tasks = {task.case.key: task for group in groups for task in group.tasks}
     # A file that could not be loaded has a row with no source; it is tried again.
     records = {key: record for key, record in records.items() if record.source}
+    # An older run has a row for each kind of module that happened to spend time outside its ops.
+    records = {k: r for k, r in records.items() if k in tasks or not _is_other_code(r)}
     if strays := [record for key, record in records.items() if key not in tasks]:
         raise _refuse(path, f"it holds {strays[0].case.desc}, which this command does not run")
     done = [(tasks[key], record) for key, record in records.items()]

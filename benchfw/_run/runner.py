@@ -17,7 +17,6 @@ from benchfw._plan.namesakes import file_names
 from benchfw._plan.request import Options
 from benchfw._protocol import Diagnosis
 from benchfw._reports.captions import short_commit
-from benchfw._results.model import with_shares
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.store import RunWriter
 from benchfw._run import resume
@@ -25,6 +24,7 @@ from benchfw._run.diagnosis import Diagnosed, diagnose, trace_path, write_traces
 from benchfw._run.git.repository import Repository
 from benchfw._run.host import Host, host_environment
 from benchfw._run.measuring import Measurer
+from benchfw._run.pass_times import with_pass_times
 from benchfw._run.repeated_ops import RepeatedOps
 
 _UNFINISHED = "the run was interrupted before this row was finished"
@@ -108,7 +108,7 @@ class Runner:
             for key, record in rows.items()
             if key not in done
         ]
-        self._records += with_shares(records, self._records)
+        self._records += with_pass_times(records, self._records)
         return records
 
     def __iter__(self) -> Generator[Sequence[Record], None, None]:
@@ -133,7 +133,7 @@ class Runner:
             measured = stack.enter_context(closing(measure(groups)))
             unloadable = [Diagnosed(self._unloadable)] if self._unloadable else []
             for found in chain(unloadable, measured):
-                records = with_shares(found.records, self._records)
+                records = with_pass_times(found.records, self._records)
                 self._records += records
                 if writer:
                     writer.append(records)

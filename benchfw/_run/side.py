@@ -39,6 +39,7 @@ class Side:
             check=CheckSize.OFF if task.checked else settings.check,
             tolerance=settings.tolerance,
             role=task.role,
+            step=task.step,
             registered_as=task.benchmark.registered_as or task.benchmark.name,
             tree=task.tree,
             lists_files=task.on_files is not None,

@@ -14,6 +14,7 @@ from benchfw._protocol import (
     Examined,
     Failure,
     Footprint,
+    PartTime,
     Requests,
     Usage,
 )
@@ -21,6 +22,7 @@ from benchfw._results import guards
 from benchfw._results.kinds import LOOP, REUSED, TimeKind, counterpart, kernel_kind
 from benchfw._results.records import Status
 from benchfw._results.statistics import ALIKE
+from benchfw._run.blocks import takes_faults
 from benchfw._run.gpu_flags import GpuFlags
 from benchfw._run.measurement import Measurement
 from benchfw._run.processes.interpreters import interpreter_of
@@ -35,6 +37,8 @@ from benchfw.benchmark import _REGISTRY
 _LARGE_BYTES = 2 << 20
 #: glibc maps blocks from this size on one by one, so its heap has no room for them.
 _MAPPED_BYTES = 32 << 20
+#: A model's rows are timed in at least this many processes, unless those take over these seconds.
+_PROCESSES_FOR_PARTS, _SECONDS_FOR_PARTS = 3, 30.0
 _FAULTS_ANYWAY = (
     "it takes page faults even when malloc reuses memory, so it gets its memory elsewhere"
 )
@@ -51,6 +55,8 @@ class TimedSide(Side):
         self.kind = LOOP
         self.usages: list[Usage] = []
         self.gpu_flags = GpuFlags()
+        #: Of a model's pass: its rows' times inside it, from each process.
+        self.parts: list[dict[str, PartTime]] = []
         #: The first process's, which found how many calls a slow start lasts.
         self.first_warm_up: WarmUp | None = None
         #: Cases whose slow start is taken for this one's, until it has warmed up itself.
@@ -187,10 +193,11 @@ class TimedSide(Side):
 
     @property
     def needs_a_process(self) -> bool:
-        """Whatever its figures: it has no time yet, or may be uneven and that is not yet sure."""
+        """Whatever its figures: it has no time yet, too few of its rows', or may be uneven."""
         if self.failure or not self.has_time_for(LOOP):
             return False
         in_doubt = any(map(self._slow_calls.are_in_doubt, self.measurements))
+        in_doubt |= 0 < len(self.parts) < _PROCESSES_FOR_PARTS and self.spent < _SECONDS_FOR_PARTS
         return not self.measurements[LOOP].replicates or (in_doubt and self.settings.budget != 0)
 
     def warm_up(self) -> Sampler:
@@ -223,6 +230,10 @@ class TimedSide(Side):
         """Keep what the worker has timed as a replicate."""
         if self.kind is LOOP:
             self.usages.append(self.ask(Requests.usage))
+            if outline := self.task.capture and self.task.capture.outline:
+                counts_faults = any(map(takes_faults, sampler.blocks))
+                if parts := self.ask(Requests.time_parts, outline, counts_faults):
+                    self.parts.append(parts)
         self.last_round[self.kind] = self.spent - self._spent[self.kind]
         self._spent[self.kind] = self.spent
         for own in self._fed():

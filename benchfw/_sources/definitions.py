@@ -13,8 +13,9 @@ from typing import Any, ClassVar
 from benchfw._core.arrays import Stored
 from benchfw._core.dtypes import dtype_name, roundoff
 from benchfw._core.specs import Distribution, Layout, TensorSpec
-from benchfw._sources import expressions, frameworks, functions, hub, optimisers, sparse
+from benchfw._sources import expressions, frameworks, functions, optimisers, sparse
 from benchfw._sources.inputs import Input, InputSet
+from benchfw._sources.pretrained import Pretrained
 from benchfw.benchmark import Benchmark
 
 _DISTRIBUTIONS = {
@@ -51,7 +52,7 @@ class Definition:
     #: Whose engine it gets when none is asked for, if it is portable.
     default_framework: str | None = None
     #: Loads, in the worker, the model that `code` calls as `_self._built`.
-    build: Callable[[], hub.Pretrained] | None = None
+    build: Callable[[], Pretrained] | None = None
 
     @property
     def modules(self) -> list[str]:
@@ -170,6 +171,9 @@ class DefinedBenchmark(Benchmark):
         else:
             self._layers = list(filter(frameworks.is_layer, reached))
 
+    def _inputs_by_name(self) -> dict[str, Any]:
+        return {name: getattr(self, _attribute(name)) for name in self._definition.inputs.names}
+
     def _held(self, found: Input) -> TensorSpec | sparse.Sparse:
         if isinstance(found.source, Stored) and found.source.sparse_layout:
             return sparse.given(found.source, found.dtype or dtype_name(self.dtype))
@@ -193,7 +197,7 @@ class DefinedBenchmark(Benchmark):
 
     def _notes(self) -> Sequence[str]:
         definition, dtype = self._definition, dtype_name(self.dtype)
-        specs = {name: getattr(self, _attribute(name)) for name in definition.inputs.names}
+        specs = self._inputs_by_name()
         specs = {name: x.values if isinstance(x, sparse.Sparse) else x for name, x in specs.items()}
         notes = [
             f"{name} is {spec.dtype}, not {dtype}"

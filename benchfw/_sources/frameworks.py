@@ -18,7 +18,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from benchfw._core.dtypes import FLOATS
-from benchfw._core.errors import is_users_file
+from benchfw._core.errors import is_our_file, is_users_file
 from benchfw.benchmark import Benchmark
 
 _PACKAGES = {
@@ -161,6 +161,8 @@ def reached(start: object, benchmark: object = None) -> list[Any]:
             inner = list(value.values() if isinstance(value, dict) else value)[:1000]
         elif _is_users(value, installed=benchmark is not None):
             inner = vars(value).values() if isinstance(value, type) else _mentions(value, benchmark)
+        elif isinstance(value, FunctionType) and is_our_file(value.__code__.co_filename):
+            inner = [getattr(value, "__wrapped__", None)]
         for item in inner if len(found) < _MOST_VALUES else ():
             if id(item) not in seen and type(item) not in (int, float, str):
                 seen.add(id(item))

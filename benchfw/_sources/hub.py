@@ -2,18 +2,20 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
 
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import UsageError, install_hint, unknown
+from benchfw._sources.pretrained import Pretrained
 
 PREFIX = "hf:"
 #: Of the dimensions that `usual_inputs` names. Speech is five seconds at 16 kHz.
 USUAL_SIZES = {"batch": 1, "tokens": 128, "output_tokens": 32, "samples": 80_000}
+#: What every model needs, and what takes most of the time to import.
+IMPORTS = ("transformers.modeling_utils", "transformers.models.auto.modeling_auto")
 _REFUSALS = (401, 403, 404)
 _OWN_CODE = (
     "it needs code from its repository, which benchfw does not run; if you trust that code, load "
@@ -22,24 +24,8 @@ _OWN_CODE = (
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Pretrained:
-    model: Any
-    #: The checkpoint's.
-    dtype: str
-    #: The weights that the checkpoint lacks.
-    missing: Sequence[str]
-
-    def notes(self, dtype: str) -> list[str]:
-        notes = []
-        if dtype != self.dtype:
-            notes.append(f"its checkpoint is in {self.dtype}, and it ran in {dtype}")
-        if self.missing:
-            notes.append(
-                f"its checkpoint lacks {len(self.missing)} of its weights, such as "
-                f"{self.missing[0]}, so those are random"
-            )
-        return notes
+def is_model(value: object) -> bool:
+    return any(cls.__name__ == "PreTrainedModel" for cls in type(value).__mro__)
 
 
 @cache
@@ -55,7 +41,22 @@ def load(name: str, inputs: tuple[str, ...]) -> Pretrained:
 def usual_inputs(name: str) -> dict[str, str]:
     """As `--input` takes them. No weight is read for this."""
     config = _fetched(name, partial(_config, name))
-    cls = _class_of(config)
+    return inputs_of(_class_of(config), config)
+
+
+def processor(name: str) -> tuple[Any, list[str]]:
+    """What turns text, pictures or speech into the model's inputs, and the inputs that it takes."""
+
+    def fetch(**options: bool) -> Any:
+        import transformers
+
+        return transformers.AutoProcessor.from_pretrained(name, **options)
+
+    return _fetched(name, fetch), _parameters(_class_of(_fetched(name, partial(_config, name))))
+
+
+def inputs_of(cls: Any, config: Any) -> dict[str, str]:
+    """The usual ones of a class of transformers, with that config."""
     text, vision = config.get_text_config(), getattr(config, "vision_config", None)
     names = [cls.main_input_name]
     if vision and not cls.can_generate():  # It holds a text against a picture.

@@ -11,6 +11,7 @@ from benchfw._binding.feed import CHECKED, Feed
 from benchfw._binding.prepared import PreparedCase
 from benchfw._core.specs import Tensor, TensorSpec
 from benchfw._protocol import Mismatch
+from benchfw._sources.optimisers import Optimisers
 from benchfw.engines._framework import Array, Framework
 
 Span = tuple[int, int]
@@ -154,9 +155,11 @@ def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
     changed = [len(set(sums)) > 1 for sums in zip(before, lately, checksums(feed), strict=True)]
     spans = [framework.span(x) for x in [*feed.inputs, *feed.cotangents]]
     returned = [framework.span(y) for y in outputs]
+    # An optimiser reads all that it writes, and finding that out takes three steps a tensor.
+    candidates = [] if isinstance(prepared.program.assembly, Optimisers) else prepared.program.specs
     buffers = frozenset(
         spec
-        for index, spec in enumerate(prepared.program.specs)
+        for index, spec in enumerate(candidates)
         if changed[index] and spans[index] in returned and _is_only_written(prepared, index)
     )
     mutated = [i for i, s in enumerate(prepared.program.specs) if changed[i] and s not in buffers]

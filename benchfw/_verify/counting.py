@@ -14,7 +14,7 @@ from benchfw._core.specs import TensorSpec
 from benchfw._sources import holdings, snapshot
 from benchfw._verify import closeness, references
 from benchfw.engines._engine import ENGINES
-from benchfw.engines._framework import Array, Call, Setup
+from benchfw.engines._framework import Array, Call, Setup, ready
 from benchfw.engines._ledger import Work
 from benchfw.engines._numpy import counting
 from benchfw.engines._numpy.ops import ReferenceOps
@@ -37,7 +37,7 @@ def watched(prepared: PreparedCase, feed: Feed, on_numpy: bool) -> Work | None:
         forward = own.eager(feed.inputs)
         if program.eager_only:  # An optimiser makes its state in its first step.
             forward()
-        return framework.count(own, forward, feed.inputs, feed.cotangents)
+        return framework.count(own, ready(forward), feed.inputs, feed.cotangents)
     return None
 
 

@@ -26,8 +26,19 @@ from benchfw._protocol import (
     Role,
 )
 from benchfw._results.figures import Figures
+from benchfw._results.records import Phase
 from benchfw._sources import holdings
-from benchfw._verify import audit, closeness, counting, rivals, sizing, state, workload
+from benchfw._verify import (
+    audit,
+    closeness,
+    counting,
+    decoding,
+    growth,
+    rivals,
+    sizing,
+    state,
+    workload,
+)
 from benchfw._verify.allowance import Allowance
 from benchfw._verify.check import NO_BACKWARD, Checker, check
 from benchfw._verify.observation import Observation, observe
@@ -35,6 +46,7 @@ from benchfw._verify.references import independent, precision_of
 
 #: Guards that need one more call are left to the check where a call takes longer than this.
 _SLOW_US = 50e3
+_OWN_REFERENCE = "the model as it stands is the reference, so only its ops are checked"
 
 
 class Examination:
@@ -67,7 +79,8 @@ class Examination:
     @property
     def _is_watched(self) -> bool:
         """Whether it gets the guards that take many calls. A slow model's ops stand in for it."""
-        if self.job.role is Role.MODEL and self._prepared.first_call_us > _SLOW_US:
+        is_slow_model = self.job.role is Role.MODEL and self._prepared.first_call_us > _SLOW_US
+        if is_slow_model or self.job.step:
             return bool(self.job.engine_source)
         return bool(self.job.is_users or self.job.engine_source)
 
@@ -113,8 +126,10 @@ class Examination:
         Binding(self.program, self.framework).require_support()
         if self.job.check is CheckSize.OFF:
             return CHECK_IS_OFF
+        if self.program.eager_only and self.job.step:
+            return _OWN_REFERENCE
         if self.job.check is None and self._is_its_own_reference():
-            return "the model as it stands is the reference, so only its ops are checked"
+            return _OWN_REFERENCE
         return None
 
     @property
@@ -142,6 +157,8 @@ class Examination:
     @np.errstate(all="ignore")
     def check(self) -> Checked:
         """Raises `Mismatch` for a wrong result and `Unsupported` for a case that cannot run."""
+        if self.job.step == Phase.DECODE and self._why_unchecked != CHECK_IS_OFF:
+            return decoding.check(self._prepared, self.job.tolerance)
         if self._why_unchecked:
             return Checked(notes=(self._why_unchecked,))
         size, wants_full = self.job.check, self._wants_full
@@ -220,9 +237,11 @@ class Examination:
         if self.program.backward and not prepared.has_gradients:
             raise Unsupported(NO_BACKWARD)
         slow = checked.config is not None and prepared.first_call_us > _SLOW_US
+        held_before = growth.held_elements(prepared) if self.job.is_users else 0
         found = audit.audit(
             prepared, self._checksums, (slow and not self.job.is_users) or not strict
         )
+        grows = self.job.is_users and growth.keeps_growing(prepared, held_before)
         small = self._checked_case if checked.config is not None else None
         if small and not found.finite_outputs and audit.has_finite_outputs(small):
             raise Mismatch("the output holds NaN or infinity at full size")
@@ -241,6 +260,8 @@ class Examination:
             held = holdings.of(self.program.benchmark)
         counts, correction, gaps = workload.workload(prepared, works, held, found.changed)
         flags = [*checked.flags, *found.flags, *(["declared-bytes"] if correction else [])]
+        if grows:
+            flags.append("growing-state")
         if counts.sol is None:  # No bandwidth is claimed.
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
         notes = [*found.notes, correction, *prepared.bound.notes(), *self.framework.notes]
@@ -266,5 +287,6 @@ class Examination:
             free_device_memory=self._opened.free_device_memory or 0,
             took_weights=self.program.took_weights,
             gaps=gaps,
+            tokens=self.program.tokens,
             declares_counts=self.job.is_users and workload.declares_totals(self.program),
         )

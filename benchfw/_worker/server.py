@@ -15,6 +15,7 @@ from benchfw._binding import values
 from benchfw._binding.open_case import OpenCase, open_framework, versions
 from benchfw._binding.probe import Probe
 from benchfw._core import machine
+from benchfw._core.arrays import Stored
 from benchfw._core.dtypes import FLOATS
 from benchfw._core.errors import Unsupported, explain, is_our_file, is_users_file
 from benchfw._protocol import (
@@ -33,9 +34,12 @@ from benchfw._protocol import (
     Given,
     Job,
     Mismatch,
+    Outline,
+    PartTime,
     PeakKernel,
     Reproduction,
     Requests,
+    Sample,
     Source,
     SourceKind,
     Tree,
@@ -44,7 +48,7 @@ from benchfw._protocol import (
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
-from benchfw._sources import describe, extensions, hub, loading, revision
+from benchfw._sources import describe, extensions, hub, keras_files, loading, revision, samples
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import device_ceiling, diagnosis, evaluation, heap
@@ -87,6 +91,12 @@ class Server:
 
     def usual_inputs(self, name: str) -> dict[str, str]:
         return hub.usual_inputs(name)
+
+    def sample_inputs(self, name: str, sample: Sample) -> dict[str, Stored]:
+        return samples.inputs(name, sample)
+
+    def keras_inputs(self, path: str) -> dict[str, str]:
+        return keras_files.usual_inputs(path)
 
     def versions(self, job: Job, libraries: Sequence[str]) -> dict[str, str]:
         revision.enter(job.tree)
@@ -218,10 +228,15 @@ class Server:
     def evaluate(self, given: Given) -> Evaluated:
         return evaluation.evaluate(self._opened, given)
 
-    def capture(self) -> Capture:
+    def capture(self, with_ops: bool) -> Capture:
         from benchfw._capture.capture import capture
 
-        return capture(self._opened)
+        return capture(self._opened, with_ops)
+
+    def time_parts(self, outline: Outline, counts_faults: bool) -> dict[str, PartTime]:
+        from benchfw._capture.passes import time_parts
+
+        return time_parts(self._opened.prepared, outline, counts_faults)
 
     def reproduce(self, cells: Mapping[str, Sequence[str]]) -> Reproduction:
         from benchfw._bug_report.extraction import reproduce

@@ -101,7 +101,7 @@ def test_a_model_from_the_hub():
     assert done.status == 0, done.stdout + done.stderr
     whole, *ops = done.rows
     assert (whole["benchmark"], whole["family"], whole["status"]) == ("model", MINI[3:], "ok")
-    up = next(row for row in ops if row["arguments"] == "2x24x384, 1536x384, 1536")
+    up = next(row for row in ops if row["arguments"] == "x=2x24x384, weight=1536x384, bias=1536")
     assert (up["calls"], up["check"]) == (6, "passed")
     assert up["modules"] == [f"encoder.layer.{i}.intermediate.dense" for i in range(6)]
 

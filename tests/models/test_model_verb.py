@@ -2,7 +2,6 @@ import json
 
 import pytest
 from command import benchfw, quick, write
-from isolated import isolated
 from nets import CONVOLUTIONAL, RECURRENT, TRANSFORMER, net
 from repositories import Repository
 
@@ -47,11 +46,12 @@ def test_a_models_ops_are_counted_checked_and_timed(tmp_path, name, mode):
     assert (whole["benchmark"], whole["status"], whole["mode"]) == ("model", "ok", mode)
     assert {name: calls(ops)[name] for name in expected} == expected
     assert next(row["modules"] for row in ops if kind(row) == op) == modules
-    assert sum(row["model_share"] for row in ops if row["minor"]) <= 0.02
     timed = [row for row in ops if not row["minor"] and kind(row) != "other_code"]
     for row in timed:
         assert (row["status"], row["allocator"]) == ("ok", "reuse"), row
-        assert row["model_share"] == pytest.approx(row["calls"] * row["us"] / whole["us"])
+    for row in ops:
+        assert row["model_share"] == pytest.approx(row["calls"] * row["pass_us"] / whole["us"])
+    assert sum(row["model_share"] for row in ops) == pytest.approx(1)
     portable = [row for row in timed if kind(row) in expected.keys() - {"lstm"}]
     assert portable and {row["check"] for row in portable} == {"passed"}
 
@@ -75,7 +75,10 @@ def test_other_engines_run_the_portable_ops_and_the_whole_stays_on_pytorch(tmp_p
     assert records["linear", "numpy"].model_share == records["linear", "pt"].model_share
     assert records["special", "pt"].status == "ok"
     assert "no portable op" in records["special", "numpy"].reason
-    assert "What would help" in done.stdout and "512x128, 256x128, 256 in up" in done.stdout
+    assert (
+        "What would help" in done.stdout
+        and "x=512x128, weight=256x128, bias=256 in up" in done.stdout
+    )
     assert benchfw("report", saved).stdout == done.stdout
 
 
@@ -108,7 +111,7 @@ def test_what_cannot_be_replayed_is_listed_with_its_share(tmp_path):
     assert done.status == 0, done.stderr
     rows = {kind(row): row for row in done.rows[1:]}
     assert rows["other_code"]["model_share"] > 0.3
-    assert "outside PyTorch's ops" in rows["other_code"]["reason"]
+    assert "between the ops" in rows["other_code"]["reason"]
     assert rows["sparse_mm"]["reason"].startswith("cannot be replayed")
     assert rows["sparse_mm"]["model_share"] > 0
 
@@ -122,20 +125,6 @@ def test_ops_inside_vmap_are_listed_with_their_shares(tmp_path, mode):
     rows = {kind(row): row for row in done.rows[1:]}
     assert {"relu", "mul", "sum"} <= rows.keys()
     assert "inside torch.vmap" in rows["mul"]["reason"] and rows["mul"]["model_share"] > 0
-
-
-def complaint_about_a_keras_model():
-    import keras
-    import numpy as np
-    import tensorflow  # noqa: F401
-
-    with pytest.raises(package.UsageError) as caught:
-        package.model(keras.Sequential([keras.layers.Dense(2)]), [np.ones((2, 2), "float32")])
-    return str(caught.value)
-
-
-def test_a_keras_model_gets_a_message():
-    assert "only PyTorch models" in isolated(complaint_about_a_keras_model)
 
 
 REGISTERED = """
@@ -214,7 +203,7 @@ def test_each_size_gets_its_own_pass_and_ops(tmp_path):
         for each in (small, large)
     ]
     assert shared[0].own.replicates == shared[1].own.replicates != ()
-    assert shared[1].share == pytest.approx(shared[1].us / large.whole.us)
+    assert shared[0].own.pass_us != shared[1].own.pass_us
     assert benchfw("report", saved).stdout.count(", the whole pass") == 2
     again = quick("model", path, "--set=rows=4,32", "--save", saved, "--resume")
     assert f"{len(done.rows)} of {len(done.rows)} cases are done" in again.stderr

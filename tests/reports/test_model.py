@@ -11,7 +11,7 @@ from benchfw._reports.choices import places
 from benchfw._reports.text import changes
 from benchfw._reports.text.table import table
 from benchfw._results.compare import Fate, compare_runs
-from benchfw._results.kinds import DEVICE, REUSED
+from benchfw._results.kinds import DEVICE
 from benchfw._results.records import Estimate, Series, Status
 
 ADD, GELU = model_op("add_1", 12_000.0, 0.6, 10), model_op("gelu_2", 40_000.0, 0.2)
@@ -25,43 +25,70 @@ def flat(text):
     return " ".join(text.split())
 
 
-def test_ops_rank_by_their_time_above_the_limit_not_by_their_time():
-    text = table(model_run(ADD, GELU))
-    rows = re.findall(r"^(\w+_\d) .* ([\d.]+ ms) +passed", text, re.MULTILINE)
-    assert rows == [("gelu_2", "30.0 ms"), ("add_1", "20.0 ms")]
-    assert "explain 80% of the pass of 200 ms; 50.0 ms is above the limits" in flat(text)
-    assert "The pass is slower than its ops alone" in text
+def in_pass(op, interval=(), **facts):
+    us = op.model_share * 200_000 / op.calls
+    return replace(op, pass_us=us, model_share_interval=interval, **facts)
 
 
-@pytest.mark.parametrize(("allocator", "explained"), [("reuse", "95%"), ("system", "80%")])
-def test_page_faults_of_the_pass_count_once(allocator, explained):
-    ops = [replace(op, case=replace(op.case, allocator=allocator)) for op in (ADD, GELU)]
-    saved = model_run(*ops)
-    whole = saved.records[0]
-    whole = replace(whole, others={REUSED: Series(Estimate(170e3, 160e3, 180e3))})
-    text = flat(table(replace(saved, records=(whole, *ops))))
-    assert f"explain {explained} of the pass" in text
-    assert ("Page faults take 15% of the pass" in text) == (allocator == "reuse")
+BETWEEN = in_pass(untimed(model_op("other_code_0", 1.0, 0.2), arguments="", modules=()))
 
 
-def test_on_a_gpu_the_time_to_win_is_by_the_device_s_clock_alone():
+def test_ops_rank_by_their_time_in_the_pass_and_the_most_to_win_is_named():
+    ops = in_pass(GELU, pass_limit_share=0.25), in_pass(ADD, (0.58, 0.62), pass_limit_share=0.9)
+    text = table(model_run(*ops, BETWEEN))
+    rows = [flat(line) for line in text.splitlines() if re.match(r"\w+ in up|between", line)]
+    assert rows == [
+        "add in up 10 60% ±2.0% 12.0 ms 12.0 ms 90% 12.0 ms passed",
+        "gelu in up 1 20% 40.0 ms 40.0 ms 25% 30.0 ms passed",
+        "between ops 1 20% 40.0 ms",
+    ]
+    assert "42.0 ms above their limits, most of all gelu in up (gelu_2)" in flat(text)
+    assert "tie" not in text and "explain" not in text and "skipped" not in text
+
+
+def test_ops_whose_intervals_meet_are_a_tie():
+    ops = in_pass(ADD, (0.35, 0.85)), in_pass(GELU, (0.1, 0.4))
+    assert "a tie between add_1 and gelu_2" in flat(table(model_run(*ops, BETWEEN)))
+
+
+def test_a_run_without_times_in_the_pass_says_what_its_rows_explain():
+    text = flat(table(model_run(ADD, GELU)))
+    assert "explain only 80% of the pass" in text and "are 50.0 ms above their limits" in text
+
+
+def test_on_a_gpu_the_time_alone_is_by_the_device_s_clock():
     def on_gpu(record, **changes):
         return replace(record, case=replace(record.case, device="cuda:0"), **changes)
 
     device = {DEVICE: Series(Estimate(20e3, 19e3, 21e3))}
     saved = model_run(on_gpu(GELU, others=device, device_us=20e3))
     text = table(replace(saved, records=(on_gpu(saved.records[0]), *saved.records[1:])))
-    # Its limit is 10 ms. Half of the host's 40 ms would be 20 ms.
-    assert re.search(r"gelu_2 +1 +20.0 ms .* 50% +10.0 ms", text), text
-    assert "also timed between events on the GPU" in flat(text)
+    assert re.search(r"gelu in up +1 +20% +20.0 ms +50%", text), text
 
 
-def test_minor_ops_share_a_line_and_others_without_a_time_keep_their_own():
-    minor = [untimed(model_op(f"mul_{i}", 1.0, 0.005, 3), minor=True) for i in range(2)]
-    text = flat(table(model_run(ADD, GELU, untimed(model_op("odd_3", 1.0, 0.1)), *minor)))
-    assert "The rest, 2 ops in 6 calls, takes 1.0% of the pass: mul." in text
-    assert "odd_3" in text and "mul_0" not in text
-    assert "of which 10% has no time of its own" in text
+def test_rows_under_one_percent_share_a_line_unless_they_have_failed():
+    minor = [model_op(f"mul_{i}", 1.0, 0.005, 3) for i in range(2)]
+    wrong = replace(untimed(model_op("erf_4", 1.0, 0.001)), status=Status.MISMATCH)
+    text = flat(table(model_run(ADD, GELU, untimed(model_op("odd_3", 1.0, 0.1)), wrong, *minor)))
+    assert "The rest, 2 ops under 1% in 6 calls, takes 1.0% of the pass: mul." in text
+    assert "odd_3" in text and "erf_4" in text and "mul_0" not in text
+
+
+def test_no_saving_exceeds_the_pass_where_an_older_run_s_shares_do():
+    pair = [model_op("gelu_2", us, 1.6, engine=e) for e, us in [("pt", 32e4), ("jax", 32e3)]]
+    assert "would save 90% of the pass" in flat(table(model_run(*compared(pair))))
+
+
+def test_compare_names_an_op_by_its_time_in_the_pass():
+    def single(op, **facts):
+        return replace(op, replicates=op.replicates[:1], **facts)
+
+    old = model_run(in_pass(ADD), single(GELU, pass_us=40e3))
+    slower = single(GELU, pass_us=100e3, model_share=100 / 260)
+    new = model_run(replace(in_pass(ADD), model_share=120 / 260), slower, us=260e3)
+    text = flat(changes.render(compare_runs(old, new), "table"))
+    assert "adds 60.0 ms to the pass: each call takes 2.50x as long in the pass" in text
+    assert text.count(" adds ") == 1
 
 
 @pytest.mark.parametrize(

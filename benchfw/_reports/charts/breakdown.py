@@ -3,7 +3,7 @@
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Mark, Row, RowChart
 from benchfw._reports.charts.scene import Scene, dotted
-from benchfw._reports.choices import whereabouts
+from benchfw._reports.choices import label, whereabouts
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted, duration, percent
 from benchfw._results.model import Breakdown, Op, breakdowns
@@ -26,25 +26,22 @@ def _chart(scene: Scene, model: Breakdown) -> RowChart:
     whole = model.whole.us or 0
 
     def bar(op: Op) -> Mark:
-        record, us = op.own, op.us or op.share * whole
-        time, calls, limit = record.time and record.time.measured, record.calls or 0, record.limit
-        value = Estimate(us, *((calls * time.low, calls * time.high) if time else (us, us)))
-        to_win = f"{duration(op.to_win_us)} to win" if limit else "no limit known"
-        to_win = to_win if time else record.status
+        record, calls, limit = op.own, op.own.calls or 0, op.own.limit
+        low, high = (share * whole for share in record.model_share_interval or [op.share] * 2)
+        value = Estimate(op.us, min(low, op.us), max(high, op.us))
+        to_win = f"{duration(op.to_win_us)} to win" if op.limit_share else "no limit known"
+        to_win = record.status if record.status.failed else to_win
         style = (_COMPUTE if limit and limit[0] == "compute" else _MEMORY) if limit else _UNTIMED
-        name = plain(f"{record.case.benchmark} {whereabouts(record)}")
+        name = plain(dotted(label(op), record.case.benchmark, whereabouts(record)))
         text = dotted(percent(op.share), counted(calls, "call"), to_win)
         return Mark(name, style, text, value, case=items[record.case.key].index)
 
-    ranked = sorted([*model.timed, *model.untimed], key=lambda op: -op.share)
+    ranked = [op for op in model.ops if not op.own.minor]
     marks = list(map(bar, ranked[:_MOST_BARS]))
-    if rest := [*ranked[_MOST_BARS:], *model.minor]:
+    if rest := [*ranked[_MOST_BARS:], *(op for op in model.ops if op.own.minor)]:
         us = (share := sum(op.share for op in rest)) * whole
         name = f"the other {counted(len(rest), 'op')}"
         marks.append(Mark(name, _UNTIMED, percent(share), Estimate(us, us, us)))
-    if share := model.fault_share:
-        us = share * whole
-        marks.append(Mark("page faults", _UNTIMED, percent(share), Estimate(us, us, us)))
     ends = [mark.value.high for mark in marks if mark.value]
     family, revision = items[model.whole.case.key].family, model.whole.case.revision
     title = f"{family}{f' in {revision}' if revision else ''}: where the time goes"

@@ -76,9 +76,9 @@ def _to_win(scene: Scene, model: Breakdown) -> Card:
     items = {item.record.case.key: item for item in scene.items}
     faster = {id(c.op): c for c in choices(model, scene.least_effect) if c.saving}
     lines = []
-    for op in model.timed:
-        part = f"{duration(op.to_win_us)} of" if op.ranked.limit else "No limit is known for"
-        text = f"{part} its {duration(op.ranked_us)}: {whereabouts(op.own)}."
+    for op in sorted(model.timed, key=lambda op: -op.to_win_us):
+        part = f"{duration(op.to_win_us)} of" if op.limit_share else "No limit is known for"
+        text = f"{part} its {duration(op.us)}: {whereabouts(op.own)}."
         if choice := faster.get(id(op)):
             name = setting_name(choice.best.record.case, model)
             text += f" {name} would save an estimated {percent(choice.saving)} of the pass."

@@ -58,6 +58,7 @@ class Columns:
             return f"{text} {numbers.margin(record.paired_share)}" if record.paired_share else text
 
         return [
+            rate("tokens/s", lambda r: r.tokens_per_s if r.time else None),
             rate("calls/s", lambda r: 1e6 / r.us if r.us and r.workload.sol is None else None),
             rate("SOL\nGB/s", lambda r: r.sol),
             rate(f"{algorithmic}\nGB/s", lambda r: r.algorithmic),

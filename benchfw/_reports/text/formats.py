@@ -42,7 +42,8 @@ _OF_CHECKS = ("timed", "failing_config")
 _EVERY_TIME = [prefix + name for prefix in PREFIXES for name in TIME_COLUMNS]
 _OF_LIMITS = [prefix + name for prefix in PREFIXES for name in ("limit_low", "limit_high")]
 _OF_COUNTS = ("flops", "traffic", "unknown_counts")
-_LATER_COLUMNS = (*_LATER_KEYS, *_EVERY_TIME, *_OF_CHECKS, *_OF_LIMITS, *_OF_COUNTS)
+_OF_MODELS = ("phase", "model_share_low", "model_share_high")
+_LATER_COLUMNS = (*_LATER_KEYS, *_EVERY_TIME, *_OF_CHECKS, *_OF_LIMITS, *_OF_COUNTS, *_OF_MODELS)
 CSV_COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_COLUMNS]))
 
 
@@ -113,6 +114,7 @@ def csv_row(record: Record) -> dict[str, Any]:
         for name, interval in _INTERVALS.items():
             low, high = keys[prefix + interval] or (None, None)
             keys |= {f"{prefix}{name}_low": low, f"{prefix}{name}_high": high}
+    keys["model_share_low"], keys["model_share_high"] = record.model_share_interval or (None, None)
     keys["sol_bytes"], keys["algorithmic_bytes"] = keys["bytes"].values()
     keys["config"] = codec.dumps(keys["config"])
     if record.failing_config is not None:

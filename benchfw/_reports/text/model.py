@@ -1,25 +1,49 @@
-"""A model's ops as a table: the time to be won, and what would win it."""
+"""A model's ops as a table: their time in the pass, and what would win some of it."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from benchfw._reports import captions, numbers
-from benchfw._reports.choices import Choice, choices, coverages, setting_name, whereabouts
+from benchfw._reports import numbers
+from benchfw._reports.choices import Choice, choices, coverages, label, setting_name, whereabouts
 from benchfw._reports.culprits import between
 from benchfw._reports.escape import plain
 from benchfw._reports.text.columns import Columns
-from benchfw._reports.text.grid import Column, Grid
+from benchfw._reports.text.grid import WIDTH, Column, Grid
 from benchfw._reports.text.remarks import outcome, remarks
-from benchfw._results.kinds import LOOP
-from benchfw._results.model import Breakdown, Op
-from benchfw._results.records import Check, Record, Status, Verdict
+from benchfw._results.model import OTHER_CODE, Breakdown, Op
+from benchfw._results.records import Check, Phase, Record, Status, Verdict
 
 T = TypeVar("T")
-#: Outside this range, the ops on their own are no fair picture of the pass.
-_EXPLAINED = (0.85, 1.15)
+#: Rows with less of the pass stand together in one line.
+_LEAST_SHARE = 0.01
 _MOST_KINDS = 6
+_PHASES = {
+    Phase.FORWARD: "the forward pass",
+    Phase.BACKWARD: "the backward pass",
+    Phase.OPTIMIZER: "the optimiser",
+    None: "between ops",
+}
+
+
+def name_of(whole: Record) -> str:
+    """The model's, without the sizes that its family ends with."""
+    sizes = tuple(f"{name}=" for name in whole.case.parameters)
+    return " ".join(word for word in whole.case.family.split(" ") if not word.startswith(sizes))
+
+
+def against_reading(wholes: Sequence[Record]) -> Iterator[str]:
+    """No decoding step can be quicker than reading its weights and its cache."""
+    for step in (record for record in wholes if record.phase is Phase.DECODE):
+        if step.us and step.workload.sol and step.ceiling:
+            least_us = step.workload.sol / step.ceiling / 1e3
+            yield (
+                f"{step.case.family} in {step.case.dtype}: a step takes "
+                f"{numbers.duration(step.us)}, and reading its "
+                f"{numbers.byte_size(step.workload.sol)} of weights and cache once would take "
+                f"{numbers.duration(least_us)}."
+            )
 
 
 def of_revisions(
@@ -37,21 +61,33 @@ def of_revisions(
 
 
 def _parts(model: Breakdown, least_effect: float, markdown: bool) -> list[Grid | Sequence[str]]:
-    ops = [*model.timed, *model.untimed]
-    records = [op.own for op in ops]
-    # Nearly every op of a model fits in cache, and its limit allows for that.
-    flags, explanations = remarks([_flagged(r, {*r.flags} - {"cache-resident"}) for r in records])
+    ops = list(filter(_has_a_row, model.ops))
+    # A model's sizes are given, and its limits allow for the cache.
+    records = [_flagged(op.own, {*op.own.flags} - {"cache-resident", "overhead"}) for op in ops]
+    flags, explanations = remarks(list(map(_without_skip, records)))
     legend = [
-        "to win: the time of all calls above the limit, which is that of memory or, with F, "
-        "of compute.",
-        *_kind_lines(ops),
-        *captions.assumed_lines(record for op in ops for record in (op.own, *op.others)),
+        "in pass, alone: a call's time inside the model, and in a loop of its own. to win: the "
+        "time of all calls above the limit of memory or compute.",
         *_check_lines(records),
         *explanations,
     ]
-    ranking = [_ranking(ops, flags, markdown)] if ops else []
+    ranking = [_ranking(model, ops, flags, markdown)] if ops else []
     alone = "To run a row alone, add --op NAME; --write-ops DIR writes each as a benchmark file."
     return [*ranking, list(_sums(model)), legend, *_help(model, least_effect), [alone]]
+
+
+def _has_a_row(op: Op) -> bool:
+    return op.share >= _LEAST_SHARE or op.kind == OTHER_CODE or op.own.status.failed
+
+
+def _without_skip(record: Record) -> Record:
+    """A row that has its time in the pass was not skipped; it only has none alone."""
+    if record.status is not Status.SKIPPED:
+        return record
+    why = (record.reason or "").removeprefix("cannot be replayed: ")
+    if not record.case.benchmark.startswith(OTHER_CODE):
+        why = f"no time alone: {why}"
+    return replace(record, status=Status.OK, notes=(why, *record.notes))
 
 
 def _flagged(record: Record, flags: Collection[str]) -> Record:
@@ -64,75 +100,90 @@ def _column(
     return Column(header, [plain(str(cell(row) or "")) for row in rows], right)
 
 
-def _ranking(ops: Sequence[Op], flags: Column, markdown: bool) -> Grid:
-    columns = Columns([op.ranked for op in ops])
-    show = numbers.durations(op.ranked_us for op in ops if op.us)
+def _ranking(model: Breakdown, ops: Sequence[Op], flags: Column, markdown: bool) -> Grid:
+    def alone(op: Op) -> str | None:
+        if op.alone.us:
+            return numbers.duration(op.alone.us)
+        return op.own.status if op.own.status.failed else None
+
     figures = [
         _column("calls", ops, lambda op: op.own.calls),
-        *columns.times("time\nper call")[:2],
         _column("of\npass", ops, lambda op: numbers.percent(op.share)),
-        columns.rates()[-1],
-        _column("to win", ops, lambda op: op.ranked.limit and show(op.to_win_us)),
-        *columns.check(),
+        _column("±", ops, _margin),
+        _column("in pass", ops, lambda op: (us := op.own.pass_us) and numbers.duration(us)),
+        _column("alone", ops, alone),
+        _column("of\nlimit", ops, lambda op: op.limit_share and numbers.percent(op.limit_share)),
+        _column("to win", ops, lambda op: op.to_win_us and numbers.duration(op.to_win_us)),
+        *Columns([op.own for op in ops]).check(),
     ]
-    names = _column("op", ops, lambda op: op.own.case.benchmark, right=False)
-    where = _column("arguments and modules", ops, lambda op: whereabouts(op.own), right=False)
-    revision = ops[0].own.case.revision
-    title = f"The ops{f' of {revision}' if revision else ''} on their own, by the time to be won:"
+    case, subject = model.whole.case, "The ops"
+    if model.whole.phase:
+        subject += f" of a step of {case.family}"
+    if case.revision:
+        subject += f" {'in' if model.whole.phase else 'of'} {case.revision}"
+    title = f"{subject}, by their share of the pass:"
+    where = _column("name, arguments and modules", ops, _particulars, right=False)
     if markdown:
-        return Grid([names], [*figures, flags, where], title=title)
+        return Grid([_column("op", ops, label, False)], [*figures, flags, where], title=title)
+    room = WIDTH - Grid([], figures).width - 2
+    names = _column("op", ops, lambda op: label(op, room), right=False)
     details = ["; ".join(filter(None, pair)) for pair in zip(where.cells, flags.cells, strict=True)]
     return Grid([names], figures, details=details, title=title)
 
 
+def _margin(op: Op) -> str | None:
+    """In points of the share, as it stands beside that."""
+    if not op.own.model_share_interval:
+        return None
+    return "±" + numbers.percent(max(abs(end - op.share) for end in op.own.model_share_interval))
+
+
+def _particulars(op: Op) -> str:
+    if op.kind.startswith(OTHER_CODE):
+        return f"most of it in {whereabouts(op.own)}" if op.own.modules else ""
+    return f"{op.own.case.benchmark}: {whereabouts(op.own)}"
+
+
 def _sums(model: Breakdown) -> Iterator[str]:
-    if minor := model.minor:
+    if rest := [op for op in model.ops if not _has_a_row(op)]:
         kinds: Counter[str] = Counter()
-        for op in minor:
-            kinds[op.own.case.benchmark.rpartition("_")[0]] += round(op.share * 1e9)
+        for op in rest:
+            kinds[op.kind] += round(op.share * 1e9)
         names = [name for name, _ in kinds.most_common(_MOST_KINDS)]
-        calls = numbers.counted(sum(op.own.calls or 0 for op in minor), "call")
+        calls = numbers.counted(sum(op.own.calls or 0 for op in rest), "call")
         yield (
-            f"The rest, {numbers.counted(len(minor), 'op')} in {calls}, takes {_share(minor)} "
-            f"of the pass: {', '.join(names)}{' and more' * (len(kinds) > len(names))}."
+            f"The rest, {numbers.counted(len(rest), 'op')} under {_LEAST_SHARE:.0%} in {calls}, "
+            f"takes {_share(rest)} of the pass: {', '.join(names)}"
+            f"{' and more' * (len(kinds) > len(names))}."
         )
     if not model.whole.us:
         yield "The whole model has no time, so shares are those seen while the ops were captured."
         return
-    if faults := model.fault_share:
-        yield (
-            f"Page faults take {numbers.percent(faults)} of the pass. The ops are timed without "
-            "them, as under --allocator=reuse."
+    if model.explained < 1 - _LEAST_SHARE:
+        yield f"The rows explain only {numbers.percent(model.explained)} of the pass."
+    if not model.whole.phase and any(op.own.phase for op in model.ops):
+        totals = {
+            name: [op for op in model.ops if op.own.phase is p] for p, name in _PHASES.items()
+        }
+        parts = (
+            f"{name} {numbers.duration(sum(op.us for op in ops))} ({_share(ops)})"
+            for name, ops in totals.items()
+            if ops
         )
-    total, subject = model.explained, "The rows and page faults" if faults else "The rows"
-    untimed = f", of which {_share(model.untimed)} has no time of its own" * bool(model.untimed)
-    won = numbers.duration(sum(op.to_win_us for op in model.timed))
-    yield (
-        f"{subject} explain {numbers.percent(total)} of the pass of "
-        f"{numbers.duration(model.whole.us)}{untimed}; {won} is above the limits."
-    )
-    if total < _EXPLAINED[0]:
+        yield f"Of the step's {numbers.duration(model.whole.us)}: {', '.join(parts)}."
+    if len(leaders := model.leaders) > 1:
+        names = [label(op) if op.kind == OTHER_CODE else op.own.case.benchmark for op in leaders]
+        yield f"The first place is a tie between {', '.join(names[:-1])} and {names[-1]}."
+    if (most := max(model.ops, key=lambda op: op.to_win_us)).to_win_us:
+        won = numbers.duration(sum(op.to_win_us for op in model.ops))
         yield (
-            "The pass is slower than its ops alone: it also runs Python and views, and its ops "
-            "find colder caches."
-        )
-    elif total > _EXPLAINED[1]:
-        yield (
-            "The ops alone are slower than the pass: look for page faults or a busy machine among "
-            "their flags, and for a wide interval on the pass."
+            f"Of the pass's {numbers.duration(model.whole.us)}, the ops are {won} above their "
+            f"limits, most of all {label(most)} ({most.own.case.benchmark})."
         )
 
 
 def _share(ops: Sequence[Op]) -> str:
     return numbers.percent(sum(op.share for op in ops))
-
-
-def _kind_lines(ops: Sequence[Op]) -> Iterator[str]:
-    for kind in dict.fromkeys(op.kind for op in ops if op.kind is not LOOP):
-        yield (
-            f"Where an op was also timed {kind.how}, its time, limit and time to win are by that "
-            f"clock. Its share of the pass includes {kind.leaves_out}."
-        )
 
 
 def _check_lines(records: Sequence[Record]) -> Iterator[str]:

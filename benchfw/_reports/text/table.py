@@ -22,7 +22,7 @@ from benchfw._reports.text.grid import Grid, fitted, page
 from benchfw._reports.text.labels import label_columns
 from benchfw._reports.text.layout import Layout, fitting, kernel_layouts, plain_layouts
 from benchfw._reports.text.remarks import remarks
-from benchfw._results.model import breakdowns
+from benchfw._results.model import WHOLE, breakdowns
 from benchfw._results.records import Record, Run, Status
 
 
@@ -34,13 +34,22 @@ def table(run: Run, markdown: bool = False) -> str:
         return checks.table(run, markdown)
     parts: list[Grid | Sequence[str]] = []
     models = breakdowns(run.records)
+    # A language model's prefills and steps are one table, at whatever lengths.
+    steps = [record for record in run.records if record.phase and record.case.benchmark == WHOLE]
+    if steps:
+        title = [*about, f"{model.name_of(steps[0])}, generating text"]
+        parts += _Section(steps, least_effect, markdown).parts(title, name_host=False)
+        parts.append(list(model.against_reading(steps)))
     for (_, family), alike in groupby(models, lambda m: (m.whole.case.mode, m.whole.case.family)):
         revisions = list(alike)
         wholes = [record for each in revisions for record in each.wholes]
-        title = [*([] if parts else about), f"{family}, the whole pass"]
-        parts += _Section(wholes, least_effect, markdown).parts(title, name_host=False)
+        if not wholes[0].phase:
+            trains = any(op.own.phase for op in revisions[0].ops)
+            what = "a training step" if trains else "the whole pass"
+            title = [*([] if parts else about), f"{family}, {what}"]
+            parts += _Section(wholes, least_effect, markdown).parts(title, name_host=False)
         parts += model.of_revisions(revisions, least_effect, markdown)
-    shown = {id(record) for each in models for record in each.records}
+    shown = {id(record) for each in models for record in each.records} | set(map(id, steps))
     hosts = by_host(record for record in run.records if id(record) not in shown)
     for records in hosts:
         if others := [record for record in records if not record.tuned]:

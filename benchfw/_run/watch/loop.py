@@ -166,7 +166,7 @@ class Watch(Generic[D, T]):
             previous = self._versions.previous(task) if group.way is Way.TIMED else None
             return replace(
                 task,
-                previous=previous,
+                previous=previous and replace(previous, capture=None),
                 rival=task.rival or (previous if same_values else None),
                 tries_hard_inputs=comes_from_files(task) and not task.role,
                 on_files=None if self._has_revisions else self._note,
