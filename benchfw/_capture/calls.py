@@ -125,10 +125,9 @@ class Call:
         # A built-in function has no signature, and this table has a stand-in with one.
         described = get_testing_overrides().get(self.function, self.function)
         try:
-            bound = inspect.signature(described).bind(*self.args, **self.kwargs)
+            parameters = inspect.signature(described).parameters.values()
         except (TypeError, ValueError):
             return self.args, self.kwargs
-        parameters = bound.signature.parameters.values()
         names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         if len(names) < len(self.args):
             return self.args, self.kwargs

@@ -23,7 +23,7 @@ from benchfw.engines import _framework
 
 #: These move no data, although they are no views.
 _FREE = {"empty", "empty_like", "empty_strided", "new_empty", "requires_grad", "resize", "detach"}
-_FREE |= {"as_strided", "squeeze", "t", "transpose", "unsqueeze"}
+_FREE |= {"as_strided", "squeeze", "t", "transpose", "unsqueeze", "get"}
 _IN_STEP_ONLY = "it is timed inside the step; benchfw.run(optimizer.step) times it alone"
 
 

@@ -24,7 +24,7 @@ MINOR_SHARE = 0.02
 #: Where settings are compared, an op with this share of the pass gets the usual time, and a smaller
 #: one less in proportion.
 _MAJOR_SHARE = 1 / 3
-_MINOR = f"it is among the ops that together make the last {MINOR_SHARE:.0%} of the pass"
+_MINOR = f"it was among the ops that made the last {MINOR_SHARE:.0%} of the pass that was captured"
 
 
 def plans_of(

@@ -1,5 +1,6 @@
 """A model's run: the whole pass, its ops, and the time that each of them could win."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -25,9 +26,16 @@ class Op:
     #: On the model's own setting.
     own: Record
     others: Sequence[Record]
-    #: Of the pass, and the time of all its calls there; 0 where the pass has none.
+    #: Of the pass.
     share: float
-    us: float
+    whole_us: float | None
+
+    @property
+    def us(self) -> float:
+        """Of all its calls: in the pass or, in a run that has no such time, alone."""
+        if self.own.pass_us is None and self.alone.us:
+            return min((self.own.calls or 0) * self.alone.us, self.whole_us or math.inf)
+        return self.share * (self.whole_us or 0)
 
     @property
     def kind(self) -> str:
@@ -124,7 +132,7 @@ def _ops(rows: Sequence[Sequence[Record]], whole: Record) -> list[Op]:
     ops = []
     for own, records in owned:
         share, others = (own.model_share or 0) / total, [r for r in records if r is not own]
-        ops.append(Op(own, others, share, share * (whole.us or 0)))
+        ops.append(Op(own, others, share, whole.us))
     return sorted(ops, key=lambda op: -op.share)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from benchfw._plan.grouping import Group, Task, Way
+from benchfw._plan.request import Settings
 from benchfw._protocol import CHECK_IS_OFF, CheckSize
 from benchfw._results.records import Record
 from benchfw._results.stopping import StoppingRule
@@ -38,23 +39,25 @@ class Measurer:
         """A record for each of the group's tasks, in their order. `rule` replaces the run's."""
         if group.way is Way.CHECKED:
             return [Trials(task, self._host).record() for task in group.tasks]
-        own = self._host.settings
-        budget = 0 if own.budget is None and not group.patience else own.budget
+        own = self._settings(group)
         rule = rule or StoppingRule(
-            budget, own.least_effect, own.comparisons, own.gate, group.patience
+            own.budget, own.least_effect, own.comparisons, own.gate, group.patience
         )
         return self._tune(group, rule) if group.way is Way.RACED else self._compare(group, rule)
+
+    def _settings(self, group: Group) -> Settings:
+        own = self._host.settings
+        return replace(own, budget=0) if own.budget is None and not group.patience else own
 
     def _measured(
         self,
         tasks: Sequence[Task],
         scheme: Callable[[Sequence[TimedSide]], E],
         recorded: Callable[[E, Shares | None], list[Record]],
-        checked: bool = True,
+        settings: Settings,
     ) -> tuple[E, list[Record]]:
         """`scheme` says which rounds the sides need, and `recorded` what has come of them."""
         host = self._host
-        settings = host.settings if checked else replace(host.settings, check=CheckSize.OFF)
         with host.locked():
             host.make_room()
             memory = available_memory()
@@ -93,7 +96,7 @@ class Measurer:
     def _compare(self, group: Group, rule: StoppingRule) -> list[Record]:
         tasks = [*group.tasks, *(task.previous for task in group.tasks if task.previous)]
         scheme = partial(Comparisons, group=group, rule=rule)
-        return self._measured(tasks, scheme, records_of_comparisons)[1]
+        return self._measured(tasks, scheme, records_of_comparisons, self._settings(group))[1]
 
     def _tune(self, group: Group, rule: StoppingRule) -> list[Record]:
         """Checks take longer than a race, so at first only the values that it chooses get one."""
@@ -107,9 +110,10 @@ class Measurer:
 
     def _races(self, group: Group, rule: StoppingRule, checked: bool) -> dict[str, Record]:
         """By their keys. A single value has no race."""
-        found = {}
+        found, own = {}, self._host.settings
+        settings = own if checked else replace(own, check=CheckSize.OFF)
         for tasks in (tasks for tasks in group.contests if len(tasks) > 1):
-            race, records = self._measured(tasks, partial(Race, rule=rule), records_of, checked)
+            race, records = self._measured(tasks, partial(Race, rule=rule), records_of, settings)
             leader = race.leader
             ratios = race.behind(race.sides, leader) if leader else {}
             for side, record in zip(race.sides, records, strict=True):

@@ -17,6 +17,7 @@ _FAULTS = "in the pass it takes page faults, and alone it reuses its memory"
 _WEIGHTS = "in the pass its weights come from main memory, and alone they stay in cache"
 _SHORT = "in the pass other ops push its code and data out of the caches, and alone they stay there"
 _LAUNCH = "in the pass the GPU also waits for its launch"
+_BUSY = "other processes were using the cores during the longer of its two times"
 _PACE = "the machine's speed changed between its time in the pass and its time alone"
 _SLOWER_IN_PASS = (
     "it is slower in the pass for no cause that was measured; alone, it has other values and "
@@ -88,6 +89,8 @@ def _why(alone: Record, whole: Record, us: float, faults_us: float, weights_us: 
     """The first cause that could account for half of the difference."""
     assert alone.us is not None
     half, paces = abs(us - alone.us) / 2, _pace(alone) / _pace(whole)
+    if "busy" in (alone if us < alone.us else whole).flags:
+        return _BUSY
     if us < alone.us:
         return _PACE if alone.us * (1 - paces) >= half else _SLOWER_ALONE
     if faults_us >= half and alone.case.allocator == "reuse":

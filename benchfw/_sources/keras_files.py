@@ -23,8 +23,8 @@ def load(path: str, digest: str = "") -> Pretrained:
         return Pretrained(keras.saving.load_model(path, compile=False, safe_mode=True))
     except Exception as error:
         raise UsageError(
-            f"Keras cannot load it ({explain(error)}); if it needs code of its own, load it in "
-            "Python and give the model to benchfw.model"
+            "Keras cannot load it; if it has code of its own, load it in Python and give the "
+            f"model to benchfw.model ({explain(error, 120)})"
         ) from None
 
 

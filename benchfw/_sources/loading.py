@@ -51,6 +51,14 @@ def _load_file(source: Source) -> None:
         kernelbench.register(source, module, names)
 
 
+def keras_layer(classes: dict[str, type], rebuild: Any, arguments: tuple[Any, ...]) -> Any:
+    """Unpickles one that has layers of the user's own `classes`."""
+    import keras
+
+    with keras.saving.custom_object_scope(classes):
+        return rebuild(*arguments)
+
+
 def set_gradient(tensor: Any, state: list[Any]) -> None:
     """The last step in unpickling a tensor that has a gradient."""
     (tensor.grad,) = state

@@ -28,6 +28,13 @@ class _Pickler(cloudpickle.Pickler):
         if torch and isinstance(value, torch.Tensor) and value.is_leaf and value.grad is not None:
             rebuild, arguments = value.__reduce_ex__(5)
             return rebuild, arguments, [value.grad], None, None, loading.set_gradient
+        keras = sys.modules.get("keras")
+        if keras and isinstance(value, keras.layers.Layer):
+            # Keras saves a class as its name, which a worker knows only for Keras's own.
+            classes = map(type, value._flatten_layers())
+            own = (cls for cls in classes if not cls.__module__.startswith("keras."))
+            if named := {keras.saving.get_registered_name(cls): cls for cls in own}:
+                return loading.keras_layer, (named, *value.__reduce__())
         if triton_kernels.is_kernel(value):
             return triton_kernels.reduction(value)
         return super().reducer_override(value)

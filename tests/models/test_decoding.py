@@ -1,7 +1,7 @@
 import pytest
+from checkpoints import save_tiny_llama
 from command import benchfw, quick
 from isolated import isolated
-from test_hub import save_tiny_llama
 
 import benchfw as package
 from benchfw._sources.decoding import Decoder
@@ -26,10 +26,9 @@ def test_each_length_gets_its_prefill_and_its_checked_step(llama, tmp_path):
         assert step["tokens_per_s"] == pytest.approx(2 / step["us"] * 1e6)
         assert (step["check"], step["checked_against"]) == ("passed", "a pass without a cache")
         assert "growing-state" not in step["flags"]
-    # Keys and values of 8 more tokens, in a batch of 2 and a width of 8. Restoring is not counted.
-    assert (
-        rows["decode", 12]["bytes"]["sol"] - rows["decode", 4]["bytes"]["sol"] == 2 * 8 * 2 * 8 * 4
-    )
+    # Each further token has its id, and a key and a value of 8 floats. Restoring is not counted.
+    more = rows["decode", 12]["bytes"]["sol"] - rows["decode", 4]["bytes"]["sol"]
+    assert more == 2 * 8 * (8 + 2 * 8 * 4)
     assert "--decode can be at most 15" in rows["decode", 16]["reason"]
     table = " ".join(benchfw("report", saved).stdout.split())
     assert "tokens/s" in table and table.count("of weights and cache once") == 2

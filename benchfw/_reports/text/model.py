@@ -127,7 +127,8 @@ def _ranking(model: Breakdown, ops: Sequence[Op], flags: Column, markdown: bool)
         return Grid([_column("op", ops, label, False)], [*figures, flags, where], title=title)
     room = WIDTH - Grid([], figures).width - 2
     names = _column("op", ops, lambda op: label(op, room), right=False)
-    details = ["; ".join(filter(None, pair)) for pair in zip(where.cells, flags.cells, strict=True)]
+    cells = zip(where.cells, flags.cells, strict=True)
+    details = ["; ".join(filter(None, pair)).replace(";  [", " [").strip() for pair in cells]
     return Grid([names], figures, details=details, title=title)
 
 
@@ -174,7 +175,8 @@ def _sums(model: Breakdown) -> Iterator[str]:
     if len(leaders := model.leaders) > 1:
         names = [label(op) if op.kind == OTHER_CODE else op.own.case.benchmark for op in leaders]
         yield f"The first place is a tie between {', '.join(names[:-1])} and {names[-1]}."
-    if (most := max(model.ops, key=lambda op: op.to_win_us)).to_win_us:
+    most = max(model.ops, key=lambda op: op.to_win_us)
+    if most.to_win_us >= _LEAST_SHARE * model.whole.us:
         won = numbers.duration(sum(op.to_win_us for op in model.ops))
         yield (
             f"Of the pass's {numbers.duration(model.whole.us)}, the ops are {won} above their "
