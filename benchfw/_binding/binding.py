@@ -192,7 +192,18 @@ class Binding:
             self.keys = tensor_keys(result)
             return result
 
-        plain, members = self._class, {"__getattribute__": watch, "forward": forward}
+        def before_call(instance: Any) -> None:
+            """What is read off the clock is not read by the call."""
+            earlier = set(names)
+            cast(Any, super(watched, instance))._before_call()
+            names.intersection_update(earlier)
+
+        plain = self._class
+        members: dict[str, object] = {
+            "__getattribute__": watch,
+            "forward": forward,
+            "_before_call": before_call,
+        }
         watched: Any = type(plain)(plain.__name__, (plain,), members)
         self._class = watched
         self._instance = None

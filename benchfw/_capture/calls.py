@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.overrides import get_testing_overrides
 
 from benchfw._core.case import spell
 from benchfw._core.dtypes import ITEMSIZE
@@ -122,16 +121,24 @@ class Call:
 
     def by_name(self) -> tuple[Sequence[Any], Mapping[str, Any]]:
         """Its arguments, all as keywords if PyTorch says what they are called."""
-        # A built-in function has no signature, and this table has a stand-in with one.
-        described = get_testing_overrides().get(self.function, self.function)
         try:
-            parameters = inspect.signature(described).parameters.values()
-        except (TypeError, ValueError):
-            return self.args, self.kwargs
-        names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+            names = self._parameters()
+        except (RuntimeError, AttributeError, TypeError):
+            names = []
         if len(names) < len(self.args):
             return self.args, self.kwargs
         return (), {**dict(zip(names, self.args, strict=False)), **self.kwargs}
+
+    def _parameters(self) -> list[str]:
+        if inspect.isfunction(self.function):
+            own = inspect.signature(self.function).parameters.values()
+            names = [p.name for p in own if p.kind is p.POSITIONAL_OR_KEYWORD]
+        else:  # Its overloads name them differently, and the arguments decide which one runs.
+            name = self.function.__name__
+            found = torch._C._jit_resolve_packet(f"aten::{name}", *self.args, **self.kwargs)
+            schema = getattr(getattr(torch.ops.aten, name), found)._schema
+            names = [argument.name for argument in schema.arguments if not argument.kwarg_only]
+        return ["input" if name == "self" else name for name in names]
 
     def arguments(
         self,

@@ -7,6 +7,7 @@ import string
 import textwrap
 import zlib
 from collections.abc import Iterator, Mapping
+from itertools import permutations
 
 import numpy as np
 
@@ -85,6 +86,11 @@ def _lines(name: str, replay: Replay, dtype: str, backward: bool) -> Iterator[st
     yield from (f"            {_spec(each, parameters)}," for each in replay.inputs)
     yield "        ]"
     yield ""
+    if not replay.portable and any(a % b == 0 for a, b in permutations(parameters, 2)):
+        # One may have to be a multiple of the other, and `torch.lstm` crashes if it is not.
+        yield "    def small_config(self):"
+        yield "        return self.config()"
+        yield ""
     yield f"    def forward({', '.join(['self', *(each.name for each in replay.inputs)])}):"
     yield from (f"        {line}" for line in replay.body)
 

@@ -52,8 +52,11 @@ def plans_of(
     configs = Selected(info, request).configs()
     if len(configs) > 1 and not request.configs:
         # Of its own default configs, only the first is taken.
-        configs = Selected(replace(info, configs=info.configs[:1]), request).configs()
-        if len(info.configs) > 1:
+        every, configs = (
+            configs,
+            Selected(replace(info, configs=info.configs[:1]), request).configs(),
+        )
+        if len(every) > len(configs):
             first = ",".join(map(spell, configs[0]))
             notify(f"taking {info.name} at {first}; --config gives another")
     title = info.family if info.name == WHOLE else info.name

@@ -1,6 +1,5 @@
 """A model's run: the whole pass, its ops, and the time that each of them could win."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -26,15 +25,20 @@ class Op:
     #: On the model's own setting.
     own: Record
     others: Sequence[Record]
-    #: Of the pass.
-    share: float
     whole_us: float | None
+    #: Below 1 in an older run, whose shares are those of ops alone and may exceed the pass.
+    scale: float = 1
+
+    @property
+    def share(self) -> float:
+        """Of the pass."""
+        return self.scale * (self.own.model_share or 0)
 
     @property
     def us(self) -> float:
         """Of all its calls: in the pass or, in a run that has no such time, alone."""
         if self.own.pass_us is None and self.alone.us:
-            return min((self.own.calls or 0) * self.alone.us, self.whole_us or math.inf)
+            return self.scale * (self.own.calls or 0) * self.alone.us
         return self.share * (self.whole_us or 0)
 
     @property
@@ -127,12 +131,8 @@ def breakdowns(records: Iterable[Record]) -> list[Breakdown]:
 def _ops(rows: Sequence[Sequence[Record]], whole: Record) -> list[Op]:
     setting = setting_of(whole.case)
     owned = [(own, records) for records in rows if (own := _on(setting, records))]
-    # An older run's shares are those of ops alone, which may add up to more than the pass.
-    total = max(sum(own.model_share or 0 for own, _ in owned), 1)
-    ops = []
-    for own, records in owned:
-        share, others = (own.model_share or 0) / total, [r for r in records if r is not own]
-        ops.append(Op(own, others, share, whole.us))
+    scale = 1 / max(sum(own.model_share or 0 for own, _ in owned), 1)
+    ops = (Op(own, [r for r in each if r is not own], whole.us, scale) for own, each in owned)
     return sorted(ops, key=lambda op: -op.share)
 
 

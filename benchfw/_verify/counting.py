@@ -34,6 +34,8 @@ def watched(prepared: PreparedCase, feed: Feed, on_numpy: bool) -> Work | None:
     with suppress(Exception):  # Not all that an engine compiles also runs op by op.
         framework = prepared.framework.eager()
         own = Binding(program, framework, feed.kernels)
+        if program.is_staged:  # A decoding step reads none of its encoder's weights.
+            own.held_weights = []
         forward = own.eager(feed.inputs)
         if program.eager_only:  # An optimiser makes its state in its first step.
             forward()

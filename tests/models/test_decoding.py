@@ -26,9 +26,9 @@ def test_each_length_gets_its_prefill_and_its_checked_step(llama, tmp_path):
         assert step["tokens_per_s"] == pytest.approx(2 / step["us"] * 1e6)
         assert (step["check"], step["checked_against"]) == ("passed", "a pass without a cache")
         assert "growing-state" not in step["flags"]
-    # Each further token has its id, and a key and a value of 8 floats. Restoring is not counted.
+    # Each further token has a key and a value of 8 floats. Restoring is not counted.
     more = rows["decode", 12]["bytes"]["sol"] - rows["decode", 4]["bytes"]["sol"]
-    assert more == 2 * 8 * (8 + 2 * 8 * 4)
+    assert more == 2 * 8 * (2 * 8 * 4)
     assert "--decode can be at most 15" in rows["decode", 16]["reason"]
     table = " ".join(benchfw("report", saved).stdout.split())
     assert "tokens/s" in table and table.count("of weights and cache once") == 2
@@ -74,6 +74,19 @@ def steps_repeat():
 
 def test_the_cache_is_put_back_for_an_encoder_decoder_and_a_sliding_window():
     assert isolated(steps_repeat) == [True, True, False] * 2
+
+
+def bytes_of_a_step_and_of_its_decoder():
+    model = tiny("t5")
+    step = package.model(model, decode=4, ops=False, budget=0)[1]
+    return step.check, step.bytes["sol"], sum(w.nbytes for w in model.decoder.parameters())
+
+
+@pytest.mark.full
+def test_an_encoder_s_weights_are_no_part_of_a_step():
+    check, read, decoder = isolated(bytes_of_a_step_and_of_its_decoder)
+    # It reads a small cache, and not the weights that made the encoder's part of that.
+    assert check == "passed" and 0.8 * decoder < read < 1.1 * decoder
 
 
 def step_that_ignores_its_cache():

@@ -128,3 +128,25 @@ def test_the_gradient_of_a_slice_is_an_op_in_mode_both(tmp_path):
     forward, both = (quick("model", file, f"--mode={mode}").rows for mode in ("fwd", "both"))
     assert not any(row["benchmark"].startswith("getitem") for row in forward)
     assert [row["calls"] for row in both if row["benchmark"].startswith("getitem")] == [8]
+
+
+def test_arguments_have_the_names_of_the_overload_that_runs():
+    x, weights = torch.ones(2, 1, 3), [torch.ones(12, 3)] * 2
+    arguments = x, (x[:1], x[:1]), weights, False, 1, 0.0, False, False, False
+    assert list(Call(torch.lstm, arguments, {}, "float32").by_name()[1])[:3] == [
+        "input",
+        "hx",
+        "params",
+    ]
+    assert list(Call(F.mish, (x,), {}, "float32").by_name()[1]) == ["input"]
+    assert Call(torch.Tensor.__getitem__, (x, ...), {}, "float32").by_name() == ((x, ...), {})
+
+
+def test_extents_that_may_depend_on_each_other_are_not_made_smaller_one_by_one(tmp_path):
+    source = net(
+        "self.lstm = nn.LSTM(256, 256)", "return self.lstm(x)[0]", "torch.randn(32, 64, 256)"
+    )
+    flags = ["--optimizer=sgd", "--op=lstm_backward", "--write-ops", tmp_path / "ops"]
+    (row,) = quick("model", write(tmp_path / "net.py", source), *flags).rows
+    assert (row["status"], row["mode"], row["checked_config"]) == ("ok", "bwd", None)
+    assert "def small_config" in next((tmp_path / "ops").iterdir()).read_text()

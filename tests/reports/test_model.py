@@ -76,7 +76,8 @@ def test_rows_under_one_percent_share_a_line_unless_they_have_failed():
 
 def test_no_saving_exceeds_the_pass_where_an_older_run_s_shares_do():
     pair = [model_op("gelu_2", us, 1.6, engine=e) for e, us in [("pt", 32e4), ("jax", 32e3)]]
-    assert "would save 90% of the pass" in flat(table(model_run(*compared(pair))))
+    text = flat(table(model_run(*compared(pair))))
+    assert "would save 90% of the pass" in text and "are 194 ms above their limits" in text
 
 
 def test_compare_names_an_op_by_its_time_in_the_pass():

@@ -12,7 +12,7 @@ from benchfw._reports.escape import plain
 from benchfw._reports.text.columns import Columns
 from benchfw._reports.text.grid import WIDTH, Column, Grid
 from benchfw._reports.text.remarks import outcome, remarks
-from benchfw._results.model import OTHER_CODE, Breakdown, Op
+from benchfw._results.model import OTHER_CODE, WHOLE, Breakdown, Op
 from benchfw._results.records import Check, Phase, Record, Status, Verdict
 
 T = TypeVar("T")
@@ -33,10 +33,17 @@ def name_of(whole: Record) -> str:
     return " ".join(word for word in whole.case.family.split(" ") if not word.startswith(sizes))
 
 
+def titles(records: Sequence[Record]) -> list[str]:
+    """For passes that were timed without their ops, whose `benchmark` does not name them."""
+    if any(record.case.benchmark != WHOLE for record in records):
+        return []
+    return list(dict.fromkeys(map(name_of, records)))
+
+
 def against_reading(wholes: Sequence[Record]) -> Iterator[str]:
     """No decoding step can be quicker than reading its weights and its cache."""
     for step in (record for record in wholes if record.phase is Phase.DECODE):
-        if step.us and step.workload.sol and step.ceiling:
+        if step.us and step.workload.sol and step.ceiling and step.limit:
             least_us = step.workload.sol / step.ceiling / 1e3
             yield (
                 f"{step.case.family} in {step.case.dtype}: a step takes "

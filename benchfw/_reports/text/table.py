@@ -54,7 +54,8 @@ def table(run: Run, markdown: bool = False) -> str:
     for records in hosts:
         if others := [record for record in records if not record.tuned]:
             section = _Section(others, least_effect, markdown)
-            parts += section.parts([] if parts else about, name_host=len(hosts) > 1)
+            title = [*([] if parts else about), *model.titles(others)]
+            parts += section.parts(title, name_host=len(hosts) > 1)
         if tuned := [record for record in records if record.tuned]:
             parts += [[] if parts else about, *best.parts(tuned, least_effect, markdown)]
     return page(parts, markdown)
