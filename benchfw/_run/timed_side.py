@@ -16,6 +16,7 @@ from benchfw._protocol import (
     Footprint,
     PartTime,
     Requests,
+    Role,
     Usage,
 )
 from benchfw._results import guards
@@ -207,6 +208,12 @@ class TimedSide(Side):
             self.ask(Requests.reuse_memory)
         known = (side.first_warm_up for side in (self, *self.alike))
         slow_start = next((warm.slow_start for warm in known if warm), None)
+        if (
+            self.task.role is Role.OP
+            and self.settings.budget == 0
+            and not self.task.engine.compiles
+        ):
+            slow_start = slow_start or 0  # One eager op has no start that is slow and yet level.
         so_far = [self.latest]
         if self.kind is LOOP and self._may_be_uneven:
             for earlier in self._slow_calls.first_blocks:
