@@ -72,11 +72,11 @@ class Benchmark(_Ops, ABC):
     #: Whether its layers are not cast to the case's dtype.
     _keeps_layer_dtypes = False
     #: Completes "it ...", to say why no compiler can run it.
-    _eager_only: ClassVar[str | None] = None
+    _why_eager_only: ClassVar[str | None] = None
     #: Whether `forward` takes its layers' gradients itself.
-    _trains: ClassVar[bool] = False
+    _takes_own_gradients: ClassVar[bool] = False
     #: Those that a call of a language model reads or generates.
-    _tokens: int | None = None
+    _tokens_per_call: int | None = None
     __note = ""
 
     def __init_subclass__(
@@ -164,7 +164,7 @@ class Benchmark(_Ops, ABC):
         """
         return outputs
 
-    def _before_call(self) -> None:
+    def _before_timed_call(self) -> None:
         """Work that an eager engine does before each call, off the clock."""
 
     def is_supported(self) -> bool:

@@ -145,7 +145,7 @@ class Binding:
         return Staged(partial(self._prepared, instance, call)) if self.program.is_staged else call
 
     def _prepared(self, instance: Any, call: Call) -> Call:
-        instance._before_call()
+        instance._before_timed_call()
         self.framework.wait(None)
         return call
 
@@ -195,14 +195,14 @@ class Binding:
         def before_call(instance: Any) -> None:
             """What is read off the clock is not read by the call."""
             earlier = set(names)
-            cast(Any, super(watched, instance))._before_call()
+            cast(Any, super(watched, instance))._before_timed_call()
             names.intersection_update(earlier)
 
         plain = self._class
         members: dict[str, object] = {
             "__getattribute__": watch,
             "forward": forward,
-            "_before_call": before_call,
+            "_before_timed_call": before_call,
         }
         watched: Any = type(plain)(plain.__name__, (plain,), members)
         self._class = watched

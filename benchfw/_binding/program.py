@@ -87,10 +87,10 @@ class Program:
         attributes |= {n: _as_sparse(n, x) for n, x in attributes.items() if _is_sparse(x)}
         self.assembly = next((x for x in attributes.values() if isinstance(x, Assembly)), None)
         #: Why no compiler can run it, if that is so.
-        self.eager_only = self.assembly.effect if self.assembly else cls._eager_only
+        self.eager_only = self.assembly.effect if self.assembly else cls._why_eager_only
         #: Whether its call takes its layers' gradients itself, and a language model's tokens.
-        self.trains, self.tokens = cls._trains, self.benchmark._tokens
-        self.is_staged = cls._before_call is not Benchmark._before_call
+        self.trains, self.tokens = cls._takes_own_gradients, self.benchmark._tokens_per_call
+        self.is_staged = cls._before_timed_call is not Benchmark._before_timed_call
         #: Of code that returns nothing: the indices of the inputs that it leaves its results in.
         self.results_in: tuple[int, ...] = ()
         #: Each input, by the identity of the spec or tensor that stands for it.

@@ -52,11 +52,9 @@ def plans_of(
     configs = Selected(info, request).configs()
     if len(configs) > 1 and not request.configs:
         # Of its own default configs, only the first is taken.
-        every, configs = (
-            configs,
-            Selected(replace(info, configs=info.configs[:1]), request).configs(),
-        )
-        if len(every) > len(configs):
+        count = len(configs)
+        configs = Selected(replace(info, configs=info.configs[:1]), request).configs()
+        if len(configs) < count:
             first = ",".join(map(spell, configs[0]))
             notify(f"taking {info.name} at {first}; --config gives another")
     title = info.family if info.name == WHOLE else info.name

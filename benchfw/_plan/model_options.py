@@ -33,9 +33,7 @@ def model_options_of(flags: Flags) -> ModelOptions:
             "that calls backward() and step()"
         )
     options = ModelOptions(
-        with_ops=ops
-        if isinstance(ops, bool)
-        else one_of("--ops", ["on", "off"])(ops or "on") == "on",
+        with_ops=_is_on(ops),
         chosen=tuple(listed(flags.get("op"))),
         decode=_token_counts(flags.get("decode")),
         optimizer=None if optimizer is None else one_of("optimizer", list(OPTIMIZERS))(optimizer),
@@ -48,6 +46,12 @@ def model_options_of(flags: Flags) -> ModelOptions:
     if options.decode and options.sample:
         raise UsageError("--decode sets the prompt's length, so it takes no --sample")
     return options
+
+
+def _is_on(ops: object) -> bool:
+    if isinstance(ops, bool):
+        return ops
+    return one_of("--ops", ["on", "off"])("on" if ops is None else ops) == "on"
 
 
 def _token_counts(given: object) -> tuple[int, ...]:

@@ -25,7 +25,7 @@ class Op:
     #: On the model's own setting.
     own: Record
     others: Sequence[Record]
-    whole_us: float | None
+    whole_us: float | None = None
     #: Below 1 in an older run, whose shares are those of ops alone and may exceed the pass.
     scale: float = 1
 

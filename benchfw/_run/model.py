@@ -17,6 +17,7 @@ from benchfw._plan.model_options import model_options_of
 from benchfw._plan.values import listed, several
 from benchfw._protocol import BenchmarkInfo, Capture, Failure, Requests
 from benchfw._reports.escape import plain
+from benchfw._results.model import OTHER_CODE
 from benchfw._results.records import Status
 from benchfw._run import written_ops
 from benchfw._run.driver import Driver
@@ -119,6 +120,7 @@ class ModelDriver(Driver):
             for (plan, mode), each in captures.items()
             for capture in each.values()
             for op in capture.ops
+            if not op.name.startswith(OTHER_CODE)
         }
         for name in chosen:
             if not any(_selects(name, own) for own, _ in ops):

@@ -36,17 +36,22 @@ def _derived(
 def _training(cls: Any, optimizer: str) -> type[Benchmark]:
     def set_up(self: Any) -> None:
         held = [*frameworks.reached(vars(self)), *frameworks.reached(cls.forward, self)]
-        self._trained = list({id(x): x for x in held if frameworks.is_layer(x)}.values())
-        self._trainer = Trainer(self._trained, optimizer)
+        self._trained_layers = list({id(x): x for x in held if frameworks.is_layer(x)}.values())
+        self._training_step = Trainer(self._trained_layers, optimizer)
 
     def forward(self: Any, *inputs: Any) -> Any:
-        return self._trainer.step(cls.forward, self, *inputs)
+        return self._training_step.step(cls.forward, self, *inputs)
 
     def notes(self: Any) -> list[str]:
-        return [*cls._notes(self), self._trainer.note]
+        return [*cls._notes(self), self._training_step.note]
 
     return _derived(
-        cls, set_up, forward, _notes=notes, _trains=True, _eager_only="steps an optimiser"
+        cls,
+        set_up,
+        forward,
+        _notes=notes,
+        _takes_own_gradients=True,
+        _why_eager_only="steps an optimiser",
     )
 
 
@@ -59,7 +64,7 @@ def _decoder_of(benchmark: DefinedBenchmark, new_tokens: int) -> Decoder:
 def _prefill(cls: Any) -> type[Benchmark]:
     def set_up(self: Any) -> None:
         self._decoder = _decoder_of(self, new_tokens=0)
-        self._tokens = self._decoder.prompt(self._inputs_by_name()).numel()
+        self._tokens_per_call = self._decoder.prompt(self._inputs_by_name()).numel()
 
     def forward(self: Any) -> Any:
         return self._decoder.prefill(self._inputs_by_name()).logits
@@ -70,7 +75,7 @@ def _prefill(cls: Any) -> type[Benchmark]:
 def _decoding(cls: Any) -> type[Benchmark]:
     def set_up(self: Any) -> None:
         self._decoder = _decoder_of(self, new_tokens=1)
-        self._tokens = self._decoder.prompt(self._inputs_by_name()).shape[0]
+        self._tokens_per_call = self._decoder.prompt(self._inputs_by_name()).shape[0]
 
     def before_call(self: Any) -> None:
         self._decoder.restore(self._inputs_by_name())
@@ -85,7 +90,7 @@ def _decoding(cls: Any) -> type[Benchmark]:
         cls,
         set_up,
         forward,
-        _before_call=before_call,
+        _before_timed_call=before_call,
         _without_cache=without_cache,
-        _eager_only="keeps a cache from call to call",
+        _why_eager_only="keeps a cache from call to call",
     )

@@ -1,6 +1,8 @@
 """Notices code whose state grows from call to call, as a key-value cache does."""
 
 import math
+from contextlib import suppress
+from typing import Any
 
 from benchfw._binding.prepared import PreparedCase
 from benchfw._sources import frameworks, snapshot
@@ -11,8 +13,14 @@ def held_elements(prepared: PreparedCase) -> int:
     benchmark = prepared.program.benchmark
     owners = [prepared.instance or benchmark, benchmark]
     held = snapshot.held_by([*map(vars, owners), *frameworks.reached(benchmark.forward, benchmark)])
-    arrays = (x for x in held if frameworks.is_tensor(x) and not getattr(x, "is_nested", False))
-    return sum(math.prod(x.shape) for x in arrays)
+    return sum(map(_elements, held))
+
+
+def _elements(value: Any) -> int:
+    with suppress(Exception):  # A symbolic, lazy or nested tensor has no shape of numbers.
+        if frameworks.is_tensor(value):
+            return int(math.prod(value.shape))
+    return 0
 
 
 def keeps_growing(prepared: PreparedCase, before: int) -> bool:

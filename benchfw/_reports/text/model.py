@@ -164,6 +164,8 @@ def _sums(model: Breakdown) -> Iterator[str]:
             f"takes {_share(rest)} of the pass: {', '.join(names)}"
             f"{' and more' * (len(kinds) > len(names))}."
         )
+    if not model.ops:
+        return
     if not model.whole.us:
         yield "The whole model has no time, so shares are those seen while the ops were captured."
         return
