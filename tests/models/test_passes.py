@@ -171,7 +171,7 @@ STATES = {
 }
 
 
-@pytest.mark.parametrize(("line", "verb"), itertools.product(STATES, ["model", "--load"]))
+@pytest.mark.parametrize(("line", "verb"), [*itertools.product(STATES, ["model", "--load"])])
 def test_state_that_grows_is_flagged(tmp_path, line, verb):
     members = "self.kept, self.all = torch.zeros(4, 8), []"
     file = write(tmp_path / "net.py", net(members, f"{line}\nreturn x * 2", "torch.randn(1, 8)"))

@@ -135,7 +135,7 @@ def _ranking(model: Breakdown, ops: Sequence[Op], flags: Column, markdown: bool)
     room = WIDTH - Grid([], figures).width - 2
     names = _column("op", ops, lambda op: label(op, room), right=False)
     cells = zip(where.cells, flags.cells, strict=True)
-    details = ["; ".join(filter(None, pair)).replace(";  [", " [").strip() for pair in cells]
+    details = ["; ".join(filter(None, pair)).replace("; [", " [") for pair in cells]
     return Grid([names], figures, details=details, title=title)
 
 
