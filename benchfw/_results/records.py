@@ -420,6 +420,11 @@ class Record(Figures):
         return (best[0], self.paired_share.value) if best and self.paired_share else best
 
     @property
+    def pace(self) -> float:
+        """The machine's speed while the case was timed, over its best; 1 where it is not known."""
+        return self.limit_at_best[1] / self.limit[1] if self.limit and self.limit_at_best else 1
+
+    @property
     def share(self) -> Estimate | None:
         """The share of the limit, with its interval."""
         if not (self.time and (limit := self.limit)):

@@ -32,9 +32,11 @@ def with_pass_times(records: Sequence[Record], earlier: Sequence[Record]) -> lis
     """`earlier` has their pass. Its samples replace the shares from the pass that captured them."""
     if not any(record.calls for record in records):
         return list(records)
-    found = {}
+    found, new = {}, set(map(id, records))
     for model in breakdowns([*earlier, *records]):
         for op in model.ops if model.whole.us else ():
+            if new.isdisjoint(map(id, [op.own, *op.others])):
+                continue
             # At a further size, its name has a number after it.
             part = model.whole.parts.get(op.own.case.benchmark.partition(".")[0])
             found[id(op.own)] = own = _in_pass(op, model.whole, part or Part((op.share,)))
@@ -54,7 +56,7 @@ def _in_pass(op: Op, whole: Record, part: Part) -> Record:
     if best := op.alone.limit_at_best:
         # The pass has its own measure of the machine's speed, if the same thing limits it.
         is_alike = whole.limit is not None and whole.limit[0] == best[0]
-        least_us = best[1] * op.alone.us / _pace(whole if is_alike else op.alone)
+        least_us = best[1] * op.alone.us / (whole.pace if is_alike else op.alone.pace)
         record = replace(record, pass_limit_share=min(max(least_us, weights_us) / us, 1))
     if 1 / _MUCH < us / op.alone.us < _MUCH:
         return record
@@ -70,25 +72,20 @@ def _interval(part: Part) -> tuple[float, ...]:
     return share / found.reach, min(share * found.reach, 1)
 
 
-def _pace(record: Record) -> float:
-    """The machine's speed while the case was timed, over its best."""
-    return record.limit_at_best[1] / record.limit[1] if record.limit and record.limit_at_best else 1
-
-
 def _weights_us(alone: Record, whole: Record, part: Part) -> float:
     """The time to read an op's weights at the rate that the whole pass's working set can get."""
     ceiling, size = whole.device_ceiling, whole.workload.sol
     if not (ceiling and size):
         return 0
     is_memory_bound = whole.limit is not None and whole.limit[0] == "memory"
-    rate = ceiling.of(Traffic.READ).at(size) * (_pace(whole) if is_memory_bound else 1)
+    rate = ceiling.of(Traffic.READ).at(size) * (whole.pace if is_memory_bound else 1)
     return min(part.weight_bytes, alone.workload.sol or 0) / rate / 1e3
 
 
 def _why(alone: Record, whole: Record, us: float, faults_us: float, weights_us: float) -> str:
     """The first cause that could account for half of the difference."""
     assert alone.us is not None
-    half, paces = abs(us - alone.us) / 2, _pace(alone) / _pace(whole)
+    half, paces = abs(us - alone.us) / 2, alone.pace / whole.pace
     if "busy" in (alone if us < alone.us else whole).flags:
         return _BUSY
     if us < alone.us:

@@ -152,10 +152,8 @@ class Shares:
 
 def _with_slow_spell(record: Record) -> Record:
     """Says why a share is higher than the row's rate and the heading's ceiling imply."""
-    if record.limit and record.limit_at_best:
-        pace = record.limit_at_best[1] / record.limit[1]
-        if pace < _SLOW:
-            return replace(record, notes=(*record.notes, _SLOW_SPELL.format(round(pace, 1))))
+    if record.pace < _SLOW:
+        return replace(record, notes=(*record.notes, _SLOW_SPELL.format(round(record.pace, 1))))
     return record
 
 
