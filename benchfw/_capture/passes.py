@@ -1,7 +1,9 @@
 """Times a model's ops where they run, inside its real pass."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from statistics import fmean, median
 from time import perf_counter
 
@@ -44,6 +46,17 @@ def by_row(amounts: Mapping[Owner, float], outline: Outline) -> dict[str, float]
     return sums
 
 
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """As in timed blocks. A watcher's own objects would set off collections inside the pass."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_gc()
 def time_parts(
     prepared: PreparedCase, outline: Outline, counts_faults: bool = False
 ) -> dict[str, PartTime]:

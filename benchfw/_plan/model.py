@@ -67,6 +67,14 @@ def plans_of(
     return plans
 
 
+def allocator_for_ops(request: Request) -> str | None:
+    """An op alone takes page faults that it does not take in the pass, by the heap's layout."""
+    cases = [Case(WHOLE, device=device) for device in request.values("device") or ["cpu"]]
+    if not request.values("allocator") and all(without_page_faults(c) != c for c in cases):
+        return "reuse"
+    return None
+
+
 class ModelPlan:
     """Plans one model at one size. Its own setting is eager, with each axis's first value.
 
@@ -100,10 +108,8 @@ class ModelPlan:
         )
         of_ops = usual if given is None or given[0] == "revision" else given
         self._for_ops = replace(self._request, baseline=of_ops).along(revision=())
-        # An op alone takes page faults that it does not take in the pass, by the heap's layout.
-        cases = [Case(WHOLE, device=device) for device in request.values("device") or ["cpu"]]
-        if not request.values("allocator") and all(without_page_faults(c) != c for c in cases):
-            self._for_ops = self._for_ops.along(allocator=["reuse"])
+        if allocator := allocator_for_ops(request):
+            self._for_ops = self._for_ops.along(allocator=[allocator])
         self._catalogue, self._info, self._title = catalogue, info, title
 
     def _groups(self, request: Request, info: BenchmarkInfo, mode: str) -> list[Group]:

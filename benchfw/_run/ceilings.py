@@ -46,7 +46,9 @@ class KernelWorkers(ExitStack):
         else:
             interpreter = _interpreter(threads)
         if interpreter not in self._workers:
-            self._workers[interpreter] = self.enter_context(self._host.launcher.start(interpreter))
+            launcher = self._host.launcher
+            worker = launcher.start(launcher.with_imports_of(interpreter))
+            self._workers[interpreter] = self.enter_context(worker)
         # It stands beside the cases' own workers.
         job = Job(Case("probe"), threads, memory=available_memory() // 2)
         worker = self._workers[interpreter]

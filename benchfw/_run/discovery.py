@@ -16,9 +16,10 @@ from benchfw._plan.namesakes import told_apart
 from benchfw._plan.request import Request, Settings
 from benchfw._protocol import Contents, Failure, FirstSizes, Requests, Source, SourceKind, Tree
 from benchfw._reports.escape import plain
+from benchfw._results.model import OWN_ENGINES
 from benchfw._results.records import Status
 from benchfw._run.host import Host
-from benchfw._run.processes.interpreters import base_interpreter, thread_count
+from benchfw._run.processes.interpreters import base_interpreter, eager_interpreter, thread_count
 from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._sources import describe, files, kernelbench
 from benchfw.engines._engine import FRAMEWORKS
@@ -37,6 +38,8 @@ class Place:
     tree: Tree | None = None
     threads: int | None = None
     sizes: FirstSizes = field(default_factory=FirstSizes)
+    #: That of a model's ops, if it takes a template of its own. It is imported beside the file's.
+    ops_allocator: str | None = None
 
 
 def places_for(request: Request, trees: Mapping[tuple[str, Variables], Tree]) -> list[Place]:
@@ -105,7 +108,10 @@ def _worker_with(imported: Sequence[str], launcher: Launcher, place: Place) -> W
         return launcher.start(Interpreter(place.python, env, ("numpy",)))
     threads = thread_count(place.threads, place.env)
     base = base_interpreter(imported[0], threads, place.python, place.env)
-    return launcher.start(replace(base, modules=(*base.modules, *imported[1:])))
+    own = replace(base, modules=(*base.modules, *imported[1:]))
+    if place.ops_allocator and (engine := OWN_ENGINES.get(imported[0])):
+        launcher.prepare([own, eager_interpreter(base, engine, place.ops_allocator)])
+    return launcher.start(own)
 
 
 def _inspect(source: Source, timeout: float, launcher: Launcher, place: Place) -> Contents:

@@ -1,13 +1,14 @@
 """A run from its request to its last output. The command line and `benchfw.run` both use this."""
 
 import json
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import closing
 
 from tqdm import tqdm
 
 from benchfw._core import credentials
 from benchfw._core.axes import one_of
+from benchfw._core.case import Variables
 from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
 from benchfw._core.files import check_output
@@ -15,14 +16,14 @@ from benchfw._core.interrupts import interrupted_once, uninterrupted
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.flags import Flags, options_of, request_of, settings_of
 from benchfw._plan.grouping import Group, plan
-from benchfw._protocol import Diagnosis, Source
+from benchfw._protocol import Diagnosis, Source, Tree
 from benchfw._reports.escape import plain
 from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results import gate
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.titles import ambiguous_axes, title
 from benchfw._run import bug_report, diagnosis
-from benchfw._run.discovery import open_catalogue, places_for, read_source
+from benchfw._run.discovery import Place, open_catalogue, places_for, read_source
 from benchfw._run.git import shared_files
 from benchfw._run.git.building import Build
 from benchfw._run.git.revisions import Revisions
@@ -49,7 +50,7 @@ class Driver:
         trees = self.revisions.trees(names, environments) if self.revisions else {}
         #: Every stage gets its workers here, so a framework is imported once for each environment.
         self.host = Host(self.settings, notify, self.options.stays_warm)
-        places = places_for(self.request, trees)
+        places = self._places(trees)
         with self.host.progress.shown():
             self.catalogue: Catalogue = open_catalogue(sources, notify, self.host, places)
         self.catalogue.trees |= trees
@@ -57,6 +58,9 @@ class Driver:
         self.run = Run(RunInfo(), ())
         #: A caller's last say in the plan.
         self.adapt: Callable[[Sequence[Group]], list[Group]] = list
+
+    def _places(self, trees: Mapping[tuple[str, Variables], Tree]) -> list[Place]:
+        return places_for(self.request, trees)
 
     def _revisions_for(self, sources: Sequence[Source]) -> Revisions | None:
         options = self.options

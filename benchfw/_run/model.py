@@ -1,25 +1,27 @@
 """A run of `benchfw model`: a worker captures the ops, and they are then measured like any case."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from benchfw._core.case import Variables
 from benchfw._core.console import notice
 from benchfw._core.errors import BrokenCode, UsageError, unknown
 from benchfw._core.files import make_folder
 from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group
-from benchfw._plan.model import ModelPlan, plans_of, with_distinct_keys
+from benchfw._plan.model import ModelPlan, allocator_for_ops, plans_of, with_distinct_keys
 from benchfw._plan.model_options import model_options_of
 from benchfw._plan.values import listed, several
-from benchfw._protocol import BenchmarkInfo, Capture, Failure, Requests
+from benchfw._protocol import BenchmarkInfo, Capture, Failure, Requests, Tree
 from benchfw._reports.escape import plain
 from benchfw._results.model import OTHER_CODE
 from benchfw._results.records import Status
 from benchfw._run import written_ops
+from benchfw._run.discovery import Place
 from benchfw._run.driver import Driver
 from benchfw._run.saved_models import SavedModels
 from benchfw._sources import hub, keras_files
@@ -36,9 +38,15 @@ class ModelDriver(Driver):
             raise UsageError("`benchfw model` takes no --best; use that with --load FILE")
         self.model_options = model_options_of(flags)
         super().__init__(flags)
-        self.saved = SavedModels(self.catalogue, self.request, self.model_options, self.host)
+        place, sets = self._places({})[0], self.request.sets
+        self.saved = SavedModels(self.catalogue, place, sets, self.model_options, self.host)
         if self.options.cluster:
             raise UsageError("a model's ops are held against its pass on one machine; no --cluster")
+
+    def _places(self, trees: Mapping[tuple[str, Variables], Tree]) -> list[Place]:
+        times_ops = self.model_options.with_ops and not self.options.dry_run
+        allocator = allocator_for_ops(self.request) if times_ops else None
+        return [replace(place, ops_allocator=allocator) for place in super()._places(trees)]
 
     @classmethod
     def named(cls, name: str, patterns: Sequence[Pattern], flags: Flags) -> "ModelDriver":

@@ -12,7 +12,6 @@ from benchfw._core.errors import BrokenCode, UsageError, unknown
 from benchfw._plan import callers_code
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.model_options import ModelOptions
-from benchfw._plan.request import Request
 from benchfw._plan.values import patterns_of
 from benchfw._protocol import BenchmarkInfo, Failure, Method, P, Reply, Requests, Sample
 from benchfw._reports.escape import plain
@@ -31,11 +30,15 @@ class SavedModels:
     """Adds one to the catalogue. `sets` are then the sizes that the run is to have."""
 
     def __init__(
-        self, catalogue: Catalogue, request: Request, options: ModelOptions, host: Host
+        self,
+        catalogue: Catalogue,
+        place: discovery.Place,
+        sets: Sets,
+        options: ModelOptions,
+        host: Host,
     ) -> None:
         self._catalogue, self._options, self._host = catalogue, options, host
-        self._place = discovery.places_for(request, {})[0]
-        self.sets: Sets = request.sets
+        self._place, self.sets = place, sets
         #: The Hugging Face model that was given inputs, and their names.
         self._given: tuple[str, Sequence[str]] | None = None
 

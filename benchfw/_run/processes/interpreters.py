@@ -1,6 +1,7 @@
 """What a case's workers must start with: variables, an allocator and imports."""
 
 import os
+from dataclasses import replace
 
 from benchfw._core import credentials, machine
 from benchfw._core.case import Variables
@@ -74,14 +75,25 @@ def base_interpreter(
     return Interpreter(python, tuple(sorted(env.items())), (info.adapter.partition(":")[0],))
 
 
+def with_allocator(interpreter: Interpreter, allocator: str, reuse: bool = False) -> Interpreter:
+    """With `reuse`, freed memory is used again whatever the allocator."""
+    env = dict(interpreter.env)
+    if settings := _malloc_settings(allocator, reuse):
+        others = env.get("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES"))
+        env["GLIBC_TUNABLES"] = ":".join(filter(None, [others, *settings]))
+    return replace(interpreter, env=tuple(sorted(env.items())))
+
+
 def interpreter_of(task: Task, reuse: bool = False) -> Interpreter:
     """With `reuse`, freed memory is used again whatever the case's allocator."""
     case = task.case
     base = base_interpreter(task.engine.framework, threads_of(task), case.python, case.env)
-    env = dict(base.env)
-    if settings := _malloc_settings(case.allocator, reuse):
-        others = env.get("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES"))
-        env["GLIBC_TUNABLES"] = ":".join(filter(None, [others, *settings]))
     modules = [*base.modules, *_preload(task)]
     modules += [name for name in task.imports if name not in (task.engine.framework, "numpy")]
-    return Interpreter(case.python, tuple(sorted(env.items())), tuple(modules))
+    return with_allocator(replace(base, modules=tuple(modules)), case.allocator, reuse)
+
+
+def eager_interpreter(base: Interpreter, engine: str, allocator: str) -> Interpreter:
+    """That of a file's cases on this built-in engine, if the file calls the framework itself."""
+    modules = (*base.modules, *modules_to_preload(ENGINES.built_in[engine]({})))
+    return with_allocator(replace(base, modules=modules), allocator)

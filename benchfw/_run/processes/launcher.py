@@ -332,6 +332,11 @@ class Launcher:
         adopted = self._templates.get(interpreter)
         return adopted.fork() if adopted else self._unforked(interpreter)
 
+    def with_imports_of(self, interpreter: Interpreter) -> Interpreter:
+        """One whose template is running and has those imports, among others; or else that one."""
+        wider = (each for each in self._templates if each.extends(interpreter))
+        return interpreter if interpreter in self._templates else next(wider, interpreter)
+
     def prepare(self, interpreters: Iterable[Interpreter]) -> None:
         """Start the templates that these lack, side by side. `start` reports what goes wrong."""
         lacking = [
