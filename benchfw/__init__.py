@@ -14,6 +14,7 @@ from benchfw._core.errors import UsageError
 from benchfw._core.version import VERSION as __version__  # noqa: F401
 from benchfw.benchmark import Benchmark, register_benchmark_class
 from benchfw.engines._engine import Engine, register_engine
+from benchfw.engines._onnx.base import OnnxEngine
 
 if _typing.TYPE_CHECKING:
     from benchfw._api.checking import check
@@ -48,6 +49,7 @@ __all__ = [
     "Benchmark",
     "Engine",
     "Evaluation",
+    "OnnxEngine",
     "Result",
     "Results",
     "UsageError",

@@ -18,7 +18,7 @@ from benchfw._results.records import Ceiling, Check, Phase, ProfiledOp, Status, 
 
 
 class SourceKind(StrEnum):
-    FILE = "file"  # `content` is Python source
+    FILE = "file"  # `content` is Python source; for an ONNX file, a comment with its digest
     PLUGIN = "plugin"  # `content` is an entry point's value
     PICKLE = "pickle"  # `content` is a pickled function that registers things when called
 
@@ -94,6 +94,7 @@ class BenchmarkInfo:
     unread: tuple[str, ...] = ()
     #: Of a function that needs nothing but its file and a framework: a digest of just its code.
     own_digest: str | None = None
+    is_onnx_file: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,9 @@ class EngineInfo:
     options: Mapping[str, tuple[str, ...]]
     compiles: bool
     source: Source | None = None
+    #: Whether it is an `OnnxEngine`, and then its runtime's modules.
+    runs_onnx: bool = False
+    packages: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -172,6 +176,7 @@ class Job:
     changed_inputs: tuple[int, ...] = ()
     results_in: tuple[int, ...] = ()
     kernels: frozenset[int] = frozenset()
+    constants: frozenset[int] = frozenset()
     #: A folder for the case's compiled code. It is empty when the case is examined, so the first
     #: call owes nothing to earlier runs, and replicates load what that call compiled.
     compile_cache: str | None = None
@@ -316,6 +321,8 @@ class Examined:
     results_in: tuple[int, ...] = ()
     #: Those of the weights that the framework holds in its own order.
     kernels: frozenset[int] = frozenset()
+    #: Those of the weights that the engine compiles in.
+    constants: frozenset[int] = frozenset()
     #: What was free on its GPU when the case was opened.
     free_device_memory: int = 0
     #: Whether its model's weights have replaced some that its constructor made.
@@ -502,6 +509,18 @@ class Sample:
     batch: int | None = None
 
 
+@dataclass(frozen=True)
+class OnnxInputs:
+    """What an ONNX file takes."""
+
+    #: As `--input` takes them, in the file's order.
+    patterns: Mapping[str, str]
+    #: A usual extent for each dimension that they name.
+    sizes: Mapping[str, int]
+    #: That of its weights.
+    dtype: str
+
+
 class Failure(Exception):
     """A case ends without a time."""
 
@@ -537,6 +556,12 @@ class Requests(Protocol):
 
     def keras_inputs(self, path: str) -> dict[str, str]:
         """Those that a Keras file's model declares, as `--input` takes them."""
+
+    def onnx_weights(self, name: str) -> str | None:
+        """The path of a Hugging Face model's ONNX file, if it has no other weights."""
+
+    def onnx_inputs(self, path: str) -> OnnxInputs:
+        """Those that an ONNX file declares."""
 
     def versions(self, job: Job, libraries: Sequence[str]) -> dict[str, str]:
         """The versions of the job's interpreter and framework, and of those libraries."""
@@ -605,7 +630,7 @@ class Requests(Protocol):
         """One call on the caller's arrays."""
 
     def capture(self, with_ops: bool) -> Capture:
-        """The distinct ops of the case, which is on the engine `pt` or `tf`."""
+        """The distinct ops of the case, which is on the engine `pt` or `tf`, or an ONNX file."""
 
     def time_parts(self, outline: Outline, counts_faults: bool) -> dict[str, PartTime]:
         """Watch some passes. Nothing if none makes the outline's calls."""

@@ -77,6 +77,8 @@ class Benchmark(_Ops, ABC):
     _takes_own_gradients: ClassVar[bool] = False
     #: Those that a call of a language model reads or generates.
     _tokens_per_call: int | None = None
+    #: The file that `forward` runs, if it is one.
+    _onnx_file: Any = None
     __note = ""
 
     def __init_subclass__(

@@ -5,8 +5,9 @@ import pytest
 import sharing
 from hypothesis import settings
 
-from benchfw._core import credentials
+from benchfw._core import credentials, usage_reports
 
+usage_reports.switch_off()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

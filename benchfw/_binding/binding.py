@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
@@ -35,6 +35,10 @@ class Binding:
         self.program, self.framework = program, framework
         #: The indices of the weights that come in the framework's own order.
         self.kernels = kernels
+        self.constants: Collection[int] = ()
+        self.changing: Mapping[int, Collection[int]] = {}
+        self.identity = repr((program.cls.__module__, program.cls.__name__, program.case.config))
+        self.onnx_file = program.onnx_file
         self.specs: Sequence[TensorSpec] = program.specs
         self.backward, self.backward_alone = program.backward, program.backward_alone
         self.wanted: Sequence[int] = [i for i, spec in enumerate(self.specs) if spec.requires_grad]

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 from benchfw._binding import values
-from benchfw._binding.program import Program
+from benchfw._binding.program import COTANGENTS, TIMED, Program
 from benchfw._core.errors import Unsupported
 from benchfw._core.ops.weights import kernel_order
 from benchfw._core.specs import Tensor, TensorSpec, TensorType
 from benchfw.engines._framework import Array, Framework
 
-#: Engines trace on one set of values, and are checked on another. Further sets follow `UNSEEN`.
-TIMED, CHECKED, COTANGENTS, UNSEEN = range(4)
 _DENSE = "an input that is a strided view on PyTorch is contiguous here"
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from benchfw._binding.binding import Binding
-from benchfw._binding.feed import TIMED
-from benchfw._binding.program import Program
+from benchfw._binding.program import TIMED, Program
 from benchfw.engines._framework import Framework, flatten
 
 

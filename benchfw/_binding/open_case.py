@@ -14,8 +14,8 @@ from benchfw._core.errors import Unsupported, UsageError
 from benchfw._protocol import Job
 from benchfw._sources import describe, frameworks, kernelbench, loading, steps
 from benchfw.benchmark import _REGISTRY, Benchmark
-from benchfw.engines._engine import ENGINES, FRAMEWORKS
-from benchfw.engines._framework import Framework, Setup
+from benchfw.engines._engine import ENGINES, FRAMEWORKS, adapter_of
+from benchfw.engines._framework import FORWARD_ONLY, Framework, Setup
 
 
 def open_framework(job: Job) -> Framework:
@@ -23,7 +23,7 @@ def open_framework(job: Job) -> Framework:
     loading.load(job.engine_source)
     engine = ENGINES.get(case.engine)(dict(case.options))
     info = FRAMEWORKS[engine.framework]
-    module, _, name = info.adapter.partition(":")
+    module, _, name = adapter_of(engine).partition(":")
     try:
         adapter: type[Framework] = getattr(importlib.import_module(module), name)
     except ModuleNotFoundError as error:
@@ -49,7 +49,10 @@ class OpenCase:
         """`cls` stands in for the job's benchmark."""
         self.job = job
         self.framework = open_framework(job)
-        gpu = self.framework.gpu
+        if job.case.mode != "fwd" and not self.framework.takes_gradients:
+            frozen = " with freeze=on" * (("freeze", "on") in job.case.options)
+            raise Unsupported(FORWARD_ONLY.format(job.case.engine + frozen))
+        self.framework.folder, gpu = job.compile_cache, self.framework.gpu
         self.free_device_memory = gpu.free_memory() if gpu else None
         if job.benchmark_source is None:
             import benchfw.benchmarks  # noqa: F401
@@ -67,6 +70,8 @@ class OpenCase:
             cls, job.case, job.seed, job.threads, hard=job.hard_inputs, is_users=job.is_users
         )
         self._require_framework(frameworks.framework_needed(self.program.benchmark))
+        if self.program.onnx_file:
+            self.framework.open_onnx_file(self.program.onnx_file)
         self.framework.takes_foreign = not self.program.backward
         self.framework.casts_layers = not self.program.keeps_layer_dtypes
         self.program.results_in = job.results_in
@@ -97,6 +102,6 @@ class OpenCase:
         job = self.job
         if job.compile_cache is not None:
             self.framework.cache_compiled_code(job.compile_cache, job.output_types is not None)
-        prepared = PreparedCase(self.feeds, job.output_types, job.kernels)
+        prepared = PreparedCase(self.feeds, job.output_types, job.kernels, job.constants)
         prepared.keep_restoring(job.changed_inputs)
         return prepared

@@ -35,10 +35,11 @@ class PreparedCase:
         feeds: Sequence[Feed],
         types: Sequence[Sequence[TensorType]] | None = None,
         kernels: frozenset[int] = frozenset(),
+        constants: frozenset[int] = frozenset(),
     ) -> None:
         """`feeds` has one entry, or one for each shape of a dynamic benchmark.
 
-        `types` and `kernels` are found out, unless the first is given.
+        `types`, `kernels` and `constants` are found out, unless the first is given.
         """
         self.feeds = feeds
         first = feeds[0]
@@ -57,11 +58,14 @@ class PreparedCase:
                 self.used = self.program.specs_under(names)
             self.bound.collect_weights()
             kernels = kernels_of(first, names, self.used, types[0])
-        self.bound.kernels = kernels
+            constants = self.framework.constants_among(self.bound, first.inputs)
+        self.bound.kernels, self.bound.constants = kernels, constants
+        self.bound.changing = _changing(feeds)
         self._require_results(types[0])
         for feed, outputs in zip(feeds, types, strict=True):
             feed.expect(outputs)
             feed.hold_as_kernels(kernels)
+            feed.program.constants = {feed.program.specs[index] for index in constants}
         start = time.perf_counter()
         self.step = self.framework.step(self.bound, first.inputs, first.cotangents)
         self.calls = [self.step.bind(feed.inputs, feed.cotangents) for feed in feeds]
@@ -202,6 +206,15 @@ class PreparedCase:
         self, inputs: Sequence[Array], cotangents: Sequence[Array] | None = None
     ) -> Values:
         return self.on_host(self.finish(self.call_on(inputs, cotangents)))
+
+
+def _changing(feeds: Sequence[Feed]) -> dict[int, list[int]]:
+    """By an input's index, the dimensions in which the feeds differ."""
+    found = {}
+    for index, specs in enumerate(zip(*(feed.program.specs for feed in feeds), strict=False)):
+        extents = zip(*(spec.shape for spec in specs), strict=False)
+        found[index] = [dim for dim, each in enumerate(extents) if len(set(each)) > 1]
+    return found
 
 
 def tensor_of(framework: Framework, array: Array, spec: TensorSpec) -> Tensor:

@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -20,7 +20,10 @@ from benchfw._protocol import Hard
 from benchfw._sources import frameworks, sparse
 from benchfw.benchmark import Benchmark, DynamicShape
 from benchfw.engines._engine import FRAMEWORKS
-from benchfw.engines._framework import Array
+from benchfw.engines._framework import Array, OnnxFile
+
+#: Engines trace on one set of values, and are checked on another. Further sets follow `UNSEEN`.
+TIMED, CHECKED, COTANGENTS, UNSEEN = range(4)
 
 
 def children_of(value: Any) -> list[Any]:
@@ -91,6 +94,9 @@ class Program:
         #: Whether its call takes its layers' gradients itself, and a language model's tokens.
         self.trains, self.tokens = cls._takes_own_gradients, self.benchmark._tokens_per_call
         self.is_staged = cls._before_timed_call is not Benchmark._before_timed_call
+        self.onnx_file: OnnxFile | None = self.benchmark._onnx_file
+        #: The weights that the engine has compiled in, which have the same values in every draw.
+        self.constants: Collection[TensorSpec] = ()
         #: Of code that returns nothing: the indices of the inputs that it leaves its results in.
         self.results_in: tuple[int, ...] = ()
         #: Each input, by the identity of the spec or tensor that stands for it.
@@ -137,6 +143,8 @@ class Program:
 
     def values(self, spec: TensorSpec, draw: int, skip: int = 0) -> Array:
         """An input's values. Each `draw` is another set."""
+        if spec in self.constants:
+            draw, skip = TIMED, 0
         return values.draw(spec, (self.seed, draw, self._origins[spec.origin]), self.threads, skip)
 
     def inputs(self, draw: int) -> list[Array]:

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from benchfw._binding.binding import Binding
-from benchfw._binding.feed import CHECKED, Feed, cotangent_spec
+from benchfw._binding.feed import Feed, cotangent_spec
 from benchfw._binding.kernels import kernels_of
 from benchfw._binding.open_case import OpenCase
-from benchfw._binding.program import Program
+from benchfw._binding.program import CHECKED, Program
 from benchfw._bug_report import source_code
 from benchfw._bug_report.privacy import anonymous
 from benchfw._bug_report.source_code import NotStandalone, SourceWriter, literal

@@ -16,7 +16,6 @@ from benchfw._results.model import OTHER_CODE
 from benchfw._results.records import Phase
 from benchfw._verify.check import NO_BACKWARD
 
-_RECORDERS = {"torch": "torch_recorder", "tensorflow": "keras_recorder"}
 #: Their modules can be imported before workers are forked.
 _LIBRARIES = ("transformers.", "keras.", "tf_keras.")
 _BETWEEN = Distinct(
@@ -46,12 +45,13 @@ def capture(opened: OpenCase, with_ops: bool) -> Capture:
     prepared, mode = opened.prepared, opened.job.case.mode
     if prepared.program.backward and not prepared.has_gradients:
         raise Unsupported(NO_BACKWARD)
-    recorder = import_module(f"{__package__}.{_RECORDERS[prepared.framework.engine.framework]}")
+    _, clock, name = passes.tools_for(prepared)
+    recorder = import_module(f"{__package__}.{name}")
     modules = {type(layer).__module__ for _, layer in recorder.layers_of(prepared)}
     imports = tuple(sorted(name for name in modules if name.startswith(_LIBRARIES)))
     if not with_ops:
         return Capture((), imports)
-    timeline = Timeline(passes.tools_for(prepared)[1])
+    timeline = Timeline(clock)
     recording: Recording = recorder.record(prepared, timeline, passes.next_pass(prepared))
     if not recording.calls:
         return Capture((), imports)

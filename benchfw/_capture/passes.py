@@ -2,8 +2,9 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from statistics import fmean, median
 from time import perf_counter
 
@@ -21,15 +22,20 @@ _MOST_SECONDS_PER_CALL = 15e-6
 _NEGLIGIBLE = 0.01
 
 
-def tools_for(prepared: PreparedCase) -> tuple[type[Watcher], Clock]:
+def tools_for(prepared: PreparedCase) -> tuple[Callable[[Timeline], Watcher], Clock, str]:
+    """What watches this kind of model, its clock, and the module that records its ops."""
     framework = prepared.framework
+    if prepared.program.onnx_file:
+        from benchfw._capture.node_recorder import NodeWatcher
+
+        return partial(NodeWatcher, prepared), Clock(), "node_recorder"
     if framework.engine.framework == "tensorflow":
         from benchfw._capture import keras_watcher
 
-        return keras_watcher.KerasWatcher, keras_watcher.clock(framework)
+        return keras_watcher.KerasWatcher, keras_watcher.clock(framework), "keras_recorder"
     from benchfw._capture import torch_watcher
 
-    return torch_watcher.TorchWatcher, torch_watcher.clock(framework)
+    return torch_watcher.TorchWatcher, torch_watcher.clock(framework), "torch_recorder"
 
 
 def next_pass(prepared: PreparedCase) -> Call:
@@ -64,7 +70,7 @@ def time_parts(
 
     Watching costs time between the calls. Passes that are not watched show how much to take off.
     """
-    kind, clock = tools_for(prepared)
+    kind, clock, _ = tools_for(prepared)
     most_cost, start = len(outline.names) * _MOST_SECONDS_PER_CALL, perf_counter()
     seconds, faults, costs = [], [], []
     for _ in range(_MOST_PASSES):

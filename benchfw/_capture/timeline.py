@@ -41,6 +41,7 @@ class Timeline:
         self.owners: list[Owner] = []
         self._marks: list[Any] = []
         self._faults: list[int] = []
+        self._added: dict[Owner, float] = {}
 
     def begin(self, owner: Owner) -> None:
         self.owners.append(owner)
@@ -48,8 +49,12 @@ class Timeline:
             self._faults.append(machine.page_faults())
         self._marks.append(self._now())
 
+    def add(self, owner: Owner, seconds: float) -> None:
+        """An owner's whole time, which another clock has measured."""
+        self._added[owner] = seconds
+
     def seconds(self) -> dict[Owner, float]:
-        return self._by_owner(self._clock.seconds(self._marks))
+        return self._by_owner(self._clock.seconds(self._marks)) | self._added
 
     def faults(self) -> dict[Owner, float]:
         return self._by_owner(_differences(self._faults))

@@ -1,4 +1,4 @@
-"""Find the ops that make a PyTorch or Keras model slow, and what would help each of them.
+"""Find the ops that make a PyTorch, Keras or ONNX model slow, and what would help each of them.
 
 benchfw model net.py
 benchfw model hf:distilbert/distilgpt2 --set batch=4
@@ -18,7 +18,7 @@ from benchfw._core.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s FILE.py | FILE.keras | hf:NAME | NAME [flags]"
+    parser.usage = "%(prog)s FILE.py | FILE.keras | FILE.onnx | hf:NAME | NAME [flags]"
     parser.add_argument(
         "model", nargs="?", metavar="MODEL", help="a file, hf:NAME, hf:FOLDER or a benchmark's name"
     )

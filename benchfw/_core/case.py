@@ -62,8 +62,8 @@ class Case:
     engine: str = _axis(
         "pt",
         "NAMES",
-        "pt (default), pt-script, pt-compile, tf, tf-async, tf-graph, tf-xla, jax, numpy, or all; "
-        "the first is the baseline",
+        "pt (default), pt-script, pt-compile, tf, tf-async, tf-graph, tf-xla, jax, numpy, "
+        "onnxruntime, openvino, or all; the first is the baseline",
         always_shown=True,
         compared=True,
     )

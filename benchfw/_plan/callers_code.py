@@ -9,7 +9,7 @@ from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request
 from benchfw._protocol import BenchmarkInfo, Contents
 from benchfw._results.model import WHOLE
-from benchfw._sources import describe, expressions, frameworks
+from benchfw._sources import describe, expressions, frameworks, onnx_files
 from benchfw._sources.definitions import Definition, define, definition_of
 from benchfw._sources.inputs import InputSet, Pattern, dimensions_of, input_set
 from benchfw._sources.pickling import source_of
@@ -80,6 +80,13 @@ def add_pretrained(
     call, names = f"_self._built({arguments})", frozenset(inputs.names)
     definition = Definition(WHOLE, title, inputs, call, names, None, framework, build=build)
     _add_definition(catalogue, definition, tuple(libraries))
+    return catalogue.benchmarks[WHOLE]
+
+
+def add_onnx_file(
+    catalogue: Catalogue, title: str, path: str, digest: str, inputs: InputSet
+) -> BenchmarkInfo:
+    _add_definition(catalogue, onnx_files.definition(WHOLE, title, path, digest, inputs))
     return catalogue.benchmarks[WHOLE]
 
 

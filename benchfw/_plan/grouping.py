@@ -20,6 +20,7 @@ from benchfw._plan.request import Request, assignments
 from benchfw._plan.selection import Selected, select
 from benchfw._protocol import BenchmarkInfo, Capture, Checked, EngineInfo, Role, Tree, UsedFiles
 from benchfw.engines._engine import FRAMEWORKS
+from benchfw.engines._framework import FORWARD_ONLY, ONNX_ENGINES_ONLY
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,24 @@ def count_comparisons(groups: Sequence[Group]) -> int:
     return max(1, raced + pairs + sum(not task.skip for task in others))
 
 
+def _is_installed(engine: EngineInfo) -> bool:
+    names = (name.partition(".")[0] for name in (engine.framework, *engine.packages))
+    return all(map(importlib.util.find_spec, names))
+
+
+def engine_for_onnx(catalogue: Catalogue) -> str:
+    """The one that runs an ONNX file unless another is asked for."""
+    runtimes = [engine for engine in catalogue.engines.values() if engine.runs_onnx]
+    return next(filter(_is_installed, runtimes), runtimes[0]).name
+
+
 def _engines(catalogue: Catalogue, request: Request) -> list[str]:
     names: list[str] = []
     for name in map(one_of("engine", [*catalogue.engines, "all"]), request.engines):
         installed = (
             engine.name
             for engine in catalogue.engines.values()
-            if request.axes.get("python") or importlib.util.find_spec(engine.framework)
+            if request.axes.get("python") or _is_installed(engine)
         )
         names += installed if name == "all" else [name]
     return list(dict.fromkeys(names))
@@ -127,6 +139,8 @@ def _settings(chosen: Selected) -> dict[str, Sequence[Any]]:
     """The values to run on each axis but the engine."""
     defaults = {name: axis.defaults or [getattr(Case, name)] for name, axis in AXES.items()}
     defaults["dtype"] = [chosen.info.default_dtype]
+    if chosen.info.is_onnx_file:
+        defaults["mode"] = ["fwd"]
     del defaults["engine"]
     return {name: chosen.request.values(name) or usual for name, usual in defaults.items()}
 
@@ -170,7 +184,14 @@ def _task(catalogue: Catalogue, case: Case, info: BenchmarkInfo, engine: EngineI
     if digest := catalogue.digests.get((info.source, name, path)):
         info = replace(info, digest=digest)
     tree = catalogue.trees.get((case.revision or "", case.env))
-    return Task(case, info, engine, tuple(imports), tree=tree)
+    return Task(case, info, engine, tuple(imports), skip=_why_not(case, info, engine), tree=tree)
+
+
+def _why_not(case: Case, info: BenchmarkInfo, engine: EngineInfo) -> str | None:
+    """What a worker would say too, after seconds of importing."""
+    if info.is_onnx_file and not engine.runs_onnx:
+        return ONNX_ENGINES_ONLY
+    return FORWARD_ONLY.format(engine.name) if engine.runs_onnx and case.mode != "fwd" else None
 
 
 def _with_rivals(
@@ -358,7 +379,8 @@ def _compared(
         framework = info.framework or shared or "torch"
         if framework not in FRAMEWORKS:
             raise unknown("framework", framework, FRAMEWORKS)
-        names = named or [FRAMEWORKS[framework].default_engine]
+        usual = FRAMEWORKS[framework].default_engine
+        names = named or [engine_for_onnx(catalogue) if info.is_onnx_file else usual]
         engines = [catalogue.engines[name] for name in names]
         own = [engine for engine in engines if engine.framework == info.framework]
         return own if apart and own else engines

@@ -8,16 +8,25 @@ from benchfw._core.case import AXES, Case, spell
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Notify, UsageError, unknown
 from benchfw._plan.catalogue import Catalogue
-from benchfw._plan.grouping import Group, Task, plan
+from benchfw._plan.grouping import Group, Task, engine_for_onnx, plan
 from benchfw._plan.model_options import ModelOptions
 from benchfw._plan.request import Request
 from benchfw._plan.selection import Selected
-from benchfw._protocol import BenchmarkInfo, Capture, CapturedOp, Role, Source, SourceKind
+from benchfw._protocol import (
+    BenchmarkInfo,
+    Capture,
+    CapturedOp,
+    EngineInfo,
+    Role,
+    Source,
+    SourceKind,
+)
 from benchfw._results.kinds import without_page_faults
 from benchfw._results.model import OWN_ENGINES, WHOLE
 from benchfw._results.records import Phase
 from benchfw._sources import describe
 from benchfw.engines._engine import FRAMEWORKS
+from benchfw.engines._framework import ONNX_ENGINES_ONLY
 
 #: The smallest ops are not measured, as long as together they stay within this share.
 MINOR_SHARE = 0.02
@@ -94,6 +103,8 @@ class ModelPlan:
         self.modes = _modes(request, options)
         self._framework = info.framework or "torch"
         self._own_engine = OWN_ENGINES[self._framework]
+        if info.is_onnx_file:
+            self._own_engine = _runtime(catalogue, request)
         #: What the pass whose ops are ranked is made into.
         self._step = Phase.DECODE if options.decode else options.optimizer
         dtype = info.default_dtype if roundoff(info.default_dtype) else "float32"
@@ -137,10 +148,13 @@ class ModelPlan:
     def _passes(self, mode: str, step: str | None) -> list[Group]:
         groups = []
         for group in self._groups(self._request, self._info, mode):
-            own = (task for task in group.tasks if task.engine.framework == self._framework)
+            own = (task for task in group.tasks if self._runs_whole(task.engine))
             if tasks := tuple(_as_pass(task, self._title, step) for task in own):
                 groups.append(Group(tasks, group.axis if len(tasks) > 1 else None))
         return groups
+
+    def _runs_whole(self, engine: EngineInfo) -> bool:
+        return engine.runs_onnx if self._info.is_onnx_file else engine.framework == self._framework
 
     def own_task(self, mode: str, revision: str | None) -> Task:
         tasks = (task for group in self._passes(mode, self._step) for task in group.tasks)
@@ -181,7 +195,19 @@ class ModelPlan:
             source=source,
         )
         groups = self._groups(self._for_ops, info, op.mode)
+        if self._info.is_onnx_file:  # Another runtime has other nodes.
+            groups = [Group(groups[0].tasks[:1])]
         return [_with_tasks(group, partial(_as_op, op)) for group in groups]
+
+
+def _runtime(catalogue: Catalogue, request: Request) -> str:
+    """The engine whose nodes of an ONNX file are ranked: the baseline."""
+    axis, value = request.baseline or ("", "")
+    names = [*[value] * (axis == "engine"), *request.engines]
+    asked = [catalogue.engines[name] for name in names if name in catalogue.engines]
+    if not all(engine.runs_onnx for engine in asked):
+        raise UsageError(ONNX_ENGINES_ONLY)
+    return asked[0].name if asked else engine_for_onnx(catalogue)
 
 
 def _modes(request: Request, options: ModelOptions) -> Sequence[str]:
@@ -214,7 +240,7 @@ def _as_op(op: CapturedOp, task: Task) -> Task:
     if not (skip or op.portable or task.engine.framework == task.benchmark.framework):
         title = FRAMEWORKS[task.benchmark.framework or ""].title
         skip = f"no portable op does this, so it runs as {title} code, on {title}'s engines only"
-    return replace(task, role=Role.OP, skip=skip)
+    return replace(task, role=Role.OP, skip=skip or task.skip)
 
 
 def _as_part(op: CapturedOp, minor: bool, revision: str | None, task: Task) -> Task:

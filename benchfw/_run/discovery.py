@@ -21,7 +21,7 @@ from benchfw._results.records import Status
 from benchfw._run.host import Host
 from benchfw._run.processes.interpreters import base_interpreter, eager_interpreter, thread_count
 from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
-from benchfw._sources import describe, files, kernelbench
+from benchfw._sources import describe, files, kernelbench, onnx_files
 from benchfw.engines._engine import FRAMEWORKS
 
 PLUGIN_GROUP = "benchfw.plugins"
@@ -62,6 +62,10 @@ def places_for(request: Request, trees: Mapping[tuple[str, Variables], Tree]) ->
 def read_source(path: str | os.PathLike[str]) -> Source:
     file = Path(path).expanduser()
     try:
+        if onnx_files.is_one(file):
+            # Its external data lies beside the name that it was given by, which may be a link.
+            path = str(file.parent.resolve() / file.name)
+            return Source(SourceKind.FILE, path, f"# {onnx_files.digest(file)}".encode())
         with file.open("rb") as opened:  # A pipe or a device has no size to look at.
             content = opened.read(MAX_SOURCE_BYTES + 1)
         if len(content) > MAX_SOURCE_BYTES:

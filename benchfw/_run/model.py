@@ -24,7 +24,7 @@ from benchfw._run import written_ops
 from benchfw._run.discovery import Place
 from benchfw._run.driver import Driver
 from benchfw._run.saved_models import SavedModels
-from benchfw._sources import hub, keras_files
+from benchfw._sources import hub, keras_files, onnx_files
 from benchfw._sources.inputs import Pattern
 
 
@@ -52,19 +52,19 @@ class ModelDriver(Driver):
     def named(cls, name: str, patterns: Sequence[Pattern], flags: Flags) -> "ModelDriver":
         """For `hf:NAME`, a file, or a benchmark's name."""
         is_on_hub = name.startswith(hub.PREFIX)
-        if is_on_hub or name.lower().endswith(keras_files.SUFFIX):
+        if is_on_hub or name.lower().endswith(keras_files.SUFFIX) or onnx_files.is_one(name):
             driver = cls(flags)
             with driver._closed_on_error():
                 if is_on_hub:
                     driver.model = driver.saved.from_hub(name.removeprefix(hub.PREFIX), patterns)
                 else:
                     refuse_hub_flags(flags)
-                    driver.model = driver.saved.from_keras_file(name, patterns)
+                    driver.model = driver.saved.from_file(name, patterns)
             return driver
         refuse_hub_flags(flags)
         if patterns:
             raise UsageError(
-                f"--input is for {hub.PREFIX}NAME and Keras files; {name} makes its own inputs"
+                f"--input is for {hub.PREFIX}NAME and Keras and ONNX files; {name} makes its own inputs"
             )
         if os.path.isdir(name):
             raise UsageError(
@@ -105,7 +105,7 @@ class ModelDriver(Driver):
         if name not in self.catalogue.benchmarks:
             known = self.catalogue.loaded or self.catalogue.benchmarks
             raise UsageError(
-                f"a model is FILE.py, FILE.keras, {hub.PREFIX}NAME or a benchmark: "
+                f"a model is FILE.py, FILE.keras, FILE.onnx, {hub.PREFIX}NAME or a benchmark: "
                 f"{unknown('benchmark', name, known)}"
             )
         return self.catalogue.benchmarks[name]
@@ -163,6 +163,8 @@ class ModelDriver(Driver):
             advice = self.saved.advice_on_inputs() if is_loaded else ""
             raise BrokenCode(f"cannot run {name}: {failure.reason}{advice}") from None
         if self.model_options.with_ops and not capture.ops:
+            if task.benchmark.is_onnx_file:
+                raise BrokenCode(f"{task.case.engine} shows no nodes of {name}; add --ops=off")
             is_keras = task.engine.framework == "tensorflow"
             what = "Keras layer" if is_keras else "PyTorch op that does any work"
             raise BrokenCode(f"{name} calls no {what}")

@@ -83,7 +83,7 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings | None) -
         check = Check.FAILED if failure.status is Status.MISMATCH else Check.UNCHECKED
         return replace(record, status=failure.status, reason=with_way_on(failure), check=check)
     assert examined is not None
-    notes = [*examined.notes, *_thread_notes(side.job.threads, examined.threads)]
+    notes = [*examined.notes, *_thread_notes(task, side.job.threads, examined.threads)]
     loop = side.measurements[LOOP]
     if loop.fault_share >= guards.MANY_FAULTS and guards.has_two_speeds(loop.replicates):
         notes.append(_TWO_SPEEDS)
@@ -197,8 +197,9 @@ def _comparison(side: TimedSide, axis: str, estimates: Estimates, baseline: Reco
     return Comparison(axis, baseline.case.key, loop.ratio, loop.verdict, calls, judged)
 
 
-def _thread_notes(asked: int, in_effect: int) -> Iterator[str]:
+def _thread_notes(task: Task, asked: int, in_effect: int) -> Iterator[str]:
     if in_effect != asked:
-        yield f"its own code changed the thread count from {asked} to {in_effect}"
+        who = task.engine.name if task.engine.runs_onnx else "its own code"
+        yield f"{who} changed the thread count from {asked} to {in_effect}"
     if in_effect > (cores := min(asked, machine.cores())):
         yield f"{in_effect} threads share {cores} core{'s' * (cores > 1)}"

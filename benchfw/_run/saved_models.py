@@ -1,8 +1,9 @@
-"""Models that come without inputs: Hugging Face's, and Keras files."""
+"""Models that come without inputs: Hugging Face's, and Keras and ONNX files."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,14 @@ from benchfw._protocol import BenchmarkInfo, Failure, Method, P, Reply, Requests
 from benchfw._reports.escape import plain
 from benchfw._run import discovery
 from benchfw._run.host import Host
-from benchfw._sources import describe, hub, keras_files
+from benchfw._sources import describe, hub, keras_files, onnx_files
 from benchfw._sources.inputs import Pattern, dimensions_of, input_set
 from benchfw._sources.pretrained import Pretrained
 
 Sets = Mapping[str, Sequence[Any]]
 #: One template imports these for all stages of the run.
 _HUB, _KERAS = ("torch", *hub.IMPORTS), ("tensorflow", "keras")
+_ONNX = ("torch", "onnx")
 
 
 class SavedModels:
@@ -49,6 +51,8 @@ class SavedModels:
             flag = "--decode" if self._options.decode else "--sample"
             raise UsageError(f"{flag} makes the model's inputs, so it takes no --input")
         path, is_usual = os.path.expanduser(name), not patterns
+        if file := self._ask(_HUB, name, Requests.onnx_weights, path):
+            return self._from_onnx(name, without_home(name), file, patterns, _HUB)
         if is_usual:
             patterns = patterns_of(self._ask(_HUB, name, Requests.usual_inputs, path))
         else:
@@ -64,12 +68,46 @@ class SavedModels:
         title = model.name_or_path or type(model).__name__
         return self._add(title, _HUB, partial(Pretrained, model), patterns, True)
 
-    def from_keras_file(self, name: str, patterns: Sequence[Pattern]) -> BenchmarkInfo:
+    def from_file(self, name: str, patterns: Sequence[Pattern]) -> BenchmarkInfo:
+        """Of Keras or ONNX."""
         path, is_usual = os.path.abspath(os.path.expanduser(name)), not patterns
+        if onnx_files.is_one(name):
+            return self._from_onnx(name, Path(name).stem, path, patterns, _ONNX)
         build = partial(keras_files.load, path, describe.digest(_read(name)))
         if is_usual:
             patterns = patterns_of(self._ask(_KERAS, name, Requests.keras_inputs, path))
         return self._add(Path(name).stem, _KERAS, build, patterns, is_usual)
+
+    def _from_onnx(
+        self, name: str, title: str, path: str, given: Sequence[Pattern], imports: Sequence[str]
+    ) -> BenchmarkInfo:
+        """Each of `given` replaces the input of its name."""
+        if self._options.decode or self._options.optimizer:
+            flag = "--decode" if self._options.decode else "--optimizer"
+            raise UsageError(f"{flag} is for PyTorch models, and {title} is an ONNX file")
+        try:
+            digest = onnx_files.digest(path)
+        except OSError as error:
+            raise UsageError(f"cannot read {name}: {error.strerror}") from None
+        declared = self._ask(imports, name, Requests.onnx_inputs, path)
+        if self._options.sample:
+            given = [
+                p
+                for p in self._sampled(name, self._options.sample, ())
+                if p.name in declared.patterns
+            ]
+        patterns = {each.name: each for each in patterns_of(declared.patterns)}
+        if stray := [each.name for each in given if each.name not in patterns]:
+            raise unknown("input", stray[0], patterns)
+        patterns |= {each.name: each for each in given}
+        dimensions = dimensions_of(patterns.values())
+        if stray := [each for each in self.sets if each not in dimensions]:
+            raise unknown("parameter", stray[0], dimensions)
+        usual = {each: [declared.sizes[each]] for each in dimensions if each in declared.sizes}
+        inputs = replace(
+            input_set([*patterns.values()], {**usual, **self.sets}), dtype=declared.dtype
+        )
+        return callers_code.add_onnx_file(self._catalogue, title, path, digest, inputs)
 
     def advice_on_inputs(self) -> str:
         """A Hugging Face model's own complaint about a missing input may name another one."""

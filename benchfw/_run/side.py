@@ -155,6 +155,7 @@ class Side:
             changed_inputs=examined.changed_inputs,
             results_in=examined.results_in,
             kernels=examined.kernels,
+            constants=examined.constants,
         )
 
 

@@ -113,7 +113,7 @@ class Trials:
     def _hard_trials(self) -> Iterator[tuple[str, Config, Hard | None, Checked | Failure]]:
         full = self._host.settings.check is CheckSize.FULL
         config = self._task.case.config if full else self._extents.config
-        has_views = self._task.engine.framework == "torch"
+        has_views = self._task.engine.framework == "torch" and not self._task.engine.runs_onnx
         trials: list[tuple[str, Config, Hard | None]] = [
             (hard, config, hard) for hard in Hard if hard is not Hard.STRIDED or has_views
         ]

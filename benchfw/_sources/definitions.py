@@ -53,6 +53,8 @@ class Definition:
     default_framework: str | None = None
     #: Loads, in the worker, the model that `code` calls as `_self._built`.
     build: Callable[[], Pretrained] | None = None
+    #: What its class derives from, if it is a special kind.
+    base: "type[DefinedBenchmark] | None" = None
 
     @property
     def modules(self) -> list[str]:
@@ -95,7 +97,7 @@ class Definition:
             "forward": _forward(self),
             "framework": self.framework,
         }
-        return type(self.name, (DefinedBenchmark,), namespace)
+        return type(self.name, (self.base or DefinedBenchmark,), namespace)
 
 
 def define(code: Any, name: str | None, inputs: InputSet, with_torch: bool = True) -> Definition:

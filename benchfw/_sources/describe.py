@@ -30,8 +30,10 @@ from benchfw._results.sources import source_digest
 from benchfw._sources import files, frameworks, imported, loading, revision
 from benchfw._sources.definitions import definition_of
 from benchfw._sources.kernelbench import KernelBenchmark
+from benchfw._sources.onnx_files import OnnxBenchmark
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS, Engine, compiles
+from benchfw.engines._onnx.base import OnnxEngine
 
 
 def _signature(cls: type[Benchmark]) -> tuple[list[inspect.Parameter], bool]:
@@ -160,12 +162,16 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
         ignored=definition.ignored if definition else (),
         unread=cls._unread,
         own_digest=_own_digest(definition.function) if definition and origin else None,
+        is_onnx_file=issubclass(cls, OnnxBenchmark),
     )
 
 
 def engine_info(cls: type[Engine], source: Source | None) -> EngineInfo:
     options = {key: tuple(map(str, values)) for key, values in cls.option_values.items()}
-    return EngineInfo(cls.name, cls.framework, options, compiles(cls), source)
+    info = EngineInfo(cls.name, cls.framework, options, compiles(cls), source)
+    if issubclass(cls, OnnxEngine):
+        return replace(info, runs_onnx=True, packages=tuple(cls.packages))
+    return info
 
 
 def built_in() -> Contents:

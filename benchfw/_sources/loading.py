@@ -9,7 +9,7 @@ from typing import Any
 from benchfw import benchmark
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import Source, SourceKind
-from benchfw._sources import files, kernelbench, revision
+from benchfw._sources import files, kernelbench, onnx_files, revision
 from benchfw.engines._engine import ENGINES, Engine
 
 _loaded: set[Source] = set()
@@ -19,7 +19,9 @@ def load(source: Source | None) -> None:
     if source is None or source in _loaded:
         return
     _loaded.add(source)
-    if source.kind is SourceKind.FILE:
+    if source.kind is SourceKind.FILE and onnx_files.is_one(source.name):
+        onnx_files.register(revision.own_path(source.name))
+    elif source.kind is SourceKind.FILE:
         _load_file(revision.own_copy(source))
     elif source.kind is SourceKind.PLUGIN:
         importlib.import_module(source.content.decode().partition(":")[0].strip())

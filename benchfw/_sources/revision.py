@@ -91,12 +91,19 @@ def without_repository(variables: Mapping[str, str], tree: Tree) -> dict[str, st
     return kept | {"GIT_CEILING_DIRECTORIES": os.path.dirname(tree.folder)}
 
 
+def own_path(path: str) -> str:
+    """A loaded file in the revision, where that is asked for."""
+    if not (_tree and _tree.has_own_copies) or (own := moved(path)) == path:
+        return path
+    if not os.path.isfile(own):
+        raise UsageError(f"this revision has no {os.path.relpath(own, _tree.folder)}")
+    return own
+
+
 def own_copy(source: Source) -> Source:
-    """A loaded file as the revision has it, where that is asked for."""
-    if not (_tree and _tree.has_own_copies) or (path := moved(source.name)) == source.name:
+    """With the content of `own_path`."""
+    if (path := own_path(source.name)) == source.name:
         return source
-    if not os.path.isfile(path):
-        raise UsageError(f"this revision has no {os.path.relpath(path, _tree.folder)}")
     problem = source.problem and own_copy(source.problem)
     return replace(source, content=Path(path).read_bytes(), problem=problem)
 

@@ -7,8 +7,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from benchfw._binding.feed import CHECKED, Feed
+from benchfw._binding.feed import Feed
 from benchfw._binding.prepared import PreparedCase
+from benchfw._binding.program import CHECKED
 from benchfw._core.specs import Tensor, TensorSpec
 from benchfw._protocol import Mismatch
 from benchfw._sources.optimisers import Optimisers

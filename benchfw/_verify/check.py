@@ -17,7 +17,6 @@ from benchfw._verify.judge import Finding, Judge, WrongGradient
 from benchfw._verify.observation import Observation, lowest_precision, observe
 from benchfw._verify.references import NUMPY, OwnCode, Unusable
 from benchfw._verify.slopes import Slopes, Stepwise
-from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import Array
 
 NO_BACKWARD = (
@@ -56,7 +55,7 @@ class Checker:
             own = self._own_code()
             if self.program.backward:
                 self._slopes(independent, own)
-            against = against or (self._eager_engine() if own else None)
+            against = against or (self.prepared.framework.eager_name if own else None)
         if not self.prepared.framework.own_methods and (text := references.ambiguity(self.program)):
             self._notes.append(text)
         # A comparison or an argmax may well give the same answer twice.
@@ -142,12 +141,6 @@ class Checker:
             else:
                 return judge
         return None
-
-    def _eager_engine(self) -> str | None:
-        engine = self.prepared.framework.engine
-        default = FRAMEWORKS[engine.framework].default_engine
-        compiled = self.prepared.framework.compiles and engine.name != default
-        return f"the {default} engine" if compiled else None
 
     def _slopes(self, independent: Judge | None, own: Judge | None) -> None:
         seen = self.seen

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from benchfw._binding.binding import Binding
-from benchfw._binding.feed import CHECKED, TIMED, Feed
+from benchfw._binding.feed import Feed
 from benchfw._binding.prepared import PreparedCase
+from benchfw._binding.program import CHECKED, TIMED
 from benchfw._core.dtypes import real_dtype, roundoff
 from benchfw._core.specs import TensorSpec
 from benchfw._sources import holdings, snapshot

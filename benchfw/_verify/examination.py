@@ -46,6 +46,7 @@ from benchfw._verify.references import independent, precision_of
 
 #: Guards that need one more call are left to the check where a call takes longer than this.
 _SLOW_US = 50e3
+_MOST_NAMED = 4
 _OWN_REFERENCE = "the model as it stands is the reference, so only its ops are checked"
 
 
@@ -64,7 +65,8 @@ class Examination:
 
     def _start_compiler(self) -> None:
         """That can take longer than compiling, and is no part of a first call."""
-        if self.job.compile_cache and self.framework.compiles and not self._has_compiled:
+        is_needed = self.framework.compiles and not self.program.onnx_file
+        if self.job.compile_cache and is_needed and not self._has_compiled:
             self._has_compiled = True
             with suppress(Exception):
                 case = replace(self.job.case, config=(64,))
@@ -266,6 +268,11 @@ class Examination:
             flags = [flag for flag in flags if flag not in ("view", "constant-output")]
         notes = [*found.notes, correction, *prepared.bound.notes(), *self.framework.notes]
         notes += self.framework.late_notes()
+        if weights := [n for n, s in self.program.named().items() if s in self.program.constants]:
+            more = ", ..." if len(weights) > _MOST_NAMED else ""
+            notes.append(
+                f"compiled in as constant weights: {', '.join(weights[:_MOST_NAMED])}{more}"
+            )
         if self.job.case.mode == "both" and not self.program.backward:
             notes.append("no output depends on an input, so `both` is the forward pass alone")
         return Examined(
@@ -284,6 +291,7 @@ class Examination:
             changed_inputs=found.changed,
             results_in=prepared.program.results_in,
             kernels=prepared.feeds[0].kernels,
+            constants=frozenset(prepared.bound.constants),
             free_device_memory=self._opened.free_device_memory or 0,
             took_weights=self.program.took_weights,
             gaps=gaps,

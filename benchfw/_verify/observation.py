@@ -9,9 +9,8 @@ import numpy as np
 
 from benchfw._binding import values
 from benchfw._binding.binding import Binding
-from benchfw._binding.feed import CHECKED, TIMED
 from benchfw._binding.prepared import PreparedCase
-from benchfw._binding.program import Program
+from benchfw._binding.program import CHECKED, TIMED, Program
 from benchfw._binding.results import Values
 from benchfw._core.dtypes import roundoff
 from benchfw._verify import closeness

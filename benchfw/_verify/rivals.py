@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from benchfw._binding.feed import CHECKED
 from benchfw._binding.open_case import OpenCase
 from benchfw._binding.prepared import PreparedCase
-from benchfw._binding.program import Program
+from benchfw._binding.program import CHECKED, Program
 from benchfw._core.case import Case
 from benchfw._core.dtypes import roundoff
 from benchfw._protocol import Checked, Mismatch
@@ -58,7 +57,9 @@ def _store(
     path: str,
 ) -> None:
     # What the user's code draws may come from a generator that no seed reaches.
-    drawn = {index: seen.inputs[index] for index, spec in enumerate(program.specs) if spec.redraw}
+    # A rival also takes the values of the weights that an engine has compiled in.
+    own = (i for i, spec in enumerate(program.specs) if spec.redraw or spec in program.constants)
+    drawn = {index: seen.inputs[index] for index in own}
     with open(path, "wb") as file:
         seen = replace(seen, inputs=())
         pickle.dump((case, program.case.config, tolerance, seen, drawn, draws), file)
@@ -70,7 +71,7 @@ def _inputs(program: Program, seen: Observation, drawn: Mapping[int, Array]) -> 
     if seen.is_rescaled:
         inputs = rescaled(program, inputs)
     for index, spec in enumerate(program.specs):
-        if spec.redraw and index in drawn and drawn[index].shape == spec.shape:
+        if index in drawn and drawn[index].shape == spec.shape:
             inputs[index] = drawn[index]
     return inputs
 

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from benchfw._binding import values
-from benchfw._binding.feed import CHECKED, TIMED, UNSEEN
 from benchfw._binding.prepared import PreparedCase
-from benchfw._binding.program import Program
+from benchfw._binding.program import CHECKED, TIMED, UNSEEN, Program
 from benchfw._core.dtypes import with_tf32
 from benchfw._core.errors import is_users_file
 from benchfw._protocol import Expected, Mismatch

@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from benchfw._binding.prepared import PreparedCase
 from benchfw._core.scratch import scratch_folder
 from benchfw._protocol import Diagnosis
 from benchfw._results.records import ProfiledOp
-from benchfw.engines._framework import Staged
+from benchfw.engines._framework import Repeated, Staged
 from benchfw.engines._profiles import OpTime
 
 #: The heap grows during the first calls under a profiler, so the quickest of these profiles counts.
@@ -36,11 +37,7 @@ def _profile(prepared: PreparedCase, count: int) -> tuple[tuple[ProfiledOp, ...]
     call = prepared.calls[0]
     if isinstance(call, Staged):  # What is off the clock stays out of the profile.
         call, count = call.prepare(), 1
-
-    def run() -> None:
-        for _ in range(count):
-            prepared.finish(call)
-
+    run = Repeated(partial(prepared.finish, call), count)
     with scratch_folder() as folder:
         file = Path(folder, "trace.json")
         times = prepared.framework.profile(run, file, prepared.step)

@@ -8,10 +8,10 @@ import numpy as np
 
 from benchfw._binding import values
 from benchfw._binding.binding import Binding
-from benchfw._binding.feed import CHECKED, Feed
+from benchfw._binding.feed import Feed
 from benchfw._binding.open_case import OpenCase
 from benchfw._binding.prepared import PreparedCase
-from benchfw._binding.program import Program
+from benchfw._binding.program import CHECKED, Program
 from benchfw._core.arrays import Stored, store
 from benchfw._core.errors import Unsupported, unknown
 from benchfw._core.specs import TensorSpec

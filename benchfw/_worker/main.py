@@ -17,7 +17,7 @@ from multiprocessing import connection
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from benchfw._core import cuda
+from benchfw._core import cuda, usage_reports
 from benchfw._protocol import Failure
 from benchfw._results.records import Status
 from benchfw._worker import freshness
@@ -143,6 +143,7 @@ def _be_template(channel: Connection, parent: int, modules: Sequence[str]) -> Co
 
 def main(role: str, handle: str, parent: str, *modules: str) -> Callable[[], None]:
     """Returns the worker's work, for the script to call with a shallow stack; see `timer`."""
+    usage_reports.switch_off()
     if sys.platform == "win32":
         channel = connection.PipeConnection(int(handle))
     else:

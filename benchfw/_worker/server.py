@@ -18,6 +18,7 @@ from benchfw._core import machine
 from benchfw._core.arrays import Stored
 from benchfw._core.dtypes import FLOATS
 from benchfw._core.errors import Unsupported, explain, is_our_file, is_users_file
+from benchfw._core.scratch import scratch_folder
 from benchfw._protocol import (
     Block,
     Capture,
@@ -34,6 +35,7 @@ from benchfw._protocol import (
     Given,
     Job,
     Mismatch,
+    OnnxInputs,
     Outline,
     PartTime,
     PeakKernel,
@@ -48,7 +50,17 @@ from benchfw._protocol import (
 )
 from benchfw._results.figures import Figures
 from benchfw._results.records import Ceiling, Status
-from benchfw._sources import describe, extensions, hub, keras_files, loading, revision, samples
+from benchfw._sources import (
+    describe,
+    extensions,
+    hub,
+    hub_onnx,
+    keras_files,
+    loading,
+    onnx_files,
+    revision,
+    samples,
+)
 from benchfw._verify import rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import device_ceiling, diagnosis, evaluation, heap
@@ -97,6 +109,12 @@ class Server:
 
     def keras_inputs(self, path: str) -> dict[str, str]:
         return keras_files.usual_inputs(path)
+
+    def onnx_weights(self, name: str) -> str | None:
+        return hub_onnx.only_weights(name)
+
+    def onnx_inputs(self, path: str) -> OnnxInputs:
+        return onnx_files.inputs_of(path)
 
     def versions(self, job: Job, libraries: Sequence[str]) -> dict[str, str]:
         revision.enter(job.tree)
@@ -223,7 +241,8 @@ class Server:
         )
 
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
-        return diagnosis.diagnose(self._opened.prepared, graph, kernel, profiled_calls)
+        with scratch_folder() as self._opened.framework.folder:
+            return diagnosis.diagnose(self._opened.prepared, graph, kernel, profiled_calls)
 
     def evaluate(self, given: Given) -> Evaluated:
         return evaluation.evaluate(self._opened, given)

@@ -69,6 +69,8 @@ class Engine:
     # name. Outside this package, `Framework` and the functions below give access to them.
     #: Calls before the steady state.
     _warm_up_calls: ClassVar[int] = 1
+    #: Whether it runs the benchmark as an ONNX file.
+    _runs_onnx: ClassVar[bool] = False
 
     def __init__(self, options: Mapping[str, str]) -> None:
         #: The value in effect for each key of `option_values`.
@@ -81,6 +83,10 @@ class Engine:
         TensorFlow and JAX it also computes the gradients. Not overriding this means eager.
         """
         return function
+
+    def _adapter(self) -> str:
+        """The `Framework` subclass that runs it, as "module:class"."""
+        return FRAMEWORKS[self.framework].adapter
 
     def _compiler(self) -> Function:
         """`compile` as a standalone function; see `Recipe`."""
@@ -116,7 +122,11 @@ class Engine:
 
 
 def compiles(engine: type[Engine]) -> bool:
-    return engine.compile is not Engine.compile
+    return engine.compile is not Engine.compile or engine._runs_onnx
+
+
+def adapter_of(engine: Engine) -> str:
+    return engine._adapter()
 
 
 def eager_engine(like: Engine) -> Engine:

@@ -25,6 +25,8 @@ Array = NDArray[Any]
 Call = Callable[[], Any]
 #: What `forward` may return beside its tensors, and is no output.
 PLAIN = (bool, int, float, str)
+ONNX_ENGINES_ONLY = "an ONNX file runs on its own runtimes only, such as onnxruntime and openvino"
+FORWARD_ONLY = "{} compiles for inference, so it takes no gradients; use --mode=fwd"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,21 @@ class Setup:
     seed: int
     #: The variables that the case's `--env` sets, as opposed to those that it inherits.
     own_variables: Collection[str] = ()
+
+
+@dataclass
+class OnnxFile:
+    """A model that is a graph already. Calling it gives its results, by what `call` runs it on."""
+
+    path: str
+    #: Each input's dtype, by its name in the file.
+    inputs: Mapping[str, str]
+    dtype: str
+    call: Function | None = None
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        assert self.call is not None
+        return self.call(*inputs)
 
 
 class Bound(Protocol):
@@ -54,6 +71,13 @@ class Bound(Protocol):
     #: Whether there are gradients, and whether the forward pass is then off the clock.
     backward: bool
     backward_alone: bool
+    #: The indices of the inputs that `Framework.constants_among` has found.
+    constants: Collection[int]
+    #: By an input's index, the dimensions whose extents change from call to call.
+    changing: Mapping[int, Collection[int]]
+    #: The same in each process that has this benchmark at this config.
+    identity: str
+    onnx_file: OnnxFile | None
 
     def function(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """The outputs, flattened. It binds on every call, so it is for tracing."""
@@ -71,6 +95,18 @@ class Staged:
 
     def __call__(self) -> Any:
         return self.prepare()()
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """Calling it makes that many calls."""
+
+    call: Call
+    count: int
+
+    def __call__(self) -> None:
+        for _ in range(self.count):
+            self.call()
 
 
 def ready(call: Call) -> Call:
@@ -169,6 +205,8 @@ class Framework(ABC):
     fills_gradients: ClassVar[bool] = False
     #: The ops that take a stand-in for their weight; see `_core/ops/weights.py`.
     kernel_ops: ClassVar[Collection[str]] = ()
+    #: False where the engine compiles for inference alone.
+    takes_gradients: ClassVar[bool] = True
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         self.setup = setup
@@ -182,6 +220,8 @@ class Framework(ABC):
         self.takes_foreign = False
         #: Whether `adopt` gives layers the case's dtype.
         self.casts_layers = True
+        #: For files that the case's later calls, or its later processes, can use.
+        self.folder: str | None = None
 
     @cached_property
     def gpu(self) -> cuda.Gpu | None:
@@ -239,6 +279,12 @@ class Framework(ABC):
     @property
     def compiles(self) -> bool:
         return compiles(type(self.engine))
+
+    @property
+    def eager_name(self) -> str | None:
+        """What runs the benchmark's code op by op, if that is not this engine."""
+        default = FRAMEWORKS[self.engine.framework].default_engine
+        return f"the {default} engine" if self.compiles and self.engine.name != default else None
 
     @property
     def warm_up_calls(self) -> int:
@@ -350,6 +396,14 @@ class Framework(ABC):
         """The types of the outputs, found as cheaply as the framework allows."""
         return [t for y in flatten(bound.eager(inputs)()) if (t := self.type_of(y))]
 
+    def constants_among(self, bound: Bound, inputs: Sequence[Tensor]) -> frozenset[int]:
+        """The indices of the inputs that are weights, if the engine compiles those in."""
+        return frozenset()
+
+    def open_onnx_file(self, file: OnnxFile) -> None:
+        """Make it callable."""
+        raise Unsupported(ONNX_ENGINES_ONLY)
+
     def layer(self, spec: LayerSpec, weights: Mapping[str, Array]) -> Callable[..., Tensor]:
         """The framework's own layer of that kind, holding these weights."""
         if spec.kind == "addons_instance_norm":
@@ -435,7 +489,7 @@ class Framework(ABC):
     def reset_device_memory_peak(self) -> None:
         """Have the peak start again from what is held now."""
 
-    def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime] | None:
+    def profile(self, run: Repeated, trace: Path, step: Step) -> Iterable[OpTime] | None:
         """Profile `run()`, which calls `step`, and write a Chrome trace.
 
         None means that the framework has no profiler.

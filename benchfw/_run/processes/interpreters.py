@@ -10,6 +10,7 @@ from benchfw._protocol import Failure
 from benchfw._results.records import Status
 from benchfw._run.processes.launcher import Interpreter
 from benchfw.engines._engine import ENGINES, FRAMEWORKS, modules_to_preload
+from benchfw.engines._onnx.base import OnnxEngine
 
 #: The settings of glibc's malloc under which freed memory stays mapped and is used again.
 _REUSE = (
@@ -41,14 +42,17 @@ def thread_count(threads: int | None, variables: Variables) -> int:
 def _preload(task: Task) -> list[str]:
     """The parent cannot ask a user's engine, so that gets what its framework's built-in ones do."""
     case = task.case
+    if task.benchmark.is_onnx_file:
+        return ["onnx", *task.engine.packages]
+    if task.engine.runs_onnx:
+        return [*modules_to_preload(OnnxEngine({})), *task.engine.packages]
     if not task.engine.source:
         engine = ENGINES.built_in[case.engine](dict(case.options))
         # Code that calls the framework itself may take gradients in any mode.
         is_portable = not (task.benchmark.source and task.benchmark.framework)
         return [*modules_to_preload(engine, gradients=case.mode != "fwd" or not is_portable)]
-    engines = [
-        cls({}) for cls in ENGINES.built_in.values() if cls.framework == task.engine.framework
-    ]
+    alike = (cls for cls in ENGINES.built_in.values() if cls.framework == task.engine.framework)
+    engines = [cls({}) for cls in alike if not issubclass(cls, OnnxEngine)]
     return list(dict.fromkeys(name for engine in engines for name in modules_to_preload(engine)))
 
 

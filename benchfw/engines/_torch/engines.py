@@ -77,7 +77,12 @@ class TorchCompile(TorchEager):
         **GPU_OPTIONS,
         "dynamic": ("auto", "on", "off"),
         "mode": ("default", *_WITH_GRAPHS, "max-autotune-no-cudagraphs"),
+        "freeze": ("off", "on"),
     }
+
+    def _adapter(self) -> str:
+        is_frozen = self.options["freeze"] == "on"
+        return f"{__package__}.frozen:Frozen" if is_frozen else super()._adapter()
 
     @property
     def _warm_up_calls(self) -> int:  # type: ignore[override]
@@ -105,7 +110,7 @@ class TorchCompile(TorchEager):
     def compile(self, function: Function, inputs: Sequence[Tensor]) -> Function:
         from benchfw.engines._torch.inductor import Inductor
 
-        self._inductor = Inductor()
+        self._inductor = Inductor(freezes=self.options["freeze"] == "on")
         return self._compiler()(function, inputs, backend=self._inductor)
 
     def _compilations(self, compiled: Any) -> int | None:

@@ -21,6 +21,7 @@ from benchfw.engines._framework import (
     Call,
     Framework,
     Recipe,
+    Repeated,
     Setup,
     Step,
     Survey,
@@ -63,7 +64,7 @@ class Torch(Framework):
             versions |= {"gpu": name, "cuda": str(torch.version.cuda)}
         return versions
 
-    def stream(self) -> int:
+    def stream(self) -> int | None:
         return torch.cuda.current_stream(self.device).cuda_stream
 
     def late_notes(self) -> list[str]:
@@ -185,7 +186,7 @@ class Torch(Framework):
             return Unsupported(f"PyTorch has no {found[1]} kernel for {found[2]}")
         return super().translate(error)
 
-    def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime]:
+    def profile(self, run: Repeated, trace: Path, step: Step) -> Iterable[OpTime] | None:
         kinds = torch.profiler.ProfilerActivity
         activities = [kinds.CPU, *[kinds.CUDA] * self.on_gpu]
         with torch.profiler.profile(activities=activities, record_shapes=True) as profile:

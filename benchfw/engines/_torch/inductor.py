@@ -16,7 +16,9 @@ from benchfw.engines._engine import Function
 class Inductor:
     """The default backend, keeping each graph that it is given and the code that it generates."""
 
-    def __init__(self) -> None:
+    def __init__(self, freezes: bool = False) -> None:
+        if freezes:  # Dynamo reads it too, so it cannot be one of the backend's settings.
+            torch._inductor.config.freezing = True
         self.graphs: list[Any] = []
         self.code: list[str] = []
         GraphLowering.save_output_code = self.code.append

@@ -1,0 +1,55 @@
+"""A Hugging Face repository whose only weights are ONNX files."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from benchfw._core.errors import UsageError, explain
+from benchfw._sources import onnx_files
+
+_OTHER_WEIGHTS = (".safetensors", ".bin")
+#: Beside the whole model, a repository often has quantised copies of it.
+_USUAL_NAME = "model.onnx"
+_MOST_NAMED = 6
+
+
+def only_weights(name: str) -> str | None:
+    """The file's path, once it is downloaded. None also where the hub does not answer."""
+    if os.path.isdir(name):
+        own = _chosen(_files_in(name))
+        return own and os.path.abspath(os.path.join(name, own))
+    try:
+        import huggingface_hub as hub
+    except ImportError:
+        return None
+    files: Sequence[str] = []
+    with suppress(OSError, ValueError):
+        files = _files_in(hub.snapshot_download(name, local_files_only=True))
+    if not any(file.endswith(_OTHER_WEIGHTS) for file in files):
+        with suppress(Exception):  # Loading it as any other model says what is wrong.
+            files = hub.list_repo_files(name)
+    if (own := _chosen(files)) is None:
+        return None
+    hub.utils.disable_progress_bars()
+    try:
+        # Its external data has its name and a further suffix.
+        paths = {file: hub.hf_hub_download(name, file) for file in files if file.startswith(own)}
+    except Exception as error:
+        raise UsageError(f"cannot download {own}: {explain(error, 160)}") from None
+    return str(paths[own])
+
+
+def _files_in(folder: str) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in Path(folder).rglob("*")]
+
+
+def _chosen(files: Sequence[str]) -> str | None:
+    graphs = sorted(filter(onnx_files.is_one, files))
+    if not graphs or any(file.endswith(_OTHER_WEIGHTS) for file in files):
+        return None
+    usual = [file for file in graphs if os.path.basename(file) == _USUAL_NAME]
+    if len(usual or graphs) > 1:
+        names = ", ".join((usual or graphs)[:_MOST_NAMED])
+        raise UsageError(f"it has several ONNX files, such as {names}; download one and give that")
+    return (usual or graphs)[0]

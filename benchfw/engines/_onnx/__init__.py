@@ -1,0 +1,1 @@
+"""Runtimes that take an ONNX file, and the export of PyTorch code for them."""

@@ -1,0 +1,193 @@
+"""PyTorch's tensors around an ONNX runtime: exports a case, or takes the user's file."""
+
+import hashlib
+import importlib
+import importlib.util
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchfw._core.errors import Unsupported, install_hint
+from benchfw._core.scratch import scratch_folder
+from benchfw._core.specs import Layout, Tensor, TensorSpec
+from benchfw.engines._engine import Engine
+from benchfw.engines._framework import Array, Bound, Call, OnnxFile, Repeated, Setup, Step
+from benchfw.engines._onnx import graphs
+from benchfw.engines._onnx.base import EXPORTER_PACKAGES, Node, OnnxEngine
+from benchfw.engines._onnx.engines import RUNTIMES
+from benchfw.engines._profiles import OpTime, shapes_text
+from benchfw.engines._torch.frozen import Frozen, WithWeights, fingerprint
+
+#: Where in its own source a runtime has met an error.
+_PLACE = re.compile(
+    r"(Exception from|Check '.*' failed at) \S+:\d+:|\[ONNXRuntimeError\] : \d+ : \w+ :|"
+    r"Load model from .* failed:|\S+\.(cc|h):\d+ .*\)( const| \[with .*\])?(?= [A-Z])"
+)
+_MOST_REASON = 240
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    #: The file may be gone, unless the framework has a `folder`.
+    path: str
+    names: Sequence[str]
+    session: Any
+
+    def named(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        return dict(zip(self.names, inputs, strict=True))
+
+
+def _require(engine: OnnxEngine, packages: Iterable[str]) -> None:
+    for name in packages:
+        if importlib.util.find_spec(name.partition(".")[0]) is None:
+            extra = engine._extra or ("onnx" if name in EXPORTER_PACKAGES else None)
+            how = install_hint(extra) if extra else f"run: {sys.executable} -m pip install {name}"
+            raise Unsupported(f"{name} is not installed; {how}")
+
+
+def _set_up(engine: OnnxEngine, setup: Setup, device: str) -> OnnxEngine:
+    _require(engine, engine.packages)
+    if not engine.runs_on(device):
+        raise Unsupported(f"this build of {engine.name} cannot run on {device}")
+    engine.device, engine.dtype, engine.threads = device, setup.dtype, setup.threads
+    return engine
+
+
+def _load(engine: OnnxEngine, path: str, names: Sequence[str]) -> _Loaded:
+    if type(engine).load is OnnxEngine.load:
+        engine.load(path)  # That is an error, and no reason to skip.
+    try:
+        return _Loaded(path, names, engine.load(path))
+    except MemoryError:
+        raise
+    except Exception as error:
+        why = " ".join(_PLACE.sub("", str(error)).split()) or type(error).__name__
+        why = why[:_MOST_REASON] + "..." * (len(why) > _MOST_REASON)
+        raise Unsupported(f"{engine.name} cannot run it: {why}") from error
+
+
+class Exported(Frozen):
+    """Under an `OnnxEngine`."""
+
+    engine: OnnxEngine
+    strided = False
+
+    def __init__(self, setup: Setup, engine: Engine) -> None:
+        assert isinstance(engine, OnnxEngine)
+        super().__init__(setup, _set_up(engine, setup, setup.device))
+        self._file: OnnxFile | None = None
+        #: The runtime that gives that file's eager calls, and the file there.
+        self._reference: tuple[OnnxEngine, _Loaded] | None = None
+
+    def versions(self) -> Mapping[str, str]:
+        own = (importlib.import_module(name.partition(".")[0]) for name in self.engine.packages)
+        found = {each.__name__: str(getattr(each, "__version__", "")) for each in own}
+        short = {name: version.partition("-")[0] for name, version in found.items() if version}
+        return {**super().versions(), **short}
+
+    def threads(self) -> int:
+        return self.engine.threads
+
+    def stream(self) -> None:
+        return None
+
+    def tensor(self, values: Array, spec: TensorSpec) -> Tensor:
+        if spec.layout is not Layout.CONTIGUOUS and not spec.dense_elsewhere:
+            raise Unsupported(f"ONNX has no {spec.layout} tensors")
+        return super().tensor(values, spec).contiguous()
+
+    def open_onnx_file(self, file: OnnxFile) -> None:
+        if self.setup.dtype != file.dtype:
+            raise Unsupported(f"an ONNX file has its own dtype, which here is {file.dtype}")
+        self._file, file.call = file, self._on_another_runtime
+
+    def _on_another_runtime(self, *inputs: Tensor) -> list[Tensor]:
+        """The file's results, on the CPU. Where no other runtime can give any, on this one."""
+        assert self._file is not None
+        if [x.dtype for x in inputs] != [getattr(torch, d) for d in self._file.inputs.values()]:
+            raise Unsupported(f"its inputs are {', '.join(self._file.inputs.values())}")
+        engine, loaded = self._reference = self._reference or self._another_runtime(self._file)
+        given = [x.to(engine.device).contiguous() for x in inputs]
+        outputs = engine.bind(loaded.session, loaded.named(given))()
+        return [torch.as_tensor(y).to(self.device) for y in outputs]
+
+    def _another_runtime(self, file: OnnxFile) -> tuple[OnnxEngine, _Loaded]:
+        reasons = []
+        for cls in (cls for cls in RUNTIMES if cls.name != self.engine.name):
+            try:
+                other = _set_up(cls({}), self.setup, "cpu")
+                return other, _load(other, file.path, list(file.inputs))
+            except Unsupported as reason:
+                reasons.append(str(reason))
+        self.notes.append(f"no other runtime confirms it: {reasons[0]}")
+        return self.engine, _load(self.engine, file.path, list(file.inputs))
+
+    @property
+    def eager_name(self) -> str | None:
+        if self._reference is None:
+            return super().eager_name
+        other = self._reference[0]
+        return None if other is self.engine else f"the {other.name} engine"
+
+    def constants_among(self, bound: Bound, inputs: Sequence[Tensor]) -> frozenset[int]:
+        return frozenset() if bound.onnx_file else super().constants_among(bound, inputs)
+
+    def _compile(self, bound: Bound, inputs: Sequence[Tensor]) -> _Loaded:
+        if file := bound.onnx_file:
+            return _load(self.engine, file.path, list(file.inputs))
+        free = [index for index in range(len(inputs)) if index not in bound.constants]
+        named = {f"input{index}": inputs[index] for index in free}
+        # Weights are part of the name, since a process may draw its own.
+        weights = fingerprint([*(inputs[i] for i in sorted(bound.constants)), *bound.held_weights])
+        name = hashlib.sha256(repr((bound.identity, weights)).encode()).hexdigest()
+        with ExitStack() as stack:
+            path = os.path.join(
+                self.folder or stack.enter_context(scratch_folder()), f"{name}.onnx"
+            )
+            if not os.path.exists(path):
+                _require(self.engine, EXPORTER_PACKAGES)
+                from benchfw.engines._onnx import export
+
+                changing = [bound.changing.get(index, ()) for index in free]
+                export.write(WithWeights(bound, inputs), named, changing, path)
+            return _load(self.engine, path, list(named))
+
+    def _bind(self, compiled: _Loaded, inputs: Sequence[Tensor]) -> Call:
+        return self.engine.bind(compiled.session, compiled.named(inputs))
+
+    def graph(self, step: Step) -> str:
+        return graphs.text(step.compiled.path)
+
+    def kernel(self, step: Step) -> str | None:
+        return self.engine.optimised_graph(step.compiled.path)
+
+    def nodes(self, step: Step, calls: int) -> list[Node] | None:
+        """Each with its mean time in that many calls. None if the runtime has no profiler."""
+        loaded = step.compiled
+        found = self.engine.profile(loaded.path, loaded.named(step.arguments), calls)
+        return None if found is None else [Node(*each) for each in found]
+
+    def profile(self, run: Repeated, trace: Path, step: Step) -> Iterable[OpTime] | None:
+        if (found := self.nodes(step, run.count)) is None:
+            return None
+        events, start, nodes = [], 0.0, [node for node in found if node.kind]
+        for node in nodes:
+            details = {"node": node.name, "kernel": node.kernel, "shapes": shapes_text(node.shapes)}
+            place = {"ph": "X", "pid": 0, "tid": 0, "ts": start, "dur": node.us}
+            events.append({"name": node.kind, **place, "args": details})
+            start += node.us
+        trace.write_text(json.dumps({"traceEvents": events}))
+        return [
+            OpTime(
+                f"{n.kind} {n.kernel}".strip(), shapes_text(n.shapes), n.us * run.count, run.count
+            )
+            for n in nodes
+        ]

@@ -1,0 +1,142 @@
+"""OpenVINO on a CPU, held to the case's precision and on shared buffers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter
+from typing import Any
+
+from benchfw._core.dtypes import roundoff
+from benchfw._core.errors import Unsupported
+from benchfw._core.specs import Tensor
+from benchfw.engines._onnx.base import Node, OnnxEngine
+from benchfw.engines._profiles import shapes_text
+
+#: By OpenVINO's names.
+_DTYPES = {"f64": "float64", "f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+_DTYPES |= {
+    f"{name[0]}{bits}": f"{name}{bits}" for name in ("int", "uint") for bits in (8, 16, 32, 64)
+}
+_DTYPES |= {"boolean": "bool"}
+#: These nodes hold or convert values, and compute none.
+_PASSIVE = ("Input", "Output", "Const", "Convert", "Reorder")
+_WARM_UP_CALLS = 2
+
+
+class OpenVino(OnnxEngine):
+    """Runs the exported graph in OpenVINO."""
+
+    name = "openvino"
+    packages = ("openvino",)
+    _extra = "openvino"
+
+    def _compiled(self, path: str, **settings: Any) -> Any:
+        import openvino
+
+        settings |= {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": self.threads,
+            "ENABLE_HYPER_THREADING": True,
+            # Without these it computes in bfloat16, and quantises, where the CPU can.
+            "EXECUTION_MODE_HINT": "ACCURACY",
+            "INFERENCE_PRECISION_HINT": {"float16": "f16", "bfloat16": "bf16"}.get(
+                self.dtype, "f32"
+            ),
+        }
+        return openvino.Core().compile_model(path, "CPU", settings)
+
+    def load(self, path: str) -> Any:
+        compiled = self._compiled(path)
+        self.threads = compiled.get_property("INFERENCE_NUM_THREADS")
+        own = _DTYPES.get(compiled.get_property("INFERENCE_PRECISION_HINT").to_string(), "float32")
+        if roundoff(own) > (roundoff(self.dtype) or roundoff("float32")):
+            raise Unsupported(f"it would compute in {own}, not {self.dtype}")
+        facts = map(_facts, compiled.get_runtime_model().get_ordered_ops())
+        used = {each["runtimePrecision"] for each in facts if each["layerType"] not in _PASSIVE}
+        if "f32" in used and roundoff(self.dtype) > roundoff("float32"):
+            self.notes.append("OpenVINO computes some of its nodes in float32")
+        return compiled
+
+    def bind(self, loaded: Any, inputs: Mapping[str, Tensor]) -> Callable[[], Sequence[Any]]:
+        return _bound(loaded, loaded.create_infer_request(), inputs)
+
+    def optimised_graph(self, path: str) -> str:
+        lines = []
+        for op in self._compiled(path).get_runtime_model().get_ordered_ops():
+            if (facts := _facts(op))["layerType"] != "Const":
+                call = f"{facts['layerType']}({shapes_text(_shapes(op))})"
+                lines.append(f"{op.friendly_name} = {call}  # {facts['primitiveType']}")
+        return "\n".join(lines)
+
+    def profile(self, path: str, inputs: Mapping[str, Tensor], calls: int) -> list[Node]:
+        compiled = self._compiled(path, PERF_COUNT=True)
+        request = compiled.create_infer_request()
+        call, count = _bound(compiled, request, inputs), int(_is_dynamic(compiled))
+
+        def totals(more: int) -> dict[str, float]:
+            """Its counters are means over all calls so far. The key "" has the time of these."""
+            nonlocal count
+            count, start = count + more, perf_counter()
+            for _ in range(more):
+                call()
+            found = {"": perf_counter() - start}
+            executed = (each for each in request.profiling_info if each.status.name == "EXECUTED")
+            return found | {x.node_name: x.real_time.total_seconds() * count for x in executed}
+
+        before, after = totals(_WARM_UP_CALLS), totals(calls)
+        nodes = []
+        for op in compiled.get_runtime_model().get_ordered_ops():
+            name, facts = op.friendly_name, _facts(op)
+            if facts["layerType"] not in ("Input", "Output", "Const"):
+                us = max(after.get(name, 0) - before.get(name, 0), 0) / calls * 1e6
+                nodes.append(
+                    Node(name, facts["layerType"], facts["primitiveType"], _shapes(op), us)
+                )
+        between = after[""] / calls * 1e6 - sum(node.us for node in nodes)
+        return [*nodes, Node("", "", "", (), max(between, 0))]
+
+
+def _facts(op: Any) -> dict[str, str]:
+    return {
+        key: op.get_rt_info()[key].astype(str)
+        for key in ("layerType", "primitiveType", "runtimePrecision")
+    }
+
+
+def _shapes(op: Any) -> list[list[int | str]]:
+    shapes = (port.get_partial_shape() for port in op.inputs())
+    return [[n.get_length() if n.is_static else "?" for n in shape] for shape in shapes]
+
+
+def _is_dynamic(compiled: Any) -> bool:
+    return any(port.get_partial_shape().is_dynamic for port in compiled.outputs)
+
+
+def _shared(x: Tensor, port: Any) -> Any:
+    """Over the same memory. NumPy has no bfloat16, so it goes as bytes."""
+    import openvino
+    import torch
+
+    if not x.numel():
+        return openvino.Tensor(port.get_element_type(), list(x.shape))
+    memory = x.detach().reshape(-1).view(torch.uint8).numpy()
+    return openvino.Tensor(memory, openvino.Shape(list(x.shape)), port.get_element_type())
+
+
+def _bound(compiled: Any, request: Any, inputs: Mapping[str, Tensor]) -> Callable[[], list[Tensor]]:
+    import torch
+
+    for port in compiled.inputs:
+        name = next(name for name in inputs if name in port.get_names())
+        request.set_tensor(port, _shared(inputs[name], port))
+    infer, outputs = request.infer, []
+    if _is_dynamic(compiled):
+        infer(share_outputs=True)
+    for index, port in enumerate(compiled.outputs):
+        dtype = getattr(torch, _DTYPES[port.get_element_type().to_string()])
+        outputs.append(torch.empty(list(request.get_output_tensor(index).shape), dtype=dtype))
+        request.set_output_tensor(index, _shared(outputs[-1], port))
+
+    def call(alive: object = inputs) -> list[Tensor]:  # The request has only addresses.
+        infer(share_outputs=True)
+        return outputs
+
+    return call
