@@ -98,6 +98,22 @@ def hf() -> None:
     assert "linear" in _command("model", "hf:tiny", words, "--mode=fwd", "--budget=0")
 
 
+def onnx_files() -> None:
+    sizes = {"input": {0: "batch"}}
+    layer, x = torch.nn.Linear(8, 8).eval(), torch.ones(2, 8)
+    torch.onnx.export(layer, (x,), "net.onnx", input_names=["input"], dynamic_axes=sizes)
+    for engine in ("onnxruntime", "openvino"):
+        flags = [f"--engine={engine}", "--budget=0", "--print-ir", "--print-kernel"]
+        assert "passed" in _command("model", "net.onnx", *flags)
+        _require(found := benchfw.run(layer, inputs={"input": x}, engine=engine, **_QUICK))
+        assert found[0].check == "passed"
+
+
+def frozen() -> None:
+    config, options = [3, 1, 4, 9, 9, 8], {"freeze": "on"}
+    _require(benchfw.run("conv", config=config, engine="pt-compile", opt=options, **_QUICK))
+
+
 def cluster() -> None:
     from distributed import LocalCluster
 
@@ -108,6 +124,6 @@ def cluster() -> None:
 
 if __name__ == "__main__":
     uses = (fork, missing_kernel, compile_mode, triton_kernel, layers_and_profiles)
-    for use in (*uses, report, pandas, hf, cluster):
+    for use in (*uses, report, pandas, hf, onnx_files, frozen, cluster):
         use()
         print(use.__name__)

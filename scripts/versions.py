@@ -20,7 +20,9 @@ from pathlib import Path
 _ROOT = Path(__file__).resolve().parent.parent
 _USES = str(_ROOT / "scripts" / "_uses_of_extras.py")
 #: The reasons for which a conformance case may be skipped.
-_BY_DESIGN = re.compile(r"no gradient|NumPy has no gradients|has no \w+ (tensors|arrays)")
+_BY_DESIGN = re.compile(
+    r"no gradient|has no \w+ (tensors|arrays)|cannot be exported|openvino cannot run it"
+)
 
 
 def _requirements() -> tuple[list[str], list[str]]:
@@ -71,7 +73,7 @@ def _problems(python: str, folder: Path) -> Iterator[str]:
     for arguments in (
         ["--engine=pt", "--mode=both", "normalization", "--save=run.jsonl"],
         ["conformance", "--engine=all", "--mode=both", "--budget=0"],
-        ["conformance", "--engine=numpy", "--mode=fwd", "--budget=0"],
+        ["conformance", "--engine=numpy,onnxruntime,openvino", "--mode=fwd", "--budget=0"],
     ):
         done = run("-m", "benchfw", *arguments, "--output=json")
         rows = [json.loads(line) for line in done.stdout.splitlines()]

@@ -122,7 +122,9 @@ def selections():
     lines = [f"{flag}={value}" for flag, values in VALUES.items() for value in values.split()]
     for line in ["", *lines]:
         done = _run(f"swish --config=2,3 {line} --dry-run --output=json")
-        cases = ["{desc} {dtype} {axes[allocator]} {axes[cache]}".format(**r) for r in done.rows]
+        # `all` is every installed engine, so the extra of a later one adds to it.
+        rows = [row for row in done.rows if row["engine"] in VALUES["--engine"].split()]
+        cases = ["{desc} {dtype} {axes[allocator]} {axes[cache]}".format(**r) for r in rows]
         yield f"cases of swish {line}".strip(), "; ".join(cases)
     for name in FORMATS:
         # It gets as far as reading the run. Writing tf-test would import TensorFlow.

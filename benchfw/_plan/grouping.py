@@ -21,6 +21,7 @@ from benchfw._plan.selection import Selected, select
 from benchfw._protocol import BenchmarkInfo, Capture, Checked, EngineInfo, Role, Tree, UsedFiles
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import FORWARD_ONLY, ONNX_ENGINES_ONLY
+from benchfw.engines._onnx.base import EXPORTER_PACKAGES
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,9 @@ def count_comparisons(groups: Sequence[Group]) -> int:
 
 
 def _is_installed(engine: EngineInfo) -> bool:
-    names = (name.partition(".")[0] for name in (engine.framework, *engine.packages))
-    return all(map(importlib.util.find_spec, names))
+    exporter = EXPORTER_PACKAGES if engine.runs_onnx else ()
+    modules = (engine.framework, *engine.packages, *exporter)
+    return all(importlib.util.find_spec(name.partition(".")[0]) for name in modules)
 
 
 def engine_for_onnx(catalogue: Catalogue) -> str:

@@ -64,7 +64,8 @@ class ModelDriver(Driver):
         refuse_hub_flags(flags)
         if patterns:
             raise UsageError(
-                f"--input is for {hub.PREFIX}NAME and Keras and ONNX files; {name} makes its own inputs"
+                f"--input is for {hub.PREFIX}NAME and Keras or ONNX files; "
+                f"{name} makes its own inputs"
             )
         if os.path.isdir(name):
             raise UsageError(

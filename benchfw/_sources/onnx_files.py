@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -83,7 +83,7 @@ def _described(path: str) -> tuple[OnnxInputs, OnnxFile]:
     weights = {weight.name: weight for weight in graph.initializer}
     declared = [x for x in graph.input if x.name not in weights]
     dtypes = {x.name: _dtype(x) for x in declared}
-    names: dict[str, str] = {}
+    dtype, names = _main_dtype(graph), dict[str, str]()
     for x in declared:
         names[x.name] = _identifier(x.name, names.values())
     patterns, sizes = {}, dict[str, int]()
@@ -95,11 +95,8 @@ def _described(path: str) -> tuple[OnnxInputs, OnnxFile]:
                 sizes.setdefault(name, extent)
             shape.append(name or str(extent))
         values = _values(graph, x.name, dtypes[x.name], weights)
-        patterns[names[x.name]] = f"{','.join(shape) or '()'}:{dtypes[x.name]}{values}"
-    counts: Counter[str] = Counter({_dtype(y): 0 for y in [*declared, *graph.output]})
-    for weight in weights.values():
-        counts[graphs.DTYPES.get(weight.data_type, "int8")] += math.prod(weight.dims)
-    dtype = next((name for name, _ in counts.most_common() if roundoff(name)), "float32")
+        own = "" if dtypes[x.name] in (dtype, "int64") else f":{dtypes[x.name]}"
+        patterns[names[x.name]] = f"{','.join(shape) or '()'}{own}{values}"
     return OnnxInputs(patterns, sizes, dtype), OnnxFile(path, dtypes, dtype)
 
 
@@ -138,7 +135,17 @@ def _dtype(value: Any) -> str:
     return dtype
 
 
-def _identifier(text: str, taken: Any) -> str:
+def _main_dtype(graph: Any) -> str:
+    """The floating-point one of most weights, or else of an input or an output."""
+    counts = Counter(
+        graphs.DTYPES.get(x.type.tensor_type.elem_type, "") for x in [*graph.input, *graph.output]
+    )
+    for weight in graph.initializer:
+        counts[graphs.DTYPES.get(weight.data_type, "")] += math.prod(weight.dims)
+    return next((name for name, _ in counts.most_common() if roundoff(name)), "float32")
+
+
+def _identifier(text: str, taken: Collection[str]) -> str:
     name = re.sub(r"\W+", "_", text, flags=re.ASCII).strip("_")
     if not name[:1].isalpha():
         name = f"x{name}"

@@ -192,7 +192,7 @@ def engines_and_scripts(framework, path):
 @pytest.mark.parametrize("framework", SET_UPS)
 def test_a_script_drives_the_framework_as_the_engine_does(framework):
     built_in = {name for name, cls in ENGINES.built_in.items() if cls.framework == framework}
-    assert {engine for engine, *_ in SET_UPS[framework]} == built_in
+    assert {engine for engine, *_ in SET_UPS[framework]} == built_in - {"onnxruntime", "openvino"}
     found = isolated(engines_and_scripts, framework, "script.py")
     for engine, scripted, code in found:
         assert scripted == engine

@@ -35,7 +35,8 @@ SKIPS = [
 CHEAP = ["numpy", "pt"]
 #: Another engine of their framework runs the same ops, eagerly or traced.
 LIKE_OTHERS = ["tf-async", "tf-graph"]
-OTHERS = [engine for engine in ENGINES.built_in if engine not in CHEAP]
+RUNTIMES = ["onnxruntime", "openvino"]
+OTHERS = [engine for engine in ENGINES.built_in if engine not in CHEAP + RUNTIMES]
 #: These run the kernels that `tf` does, so every op's gradient is left to --full.
 SAME_KERNELS = ["tf-async", "tf-graph"]
 #: The long lists come in parts, so that parallel test processes finish together.
@@ -129,6 +130,16 @@ def test_the_rest_of_the_matrix(engine, part):
     done = [] if engine in ("pt-compile", *LIKE_OTHERS) else distinct_cases(engine)
     cases = [case for case in cases_for(engine) if case not in done]
     assert surprises(engine, cases[part::PARTS]) == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("engine", RUNTIMES)
+def test_a_runtime_passes_nine_in_ten_and_skips_the_rest(engine):
+    cases = [c for c in cases_for(engine) if c[2] == "fwd" and not reasons_to_skip("pt", *c)]
+    found = dict(zip(cases, isolated(outcomes, engine, cases, ()), strict=True))
+    others = {case: got for case, got in found.items() if got != "passed"}
+    assert [pair for pair in others.items() if not pair[1].startswith("skipped: ")] == []
+    assert len(others) <= len(cases) / 10, others
 
 
 @pytest.mark.full

@@ -19,6 +19,7 @@ T = TypeVar("T")
 #: Rows with less of the pass stand together in one line.
 _LEAST_SHARE = 0.01
 _MOST_KINDS = 6
+_HOW_ALONE = "To run a row alone, add --op NAME; --write-ops DIR writes each as a benchmark file."
 _PHASES = {
     Phase.FORWARD: "the forward pass",
     Phase.BACKWARD: "the backward pass",
@@ -79,8 +80,10 @@ def _parts(model: Breakdown, least_effect: float, markdown: bool) -> list[Grid |
         *explanations,
     ]
     ranking = [_ranking(model, ops, flags, markdown)] if ops else []
-    alone = "To run a row alone, add --op NAME; --write-ops DIR writes each as a benchmark file."
-    return [*ranking, list(_sums(model)), legend, *_help(model, least_effect), [alone]]
+    parts = [*ranking, list(_sums(model)), legend, *_help(model, least_effect)]
+    if model.timed:
+        parts.append([_HOW_ALONE])
+    return parts
 
 
 def _has_a_row(op: Op) -> bool:

@@ -41,6 +41,8 @@ class OnnxEngine(Engine):
     _runs_onnx = True
     #: The extra that installs it.
     _extra: ClassVar[str | None] = None
+    #: Patterns for the parts of its errors that tell a user nothing.
+    _boilerplate: ClassVar[Sequence[str]] = ()
 
     def __init__(self, options: Mapping[str, str]) -> None:
         super().__init__(options)

@@ -1,9 +1,11 @@
 """PyTorch code as an ONNX file. Importing this does the exporter's slow imports."""
 
+import random
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Any
 from unittest.mock import patch
 
 import onnxscript.function_libs.torch_lib.ops
@@ -12,6 +14,7 @@ import torch
 import torch._dynamo
 import torch.export._trace
 import torch.onnx._internal.exporter._compat
+from onnxscript import ir
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from benchfw._core.errors import Unsupported, explain
@@ -57,6 +60,7 @@ def write(
             graphs.code_of(str(x.dtype).removeprefix("torch."))
         with patch.object(ONNXRegistry, "from_torchlib", staticmethod(_translations)):
             graph = torch.onnx.export(program, input_names=list(inputs), dynamo=True, verbose=False)
+        _settle_randomness(graph.model.graph)
         graph.save(path)
     except (OSError, MemoryError):
         raise
@@ -64,10 +68,23 @@ def write(
         raise Unsupported(f"it cannot be exported to ONNX: {_cause(error)}") from error
 
 
+def _settle_randomness(graph: Any) -> None:
+    """ONNX Runtime numbers the seeds that are not given, and the draws then follow one another.
+
+    It does so for each call of a dropout too, which no seed mends. OpenVINO has no dropout.
+    """
+    seeds = random.Random(0)
+    for node in graph:
+        if node.op_type == "Dropout":
+            raise Unsupported("it has dropout in training mode; a model needs .eval()")
+        if node.op_type.startswith("Random"):
+            node.attributes["seed"] = ir.AttrFloat32("seed", float(seeds.randrange(1, 2**24)))
+
+
 def _cause(error: BaseException) -> str:
     """The exporter's own errors are pages of advice around the one that caused them."""
     op = None
-    while error.__cause__ and type(error).__module__.startswith("torch.onnx"):
+    while error.__cause__ and type(error).__module__.startswith(("torch.onnx", "onnx")):
         op = _OP.search(str(error)) or op
         error = error.__cause__
     if op := op or _OP.search(str(error)):

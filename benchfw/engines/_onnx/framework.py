@@ -26,11 +26,6 @@ from benchfw.engines._onnx.engines import RUNTIMES
 from benchfw.engines._profiles import OpTime, shapes_text
 from benchfw.engines._torch.frozen import Frozen, WithWeights, fingerprint
 
-#: Where in its own source a runtime has met an error.
-_PLACE = re.compile(
-    r"(Exception from|Check '.*' failed at) \S+:\d+:|\[ONNXRuntimeError\] : \d+ : \w+ :|"
-    r"Load model from .* failed:|\S+\.(cc|h):\d+ .*\)( const| \[with .*\])?(?= [A-Z])"
-)
 _MOST_REASON = 240
 
 
@@ -69,7 +64,8 @@ def _load(engine: OnnxEngine, path: str, names: Sequence[str]) -> _Loaded:
     except MemoryError:
         raise
     except Exception as error:
-        why = " ".join(_PLACE.sub("", str(error)).split()) or type(error).__name__
+        text = re.sub("|".join(engine._boilerplate), "", str(error))
+        why = " ".join(text.split()) or type(error).__name__
         why = why[:_MOST_REASON] + "..." * (len(why) > _MOST_REASON)
         raise Unsupported(f"{engine.name} cannot run it: {why}") from error
 

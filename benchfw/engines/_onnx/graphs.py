@@ -8,6 +8,8 @@ from benchfw._core.errors import Unsupported
 _CODES = {"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7}
 _CODES |= {"bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13, "bfloat16": 16}
 DTYPES = {code: name for name, code in _CODES.items()}
+#: By an input's place.
+Shapes = dict[int, list[int]]
 
 
 def code_of(dtype: str) -> int:
@@ -27,6 +29,16 @@ def read(path: str) -> Any:
     import onnx
 
     return onnx.load(path, format="protobuf", load_external_data=False)
+
+
+def weights_of_nodes(path: str) -> dict[str, Shapes]:
+    """By a node's name, the shapes of those of its inputs that are constants."""
+    graph = read(path).graph
+    shapes = {weight.name: list(weight.dims) for weight in graph.initializer}
+    return {
+        node.name: {i: shapes[x] for i, x in enumerate(filter(None, node.input)) if x in shapes}
+        for node in graph.node
+    }
 
 
 def text(path: str) -> str:

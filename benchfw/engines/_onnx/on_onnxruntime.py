@@ -26,6 +26,11 @@ class OnnxRuntime(OnnxEngine):
     packages = ("onnxruntime",)
     option_values: ClassVar[Mapping[str, Sequence[str]]] = GPU_OPTIONS
     _extra = "onnx"
+    _boilerplate = (
+        r"\[ONNXRuntimeError\] : \d+ : \w+ :",
+        r"Load model from .* failed:",
+        r"\S+\.(cc|h):\d+ .*\)( const| \[with .*\])?(?= [A-Z])",  # A place in its source.
+    )
 
     def runs_on(self, device: str) -> bool:
         import onnxruntime
@@ -114,8 +119,14 @@ class OnnxRuntime(OnnxEngine):
 
     def profile(self, path: str, inputs: Mapping[str, Tensor], calls: int) -> list[Node]:
         with scratch_folder() as folder:
-            prefix = os.path.join(folder, "profile")
-            session = self._session(path, enable_profiling=True, profile_file_prefix=prefix)
+            prefix, optimised = (os.path.join(folder, n) for n in ("profile", "optimised.onnx"))
+            session = self._session(
+                path,
+                enable_profiling=True,
+                profile_file_prefix=prefix,
+                optimized_model_filepath=optimised,
+            )
+            weights = graphs.weights_of_nodes(optimised)
             call = self.bind(session, inputs)
             for _ in range(_WARM_UP_CALLS + calls):
                 call()
@@ -126,12 +137,16 @@ class OnnxRuntime(OnnxEngine):
         us: Counter[str] = Counter()
         for each in own_times(events, lambda _: ""):
             us[each.name] += round(each.us)
-        return [_node(e, us[name] / calls) for name, e in {e["name"]: e for e in events}.items()]
+        distinct = {event["name"]: event for event in events}
+        return [_node(event, us[name] / calls, weights) for name, event in distinct.items()]
 
 
-def _node(event: Mapping[str, Any], us: float) -> Node:
-    details = event["args"]
+def _node(event: Mapping[str, Any], us: float, weights: Mapping[str, graphs.Shapes]) -> Node:
+    details, name = event["args"], event["name"].removesuffix("_kernel_time")
     shapes = [shape for each in details.get("input_type_shape", ()) for shape in each.values()]
+    # A profile leaves out the weights that were packed ahead.
+    for place, shape in weights.get(name, {}).items():
+        if shapes[place : place + 1] != [shape]:
+            shapes.insert(place, shape)
     kernel = details.get("provider", "").removesuffix("ExecutionProvider")
-    name = event["name"].removesuffix("_kernel_time")
     return Node(name, details.get("op_name", ""), kernel, shapes, us)

@@ -7,6 +7,7 @@ from typing import Any
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import Tensor
+from benchfw.engines._onnx import graphs
 from benchfw.engines._onnx.base import Node, OnnxEngine
 from benchfw.engines._profiles import shapes_text
 
@@ -27,6 +28,13 @@ class OpenVino(OnnxEngine):
     name = "openvino"
     packages = ("openvino",)
     _extra = "openvino"
+    _boilerplate = (
+        r"(Exception from|Check '.*' failed at) \S+:\d+:",
+        r"FrontEnd API failed with \w+:",
+        r"Model wasn't fully converted\.( Failed operations detailed log:)?",
+        r"(?m:^-- )|with a message:|While validating .*:|Summary:",
+        r"Conversion is failed for.*|To facilitate the conversion(?s:.*)",
+    )
 
     def _compiled(self, path: str, **settings: Any) -> Any:
         import openvino
@@ -45,6 +53,7 @@ class OpenVino(OnnxEngine):
 
     def load(self, path: str) -> Any:
         compiled = self._compiled(path)
+        _require_declared_ranks(compiled, path)
         self.threads = compiled.get_property("INFERENCE_NUM_THREADS")
         own = _DTYPES.get(compiled.get_property("INFERENCE_PRECISION_HINT").to_string(), "float32")
         if roundoff(own) > (roundoff(self.dtype) or roundoff("float32")):
@@ -92,6 +101,16 @@ class OpenVino(OnnxEngine):
                 )
         between = after[""] / calls * 1e6 - sum(node.us for node in nodes)
         return [*nodes, Node("", "", "", (), max(between, 0))]
+
+
+def _require_declared_ranks(compiled: Any, path: str) -> None:
+    """It misreads some nodes without a word, as it does `keepdims=0` of `ReduceL2`."""
+    for port, y in zip(compiled.outputs, graphs.read(path).graph.output, strict=True):
+        rank, declared = port.get_partial_shape().rank, len(y.type.tensor_type.shape.dim)
+        if declared and rank.is_static and rank.get_length() != declared:
+            raise Unsupported(
+                f"it misreads the graph, and gives {y.name} {rank} dimensions instead of {declared}"
+            )
 
 
 def _facts(op: Any) -> dict[str, str]:

@@ -37,7 +37,8 @@ class Reductions(SharedOps):
     ) -> Tensor:
         dims = dims if dim is None else dim
         if dtype is None:
-            return x.mean(dims, keepdim)
+            # The ONNX exporter cannot translate `dim=None`.
+            return x.mean() if dims is None and not keepdim else x.mean(dims, keepdim)
         return x.mean(dims, keepdim, dtype=torch_dtype(dtype))
 
     def amax(self, x: Tensor, dims: Dims = None, keepdim: bool = False, dim: Dims = None) -> Tensor:
