@@ -51,6 +51,9 @@ def plans_of(
         )
     if options.optimizer and info.framework == "tensorflow":
         raise UsageError("--optimizer is for PyTorch models; --mode=both takes Keras's gradients")
+    if info.is_onnx_file and (options.decode or options.optimizer):
+        flag = "--decode" if options.decode else "--optimizer"
+        raise UsageError(f"{flag} is for PyTorch models, and this is an ONNX file")
     if stray := [name for name in request.sets if name not in info.parameters]:
         raise unknown("parameter", stray[0], info.parameters)
     if request.baseline and request.baseline[0] in set(info.parameters) - set(AXES):

@@ -52,7 +52,10 @@ class ModelDriver(Driver):
     def named(cls, name: str, patterns: Sequence[Pattern], flags: Flags) -> "ModelDriver":
         """For `hf:NAME`, a file, or a benchmark's name."""
         is_on_hub = name.startswith(hub.PREFIX)
-        if is_on_hub or name.lower().endswith(keras_files.SUFFIX) or onnx_files.is_one(name):
+        # Revisions have their own copies only of the files that are loaded.
+        has_revisions = bool(listed(flags.get("git")))
+        is_onnx = onnx_files.is_one(name) and not has_revisions
+        if is_on_hub or is_onnx or name.lower().endswith(keras_files.SUFFIX):
             driver = cls(flags)
             with driver._closed_on_error():
                 if is_on_hub:
@@ -62,6 +65,8 @@ class ModelDriver(Driver):
                     driver.model = driver.saved.from_file(name, patterns)
             return driver
         refuse_hub_flags(flags)
+        if patterns and onnx_files.is_one(name):
+            raise UsageError("with --git, an ONNX file takes no --input; --set gives its sizes")
         if patterns:
             raise UsageError(
                 f"--input is for {hub.PREFIX}NAME and Keras or ONNX files; "
@@ -73,7 +78,7 @@ class ModelDriver(Driver):
             )
         is_file = name.lower().endswith(".py") or os.path.isfile(name)
         if is_file:  # It is the code that differs between revisions, and not just its benchmark.
-            per_revision = flags.get("load_per_revision") or bool(listed(flags.get("git")))
+            per_revision = flags.get("load_per_revision") or has_revisions
             load = [*several(flags.get("load")), name]
             flags = {**flags, "load": load, "load_per_revision": per_revision}
         driver = cls(flags)

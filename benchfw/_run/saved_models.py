@@ -82,9 +82,6 @@ class SavedModels:
         self, name: str, title: str, path: str, given: Sequence[Pattern], imports: Sequence[str]
     ) -> BenchmarkInfo:
         """Each of `given` replaces the input of its name."""
-        if self._options.decode or self._options.optimizer:
-            flag = "--decode" if self._options.decode else "--optimizer"
-            raise UsageError(f"{flag} is for PyTorch models, and {title} is an ONNX file")
         try:
             digest = onnx_files.digest(path)
         except OSError as error:

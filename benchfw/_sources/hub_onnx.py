@@ -8,9 +8,13 @@ from pathlib import Path
 from benchfw._core.errors import UsageError, explain
 from benchfw._sources import onnx_files
 
-_OTHER_WEIGHTS = (".safetensors", ".bin")
 #: Beside the whole model, a repository often has quantised copies of it.
 _USUAL_NAME = "model.onnx"
+_USUAL_FILES = (
+    *("model.safetensors", "model.safetensors.index.json"),
+    *("pytorch_model.bin", "pytorch_model.bin.index.json"),
+    *(_USUAL_NAME, f"onnx/{_USUAL_NAME}"),
+)
 _MOST_NAMED = 6
 
 
@@ -24,9 +28,10 @@ def only_weights(name: str) -> str | None:
     except ImportError:
         return None
     files: Sequence[str] = []
-    with suppress(OSError, ValueError):
-        files = _files_in(hub.snapshot_download(name, local_files_only=True))
-    if not any(file.endswith(_OTHER_WEIGHTS) for file in files):
+    with suppress(ValueError):  # The name is not valid.
+        files = [f for f in _USUAL_FILES if isinstance(hub.try_to_load_from_cache(name, f), str)]
+    # A PyTorch model that has been downloaded needs no network.
+    if not _has_other_weights(files):
         with suppress(Exception):  # Loading it as any other model says what is wrong.
             files = hub.list_repo_files(name)
     if (own := _chosen(files)) is None:
@@ -44,9 +49,13 @@ def _files_in(folder: str) -> list[str]:
     return [path.relative_to(folder).as_posix() for path in Path(folder).rglob("*")]
 
 
+def _has_other_weights(files: Sequence[str]) -> bool:
+    return any(file.endswith((".safetensors", ".bin", ".index.json")) for file in files)
+
+
 def _chosen(files: Sequence[str]) -> str | None:
     graphs = sorted(filter(onnx_files.is_one, files))
-    if not graphs or any(file.endswith(_OTHER_WEIGHTS) for file in files):
+    if not graphs or _has_other_weights(files):
         return None
     usual = [file for file in graphs if os.path.basename(file) == _USUAL_NAME]
     if len(usual or graphs) > 1:

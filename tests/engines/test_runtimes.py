@@ -15,6 +15,7 @@ from isolated import isolated, outcome, session
 from recipes import DOCS
 
 import benchfw as package
+from benchfw._binding.program import TIMED
 from benchfw._core.case import Case
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import Job
@@ -119,6 +120,17 @@ def test_evaluate_uses_the_weights_that_it_is_given(engine):
     x, w = (np.random.default_rng(n).random((n, 16), np.float32) for n in (24, 16))
     found = package.evaluate(Layer, inputs={"x": x, "w": w}, engine=engine, mode="fwd")
     np.testing.assert_allclose(found.outputs[0], x @ w.T, rtol=1e-5)
+
+
+def after_a_small_change(engine):
+    prepared = session(engine, Layer, ["linear"], mode="fwd").prepared
+    x, w = (np.array(each) for each in prepared.program.inputs(TIMED))
+    w[3, 5] += 100
+    return np.abs(prepared.evaluate([x, w]).outputs[0] - np.maximum(x @ w.T, 0)).max()
+
+
+def test_one_changed_weight_is_compiled_anew():
+    assert isolated(after_a_small_change, "onnxruntime") < 1e-3
 
 
 def exports(engine, folder):

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from command import benchfw, quick, write
 from onnx import TensorProto, helper, numpy_helper
+from repositories import Repository
 
 from benchfw._core.errors import UsageError
 from benchfw._sources import hub_onnx, onnx_files
@@ -127,6 +128,14 @@ def test_input_replaces_one_of_the_files(tmp_path):
     file = save(tmp_path / "net.onnx")
     (row,) = quick("model", file, "--ops=off", "--input=input_1=2,3:int32:randint(0,2)").rows
     assert row["check"] == "passed" and row["config"] == ["2x3:int32:randint(0,2)", "256"]
+
+
+def test_each_revision_runs_its_own_file(tmp_path):
+    save(tmp_path / "net.onnx")
+    Repository(tmp_path).commit()
+    save(tmp_path / "net.onnx", "Tanh")
+    rows = quick("model", "net.onnx", "--git=HEAD,.", "--ops=off", cwd=tmp_path).rows
+    assert [row["status"] for row in rows] == ["ok", "mismatch"]
 
 
 def damaged(file):

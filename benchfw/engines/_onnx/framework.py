@@ -7,8 +7,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,8 +59,20 @@ def _set_up(engine: OnnxEngine, setup: Setup, device: str) -> OnnxEngine:
 def _load(engine: OnnxEngine, path: str, names: Sequence[str]) -> _Loaded:
     if type(engine).load is OnnxEngine.load:
         engine.load(path)  # That is an error, and no reason to skip.
-    try:
+    with _as_skip(engine):
         return _Loaded(path, names, engine.load(path))
+
+
+def _run(engine: OnnxEngine, loaded: _Loaded, inputs: Sequence[Tensor]) -> Sequence[Any]:
+    given = [x.to(engine.device).contiguous() for x in inputs]
+    with _as_skip(engine):
+        return engine.bind(loaded.session, loaded.named(given))()
+
+
+@contextmanager
+def _as_skip(engine: OnnxEngine) -> Iterator[None]:
+    try:
+        yield
     except MemoryError:
         raise
     except Exception as error:
@@ -110,21 +122,26 @@ class Exported(Frozen):
         assert self._file is not None
         if [x.dtype for x in inputs] != [getattr(torch, d) for d in self._file.inputs.values()]:
             raise Unsupported(f"its inputs are {', '.join(self._file.inputs.values())}")
-        engine, loaded = self._reference = self._reference or self._another_runtime(self._file)
-        given = [x.to(engine.device).contiguous() for x in inputs]
-        outputs = engine.bind(loaded.session, loaded.named(given))()
+        if self._reference:
+            outputs = _run(*self._reference, inputs)
+        else:
+            self._reference, outputs = self._first_that_runs(self._file, inputs)
         return [torch.as_tensor(y).to(self.device) for y in outputs]
 
-    def _another_runtime(self, file: OnnxFile) -> tuple[OnnxEngine, _Loaded]:
+    def _first_that_runs(
+        self, file: OnnxFile, inputs: Sequence[Tensor]
+    ) -> tuple[tuple[OnnxEngine, _Loaded], Sequence[Any]]:
         reasons = []
         for cls in (cls for cls in RUNTIMES if cls.name != self.engine.name):
             try:
                 other = _set_up(cls({}), self.setup, "cpu")
-                return other, _load(other, file.path, list(file.inputs))
+                loaded = _load(other, file.path, list(file.inputs))
+                return (other, loaded), _run(other, loaded, inputs)
             except Unsupported as reason:
                 reasons.append(str(reason))
         self.notes.append(f"no other runtime confirms it: {reasons[0]}")
-        return self.engine, _load(self.engine, file.path, list(file.inputs))
+        loaded = _load(self.engine, file.path, list(file.inputs))
+        return (self.engine, loaded), _run(self.engine, loaded, inputs)
 
     @property
     def eager_name(self) -> str | None:

@@ -16,6 +16,7 @@ from benchfw.engines._onnx.base import Node, OnnxEngine
 from benchfw.engines._profiles import own_times
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
 _WARM_UP_CALLS = 2
 
 
@@ -42,6 +43,8 @@ class OnnxRuntime(OnnxEngine):
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads
+        # Where the optimised graph is saved, its weights may not fit in the same file.
+        options.add_session_config_entry(_WEIGHTS_FILE, "weights")
         for name, value in settings.items():
             setattr(options, name, value)
         return options

@@ -39,15 +39,14 @@ class OpenVino(OnnxEngine):
     def _compiled(self, path: str, **settings: Any) -> Any:
         import openvino
 
+        hint = {"float16": "f16", "bfloat16": "bf16"}.get(self.dtype, "f32")
         settings |= {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": self.threads,
             "ENABLE_HYPER_THREADING": True,
             # Without these it computes in bfloat16, and quantises, where the CPU can.
             "EXECUTION_MODE_HINT": "ACCURACY",
-            "INFERENCE_PRECISION_HINT": {"float16": "f16", "bfloat16": "bf16"}.get(
-                self.dtype, "f32"
-            ),
+            "INFERENCE_PRECISION_HINT": hint,
         }
         return openvino.Core().compile_model(path, "CPU", settings)
 
@@ -130,14 +129,14 @@ def _is_dynamic(compiled: Any) -> bool:
 
 
 def _shared(x: Tensor, port: Any) -> Any:
-    """Over the same memory. NumPy has no bfloat16, so it goes as bytes."""
+    """Over the same memory."""
     import openvino
-    import torch
+
+    from benchfw.engines._torch.tensors import bytes_of
 
     if not x.numel():
         return openvino.Tensor(port.get_element_type(), list(x.shape))
-    memory = x.detach().reshape(-1).view(torch.uint8).numpy()
-    return openvino.Tensor(memory, openvino.Shape(list(x.shape)), port.get_element_type())
+    return openvino.Tensor(bytes_of(x), openvino.Shape(list(x.shape)), port.get_element_type())
 
 
 def _bound(compiled: Any, request: Any, inputs: Mapping[str, Tensor]) -> Callable[[], list[Tensor]]:

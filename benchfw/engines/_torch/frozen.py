@@ -1,6 +1,6 @@
 """PyTorch under an engine that takes weights as constants, as a deployed model has them."""
 
-import hashlib
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from benchfw.engines._engine import Engine
 from benchfw.engines._framework import Bound, Call, Setup, Step, flatten
 from benchfw.engines._torch.checking import is_wrapper, op_by_op
 from benchfw.engines._torch.framework import Torch
+from benchfw.engines._torch.tensors import bytes_of
 
 #: Each tensor that one of these takes after its first is a weight.
 _LAYERS = {
@@ -22,7 +23,6 @@ _LAYERS = {
     *(F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d),
     *(F.batch_norm, F.group_norm, F.instance_norm, F.layer_norm, F.rms_norm),
 }
-_SAMPLE = 4096
 
 
 class _Uses(TorchFunctionMode):
@@ -61,15 +61,10 @@ class WithWeights(torch.nn.Module):
         return self.function(*every)
 
 
-def fingerprint(tensors: Sequence[Tensor]) -> str:
-    """Of their shapes and a sample of their values."""
-    found = hashlib.sha256()
-    for x in (x for x in tensors if x.layout is torch.strided and not is_wrapper(x)):
-        sample = x.detach().reshape(-1)[:: x.numel() // _SAMPLE | 1].cpu().clone()
-        found.update(
-            repr(x.shape).encode() + sample.contiguous().view(torch.uint8).numpy().tobytes()
-        )
-    return found.hexdigest()
+def fingerprint(tensors: Sequence[Tensor]) -> tuple[object, ...]:
+    """Of their shapes and values. It is the same in every process."""
+    plain = (x.detach() for x in tensors if x.layout is torch.strided and not is_wrapper(x))
+    return tuple((x.shape, zlib.crc32(bytes_of(x.cpu().contiguous()))) for x in plain)
 
 
 class Frozen(Torch):
@@ -96,7 +91,7 @@ class Frozen(Torch):
         return found if len(found) < len(inputs) else frozenset()
 
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
-        by_weights: dict[str, Any] = {}
+        by_weights: dict[object, Any] = {}
 
         def compiled_for(inputs: Sequence[Tensor]) -> Any:
             """Other weights, such as those of `benchfw.evaluate`, are other code."""

@@ -1,5 +1,7 @@
 """What several groups of PyTorch's ops do with dtypes and layouts."""
 
+from typing import Any
+
 import torch
 
 from benchfw._core.dtypes import dtype_name
@@ -11,6 +13,11 @@ def torch_dtype(dtype: object) -> torch.dtype:
         dtype if isinstance(dtype, torch.dtype) else getattr(torch, dtype_name(dtype))
     )
     return found
+
+
+def bytes_of(x: Tensor) -> Any:
+    """A NumPy array over the memory of a contiguous tensor on the CPU, whatever its dtype."""
+    return x.detach().as_strided([x.numel()], [1]).view(torch.uint8).numpy()
 
 
 # PyTorch's NHWC is an NCHW view in channels-last memory, which its kernels recognise. Neither of
