@@ -111,7 +111,9 @@ def onnx_files() -> None:
 
 def frozen() -> None:
     config, options = [3, 1, 4, 9, 9, 8], {"freeze": "on"}
-    _require(benchfw.run("conv", config=config, engine="pt-compile", opt=options, **_QUICK))
+    _require(
+        benchfw.run("depthwise_conv", config=config, engine="pt-compile", opt=options, **_QUICK)
+    )
 
 
 def cluster() -> None:
@@ -124,6 +126,7 @@ def cluster() -> None:
 
 if __name__ == "__main__":
     uses = (fork, missing_kernel, compile_mode, triton_kernel, layers_and_profiles)
-    for use in (*uses, report, pandas, hf, onnx_files, frozen, cluster):
+    groups = {"frameworks": (*uses, report, pandas, hf, cluster), "runtimes": (onnx_files, frozen)}
+    for use in groups[sys.argv[1]]:
         use()
         print(use.__name__)
