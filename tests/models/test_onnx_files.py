@@ -134,8 +134,13 @@ def test_each_revision_runs_its_own_file(tmp_path):
     save(tmp_path / "net.onnx")
     Repository(tmp_path).commit()
     save(tmp_path / "net.onnx", "Tanh")
-    rows = quick("model", "net.onnx", "--git=HEAD,.", "--ops=off", cwd=tmp_path).rows
-    assert [row["status"] for row in rows] == ["ok", "mismatch"]
+    rows = quick("model", "net.onnx", "--git=HEAD,.", cwd=tmp_path).rows
+    kinds = {(row["axes"]["revision"], row["benchmark"].partition("_")[0]) for row in rows}
+    assert {pair for pair in kinds if pair[1] in ("Relu", "Tanh")} == {
+        ("HEAD", "Relu"),
+        (".", "Tanh"),
+    }
+    assert [row["check"] for row in rows if row["benchmark"] == "model"] == ["passed"] * 2
 
 
 def damaged(file):
