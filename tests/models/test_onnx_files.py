@@ -135,7 +135,7 @@ def test_each_revision_runs_its_own_file(tmp_path):
     Repository(tmp_path).commit()
     save(tmp_path / "net.onnx", "Tanh")
     rows = quick("model", "net.onnx", "--git=HEAD,.", cwd=tmp_path).rows
-    kinds = {(row["axes"]["revision"], row["benchmark"].partition("_")[0]) for row in rows}
+    kinds = {(row["revision"], row["benchmark"].partition("_")[0]) for row in rows}
     assert {pair for pair in kinds if pair[1] in ("Relu", "Tanh")} == {
         ("HEAD", "Relu"),
         (".", "Tanh"),
