@@ -122,7 +122,7 @@ class ModelPlan:
         )
         of_ops = usual if given is None or given[0] == "revision" else given
         self._for_ops = replace(self._request, baseline=of_ops).along(revision=())
-        if allocator := allocator_for_ops(request):
+        if (allocator := allocator_for_ops(request)) and not info.is_onnx_file:
             self._for_ops = self._for_ops.along(allocator=[allocator])
         self._catalogue, self._info, self._title = catalogue, info, title
 

@@ -164,13 +164,14 @@ def _extents(x: Any) -> Iterator[tuple[int, str | None]]:
             yield dim.dim_value, None
             continue
         name = dim.dim_param or (f"{x.name}_{axis}" if axis else "batch")
-        if not axis or "batch" in name.lower():
+        if re.search("seq|len|token", name.lower()):
+            yield _USUAL_LENGTH, name
+        elif not axis or "batch" in name.lower():
             yield 1, name
         elif "channel" in name.lower():
             yield _USUAL_CHANNELS, name
         else:
-            is_side = len(dims) == 4 and not re.search("seq|len|token", name.lower())
-            yield _USUAL_SIDE if is_side else _USUAL_LENGTH, name
+            yield _USUAL_SIDE if len(dims) == 4 else _USUAL_LENGTH, name
 
 
 def _values(graph: Any, name: str, dtype: str, weights: Mapping[str, Any]) -> str:

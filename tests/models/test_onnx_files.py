@@ -114,6 +114,7 @@ def test_model_ranks_the_runtimes_nodes(tmp_path, engine):
     flags = [f"--engine={engine}", "--set=batch=4", f"--save={saved}"]
     whole, *nodes = quick("model", file, *flags).rows
     assert (whole["benchmark"], whole["engine"], whole["check"]) == ("model", engine, "passed")
+    assert {row["allocator"] for row in nodes} == {whole["allocator"]}
     assert sum(row["model_share"] for row in nodes) == pytest.approx(1)
     products = [row for row in nodes if row["benchmark"].startswith(("MatMul", "FullyConnected"))]
     wide, narrow = sorted(products, key=lambda row: "2048" not in row["arguments"])
