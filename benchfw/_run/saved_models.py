@@ -72,6 +72,7 @@ class SavedModels:
         """Of Keras or ONNX."""
         path, is_usual = os.path.abspath(os.path.expanduser(name)), not patterns
         if onnx_files.is_one(name):
+            self._place = replace(self._place, ops_allocator=None)  # No node runs alone.
             return self._from_onnx(name, Path(name).stem, path, patterns, _ONNX)
         build = partial(keras_files.load, path, describe.digest(_read(name)))
         if is_usual:

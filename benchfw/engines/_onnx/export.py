@@ -20,6 +20,7 @@ from torch.onnx._internal.exporter._registration import ONNXRegistry
 from benchfw._core.errors import Unsupported, explain
 from benchfw._core.specs import Tensor
 from benchfw.engines._onnx import graphs
+from benchfw.engines._torch.checking import dtype_of
 
 _OP = re.compile(r"(?:op='|target=torch\.ops\.)(\w+\.\w+)")
 #: Each export would build this table of translations anew, which is most of a small one's time.
@@ -57,7 +58,7 @@ def write(
         )
         outputs = next(node for node in program.graph.nodes if node.op == "output").args[0]
         for x in [*examples, *(node.meta["val"] for node in outputs)]:
-            graphs.code_of(str(x.dtype).removeprefix("torch."))
+            graphs.code_of(dtype_of(x))
         with patch.object(ONNXRegistry, "from_torchlib", staticmethod(_translations)):
             graph = torch.onnx.export(program, input_names=list(inputs), dynamo=True, verbose=False)
         _settle_randomness(graph.model.graph)

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from benchfw.engines._onnx import graphs
 from benchfw.engines._onnx.base import EXPORTER_PACKAGES, Node, OnnxEngine
 from benchfw.engines._onnx.engines import RUNTIMES
 from benchfw.engines._profiles import OpTime, shapes_text
+from benchfw.engines._torch.checking import dtype_of
 from benchfw.engines._torch.frozen import Frozen, WithWeights, fingerprint
 
 _MOST_REASON = 240
@@ -91,8 +93,7 @@ class Exported(Frozen):
     def __init__(self, setup: Setup, engine: Engine) -> None:
         assert isinstance(engine, OnnxEngine)
         super().__init__(setup, _set_up(engine, setup, setup.device))
-        self._file: OnnxFile | None = None
-        #: The runtime that gives that file's eager calls, and the file there.
+        #: The runtime that gives an ONNX file's eager calls, and the file there.
         self._reference: tuple[OnnxEngine, _Loaded] | None = None
 
     def versions(self) -> Mapping[str, str]:
@@ -115,17 +116,16 @@ class Exported(Frozen):
     def open_onnx_file(self, file: OnnxFile) -> None:
         if self.setup.dtype != file.dtype:
             raise Unsupported(f"an ONNX file has its own dtype, which here is {file.dtype}")
-        self._file, file.call = file, self._on_another_runtime
+        file.call = partial(self._on_another_runtime, file)
 
-    def _on_another_runtime(self, *inputs: Tensor) -> list[Tensor]:
+    def _on_another_runtime(self, file: OnnxFile, *inputs: Tensor) -> list[Tensor]:
         """The file's results, on the CPU. Where no other runtime can give any, on this one."""
-        assert self._file is not None
-        if [x.dtype for x in inputs] != [getattr(torch, d) for d in self._file.inputs.values()]:
-            raise Unsupported(f"its inputs are {', '.join(self._file.inputs.values())}")
+        if list(map(dtype_of, inputs)) != list(file.inputs.values()):
+            raise Unsupported(f"its inputs are {', '.join(file.inputs.values())}")
         if self._reference:
             outputs = _run(*self._reference, inputs)
         else:
-            self._reference, outputs = self._first_that_runs(self._file, inputs)
+            self._reference, outputs = self._first_that_runs(file, inputs)
         return [torch.as_tensor(y).to(self.device) for y in outputs]
 
     def _first_that_runs(

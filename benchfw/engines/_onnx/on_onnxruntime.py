@@ -83,10 +83,12 @@ class OnnxRuntime(OnnxEngine):
     def bind(self, loaded: Any, inputs: Mapping[str, Tensor]) -> Callable[[], Sequence[Any]]:
         import torch
 
+        from benchfw.engines._torch.checking import dtype_of
+
         binding, (kind, _, index) = loaded.io_binding(), self.device.partition(":")
 
         def attach(bind: Callable[..., None], name: str, x: Tensor) -> None:
-            code = graphs.code_of(str(x.dtype).removeprefix("torch."))
+            code = graphs.code_of(dtype_of(x))
             bind(name, kind, int(index or 0), code, list(x.shape), x.data_ptr())
 
         for each in loaded.get_inputs():
