@@ -107,6 +107,8 @@ class EngineInfo:
     #: Whether it is an `OnnxEngine`, and then its runtime's modules.
     runs_onnx: bool = False
     packages: tuple[str, ...] = ()
+    #: The lossy ones that it has means for.
+    precisions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -198,6 +200,10 @@ class Job:
     draws: Address | None = None
     #: Whether `used_files` is going to be asked.
     lists_files: bool = False
+    #: Whether a compiler is started ahead, so that the first call's time leaves that out.
+    starts_compiler: bool = True
+    #: Whether its bytes and FLOPs are counted.
+    counts_work: bool = True
 
     @property
     def is_users(self) -> bool:
@@ -284,6 +290,8 @@ class Cost:
     #: In bytes.
     memory: int
     first_call_us: float
+    #: When that call began and ended, by `time.perf_counter`.
+    span: tuple[float, float] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -333,6 +341,10 @@ class Examined:
     declares_counts: bool = False
     #: Those that a call of a language model reads or generates.
     tokens: int | None = None
+    #: What the reader of its loss should know.
+    loss_notes: tuple[str, ...] = ()
+    #: The statements that make it run on its engine, in its precision and with its options.
+    key_lines: tuple[str, ...] = ()
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -340,9 +352,32 @@ class Examined:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys((*self.checked.sentences, *self.guard_notes, *self.gaps.values()))
-        )
+        own = (*self.guard_notes, *self.loss_notes, *self.gaps.values())
+        return tuple(dict.fromkeys((*self.checked.sentences, *own)))
+
+
+@dataclass(frozen=True)
+class OutputSample:
+    """One output, or some of its rows if it is large."""
+
+    #: The dictionary keys and dataclass fields that lead to it.
+    keys: tuple[str, ...]
+    shape: tuple[int, ...]
+    #: A NumPy matrix.
+    rows: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a case gives on inputs that are the same in every dtype, to measure a loss by."""
+
+    samples: tuple[OutputSample, ...]
+    #: A few values of each input and of a weight, which show whether two cases had the same.
+    given: tuple[Any, ...] = field(repr=False)
+    #: Whether any input was drawn at random, and whether a second call gave other outputs.
+    has_random_inputs: bool
+    varies: bool
+    call_us: float
 
 
 @dataclass(frozen=True)
@@ -429,6 +464,15 @@ class Reproduction:
 
 
 @dataclass(frozen=True)
+class Script:
+    """A case as a program that needs no benchfw."""
+
+    text: str
+    #: The pickle that it reads from beside itself, if it needs one.
+    data: bytes | None = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Given:
     """The caller's arrays, for `benchfw.evaluate`."""
 
@@ -510,6 +554,15 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class SampleInputs:
+    """What a model's processor makes of a `Sample`, by the names of the model's arguments."""
+
+    judged: Mapping[str, Stored]
+    #: Batches of the same shapes from the rest of the file, to calibrate a quantiser on.
+    spare: tuple[Mapping[str, Stored], ...] = ()
+
+
+@dataclass(frozen=True)
 class OnnxInputs:
     """What an ONNX file takes."""
 
@@ -551,7 +604,7 @@ class Requests(Protocol):
     def usual_inputs(self, name: str) -> dict[str, str]:
         """Those of a Hugging Face model, as `--input` takes them."""
 
-    def sample_inputs(self, name: str, sample: Sample) -> dict[str, Stored]:
+    def sample_inputs(self, name: str, sample: Sample) -> SampleInputs:
         """What a Hugging Face model's own processor makes of a file."""
 
     def keras_inputs(self, path: str) -> dict[str, str]:
@@ -611,6 +664,12 @@ class Requests(Protocol):
     def recheck(self, expected: Expected) -> str | None:
         """Call the timed code on new values in its buffers, and say how the results are off."""
 
+    def outputs(self, twice: bool) -> Outputs:
+        """Of one more call of the timed code or, to see whether they vary, of two."""
+
+    def layer_outputs(self) -> dict[str, Any]:
+        """Some values of each layer's output, by its name and in their order. No call follows."""
+
     def start_timer(self) -> Block:
         """Make the calls that the engine is known to need. Returns the latest call's time."""
 
@@ -637,6 +696,12 @@ class Requests(Protocol):
 
     def reproduce(self, cells: Mapping[str, Sequence[str]]) -> Reproduction:
         """The case as source code. `cells` has the text of a notebook's cells."""
+
+    def key_lines(self) -> tuple[str, ...]:
+        """Those of its `script`. None if its engine's code cannot be written out."""
+
+    def script(self, cells: Mapping[str, Sequence[str]], about: str, data_file: str) -> Script:
+        """The case as it stands and on its engine. `about` is the script's docstring."""
 
 
 P = ParamSpec("P")

@@ -12,6 +12,7 @@ from benchfw._core.errors import UsageError, unknown
 from benchfw._run.checking import CheckDriver
 
 _FOR_TIMING = ("best", "budget", "least_effect", "fail_above", "bug_report", "profile")
+_FOR_FASTEST = ("fastest", "min_snr", "script")
 
 
 def check(
@@ -26,7 +27,7 @@ def check(
     for name in flags:
         if name not in known or name == "targets":
             raise unknown("argument", name, known)
-        if name in _FOR_TIMING:
+        if name in (*_FOR_TIMING, *_FOR_FASTEST):
             raise UsageError(f"check times nothing, so it takes no {name}")
     return results_of(
         flags, partial(driver_for, targets, inputs, kind=CheckDriver), files_of(inputs)

@@ -82,6 +82,10 @@ class _Keys:
     #: Under `best`: the axes that were raced, and whether this row won.
     tuned: Sequence[str] = ()
     best: bool | None = None
+    #: Under `fastest`: whether it is the fastest with the same results, and a winner's key lines.
+    best_exact: bool | None = None
+    code: Sequence[str] = ()
+    precision: str = "native"
     #: Under `profile`: the slowest ops, each with its "name", "shapes", "calls" and "us".
     profile: Sequence[Mapping[str, Any]] = ()
     #: False for a row of `check`, which also has the smallest config at which it is wrong.
@@ -141,7 +145,7 @@ class Results(Sequence[Result]):
             import pandas
         except ImportError:
             raise ImportError(f"to_pandas needs pandas; {install_hint('pandas')}") from None
-        from benchfw._reports.text.formats import CSV_COLUMNS, TIME_COLUMNS, csv_row
+        from benchfw._reports.text.formats import CSV_COLUMNS, RESERVED, TIME_COLUMNS, csv_row
 
         rows = []
         for record, result in zip(self._run.records, self._rows, strict=True):
@@ -150,7 +154,7 @@ class Results(Sequence[Result]):
             # Parameters as numbers, so that they sort and plot as such.
             for name, value in zip(record.case.parameters, result.config, strict=False):
                 for column in (name, f"axis.{name}", f"config.{name}"):
-                    if column in row and column not in CSV_COLUMNS:
+                    if column in row and column not in RESERVED:
                         row[column] = tuple(value) if isinstance(value, list) else value
             rows.append(row)
         frame = pandas.DataFrame(rows, columns=None if rows else CSV_COLUMNS)

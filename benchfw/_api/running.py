@@ -75,6 +75,10 @@ def run(
     best: Words = None,
     load_per_revision: bool = False,
     watch: bool = False,
+    precision: Words = None,
+    fastest: bool = False,
+    min_snr: float | None = None,
+    script: StrPath | None = None,
 ) -> Results:
     """Check and time benchmarks, each case in fresh processes.
 

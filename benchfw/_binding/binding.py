@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 from benchfw._binding import values
+from benchfw._binding.calibration import Calibration
 from benchfw._binding.program import Program, children_of
 from benchfw._binding.results import Keys, tensor_keys
 from benchfw._core.errors import Unsupported
@@ -38,7 +39,8 @@ class Binding:
         self.constants: Collection[int] = ()
         self.changing: Mapping[int, Collection[int]] = {}
         self.identity = repr((program.cls.__module__, program.cls.__name__, program.case.config))
-        self.onnx_file = program.onnx_file
+        self.onnx_file, self.trains = program.onnx_file, program.trains
+        self.calibration = Calibration(program)
         self.specs: Sequence[TensorSpec] = program.specs
         self.backward, self.backward_alone = program.backward, program.backward_alone
         self.wanted: Sequence[int] = [i for i, spec in enumerate(self.specs) if spec.requires_grad]
@@ -104,10 +106,15 @@ class Binding:
 
     def _layer(self, spec: LayerSpec) -> Any:
         weights = {
-            name: values.draw(weight, (self.program.seed, 1000 + len(self._layers), index))
+            name: values.draw_alike(weight, (self.program.seed, 1000 + len(self._layers), index))
             for index, (name, weight) in enumerate(spec.weights.items())
         }
         return self.framework.layer(spec, weights)
+
+    @property
+    def layer_ids(self) -> list[int]:
+        """For each of `layers`, the id of what the benchmark holds in its place."""
+        return list(self._layers)
 
     def collect_weights(self) -> None:
         adopt = self.framework.adopt

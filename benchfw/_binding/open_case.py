@@ -6,22 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
+from benchfw._binding.binding import Binding
 from benchfw._binding.feed import Feed
 from benchfw._binding.prepared import PreparedCase
 from benchfw._binding.probe import Probe
 from benchfw._binding.program import Program
 from benchfw._core.errors import Unsupported, UsageError
+from benchfw._core.specs import Tensor
 from benchfw._protocol import Job
 from benchfw._sources import describe, frameworks, kernelbench, loading, steps
 from benchfw.benchmark import _REGISTRY, Benchmark
-from benchfw.engines._engine import ENGINES, FRAMEWORKS, adapter_of
+from benchfw.engines._engine import ENGINES, FRAMEWORKS, adapter_of, in_precision
 from benchfw.engines._framework import FORWARD_ONLY, Framework, Setup
 
 
 def open_framework(job: Job) -> Framework:
     case = job.case
     loading.load(job.engine_source)
-    engine = ENGINES.get(case.engine)(dict(case.options))
+    engine = in_precision(ENGINES.get(case.engine)(dict(case.options)), case.precision)
     info = FRAMEWORKS[engine.framework]
     module, _, name = adapter_of(engine).partition(":")
     try:
@@ -50,8 +52,10 @@ class OpenCase:
         self.job = job
         self.framework = open_framework(job)
         if job.case.mode != "fwd" and not self.framework.takes_gradients:
-            frozen = " with freeze=on" * (("freeze", "on") in job.case.options)
-            raise Unsupported(FORWARD_ONLY.format(job.case.engine + frozen))
+            is_frozen = ("freeze", "on") in job.case.options
+            how = "with freeze=on" if is_frozen else f"in {job.case.precision}"
+            way = f"{job.case.engine} {how}" if is_frozen or job.case.is_lossy else job.case.engine
+            raise Unsupported(FORWARD_ONLY.format(way))
         self.framework.folder, gpu = job.compile_cache, self.framework.gpu
         self.free_device_memory = gpu.free_memory() if gpu else None
         if job.benchmark_source is None:
@@ -95,6 +99,15 @@ class OpenCase:
     @cached_property
     def feeds(self) -> list[Feed]:
         return [Feed(program, self.framework) for program in self.variants]
+
+    def uncompiled(self) -> tuple[Binding, list[Tensor]]:
+        """The benchmark, and the inputs that its loss is measured on, before any engine has it."""
+        program, framework = self.variants[0], self.framework
+        bound = Binding(program, framework)
+        inputs = list(map(framework.tensor, program.judged_inputs(), program.specs))
+        bound.constants = framework.constants_among(bound, inputs)
+        program.constants = {program.specs[index] for index in bound.constants}
+        return bound, inputs
 
     @cached_property
     def prepared(self) -> PreparedCase:

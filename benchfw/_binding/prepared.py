@@ -73,7 +73,9 @@ class PreparedCase:
         self.instance = self.bound.instance
         #: False where the mode is `both` and yet no backward pass runs.
         self.has_gradients = any(g is not None for g in self.split(self.finish(self.calls[0]))[1])
-        self.first_call_us = (time.perf_counter() - start) * 1e6
+        #: When the first call began and ended.
+        self.span = start, time.perf_counter()
+        self.first_call_us = (self.span[1] - start) * 1e6
         self._compiled = self.framework.compilations(self.step)
         #: Those of the copies that changed inputs are restored from.
         self.spare_bytes = 0

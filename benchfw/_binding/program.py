@@ -145,10 +145,18 @@ class Program:
         """An input's values. Each `draw` is another set."""
         if spec in self.constants:
             draw, skip = TIMED, 0
-        return values.draw(spec, (self.seed, draw, self._origins[spec.origin]), self.threads, skip)
+        return values.draw(spec, self.key(spec, draw), self.threads, skip)
+
+    def key(self, spec: TensorSpec, draw: int) -> tuple[int, int, int]:
+        """What seeds an input's values."""
+        return self.seed, draw, self._origins[spec.origin]
 
     def inputs(self, draw: int) -> list[Array]:
         return [self.values(spec, draw) for spec in self.specs]
+
+    def judged_inputs(self) -> list[Array]:
+        """Those that a loss is measured on: the same on every engine and in every dtype."""
+        return [values.draw_alike(s, self.key(s, TIMED), self.threads) for s in self.specs]
 
     def named(self) -> dict[str, TensorSpec]:
         """Each input by where the benchmark first holds it: `x`, or `inputs[0]`."""

@@ -3,15 +3,17 @@
 import contextlib
 import mmap
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
-from benchfw._core.dtypes import COMPLEX, is_float8
+from benchfw._core.dtypes import COMPLEX, is_float8, roundoff, widened
 from benchfw._core.shared_draws import Address
 from benchfw._core.specs import Distribution, Layout, TensorSpec
 from benchfw.engines._framework import Array
 
-_CHUNK = 1 << 18
+#: Each run of this many values has a generator of its own.
+CHUNK = 1 << 18
 #: In a dtype of whole numbers, `rand` gives 0 to 9, and `randn` has this deviation.
 _WHOLE_SCALE = 10
 #: A large input is drawn with this many further values; see `draw`.
@@ -27,7 +29,7 @@ def share_at(address: Address | None) -> None:
 
 def is_large(spec: TensorSpec) -> bool:
     """Whether it is drawn at random, and that takes long enough to be worth saving."""
-    return spec.data is None and spec.numel() >= _CHUNK
+    return spec.data is None and spec.numel() >= CHUNK
 
 
 def host_dtype(dtype: str) -> str:
@@ -100,9 +102,9 @@ def _flat(spec: TensorSpec, count: int, key: tuple[int, ...], threads: int) -> A
 
     def fill(flat: Array) -> Array:
         def fill_chunk(start: int) -> None:
-            _fill(flat[start : start + _CHUNK], spec, (*key, start // _CHUNK))
+            _fill(flat[start : start + CHUNK], spec, (*key, start // CHUNK))
 
-        starts = range(0, count, _CHUNK)
+        starts = range(0, count, CHUNK)
         if threads > 1 and len(starts) > 4:
             with ThreadPoolExecutor(min(threads, 16)) as pool:
                 list(pool.map(fill_chunk, starts))
@@ -136,6 +138,14 @@ def draw(spec: TensorSpec, key: tuple[int, ...], threads: int = 1, skip: int = 0
     if 0 in (strides := spec.strides or ()):  # A broadcast view repeats its values.
         drawn[...] = drawn[tuple(slice(None if step else 1) for step in strides)]
     return in_layout(drawn, spec.layout)
+
+
+def draw_alike(spec: TensorSpec, key: tuple[int, ...], threads: int = 1) -> Array:
+    """As `draw`, but the same values in every dtype, up to rounding."""
+    if spec.data is not None or roundoff(spec.dtype) != roundoff("float64"):
+        return draw(spec, key, threads)
+    narrow = replace(spec, dtype=widened(spec.dtype, "float32"))
+    return draw(narrow, key, threads).astype(spec.dtype)
 
 
 def in_layout(values: Array, layout: Layout) -> Array:

@@ -31,7 +31,9 @@ from benchfw._core.specs import Composite, Distribution, Layout, TensorSpec
 from benchfw._protocol import Reproduction
 from benchfw._sources import expressions
 from benchfw._sources.definitions import Definition, definition_of
+from benchfw._sources.functions import call_with, slots_in
 from benchfw._verify import closeness
+from benchfw.engines._engine import Function
 from benchfw.engines._framework import Framework, flatten
 
 
@@ -41,14 +43,18 @@ def _attributes(tree: ast.AST, owner: str) -> list[str]:
     return [node.attr for node in found if getattr(node.value, "id", None) == owner]
 
 
-class _BodyWriter:
+class BodyWriter:
     """Writes the body of a function that returns the benchmark as a function of its inputs."""
 
-    def __init__(self, program: Program, framework: Framework) -> None:
+    def __init__(self, program: Program, framework: Framework, layers: Sequence[str] = ()) -> None:
+        """`layers` has the code for each of those that the benchmark holds."""
         self.program, self.framework = program, framework
         self.constants: dict[str, str] = {}
         self.source = SourceWriter(["inputs", "Benchmark", "Ops"])
         bound, feed = Binding(program, framework), Feed(program, framework)
+        for identity, code in zip(bound.layer_ids, layers, strict=False):
+            self.source.know(identity, code)
+            self.source.reserve(code.partition("[")[0])
         #: The attributes and methods that a call reaches.
         self._read: set[str]
         with bound.watching() as self._read:
@@ -77,16 +83,32 @@ class _BodyWriter:
                 scope[name] = importlib.import_module(expressions.MODULES[name])
         for name in [*self.constants, "ops"]:
             source.reserve(name)
-        call = f"lambda {', '.join(inputs.names)}: (\n{definition.code}\n)"
+        code = definition.code
+        if definition.build:
+            code = code.replace(
+                "_self._built", source.code_for(vars(self.program.benchmark)["_built"])
+            )
+        call = f"lambda {', '.join(inputs.names)}: (\n{code}\n)"
         tree: Any = ast.parse(call, mode="eval")
         if definition.function is not None:
-            tree.body.body.func.id = source.code_for(scope.pop("_function"))
+            tree.body.body.func.id = self._callable(scope.pop("_function"))
         source.rewrite(tree, scope)
         lines = []
         if "ops" in definition.names:
             used = sorted(self._read.intersection(expressions.OPS))
             lines = [self._class("Ops", self.framework.ops(), used), "ops = Ops()"]
         return [*lines, f"return {ast.unparse(tree)}"]
+
+    def _callable(self, function: Any) -> str:
+        """`benchfw.model` has the places of the tensors among a model's arguments."""
+        if not (isinstance(function, partial) and function.func is call_with):
+            return self.source.code_for(function)
+        model, args, kwargs = function.args
+        for slot in slots_in([args, kwargs]):
+            self.source.know(id(slot), f"inputs[{slot.index}]")
+        words = [*map(self.source.code_for, args)]
+        words += [f"{name}={self.source.code_for(value)}" for name, value in kwargs.items()]
+        return f"(lambda *inputs: {self.source.code_for(model)}({', '.join(words)}))"
 
     def _benchmark(self) -> list[str]:
         benchmark = self.program.benchmark
@@ -191,12 +213,14 @@ def _feed(
     return f"[{', '.join(t if n == 1 else f'*({t} for _ in range({n}))' for t, n in runs)}]"
 
 
-def _prove(body: str, constants: Mapping[str, str], writer: _BodyWriter) -> None:
-    program, framework = writer.program, writer.framework
-    namespace: dict[str, Any] = {}
+def made(body: str, constants: Mapping[str, str], namespace: dict[str, Any]) -> Function:
     exec(f"def make({', '.join(constants)}):\n{_indented([body])}", namespace)
-    function = namespace["make"](**{name: eval(text) for name, text in constants.items()})
+    return namespace["make"](**{name: eval(text) for name, text in constants.items()})
 
+
+def prove(function: Function, writer: BodyWriter) -> None:
+    """Raises `NotStandalone` unless it gives the results of the writer's benchmark."""
+    program, framework = writer.program, writer.framework
     feed = Feed(program, framework)
     feed.hold_as_kernels(writer.kernels)
 
@@ -214,10 +238,14 @@ def _prove(body: str, constants: Mapping[str, str], writer: _BodyWriter) -> None
         raise NotStandalone("its code computes something else outside benchfw")
 
 
-def reproduce(opened: OpenCase, sources: Mapping[str, Sequence[str]]) -> Reproduction:
-    """`sources` has the text of a notebook's cells. Raises `Unsupported` with the cause."""
+def know_cells(sources: Mapping[str, Sequence[str]]) -> None:
     for name, lines in sources.items():
         linecache.cache.setdefault(name, (0, None, list(lines), name))
+
+
+def reproduce(opened: OpenCase, sources: Mapping[str, Sequence[str]]) -> Reproduction:
+    """`sources` has the text of a notebook's cells. Raises `Unsupported` with the cause."""
+    know_cells(sources)
     program, framework, arrays = opened.program, opened.framework, dict[str, Stored]()
     try:
         if program.backward_alone:
@@ -226,10 +254,10 @@ def reproduce(opened: OpenCase, sources: Mapping[str, Sequence[str]]) -> Reprodu
             raise NotStandalone(f"it {program.eager_only}, which cannot be written as code")
         if (bound := Binding(program, framework)).layers:
             raise NotStandalone("it holds a layer object, which cannot be written as code")
-        writer = _BodyWriter(program, framework)
+        writer = BodyWriter(program, framework)
         body = anonymous(writer.body())
         constants = {anonymous(name): anonymous(text) for name, text in writer.constants.items()}
-        _prove(body, constants, writer)
+        prove(made(body, constants, {}), writer)
     except NotStandalone as reason:
         raise Unsupported(str(reason)) from None
     except Exception as error:

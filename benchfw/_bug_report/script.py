@@ -79,14 +79,12 @@ def script(entries: Sequence[Entry], arrays: str) -> str:
                 *(f"    {x}" for x in sorted(own)),
             ]
     parts += [f"ROUNDS = 3\n{table}", "\n".join(imports), _part("main", table)]
-    return _reading_credentials("\n\n".join(parts), entries)
+    return without_credentials("\n\n".join(parts), [entry.record for entry in entries])
 
 
-def _reading_credentials(code: str, entries: Sequence[Entry]) -> str:
+def without_credentials(code: str, records: Sequence[Record]) -> str:
     """The user's code may keep one in a constant, which is copied with its value."""
-    given = (
-        pair for entry in entries for pair in credentials.revealed(entry.record.case.env).items()
-    )
+    given = (pair for r in records for pair in credentials.revealed(r.case.env).items())
     for name, value in [*given, *os.environ.items()]:
         if credentials.is_credential(name, value):
             code = code.replace(repr(value), f"os.environ[{name!r}]")

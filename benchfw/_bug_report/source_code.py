@@ -5,13 +5,14 @@ import builtins
 import collections
 import copy
 import functools
+import importlib
 import inspect
 import linecache
 import sys
 from collections.abc import Callable, Iterable
 from enum import Enum
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import is_users_file
@@ -97,6 +98,10 @@ class SourceWriter:
         self._taken.add(name)
         return free
 
+    def know(self, identity: int, code: str) -> None:
+        """The value with that id is `code`, which is defined where the code goes."""
+        self._names[identity] = code, None
+
     def name_for(self, value: object, hint: str, define: Callable[[str], str]) -> str:
         """The name of `value`. The first time, `define` gives its statement under that name."""
         if id(value) not in self._names:
@@ -120,6 +125,8 @@ class SourceWriter:
         """An expression for `value`. `hint` is the name that it goes by."""
         if (text := literal(value)) is not None:
             return text
+        if id(value) in self._names:
+            return self._names[id(value)][0]
         if type(value) in (list, tuple):
             return sequence(value, self.code_for)
         if type(value) is dict:
@@ -174,11 +181,23 @@ class SourceWriter:
         return ast.unparse(ast.fix_missing_locations(node))
 
     def rewrite(self, tree: ast.AST, scope: dict[str, Any]) -> None:
+        scope = scope | _imported_from_benchfw(tree)
         nodes = list(ast.walk(tree))
         own = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         own |= {n.arg for n in nodes if isinstance(n, ast.arg)}
         self._taken |= own
         _Rewriter(self, {name: scope[name] for name in scope if name not in own}).visit(tree)
+
+
+def _imported_from_benchfw(tree: ast.AST) -> dict[str, Any]:
+    """Takes those imports out of a function's body. Engines import a framework only there."""
+    found, body = dict[str, Any](), getattr(tree, "body", None)
+    for node in list(body) if isinstance(body, list) else ():
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("benchfw.engines."):
+            module = importlib.import_module(node.module or "")
+            found |= {each.asname or each.name: getattr(module, each.name) for each in node.names}
+            cast(list[ast.stmt], body).remove(node)
+    return found
 
 
 class _Rewriter(ast.NodeTransformer):

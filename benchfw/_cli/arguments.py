@@ -35,6 +35,8 @@ _WATCH: _Flag = ("watch", None, "stay running, and run again whenever the code i
 _MEASURING: list[_Flag] = [
     ("baseline", "AXIS=VALUE", "compare along this axis, against this value"),
     ("best", "NAMES", "race these parameters' values, and show the fastest that is right"),
+    ("fastest", None, "race every engine, precision and option that applies"),
+    ("min-snr", "DB", "the least signal over error that --fastest may choose (30)"),
     ("least-effect", "PERCENT", "the least difference that is called one (3%%)"),
     ("fail-above", "PERCENT", "exit 3 if a case is slower than its baseline by more"),
     ("budget", "SECONDS", "for each case's replicates; 0 runs just one"),
@@ -46,8 +48,9 @@ _RESULTS: list[_Flag] = [
     ("output", "FORM", "%(choices)s"),
     ("save", "FILE", "store the run, case by case"),
     ("resume", None, "run only what the --save file lacks"),
-    ("overwrite", None, "let --save replace an earlier run, and --write-ops an edited file"),
+    ("overwrite", None, "let --save, --script and --write-ops replace a file"),
     ("label", "LABEL", "a name for the saved run"),
+    ("script", "FILE", "write the winner of --fastest as a script that needs no benchfw"),
     ("bug-report", "FILE", "write Markdown for a tracker, with a script that needs no benchfw"),
 ]
 _DIAGNOSIS: list[_Flag] = [
@@ -68,6 +71,7 @@ _DETAILS: dict[str, dict[str, Any]] = {
     "least-effect": {"default": "3%"},
     "tolerance": {"type": float},
     "budget": {"type": float},
+    "min-snr": {"type": float},
     "timeout": {"type": float, "default": DEFAULT_TIMEOUT},
     "seed": {"type": int, "default": 0},
     "output": {"choices": OUTPUTS, "default": "table"},

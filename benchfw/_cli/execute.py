@@ -47,7 +47,7 @@ def driven(driver: Driver) -> Exit:
 
 
 def outcome(records: Sequence[Record]) -> Exit:
-    if any(record.status.failed for record in records):
+    if gate.failed(records):
         return Exit.FAILED
     if not any(record.status is Status.OK for record in records):
         notice("no case ran")

@@ -12,6 +12,7 @@ from benchfw._core.axes import Axis, find_python, number_dtype, one_of, thread_c
 from benchfw._core.credentials import masked
 from benchfw._core.dtypes import FLOATS
 from benchfw._core.parsing import parse_values
+from benchfw._core.precisions import NATIVE, PRECISIONS
 
 _T = TypeVar("_T")
 #: Environment variables, each with its value.
@@ -24,6 +25,8 @@ _ENV_IN_KEY = len(_ALWAYS_IN_KEY) + 3
 WORKING_TREE = "."
 #: The revisions that `--watch` compares. No name in git has a space.
 LAST_RIGHT, AS_SAVED = "last right", "as saved"
+#: What the axis `precision` is called in a case whose own parameter or option has that name.
+ENGINE_PRECISION = "engine.precision"
 
 
 def _axis(default: _T, metavar: str, help: str, **traits: Any) -> _T:
@@ -104,6 +107,13 @@ class Case:
     cache: str = _axis(
         "warm", "STATES", "warm (default), cold", read=one_of("cache state", ["warm", "cold"])
     )
+    precision: str = _axis(
+        NATIVE,
+        "NAMES",
+        f"what the engine computes in, at a loss that is shown: {', '.join(PRECISIONS)}",
+        read=one_of("precision", PRECISIONS),
+        compared=True,
+    )
     options: tuple[tuple[str, str], ...] = ()
     #: A credential is held as its digest; see `credentials`.
     env: Variables = ()
@@ -136,10 +146,23 @@ class Case:
     def desc(self) -> str:
         return f"{self.engine}: {self.name}"
 
+    @property
+    def is_lossy(self) -> bool:
+        return self.precision != NATIVE
+
+    @property
+    def has_own_precision(self) -> bool:
+        """Whether one of its parameters, options or variables is called `precision`."""
+        return "precision" in (*self.parameters, *dict(self.options), *dict(self.env))
+
     def axes(self) -> dict[str, str]:
         """Each axis's name and value, in the order that tables show them."""
         values = {name: getattr(self, name) for name in AXES} | {"threads": self.threads or "all"}
         fixed = {name: str(values.pop(name)) for name in SETTINGS}
+        if self.has_own_precision:  # That had the name before the axis did.
+            del fixed["precision"]
+            if self.is_lossy:
+                fixed[ENGINE_PRECISION] = self.precision
         axes = {"benchmark": self.benchmark}
         for name, value in zip(self.parameters, self.config, strict=False):
             # A constructor is free to call a parameter "cache" or "threads".
@@ -185,7 +208,7 @@ def masked_key(key: str) -> str:
 
 def option_axis(key: str) -> str:
     """The axis of an engine's option. `torch.compile` has a `mode`, and so has every case."""
-    return f"opt.{key}" if key in AXES else key
+    return f"opt.{key}" if key in AXES and key != "precision" else key
 
 
 def goes_without_saying(name: str, value: str) -> bool:

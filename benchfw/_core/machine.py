@@ -140,6 +140,12 @@ def cpu_name() -> str:
     return " ".join(name.split()) or platform.machine()
 
 
+def cpu_has(*features: str) -> bool | None:
+    """Whether it has any of these, as Linux names them. None where that is not known."""
+    listed = re.search(r"^(?:flags|Features)\s*: (.+)$", _read(_PROC / "cpuinfo"), re.M)
+    return not set(features).isdisjoint(listed[1].split()) if listed else None
+
+
 def host_digest() -> str:
     """Tells machines apart without naming them."""
     identity = f"{platform.node()} {_read(Path('/etc/machine-id'))} {cpu_name()}"

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from numbers import Real
 from typing import Any
 
 from benchfw._core import parsing
@@ -12,6 +13,7 @@ from benchfw._core.axes import one_of
 from benchfw._core.case import AXES, FLAG_OF, spell
 from benchfw._core.credentials import masked
 from benchfw._core.errors import UsageError
+from benchfw._core.precisions import MOST_SNR, USUAL_MIN_SNR
 from benchfw._plan.request import Options, Request, Settings
 from benchfw._plan.values import listed, mapping, sets_of, several, texts_by_name
 from benchfw._protocol import CheckSize
@@ -41,11 +43,36 @@ def request_of(flags: Flags) -> Request:
         baseline=_baseline(flags.get("baseline")),
         same_values=not flags.get("different_values"),
         best=tuple(dict.fromkeys(map(str, listed(flags.get("best"))))),
+        min_snr=_min_snr(flags),
     )
+    if "precision" in request.best and len(request.values("precision")) > 1:
+        raise UsageError("--best would choose a precision whatever it loses; use --fastest")
     # Whatever else has several values, revisions are what is being compared.
     if len(revisions := request.values("revision")) > 1 and not request.baseline:
         request = replace(request, baseline=("revision", revisions[0]))
     return _with_tensorexpr(request, flags)
+
+
+def _min_snr(flags: Flags) -> float | None:
+    given = flags.get("min_snr")
+    if not flags.get("fastest"):
+        for name in ("min_snr", "script"):
+            if flags.get(name) is not None:
+                raise UsageError(f"--{name.replace('_', '-')} is for --fastest; give that too")
+        return None
+    for name in ("best", "baseline", "fail_above"):
+        if flags.get(name) is not None:
+            raise UsageError(
+                "--fastest races each way to run a case against the case as it stands, so it takes "
+                f"no --{name.replace('_', '-')}"
+            )
+    if given is None:
+        return USUAL_MIN_SNR
+    if isinstance(given, bool) or not (isinstance(given, Real) and abs(float(given)) <= MOST_SNR):
+        raise UsageError(
+            f"--min-snr is a number of dB up to {MOST_SNR:g}, such as 30; not {given!r}"
+        )
+    return float(given)
 
 
 def settings_of(flags: Flags) -> Settings:
@@ -71,7 +98,7 @@ def options_of(flags: Flags) -> Options:
     given = {f.name: flags[f.name] for f in fields(Options) if flags.get(f.name) is not None}
     given = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in given.items()}
     given["load"] = [os.fspath(path) for path in several(flags.get("load"))]
-    for name in ("build", "cluster", "save", "bug_report", "profile"):
+    for name in ("build", "cluster", "save", "bug_report", "profile", "script"):
         if given.get(name) and not isinstance(given[name], str):
             raise UsageError(f"{name} takes text, not {given[name]!r}")
     if "label" in given:  # A saved run with any other label would not open.

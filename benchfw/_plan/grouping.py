@@ -10,15 +10,26 @@ from enum import Enum, auto
 from typing import Any
 
 from benchfw._core.axes import one_of, parse_device
-from benchfw._core.case import AXES, SETTINGS, Case, option_axis, spell
+from benchfw._core.case import AXES, ENGINE_PRECISION, SETTINGS, Case, option_axis, spell
 from benchfw._core.credentials import masked
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.parsing import check_count, parse_value
+from benchfw._core.precisions import HALVES, NATIVE
+from benchfw._plan.candidates import Candidate, as_it_stands, candidates
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request, assignments
 from benchfw._plan.selection import Selected, select
-from benchfw._protocol import BenchmarkInfo, Capture, Checked, EngineInfo, Role, Tree, UsedFiles
+from benchfw._protocol import (
+    BenchmarkInfo,
+    Capture,
+    Checked,
+    EngineInfo,
+    Examined,
+    Role,
+    Tree,
+    UsedFiles,
+)
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import FORWARD_ONLY, ONNX_ENGINES_ONLY
 from benchfw.engines._onnx.base import EXPORTER_PACKAGES
@@ -57,6 +68,17 @@ class Task:
     tries_hard_inputs: bool = False
     #: Is told which of the user's files its examination has used so far.
     on_files: Callable[[UsedFiles], None] | None = field(default=None, compare=False)
+    #: Under `--fastest`: the folder that keeps its compiled code from stage to stage, and what its
+    #: heat has found.
+    cache: str | None = None
+    from_heat: Examined | None = field(default=None, compare=False)
+    #: Nobody has asked for its half precision, so it is left out on a CPU that only emulates that.
+    needs_arithmetic: bool = False
+
+    @property
+    def min_snr(self) -> float | None:
+        """None unless it is a candidate of `--fastest`."""
+        return self.facts.get("min_snr")
 
 
 class Way(Enum):
@@ -68,6 +90,8 @@ class Way(Enum):
     RACED = auto()
     #: On ordinary and on hard inputs, without a time.
     CHECKED = auto()
+    #: The first task is a case as it stands, and the others race to run that faster.
+    FASTEST = auto()
 
 
 @dataclass(frozen=True)
@@ -92,7 +116,9 @@ class Group:
 
 
 def count_comparisons(groups: Sequence[Group]) -> int:
-    raced = sum(max(len(group.contests) - 1, 1) for group in groups if group.tuned)
+    raced = sum(max(len(g.contests) - 1, 1) for g in groups if g.way is Way.RACED and g.tuned)
+    # The winner with the same results, and the one within the loss.
+    raced += 2 * sum(group.way is Way.FASTEST for group in groups)
     others = (task for group in groups if not group.tuned for task in group.tasks[1:])
     pairs = sum(task.previous is not None for group in groups for task in group.tasks)
     return max(1, raced + pairs + sum(not task.skip for task in others))
@@ -141,7 +167,7 @@ def _settings(chosen: Selected) -> dict[str, Sequence[Any]]:
     """The values to run on each axis but the engine."""
     defaults = {name: axis.defaults or [getattr(Case, name)] for name, axis in AXES.items()}
     defaults["dtype"] = [chosen.info.default_dtype]
-    if chosen.info.is_onnx_file:
+    if chosen.info.is_onnx_file or chosen.request.is_for_fastest:
         defaults["mode"] = ["fwd"]
     del defaults["engine"]
     return {name: chosen.request.values(name) or usual for name, usual in defaults.items()}
@@ -193,6 +219,8 @@ def _why_not(case: Case, info: BenchmarkInfo, engine: EngineInfo) -> str | None:
     """What a worker would say too, after seconds of importing."""
     if info.is_onnx_file and not engine.runs_onnx:
         return ONNX_ENGINES_ONLY
+    if case.is_lossy and case.precision not in engine.precisions:
+        return f"{engine.name} has no means of its own to compute in {case.precision}"
     return FORWARD_ONLY.format(engine.name) if engine.runs_onnx and case.mode != "fwd" else None
 
 
@@ -287,7 +315,8 @@ def _grouped(
     for task in tasks:
         axes = task.case.axes()
         names |= dict.fromkeys(axes)
-        sides.setdefault(task.case.apart_from({axis, *loose}), []).append((axes.get(axis), task))
+        own = task.case.precision if axis == ENGINE_PRECISION else axes.get(axis)
+        sides.setdefault(task.case.apart_from({axis, *loose}), []).append((own, task))
     if axis not in names:
         raise unknown("axis", axis, names)
     present = dict.fromkeys(own for group in sides.values() for own, _ in group if own is not None)
@@ -314,6 +343,8 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     chosen = _with_rivals_dtype(select(catalogue, request))
     named = _engines(catalogue, request)
     check_count(sum(_most_cases(item, len(named) or 1) for item in chosen), "this request")
+    if request.is_for_fastest:
+        return _for_fastest(catalogue, request, chosen, named)
     *rivals, others = [chosen] if request.baseline else _rivals(chosen)
     parts = [(items, ("benchmark", items[0].info.name)) for items in rivals]
     groups = [
@@ -333,6 +364,55 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     if rivals and (other := _baseline(request, named)):
         groups = [_with_other_baseline(group, "=".join(other)) for group in groups]
     return [_with_rivals(catalogue, group, firsts) for group in groups]
+
+
+def _own_engine(catalogue: Catalogue, info: BenchmarkInfo, framework: str) -> str:
+    if framework not in FRAMEWORKS:
+        raise unknown("framework", framework, FRAMEWORKS)
+    return engine_for_onnx(catalogue) if info.is_onnx_file else FRAMEWORKS[framework].default_engine
+
+
+def _for_fastest(
+    catalogue: Catalogue, request: Request, chosen: Sequence[Selected], named: Sequence[str]
+) -> list[Group]:
+    """A group for each case as it stands."""
+    engines = [catalogue.engines[name] for name in named or catalogue.engines]
+    own = {i.info.name: _own_engine(catalogue, i.info, i.info.framework or "torch") for i in chosen}
+    used = [*engines, *(catalogue.engines[name] for name in own.values())]
+    _validate_options(request, used, catalogue)
+    groups = []
+    for item in chosen:
+        info, plain = item.info, replace(item.request, options={}).along(precision=())
+        fitting = [engine for engine in engines if named or _can_run(engine, info)]
+        tasks = _tasks(catalogue, replace(item, request=plain), [catalogue.engines[own[info.name]]])
+        groups += [_race_of(catalogue, request, task, fitting) for task in tasks]
+    return groups
+
+
+def _can_run(engine: EngineInfo, info: BenchmarkInfo) -> bool:
+    return engine.runs_onnx if info.is_onnx_file else info.framework in (None, engine.framework)
+
+
+def _race_of(
+    catalogue: Catalogue, request: Request, own: Task, engines: Sequence[EngineInfo]
+) -> Group:
+    def task_of(engine: EngineInfo, candidate: Candidate) -> Task:
+        options, precision = candidate
+        if engine.name == "pt-script":
+            options += tuple(request.fuser.items())
+        case = replace(own.case, engine=engine.name, options=options, precision=precision)
+        is_unasked = precision in HALVES and not request.values("precision")
+        return replace(
+            _task(catalogue, case, own.benchmark, engine),
+            facts={"min_snr": request.min_snr},
+            needs_arithmetic=is_unasked and case.device == "cpu",
+        )
+
+    tasks = [task_of(own.engine, Candidate(as_it_stands(own.engine, request, own.case), NATIVE))]
+    tasks += [task_of(e, each) for e in engines for each in candidates(e, request, own.case)]
+    options = (option_axis(key) for task in tasks for key, _ in task.case.options)
+    raced = tuple(dict.fromkeys(["engine", "precision", *options]))
+    return Group(tuple({t.case.key: t for t in tasks}.values()), "engine", Way.FASTEST, raced)
 
 
 def _with_other_baseline(group: Group, baseline: str) -> Group:
@@ -378,12 +458,8 @@ def _compared(
     apart = axis == "benchmark" and len(frameworks) > 1
 
     def engines_of(info: BenchmarkInfo) -> list[EngineInfo]:
-        framework = info.framework or shared or "torch"
-        if framework not in FRAMEWORKS:
-            raise unknown("framework", framework, FRAMEWORKS)
-        usual = FRAMEWORKS[framework].default_engine
-        names = named or [engine_for_onnx(catalogue) if info.is_onnx_file else usual]
-        engines = [catalogue.engines[name] for name in names]
+        usual = _own_engine(catalogue, info, info.framework or shared or "torch")
+        engines = [catalogue.engines[name] for name in named or [usual]]
         own = [engine for engine in engines if engine.framework == info.framework]
         return own if apart and own else engines
 
@@ -395,6 +471,9 @@ def _compared(
         baseline = next(((request.best[0], value) for value in values if value), None)
     if baseline is None:
         return [Group((task,)) for task in tasks]
+    if axis == "precision" and baseline[1] in request.values(axis):
+        has_namesake = any(task.case.has_own_precision for task in tasks)
+        baseline = (ENGINE_PRECISION, baseline[1]) if has_namesake else baseline
     loose = set(request.best)
     if axis == "engine":
         lacking = (key for key in request.options if any(key not in e.options for e in used))

@@ -7,8 +7,9 @@ from functools import partial
 from benchfw._core.case import AXES, Case, spell
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Notify, UsageError, unknown
+from benchfw._core.precisions import NATIVE
 from benchfw._plan.catalogue import Catalogue
-from benchfw._plan.grouping import Group, Task, engine_for_onnx, plan
+from benchfw._plan.grouping import Group, Task, Way, engine_for_onnx, plan
 from benchfw._plan.model_options import ModelOptions
 from benchfw._plan.request import Request
 from benchfw._plan.selection import Selected
@@ -107,21 +108,27 @@ class ModelPlan:
         self._framework = info.framework or "torch"
         self._own_engine = OWN_ENGINES[self._framework]
         if info.is_onnx_file:
-            self._own_engine = _runtime(catalogue, request)
+            asked = request.along(engine=()) if request.is_for_fastest else request
+            self._own_engine = _runtime(catalogue, asked)
         #: What the pass whose ops are ranked is made into.
         self._step = Phase.DECODE if options.decode else options.optimizer
         dtype = info.default_dtype if roundoff(info.default_dtype) else "float32"
-        request = request.along(
-            engine=[self._own_engine, *request.engines], dtype=request.values("dtype") or [dtype]
-        )
+        request = request.along(dtype=request.values("dtype") or [dtype])
+        if not request.is_for_fastest:  # That has the model's own setting as its baseline.
+            request = request.along(
+                engine=[self._own_engine, *request.engines],
+                precision=[NATIVE, *request.values("precision")],
+            )
         lists = {name: request.values(name) for name in AXES if name not in ("mode", "revision")}
-        compared = ((name, spell(values[0])) for name, values in lists.items() if len(values) > 1)
-        usual, given = next(compared, None), request.baseline
+        compared = [(name, spell(values[0])) for name, values in lists.items() if len(values) > 1]
+        usual, given = next(iter(compared), None), request.baseline
         self._request = replace(
             request, names=(), sets={}, configs=(), baseline=given or usual, same_values=False
         )
-        of_ops = usual if given is None or given[0] == "revision" else given
-        self._for_ops = replace(self._request, baseline=of_ops).along(revision=())
+        # What a precision loses shows only in the whole pass.
+        wanted = filter(None, [given, *compared])
+        of_ops = next((each for each in wanted if each[0] not in ("revision", "precision")), None)
+        self._for_ops = replace(self._request, baseline=of_ops).along(revision=(), precision=())
         if (allocator := allocator_for_ops(request)) and not info.is_onnx_file:
             self._for_ops = self._for_ops.along(allocator=[allocator])
         self._catalogue, self._info, self._title = catalogue, info, title
@@ -153,7 +160,8 @@ class ModelPlan:
         for group in self._groups(self._request, self._info, mode):
             own = (task for task in group.tasks if self._runs_whole(task.engine))
             if tasks := tuple(_as_pass(task, self._title, step) for task in own):
-                groups.append(Group(tasks, group.axis if len(tasks) > 1 else None))
+                is_compared = len(tasks) > 1 or group.way is Way.FASTEST
+                groups.append(replace(group, tasks=tasks, axis=group.axis if is_compared else None))
         return groups
 
     def _runs_whole(self, engine: EngineInfo) -> bool:
@@ -161,8 +169,10 @@ class ModelPlan:
 
     def own_task(self, mode: str, revision: str | None) -> Task:
         tasks = (task for group in self._passes(mode, self._step) for task in group.tasks)
-        wanted = self._own_engine, revision
-        return next(task for task in tasks if (task.case.engine, task.case.revision) == wanted)
+        wanted = self._own_engine, revision, NATIVE
+        return next(
+            t for t in tasks if (t.case.engine, t.case.revision, t.case.precision) == wanted
+        )
 
     def ops(self, capture: Capture, revision: str | None) -> list[Group]:
         """The largest first. Those that are not measured have their groups too, as skipped ones."""
@@ -224,7 +234,7 @@ def _modes(request: Request, options: ModelOptions) -> Sequence[str]:
 
 
 def _as_pass(task: Task, title: str, step: str | None) -> Task:
-    case, facts = replace(task.case, benchmark=WHOLE, family=title), {}
+    case, facts = replace(task.case, benchmark=WHOLE, family=title), dict(task.facts)
     if step:
         name = "phase" if isinstance(step, Phase) else "optimizer"
         parameters = (*case.parameters[: len(case.config)], name)

@@ -32,8 +32,12 @@ def model_options_of(flags: Flags) -> ModelOptions:
             f"optimizer takes {' or '.join(OPTIMIZERS)}; for one of your own, give a function "
             "that calls backward() and step()"
         )
+    if flags.get("fastest"):
+        for name in ("op", "write_ops"):
+            if flags.get(name):
+                raise UsageError(f"--fastest races the whole pass; no --{name.replace('_', '-')}")
     options = ModelOptions(
-        with_ops=_is_on(ops),
+        with_ops=_is_on(ops) and not flags.get("fastest"),
         chosen=tuple(listed(flags.get("op"))),
         decode=_token_counts(flags.get("decode")),
         optimizer=None if optimizer is None else one_of("optimizer", list(OPTIMIZERS))(optimizer),

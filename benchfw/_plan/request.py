@@ -47,6 +47,8 @@ class Request:
     fuser: Mapping[str, str] = field(default_factory=dict)
     #: The parameters or other axes whose values race.
     best: tuple[str, ...] = ()
+    #: Under `--fastest`, the least signal over error that may be chosen; None without that flag.
+    min_snr: float | None = None
 
     def __post_init__(self) -> None:
         for key, values in self.env.items():
@@ -56,6 +58,10 @@ class Request:
     def values(self, axis: str) -> list[Any]:
         """The distinct values that were asked for, as a case holds them."""
         return list(dict.fromkeys(map(AXES[axis].read, self.axes.get(axis, ()))))
+
+    @property
+    def is_for_fastest(self) -> bool:
+        return self.min_snr is not None
 
     @property
     def engines(self) -> list[str]:
@@ -135,11 +141,13 @@ class Options:
     print_kernel: bool = False
     profile: str | None = None
     write_ops: str | None = None
+    script: str | None = None
     #: No flag: a call from Python leaves its templates and ceilings for the next.
     stays_warm: bool = False
 
     def __post_init__(self) -> None:
-        if (self.resume or (self.overwrite and not self.write_ops)) and not self.save:
+        writes_more = self.write_ops or self.script
+        if (self.resume or (self.overwrite and not writes_more)) and not self.save:
             raise UsageError("--resume and --overwrite need --save FILE")
         if self.resume and self.overwrite:
             raise UsageError("give --resume or --overwrite, not both")

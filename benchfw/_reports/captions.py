@@ -15,6 +15,11 @@ _MOST_LISTED = 4
 _ASSUMED = f"{UNKNOWN}: too few processes ran to measure an interval; raise --budget."
 ASSUMED_RATIO = f"{_ASSUMED} A verdict there rests on an assumed spread between processes."
 ERROR = "error: the largest, in units of the rounding noise of its element in that dtype."
+LOSSY = "it rounds or quantises by design, so it is not checked; judge it by its loss"
+_LOSS = (
+    "SNR: signal over error in the worst output, against the baseline in its native precision; "
+    "each 20 dB is a digit. cosine: the lowest of a row."
+)
 
 
 def about_run(run: Run) -> list[str]:
@@ -40,6 +45,11 @@ def shared_line(records: Sequence[Record], shared: Mapping[str, str]) -> list[st
     config = " ".join(phrase(name, axes.pop(name)) for name in names)
     subject = " ".join(filter(None, [title, config]))
     line = ": ".join(filter(None, [subject, describe(axes)]))
+    return [line] if line else []
+
+
+def settings_line(shared: Mapping[str, str]) -> list[str]:
+    line = describe({k: v for k, v in shared.items() if not goes_without_saying(k, v)})
     return [line] if line else []
 
 
@@ -142,11 +152,21 @@ def check_lines(records: Sequence[Record]) -> list[str]:
             lines.append(f"{start}{against}, {len(smaller):,} at a smaller config ({listed}).")
         elif reference:
             lines.append(f"{start}{against}.")
-    unchecked = [record for record in timed if record.check is Check.UNCHECKED]
+    unchecked = [r for r in timed if r.check is Check.UNCHECKED and not r.case.is_lossy]
     for reference in dict.fromkeys(r.checked_against for r in unchecked if r.checked_against):
         lines.append(f"unchecked: outputs agree with {reference}, but see what is not confirmed.")
     if not all(record.checked_against for record in unchecked):
         lines.append("unchecked: no reference confirmed these results, so they may be wrong.")
+    return lines
+
+
+def loss_lines(records: Sequence[Record]) -> list[str]:
+    lines = [f"lossy: {LOSSY}."] if any(r.case.is_lossy and r.time for r in records) else []
+    if any(record.snr_db is not None for record in records):
+        has_logits = any(record.top1 is not None for record in records)
+        lines.append(
+            _LOSS + (" top1: the rows of logits that agree on their largest." if has_logits else "")
+        )
     return lines
 
 

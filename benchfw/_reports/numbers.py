@@ -89,6 +89,15 @@ def error(units: float) -> str:
     return f"{units:.1f}" if units < 1 else significant(units, 2)
 
 
+def decibels(value: float) -> str:
+    """Rounded down, so that what misses a limit never seems to meet it."""
+    return f"{math.floor(value * 10) / 10:.1f} dB" if value < 100 else f"{math.floor(value)} dB"
+
+
+def cosine(value: float) -> str:
+    return f"{value:.4f}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -104,6 +113,8 @@ def in_unit(value: Any, unit: Unit) -> str:
         return f"{percent(value)} of the time"
     if unit is Unit.MICROSECONDS:
         return duration(value)
+    if show := {Unit.SHARE: percent, Unit.DECIBELS: decibels, Unit.COSINE: cosine}.get(unit):
+        return show(value)
     if unit is Unit.NUMBER:
         return significant(value, 2)
     return byte_size(value) if unit is Unit.BYTES else f"{value:,}"

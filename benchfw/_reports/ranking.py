@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from benchfw._reports.comparisons import is_baseline, ratio_of
-from benchfw._reports.numbers import bracketed, factor
+from benchfw._reports.numbers import bracketed, decibels, factor
 from benchfw._results.compare import DRIFT
 from benchfw._results.records import Check, Estimate, Record, Verdict
 from benchfw._results.statistics import estimate_ratio, verdict
@@ -96,6 +96,8 @@ class Ranking:
 
 def caveat(record: Record) -> str:
     """What follows a side's name. A baseline needs none, since the others are held against it."""
+    if record.case.is_lossy:
+        return " (lossy)" if record.snr_db is None else f" (at {decibels(record.snr_db)})"
     return " (unchecked)" if record.check is Check.UNCHECKED and not is_baseline(record) else ""
 
 

@@ -84,7 +84,7 @@ _HEADER["different_values"] = boolean
 _CASE: _Keys = {"benchmark": text, "config": list_of(_config_value), "family": text}
 _CASE |= {"parameters": list_of(text), **dict.fromkeys([*_REQUIRED_AXES, *OPTIONAL_AXES], text)}
 _UNITS: dict[Unit, Kind[Any]] = {Unit.MICROSECONDS: amount, Unit.SHARE_OF_TIME: number}
-_UNITS[Unit.NUMBER] = amount
+_UNITS |= {Unit.NUMBER: amount, Unit.SHARE: amount, Unit.DECIBELS: number, Unit.COSINE: number}
 _RECORD: _Keys = {
     "threads": count,
     "status": member(Status),
@@ -95,6 +95,7 @@ _RECORD |= {"flags": list_of(text), "notes": list_of(text), "checked_against": t
 _RECORD |= {"arguments": text, "modules": list_of(text), "minor": boolean}
 _RECORD |= {"commit": text, "tuned": list_of(text), "best": boolean, "timed": boolean}
 _RECORD |= {"phase": member(Phase), "model_share_interval": _pair}
+_RECORD |= {"best_exact": boolean, "code": list_of(text)}
 _RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.items()}
 _REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
 _REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}

@@ -13,6 +13,9 @@ class Unit(Enum):
     COUNT = auto()
     SHARE_OF_TIME = auto()
     NUMBER = auto()
+    SHARE = auto()
+    DECIBELS = auto()
+    COSINE = auto()
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,13 @@ class Figures:
     pass_limit_share: float | None = _figure(Unit.NUMBER, "share of the limit in the pass")
     #: Of a language model's prefill or decoding step.
     tokens_per_s: float | None = _figure(Unit.NUMBER, "tokens per second")
+    #: Against the baseline's outputs: signal over error in the worst output, the lowest cosine of a
+    #: row, and the share of the rows of logits that have the same largest entry.
+    snr_db: float | None = _figure(Unit.DECIBELS, "signal over error")
+    cosine: float | None = _figure(Unit.COSINE, "lowest cosine of a row")
+    top1: float | None = _figure(Unit.SHARE, "rows of logits with the same largest entry")
+    #: On each row of `--fastest`.
+    min_snr: float | None = _figure(Unit.DECIBELS, "least signal over error that may be chosen")
 
 
 FIGURES: dict[str, Figure] = {each.name: each.metadata["figure"] for each in fields(Figures)}

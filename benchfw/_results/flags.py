@@ -1,11 +1,13 @@
 """Each flag's name, and the one line that says what it means and what to do."""
 
-CHANGE_NOT_TIMED = "change-not-timed"
+CHANGE_NOT_TIMED, OTHER_PRECISION = "change-not-timed", "other-precision"
 FLAGS = {
     CHANGE_NOT_TIMED: "the benchmark's own file differs between the revisions, and every side ran "
     "the checkout's copy; --load-per-revision times each revision's own",
     "inexact": "within the tolerance, but well beyond what rounding explains; weigh its error "
     "against its speed",
+    OTHER_PRECISION: "all or most of it ran in the case's dtype, and not in the precision that was "
+    "asked for",
     "above-ceiling": "faster than this machine allows; make sure that all the work is done "
     "and the counts are right",
     "view": "results share memory, so the bytes never move and no bandwidth is given; "

@@ -35,6 +35,17 @@ def failures(records: Sequence[Record]) -> list[str]:
     return [] if has_ratio(records) else [NOTHING_COMPARED]
 
 
+def failed(records: Iterable[Record]) -> list[Record]:
+    """A candidate that `--fastest` has tried in vain is no failure, if another was chosen."""
+    records = list(records)
+    chosen = {r.comparison.baseline for r in records if r.best and r.is_candidate and r.comparison}
+    return [
+        record
+        for record in records
+        if record.status.failed and not (record.comparison and record.comparison.baseline in chosen)
+    ]
+
+
 def has_ratio(records: Iterable[Record]) -> bool:
     """In a race that its baseline wins, the losers have one."""
     return any(r.over_best or (r.comparison and r.comparison.ratio) for r in records)

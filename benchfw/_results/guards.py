@@ -44,7 +44,7 @@ def _above_ceiling(record: Record) -> bool:
         ):
             return True
     is_measured = record.workload.flops_by_dtype or record.case.dtype in machine.gflops
-    peak = record.peak_gflops if is_measured else None
+    peak = record.peak_gflops if is_measured and "flops" not in record.workload.unknown else None
     return bool(peak and record.gflops and record.gflops > _FLOPS_MARGIN * peak)
 
 

@@ -311,6 +311,10 @@ class Record(Figures):
     #: Under `--best`: the axes that were raced, and whether it won; None if it had no race.
     tuned: tuple[str, ...] = ()
     best: bool | None = None
+    #: Under `--fastest`: whether it is the fastest with the same results within rounding, and for
+    #: either winner, the lines that make it run that way.
+    best_exact: bool | None = None
+    code: tuple[str, ...] = ()
     #: Under `--profile`: its slowest ops, the slowest first.
     profile: tuple[ProfiledOp, ...] = ()
     #: False under `benchfw check`, which also finds the smallest config at which a case is wrong.
@@ -366,6 +370,11 @@ class Record(Figures):
     def kernel(self) -> Series | None:
         """The time without page faults or launching, if that was measured apart from the loop's."""
         return self.others.get(kernel_kind(self.case))
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether it is a row of `--fastest`."""
+        return self.min_snr is not None
 
     def is_as_good(self, least_effect: float) -> bool:
         """Whether it lost its race by no more than that."""

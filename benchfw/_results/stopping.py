@@ -100,6 +100,10 @@ class StoppingRule:
         margin = max(_RACE_MARGIN / rounds, self.least_effect)
         return behind.value > 1 + margin or verdict(behind, self.least_effect) is Verdict.SLOWER
 
+    def is_close_in_heat(self, behind: float) -> bool:
+        """For one process's time over the leader's, by the margin of a race's first round."""
+        return behind <= 1 + max(_RACE_MARGIN, self.least_effect)
+
     def race_is_over(self, effort: Effort) -> bool:
         """For values that are still close."""
         return self._is_over(effort, settled=False, is_of_use=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 
-from benchfw._core.case import Case, option_axis, without_home
+from benchfw._core.case import ENGINE_PRECISION, Case, option_axis, without_home
 
 
 def title(case: Case) -> str:
@@ -13,6 +13,8 @@ def beyond_desc(case: Case, only: Container[str] | None = None) -> str:
     """The axes that `desc` leaves out, as ` [dtype=float16]`, unless they have their defaults."""
     in_desc = ["engine", "mode", "device"] + ["threads"] * (case.device == "cpu")
     extra = [pair for pair in case.unusual().items() if pair[0] not in in_desc]
+    if case.has_own_precision:
+        extra = [(ENGINE_PRECISION if n == "precision" else n, value) for n, value in extra]
     extra += [(option_axis(key), value) for key, value in case.options]
     pairs = [pair for pair in (*extra, *case.env) if only is None or pair[0] in only]
     listed = " ".join(f"{name}={value}" for name, value in pairs)

@@ -10,6 +10,7 @@ from pathlib import Path
 from benchfw._bug_report import script
 from benchfw._bug_report.privacy import anonymous
 from benchfw._core import credentials
+from benchfw._core.case import Case
 from benchfw._core.errors import UsageError
 from benchfw._plan.grouping import Group, Task
 from benchfw._protocol import Failure, Requests
@@ -42,21 +43,28 @@ def _chosen(run: Run) -> list[Record]:
     return [record for record in run.records if record.case.key in keys]
 
 
+def why_no_script(case: Case) -> str | None:
+    if case.device != "cpu":
+        return "scripts are written for the CPU only"
+    return "scripts do not flush the caches" if case.cache != "warm" else None
+
+
+def cells_of_notebook() -> dict[str, list[str]]:
+    """They are in no file."""
+    return {n: e[2] for n, e in list(linecache.cache.items()) if len(e) == 4 and e[1] is None}
+
+
 def _entry(host: Host, task: Task, record: Record, label: str) -> script.Entry:
     case = record.case
     if task.engine.source:
         raise Failure(Status.SKIPPED, f"the {case.engine} engine is not one of benchfw's own")
-    if case.device != "cpu":
-        raise Failure(Status.SKIPPED, "scripts are written for the CPU only")
-    if case.cache != "warm":
-        raise Failure(Status.SKIPPED, "scripts do not flush the caches")
+    if why := why_no_script(case):
+        raise Failure(Status.SKIPPED, why)
     if "mutates-inputs" in record.flags:
         raise Failure(Status.SKIPPED, "scripts do not restore the inputs that a call changes")
-    # A notebook's cells are in no file.
-    cells = {n: e[2] for n, e in list(linecache.cache.items()) if len(e) == 4 and e[1] is None}
     with host.worker_for(task) as side:
         side.ask(Requests.open, side.job)
-        code = side.ask(Requests.reproduce, cells)
+        code = side.ask(Requests.reproduce, cells_of_notebook())
     return script.Entry(record, label, task.engine.framework, dict(interpreter_of(task).env), code)
 
 

@@ -8,6 +8,8 @@ from benchfw._plan.flags import Flags
 from benchfw._plan.grouping import Group, Way
 from benchfw._run.driver import Driver
 
+_LOSSY = "it is lossy by design, so no result is the right one; a timed run shows its loss"
+
 
 class CheckDriver(Driver):
     def __init__(self, flags: Flags) -> None:
@@ -23,6 +25,7 @@ class CheckDriver(Driver):
         self.catalogue.require_loadable()
         tasks = [task for group in super()._groups() for task in group.tasks]
         self._rivals = {task.case.key: task.rival.case for task in tasks if task.rival}
+        tasks = [replace(t, skip=t.skip or _LOSSY) if t.case.is_lossy else t for t in tasks]
         return [Group((task,), way=Way.CHECKED) for task in tasks]
 
     def failing(self) -> list[tuple[Case, Case | None]]:

@@ -22,7 +22,7 @@ from benchfw._reports.text import OUTPUTS, formats
 from benchfw._results import gate
 from benchfw._results.records import Record, Run, RunInfo
 from benchfw._results.titles import ambiguous_axes, title
-from benchfw._run import bug_report, diagnosis
+from benchfw._run import bug_report, diagnosis, winner_script
 from benchfw._run.discovery import Place, open_catalogue, places_for, read_source
 from benchfw._run.git import shared_files
 from benchfw._run.git.building import Build
@@ -105,7 +105,11 @@ class Driver:
         if options.bug_report is not None:
             others = filter(None, [options.save, *options.load])
             check_output(options.bug_report, others, "write the bug report to")
+        if options.script is not None:
+            winner_script.prepare(options.script, groups, options)
         diagnoses = self._measure(groups)
+        if options.script is not None:
+            winner_script.write(options.script, groups, self.run, self.host, options)
         if options.bug_report is not None:
             bug_report.write(options.bug_report, groups, self.run, self.host)
         diagnosis.show(self.run, diagnoses, options)

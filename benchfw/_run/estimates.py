@@ -32,7 +32,7 @@ class Estimates:
     @property
     def deciding(self) -> TimeKind:
         alive = [side for side in self.sides if not side.failure]
-        return deciding_kind(
+        return self.rule.kind or deciding_kind(
             self.sides[0].task.case,
             lambda kind: kind in self.kinds and all(side.measurement(kind) for side in alive),
         )

@@ -66,7 +66,7 @@ class Examining(Generic[S]):
     def _opened(self) -> Iterator[list[Examiner[S]]]:
         """As many at a time as there is room for. On a GPU, each would hold a context."""
         batch: list[Examiner[S]] = []
-        for side in (side for side in self._sides if not side.failure):
+        for side in (side for side in self._sides if not (side.failure or side.examined)):
             self._progress.stage("checking", [side.task.case])
             with side.isolated():
                 batch.append(Examiner(side, tempfile.mkdtemp(dir=self._folder)))

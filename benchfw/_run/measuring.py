@@ -15,6 +15,7 @@ from benchfw._results.stopping import StoppingRule
 from benchfw._run.ceilings import Ceilings, KernelWorkers
 from benchfw._run.estimates import Comparisons, Estimates
 from benchfw._run.examining import rival_of
+from benchfw._run.fastest import Fastest
 from benchfw._run.foreign_code import classified
 from benchfw._run.host import Host, available_memory
 from benchfw._run.race import Race
@@ -43,18 +44,21 @@ class Measurer:
         rule = rule or StoppingRule(
             own.budget, own.least_effect, own.comparisons, own.gate, group.patience
         )
-        return self._tune(group, rule) if group.way is Way.RACED else self._compare(group, rule)
+        if group.way is Way.FASTEST:
+            return Fastest(group, rule, self, self._host).records()
+        return self._tune(group, rule) if group.way is Way.RACED else self.compare(group, rule)
 
     def _settings(self, group: Group) -> Settings:
         own = self._host.settings
         return replace(own, budget=0) if own.budget is None and not group.patience else own
 
-    def _measured(
+    def measured(
         self,
         tasks: Sequence[Task],
         scheme: Callable[[Sequence[TimedSide]], E],
         recorded: Callable[[E, Shares | None], list[Record]],
         settings: Settings,
+        kind: Callable[..., Rounds] = Rounds,
     ) -> tuple[E, list[Record]]:
         """`scheme` says which rounds the sides need, and `recorded` what has come of them."""
         host = self._host
@@ -66,7 +70,7 @@ class Measurer:
             self._prepare([side for side in sides if not side.failure])
             workers = KernelWorkers(host)
             shares = Shares(self._ceilings, workers, sides)
-            with workers, Rounds(estimates, host.launcher, memory, host.progress, shares) as rounds:
+            with workers, kind(estimates, host.launcher, memory, host.progress, shares) as rounds:
                 rounds.examine()
                 for side in sides if settings.check is not CheckSize.OFF else ():
                     if side.task.tries_hard_inputs and not side.failure:
@@ -93,10 +97,10 @@ class Measurer:
             pool.submit(importlib.import_module, "scipy.special")
             self._host.launcher.prepare([*interpreters_of(sides), *interpreters])
 
-    def _compare(self, group: Group, rule: StoppingRule) -> list[Record]:
+    def compare(self, group: Group, rule: StoppingRule) -> list[Record]:
         tasks = [*group.tasks, *(task.previous for task in group.tasks if task.previous)]
         scheme = partial(Comparisons, group=group, rule=rule)
-        return self._measured(tasks, scheme, records_of_comparisons, self._settings(group))[1]
+        return self.measured(tasks, scheme, records_of_comparisons, self._settings(group))[1]
 
     def _tune(self, group: Group, rule: StoppingRule) -> list[Record]:
         """Checks take longer than a race, so at first only the values that it chooses get one."""
@@ -113,7 +117,7 @@ class Measurer:
         found, own = {}, self._host.settings
         settings = own if checked else replace(own, check=CheckSize.OFF)
         for tasks in (tasks for tasks in group.contests if len(tasks) > 1):
-            race, records = self._measured(tasks, partial(Race, rule=rule), records_of, settings)
+            race, records = self.measured(tasks, partial(Race, rule=rule), records_of, settings)
             leader = race.leader
             ratios = race.behind(race.sides, leader) if leader else {}
             for side, record in zip(race.sides, records, strict=True):
@@ -132,13 +136,13 @@ class Measurer:
     ) -> list[Record]:
         """Winners are measured anew, since the luck that made one win is in its race's time."""
         finals = _finals(group, raced)
-        anew = [record for final in finals for record in self._compare(final, rule)]
+        anew = [record for final in finals for record in self.compare(final, rule)]
         if not checked:
             done = {record.case.key for record in anew}
             close = {key for key, r in raced.items() if r.is_as_good(rule.least_effect)}
             wanted = (close | _witnesses(group, raced)) - done
             for task in (task for task in group.tasks if task.case.key in wanted):
-                anew += self._compare(Group((task,)), replace(rule, budget=0))
+                anew += self.compare(Group((task,)), replace(rule, budget=0))
         found = dict(raced)
         for record in anew:
             if (earlier := raced.get(record.case.key)) and record.time:

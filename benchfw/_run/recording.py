@@ -89,7 +89,7 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings | None) -
         notes.append(_TWO_SPEEDS)
     if side.measurement(kernel_kind(task.case)) is None:
         why = _NO_DEVICE_TIME if side.on_gpu else side.why_reuse_fails()
-        notes.append(f"no time for the kernel alone: {why}")
+        notes += [f"no time for the kernel alone: {why}"] if why else []
     other_tree = side.task.tree != baseline.task.tree
     if other_tree and side.revision_digest == baseline.revision_digest and not task.flags:
         notes.append("the files that it uses from the repository are unchanged from the baseline's")

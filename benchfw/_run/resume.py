@@ -89,6 +89,8 @@ def remaining(
         raise _refuse(path, f"it holds {strays[0].case.desc}, which this command does not run")
     done = [(tasks[key], record) for key, record in records.items()]
     for task, record in done:
+        if None not in (record.min_snr, task.min_snr) and record.min_snr != task.min_snr:
+            raise _refuse(path, f"its --min-snr was {record.min_snr:g}")
         if not same_source(record.source or "", task.benchmark.digest):
             what = f"the source of {task.case.benchmark}"
             if same_source(own_part(record.source or ""), task.benchmark.digest):
@@ -116,6 +118,7 @@ def remaining(
             and r.status is not again
             and not was_for_lack_of_space(r.reason)
             and r.tuned == group.tuned
+            and r.is_candidate == (group.way is Way.FASTEST)
             and (group.tuned or (r.comparison and r.comparison.baseline) == baseline)
             for r in found
         )

@@ -15,6 +15,7 @@ from benchfw._results.kinds import LOOP, REUSED, TimeKind
 from benchfw._run import overlap, verifying
 from benchfw._run.estimates import Estimates, Need
 from benchfw._run.examining import Examining
+from benchfw._run.losses import Losses
 from benchfw._run.processes.launcher import MOST_AT_ONCE, Launcher
 from benchfw._run.processes.suspension import running_time
 from benchfw._run.progress import Progress
@@ -81,9 +82,12 @@ class Rounds:
         self._cleanup.close()
 
     def examine(self) -> None:
+        losses = Losses(self.sides)
         for side in Examining(self.sides, self._folder, self._progress):
             borrow_flops(side, self.sides)
-            if side.examined and side.examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
+            with side.isolated():
+                losses.measure(side)
+            if side.worker and side.examined and side.examined.rough_us > _EXAMINER_TIMES_ABOVE_US:
                 self._progress.stage("timing", [side.task.case])
                 with side.isolated():
                     start = self._own_time()
@@ -102,6 +106,8 @@ class Rounds:
 
     def _retire(self, side: TimedSide) -> None:
         """End a worker that has been timed."""
+        if side.keeps_worker:
+            return
         with side.isolated():
             verifying.recheck(side)
         side.stop()

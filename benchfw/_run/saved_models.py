@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchfw._core.arrays import Stored
 from benchfw._core.case import without_home
 from benchfw._core.errors import BrokenCode, UsageError, unknown
 from benchfw._plan import callers_code
@@ -43,6 +44,8 @@ class SavedModels:
         self._place, self.sets = place, sets
         #: The Hugging Face model that was given inputs, and their names.
         self._given: tuple[str, Sequence[str]] | None = None
+        #: What `--sample` has beyond the batch.
+        self._spare: tuple[Mapping[str, Stored], ...] = ()
 
     def from_hub(self, name: str, patterns: Sequence[Pattern]) -> BenchmarkInfo:
         if not name:
@@ -102,9 +105,8 @@ class SavedModels:
         if stray := [each for each in self.sets if each not in dimensions]:
             raise unknown("parameter", stray[0], dimensions)
         usual = {each: [declared.sizes[each]] for each in dimensions if each in declared.sizes}
-        inputs = replace(
-            input_set([*patterns.values()], {**usual, **self.sets}), dtype=declared.dtype
-        )
+        inputs = input_set([*patterns.values()], {**usual, **self.sets})
+        inputs = replace(inputs, dtype=declared.dtype, spare=self._spare)
         return callers_code.add_onnx_file(self._catalogue, title, path, digest, inputs)
 
     def advice_on_inputs(self) -> str:
@@ -133,7 +135,8 @@ class SavedModels:
         if others or not (batch is None or (type(batch) is int and batch > 0)):
             raise UsageError("with --sample, batch is one whole number above 0")
         sample = Sample(file, _read(file), batch)
-        found = self._ask(_HUB, name, Requests.sample_inputs, os.path.expanduser(name), sample)
+        made = self._ask(_HUB, name, Requests.sample_inputs, os.path.expanduser(name), sample)
+        found, self._spare = made.judged, made.spare
         rest = [each for each in usual if each.name not in found]
         self.sets = {key: values for key, values in self.sets.items() if key != "batch"}
         if rest:
@@ -155,7 +158,7 @@ class SavedModels:
             usual = {each: [hub.USUAL_SIZES[each]] for each in dimensions}
             if stray := [each for each in self.sets if each not in dimensions]:
                 raise unknown("parameter", stray[0], dimensions)
-        inputs = input_set(patterns, {**usual, **self.sets})
+        inputs = replace(input_set(patterns, {**usual, **self.sets}), spare=self._spare)
         return callers_code.add_pretrained(
             self._catalogue, without_home(name), imports, build, inputs
         )

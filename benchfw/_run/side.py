@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from time import perf_counter
 
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
@@ -44,6 +45,10 @@ class Side:
             tree=task.tree,
             lists_files=task.on_files is not None,
             draws=launcher.draws.address(memory),
+            compile_cache=task.cache,
+            # A race overlaps first calls, and counts the work of its winners alone.
+            starts_compiler=task.min_snr is None,
+            counts_work=task.min_snr is None or task.from_heat is not None,
         )
         self.on_gpu = task.case.device != "cpu"
         self.worker: Worker | None = None
@@ -61,6 +66,8 @@ class Side:
         self.spent = 0.0
         #: When the time-out ends the latest request.
         self._deadline = 0.0
+        #: When it was `held`, by `perf_counter`.
+        self.holds: list[tuple[float, float]] = []
 
     def interpreter(self) -> Interpreter:
         return interpreter_of(self.task)
@@ -91,6 +98,17 @@ class Side:
                 self.worker.pause()
         except Failure as failure:
             self.fail(failure)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Its worker, which is busy with a request, stands still meanwhile, off its time-out."""
+        assert self.worker is not None
+        start, clock = running_time(), perf_counter()
+        with self.worker.paused():
+            yield
+        self.holds.append((clock, perf_counter()))
+        self._deadline += running_time() - start
+        self.spent -= running_time() - start
 
     @contextmanager
     def on_own_time(self, share: float = 1) -> Iterator[None]:
@@ -157,6 +175,15 @@ class Side:
             kernels=examined.kernels,
             constants=examined.constants,
         )
+
+
+@contextmanager
+def fresh_side(task: Task, like: Side) -> Iterator[Side]:
+    side = Side(task, like.settings, like.launcher, like.job.memory or 0)
+    try:
+        yield side
+    finally:
+        side.stop()
 
 
 def interpreters_of(sides: Sequence[Side]) -> list[Interpreter]:

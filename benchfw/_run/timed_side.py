@@ -11,6 +11,7 @@ from benchfw._core.machine import can_reuse_memory
 from benchfw._plan.grouping import Task
 from benchfw._plan.request import Settings
 from benchfw._protocol import (
+    Block,
     Examined,
     Failure,
     Footprint,
@@ -27,7 +28,7 @@ from benchfw._run.blocks import takes_faults
 from benchfw._run.gpu_flags import GpuFlags
 from benchfw._run.measurement import Measurement
 from benchfw._run.processes.interpreters import interpreter_of
-from benchfw._run.processes.launcher import Interpreter, Launcher
+from benchfw._run.processes.launcher import Interpreter, Launcher, Worker
 from benchfw._run.sampling import Sampler
 from benchfw._run.side import Side
 from benchfw._run.slow_calls import SlowCalls
@@ -68,6 +69,9 @@ class TimedSide(Side):
         self._spent: dict[TimeKind, float] = defaultdict(float)
         #: Whether a running worker can be switched to reusing memory. If not, one starts that way.
         self._switches = False
+        #: Whether one worker serves all of its rounds, and the one that waits for a later stage.
+        self.keeps_worker = False
+        self.parked: Worker | None = None
 
     def interpreter(self) -> Interpreter:
         return interpreter_of(self.task, reuse=self.kind is REUSED and not self._switches)
@@ -99,6 +103,18 @@ class TimedSide(Side):
         super().take(examined)
         self._spent[LOOP] = self.spent
 
+    def go_on_from(self, heat: "TimedSide") -> None:
+        """With what that has found, and with its worker if it has one left."""
+        assert heat.examined is not None
+        self.take(heat.examined)
+        self.worker, heat.parked, self.keeps_worker = heat.parked, None, True
+        if self.worker:
+            self.calls, self.latest, self.first_warm_up = (
+                heat.calls,
+                heat.latest,
+                heat.first_warm_up,
+            )
+
     def _layout_matters(self, kind: TimeKind) -> bool:
         assert self.examined is not None
         traffic = self.examined.workload.sol or 2 * self._largest_output()
@@ -127,7 +143,8 @@ class TimedSide(Side):
     @property
     def may_start_beside_others(self) -> bool:
         """A first call on a GPU, or of users' code, may choose its kernels by timing them."""
-        return not (self.on_gpu or self.job.is_users or self.task.engine.source)
+        is_users = self.job.is_users or self.task.engine.source
+        return not (self.on_gpu or (is_users and not self.task.from_heat))
 
     @property
     def _least_replicates(self) -> int:
@@ -151,8 +168,9 @@ class TimedSide(Side):
     def why_reuse_fails(self) -> str | None:
         """Why what was timed with memory reused is not the kernel's time, if it is not."""
         own, loop = self.measurements.get(REUSED), self.measurements[LOOP]
-        if own is None:  # Its loop reuses memory already, or has no need to.
-            return _FAULTS_ANYWAY if loop.fault_share >= guards.MANY_FAULTS else None
+        if own is None:  # Its loop reuses memory already, or it was not tried.
+            has_faults = loop.fault_share >= guards.MANY_FAULTS
+            return _FAULTS_ANYWAY if has_faults and self._reuses_memory(LOOP) else None
         if own.failure:
             return own.failure.reason
         # One process may just have been growing still, so it takes two to give up.
@@ -250,6 +268,11 @@ class TimedSide(Side):
                 self._switches = False
             else:
                 own.add(replicate, self._slow_calls.are_confirmed(own.kind))
+
+    def add_single_call(self, us: float, round: int) -> None:
+        """A replicate of one call that was timed anyway."""
+        block = Block(us, 0, 0, 0)
+        self.add(Sampler(self.block, WarmUp([block], settled=True), blocks=[block]), round, 0)
 
     def charge(self, seconds: float) -> None:
         """Count that much wall-clock time against its budget."""

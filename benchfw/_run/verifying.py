@@ -3,8 +3,6 @@
 import math
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Generic, TypeVar
 
@@ -23,10 +21,11 @@ from benchfw._protocol import (
     Requests,
     Role,
 )
+from benchfw._results.figures import known
 from benchfw._results.records import Check, Status
 from benchfw._run.overlap import Steps, asked
 from benchfw._run.processes.suspension import time_stopped
-from benchfw._run.side import Side
+from benchfw._run.side import Side, fresh_side
 
 S = TypeVar("S", bound=Side)
 #: The share of the time-out after which a check at full size gives way to a smaller one.
@@ -44,7 +43,8 @@ class Examiner(Generic[S]):
     def __init__(self, side: S, folder: str) -> None:
         """Opens the case. `folder` is the side's own."""
         self.side, self._folder = side, folder
-        side.job = job = replace(side.job, compile_cache=tempfile.mkdtemp(dir=folder))
+        cache = side.task.cache or tempfile.mkdtemp(dir=folder)
+        side.job = job = replace(side.job, compile_cache=cache)
         side.open()
         self._tell_files()
         self._stopped = time_stopped()
@@ -76,6 +76,11 @@ class Examiner(Generic[S]):
         if time_stopped() != self._stopped:  # Its times may include the stop.
             figures = replace(examined.figures, first_call_us=None)
             examined = replace(examined, figures=figures, rough_us=0)
+        if heat := side.task.from_heat:  # That made the first call, and measured the loss.
+            figures = replace(examined.figures, **known(heat.figures))
+            examined = replace(
+                examined, figures=figures, loss_notes=heat.loss_notes, key_lines=heat.key_lines
+            )
         if side.task.tree:
             side.revision_digest = side.ask(Requests.revision_digest)
         self._tell_files()
@@ -140,7 +145,7 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
     try:
         found = yield from _judged(side, rival, path, name)
         if found.rival_has_state:
-            with _fresh(side.task, side) as own:
+            with fresh_side(side.task, side) as own:
                 own.job = side.job
                 own.open()
                 yield from asked(own, Requests.save_first_call, path, checked.config)
@@ -162,17 +167,8 @@ def against_rival(side: Side, checked: Checked, folder: str, rival: Task | None)
         os.remove(path)
 
 
-@contextmanager
-def _fresh(task: Task, like: Side) -> Iterator[Side]:
-    side = Side(task, like.settings, like.launcher, like.job.memory or 0)
-    try:
-        yield side
-    finally:
-        side.stop()
-
-
 def _judged(side: Side, rival: Task, path: str, name: str) -> Steps[Checked]:
-    with _fresh(rival, side) as judge:
+    with fresh_side(rival, side) as judge:
         judge.job = replace(judge.job, hard_inputs=side.job.hard_inputs)
         judge.open()
         return (yield from asked(judge, Requests.judge_results, path, name))

@@ -148,6 +148,8 @@ class DefinedBenchmark(Benchmark):
 
     _definition: ClassVar[Definition]
     _build_notes: Sequence[str] = ()
+    #: As `Pretrained.code`.
+    _loading_code: str | None = None
 
     def _set_up(self, mode: str, device: str, dtype: str, config: Sequence[Any]) -> None:
         Benchmark.__init__(self, mode, device, dtype)
@@ -166,6 +168,7 @@ class DefinedBenchmark(Benchmark):
         if definition.build:
             pretrained = definition.build()
             self._built, self._build_notes = pretrained.model, pretrained.notes(dtype_name(dtype))
+            self._loading_code = pretrained.code
         # Binding readies the layers that it finds here: device, dtype and gradients.
         reached = frameworks.reached(definition.function)
         if stepped := list(filter(optimisers.is_optimiser, reached)):

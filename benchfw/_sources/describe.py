@@ -169,6 +169,7 @@ def benchmark_info(name: str, cls: type[Benchmark], source: Source | None) -> Be
 def engine_info(cls: type[Engine], source: Source | None) -> EngineInfo:
     options = {key: tuple(map(str, values)) for key, values in cls.option_values.items()}
     info = EngineInfo(cls.name, cls.framework, options, compiles(cls), source)
+    info = replace(info, precisions=tuple(cls._precisions))
     if issubclass(cls, OnnxEngine):
         return replace(info, runs_onnx=True, packages=tuple(cls.packages))
     return info

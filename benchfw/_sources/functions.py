@@ -75,6 +75,13 @@ def call_with(
     return function(*_filled(args, inputs), **_filled(kwargs, inputs))
 
 
+def slots_in(value: Any) -> list[Slot]:
+    if type(value) in (list, tuple, dict):
+        items = value.values() if type(value) is dict else value
+        return [slot for item in items for slot in slots_in(item)]
+    return [value] if type(value) is Slot else []
+
+
 def _filled(value: Any, inputs: Sequence[Any]) -> Any:
     if type(value) in (list, tuple):
         return type(value)([_filled(item, inputs) for item in value])

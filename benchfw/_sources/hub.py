@@ -132,7 +132,12 @@ def _pretrained(name: str, **options: bool) -> Pretrained:
     # Its own class may have the name of one that transformers has, and other weights.
     if missing and loading["unexpected_keys"] and hasattr(config, "auto_map"):
         raise UsageError(_OWN_CODE)
-    return Pretrained(model, dtype_name(model.dtype), missing)
+    place = os.path.abspath(name) if os.path.isdir(name) else name
+    cls = f"transformers.{type(model).__name__}"
+    code = f"import transformers\nmodel = {cls}.from_pretrained({place!r})"
+    if hasattr(config, "use_cache"):
+        code += "\nmodel.config.use_cache = False"
+    return Pretrained(model, dtype_name(model.dtype), missing, code)
 
 
 def _parameters(cls: Any) -> list[str]:

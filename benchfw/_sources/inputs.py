@@ -117,6 +117,8 @@ class InputSet:
     #: What was read for each input and file, so that it travels along.
     files: dict[tuple[str, str], Stored] = field(default_factory=dict)
     dtype: str = "float32"
+    #: Other values of the given inputs, by their names, to calibrate a quantiser on.
+    spare: tuple[Mapping[str, Stored], ...] = ()
 
     @property
     def names(self) -> list[str]:

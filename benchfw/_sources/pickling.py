@@ -51,10 +51,10 @@ def source_of(name: str, code: object, definition: object = None, revised: bool 
 
     With `revised`, only the calling files' code travels, and a revision has the rest.
     """
-    pickled = None if code is None else _pickled(code, name, revised)
-    loader = partial(loading.register_pickled, sys.version_info[:2], pickled, definition)
+    content = None if code is None else pickled(code, name, revised)
+    loader = partial(loading.register_pickled, sys.version_info[:2], content, definition)
     files = _calling_files(code) if revised else ()
-    return Source(SourceKind.PICKLE, name, _pickled(loader, name), pickled_files=files)
+    return Source(SourceKind.PICKLE, name, pickled(loader, name), pickled_files=files)
 
 
 def _calling_modules() -> list[ModuleType]:
@@ -68,7 +68,7 @@ def _calling_files(code: object) -> tuple[str, ...]:
     return tuple({str(m.__file__): None for m in _calling_modules() if m.__name__ in named})
 
 
-def _pickled(value: object, name: str, revised: bool = False) -> bytes:
+def pickled(value: object, name: str, revised: bool = False) -> bytes:
     own = _calling_modules() if revised else [*filter(_is_users_module, [*sys.modules.values()])]
     lost = [module for module in own if revised or not _is_importable(module)]
     kinds = [v if isinstance(v, type) else type(v) for v in frameworks.reached(value)]

@@ -12,6 +12,8 @@ class Pretrained:
     dtype: str | None = None
     #: The weights that the checkpoint lacks.
     missing: Sequence[str] = ()
+    #: Statements that load it as `model`, for a script.
+    code: str | None = None
 
     def notes(self, dtype: str) -> list[str]:
         notes = []

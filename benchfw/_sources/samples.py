@@ -2,32 +2,35 @@
 
 import io
 import mimetypes
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
-from benchfw._core.arrays import Stored, store
+from benchfw._core.arrays import store
 from benchfw._core.errors import UsageError, install_hint
-from benchfw._protocol import Sample
+from benchfw._protocol import Sample, SampleInputs
 from benchfw._sources import files, hub
 
 #: Without `--set batch`, a batch has all of a file's lines up to this many.
 MOST_LINES = 32
+_MOST_SPARE_BATCHES = 16
 
 
-def inputs(name: str, sample: Sample) -> dict[str, Stored]:
-    """By the names of the model's arguments."""
+def inputs(name: str, sample: Sample) -> SampleInputs:
     usual, (processor, takes) = hub.usual_inputs(name), hub.processor(name)
     is_picture = (mimetypes.guess_type(sample.name)[0] or "").startswith("image/")
     if "input_ids" in usual and not (is_picture and "pixel_values" in usual):
-        found = _text(getattr(processor, "tokenizer", processor), sample)
+        batches = _text(getattr(processor, "tokenizer", processor), sample)
     elif "pixel_values" in usual:
-        found = _picture(getattr(processor, "image_processor", processor), sample)
+        batches = [_picture(getattr(processor, "image_processor", processor), sample)]
     else:
-        found = _speech(getattr(processor, "feature_extractor", processor), sample)
-    return {key: store(x, key) for key, x in found.items() if key in takes}
+        batches = [_speech(getattr(processor, "feature_extractor", processor), sample)]
+    judged, *spare = ({k: store(x, k) for k, x in each.items() if k in takes} for each in batches)
+    return SampleInputs(judged, tuple(spare))
 
 
-def _text(tokenizer: Any, sample: Sample) -> Any:
+def _text(tokenizer: Any, sample: Sample) -> list[Any]:
+    """The batch that is timed, and then batches like it of the lines that it leaves."""
     text = files.decode(sample.content)
     if "\0" in text:
         raise UsageError(f"{sample.name} is not text, and this model reads lines of text")
@@ -35,7 +38,13 @@ def _text(tokenizer: Any, sample: Sample) -> Any:
         raise UsageError(f"{sample.name} has no line of text")
     batch = list(islice(cycle(lines), sample.batch or min(len(lines), MOST_LINES)))
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
+    encode = partial(tokenizer, truncation=True, return_tensors="pt")
+    first, size = encode(batch, padding=True), len(batch)
+    rest = [line for line in dict.fromkeys(lines) if line not in batch]
+    parts = (rest[start : start + size] for start in range(0, len(rest), size))
+    filled = (list(islice(cycle(part), size)) for part in islice(parts, _MOST_SPARE_BATCHES))
+    length = first["input_ids"].shape[1]
+    return [first, *(encode(each, padding="max_length", max_length=length) for each in filled)]
 
 
 def _picture(processor: Any, sample: Sample) -> Any:

@@ -1,6 +1,7 @@
 """All that is established about a case before it is timed."""
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -26,7 +27,7 @@ from benchfw._protocol import (
     Role,
 )
 from benchfw._results.figures import Figures
-from benchfw._results.records import Phase
+from benchfw._results.records import Phase, Workload
 from benchfw._sources import holdings
 from benchfw._verify import (
     audit,
@@ -34,6 +35,7 @@ from benchfw._verify import (
     counting,
     decoding,
     growth,
+    lowering,
     rivals,
     sizing,
     state,
@@ -47,7 +49,8 @@ from benchfw._verify.references import independent, precision_of
 #: Guards that need one more call are left to the check where a call takes longer than this.
 _SLOW_US = 50e3
 _MOST_NAMED = 4
-_OWN_REFERENCE = "the model as it stands is the reference, so only its ops are checked"
+_LOSSY = "it is lossy by design"
+_OWN_REFERENCE = "the model as it stands is the reference, so nothing checks its whole pass"
 
 
 class Examination:
@@ -66,7 +69,12 @@ class Examination:
     def _start_compiler(self) -> None:
         """That can take longer than compiling, and is no part of a first call."""
         is_needed = self.framework.compiles and not self.program.onnx_file
-        if self.job.compile_cache and is_needed and not self._has_compiled:
+        if (
+            self.job.compile_cache
+            and self.job.starts_compiler
+            and is_needed
+            and not self._has_compiled
+        ):
             self._has_compiled = True
             with suppress(Exception):
                 case = replace(self.job.case, config=(64,))
@@ -126,6 +134,8 @@ class Examination:
     def _why_unchecked(self) -> str | None:
         """Raises `Unsupported` for a case that cannot run."""
         Binding(self.program, self.framework).require_support()
+        if self.job.case.is_lossy:
+            return _LOSSY
         if self.job.check is CheckSize.OFF:
             return CHECK_IS_OFF
         if self.program.eager_only and self.job.step:
@@ -154,11 +164,13 @@ class Examination:
     def first_call(self) -> Cost:
         self.begin()
         us = self._prepared.first_call_us
-        return Cost(self._elements * self._bytes_per_element, us)
+        return Cost(self._elements * self._bytes_per_element, us, self._prepared.span)
 
     @np.errstate(all="ignore")
     def check(self) -> Checked:
         """Raises `Mismatch` for a wrong result and `Unsupported` for a case that cannot run."""
+        if self._why_unchecked == _LOSSY:
+            return Checked()
         if self.job.step == Phase.DECODE and self._why_unchecked != CHECK_IS_OFF:
             return decoding.check(self._prepared, self.job.tolerance)
         if self._why_unchecked:
@@ -253,14 +265,8 @@ class Examination:
                 state.require_no_memory(prepared, expected)
         prepared.keep_restoring(found.changed)
         prepared.used -= found.buffers
-        works, held = None, None
-        if self.job.is_users:
-            prepared.drop_ignored_inputs()
-        if self.job.benchmark_source is not None:
-            on_numpy = checked.config is None and self._fits()
-            works = [counting.watched(prepared, feed, on_numpy) for feed in prepared.feeds]
-            held = holdings.of(self.program.benchmark)
-        counts, correction, gaps = workload.workload(prepared, works, held, found.changed)
+        held = holdings.of(self.program.benchmark) if self.job.benchmark_source else None
+        counts, correction, gaps = self._counts(checked, held, found.changed)
         flags = [*checked.flags, *found.flags, *(["declared-bytes"] if correction else [])]
         if grows:
             flags.append("growing-state")
@@ -275,13 +281,14 @@ class Examination:
             )
         if self.job.case.mode == "both" and not self.program.backward:
             notes.append("no output depends on an input, so `both` is the forward pass alone")
-        return Examined(
+        first_call_us = prepared.first_call_us + self.framework.spared_us
+        examined = Examined(
             checked=checked,
             workload=counts,
             guard_flags=tuple(flags),
             guard_notes=tuple(filter(None, notes)),
             output_types=tuple(tuple(feed.types) for feed in prepared.feeds),
-            figures=Figures(first_call_us=prepared.first_call_us, tolerance=self._tolerance),
+            figures=Figures(first_call_us=first_call_us, tolerance=self._tolerance),
             rough_us=min(found.call_us, prepared.first_call_us),
             least_calls=self.program.least_calls,
             footprint=prepared.footprint(),
@@ -298,3 +305,18 @@ class Examination:
             tokens=self.program.tokens,
             declares_counts=self.job.is_users and workload.declares_totals(self.program),
         )
+        lowered = self.framework.lowered(prepared.bound, prepared.feeds[0].inputs, prepared.step)
+        return lowering.with_precision(examined, lowered, self.job.case) if lowered else examined
+
+    def _counts(
+        self, checked: Checked, held: holdings.Holdings | None, changed: Collection[int]
+    ) -> workload.Counts:
+        prepared, works = self._prepared, None
+        if not self.job.counts_work:
+            return workload.Counts(Workload(), None, {})
+        if self.job.is_users:
+            prepared.drop_ignored_inputs()
+        if held is not None:
+            on_numpy = checked.config is None and self._fits()
+            works = [counting.watched(prepared, feed, on_numpy) for feed in prepared.feeds]
+        return workload.workload(prepared, works, held, changed)

@@ -15,7 +15,6 @@ from benchfw._binding import values
 from benchfw._binding.open_case import OpenCase, open_framework, versions
 from benchfw._binding.probe import Probe
 from benchfw._core import machine
-from benchfw._core.arrays import Stored
 from benchfw._core.dtypes import FLOATS
 from benchfw._core.errors import Unsupported, explain, is_our_file, is_users_file
 from benchfw._core.scratch import scratch_folder
@@ -37,11 +36,14 @@ from benchfw._protocol import (
     Mismatch,
     OnnxInputs,
     Outline,
+    Outputs,
     PartTime,
     PeakKernel,
     Reproduction,
     Requests,
     Sample,
+    SampleInputs,
+    Script,
     Source,
     SourceKind,
     Tree,
@@ -61,7 +63,7 @@ from benchfw._sources import (
     revision,
     samples,
 )
-from benchfw._verify import rivals, sizing, state, workload
+from benchfw._verify import loss, rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
 from benchfw._worker import device_ceiling, diagnosis, evaluation, heap
 from benchfw._worker.ceiling import PeakKernels
@@ -104,7 +106,7 @@ class Server:
     def usual_inputs(self, name: str) -> dict[str, str]:
         return hub.usual_inputs(name)
 
-    def sample_inputs(self, name: str, sample: Sample) -> dict[str, Stored]:
+    def sample_inputs(self, name: str, sample: Sample) -> SampleInputs:
         return samples.inputs(name, sample)
 
     def keras_inputs(self, path: str) -> dict[str, str]:
@@ -205,6 +207,15 @@ class Server:
     def recheck(self, expected: Expected) -> str | None:
         return state.difference(self._opened.prepared, expected)
 
+    def outputs(self, twice: bool) -> Outputs:
+        return loss.outputs_of(self._opened.prepared, twice)
+
+    def layer_outputs(self) -> dict[str, Any]:
+        opened = self._opened
+        with scratch_folder() as folder:
+            opened.framework.folder = opened.framework.folder or folder
+            return dict(opened.framework.layer_outputs(*opened.uncompiled()))
+
     def start_timer(self) -> Block:
         job, prepared = self._opened.job, self._opened.prepared
         # What a check has left behind is no part of the case's memory.
@@ -261,6 +272,18 @@ class Server:
         from benchfw._bug_report.extraction import reproduce
 
         return reproduce(self._opened, cells)
+
+    def key_lines(self) -> tuple[str, ...]:
+        from benchfw._bug_report.statements import key_lines
+
+        prepared = self._opened.prepared
+        return key_lines(prepared.framework, prepared.bound, prepared.feeds[0].inputs)
+
+    def script(self, cells: Mapping[str, Sequence[str]], about: str, data_file: str) -> Script:
+        from benchfw._bug_report.winner import script
+
+        with scratch_folder() as self._opened.framework.folder:
+            return script(self._opened, cells, about, data_file)
 
     def failure(self, error: BaseException) -> Failure:
         with suppress(Exception):  # The case may have closed stderr.

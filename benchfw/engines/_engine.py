@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from benchfw._core.errors import UsageError, unknown
+from benchfw._core.precisions import NATIVE
 from benchfw._core.registry import Registry
 from benchfw._core.specs import Tensor, TensorSpec
 
@@ -71,6 +72,9 @@ class Engine:
     _warm_up_calls: ClassVar[int] = 1
     #: Whether it runs the benchmark as an ONNX file.
     _runs_onnx: ClassVar[bool] = False
+    #: The lossy precisions that it has means for, and the case's, which is set before any use.
+    _precisions: ClassVar[Sequence[str]] = ()
+    _precision = NATIVE
 
     def __init__(self, options: Mapping[str, str]) -> None:
         #: The value in effect for each key of `option_values`.
@@ -83,6 +87,16 @@ class Engine:
         TensorFlow and JAX it also computes the gradients. Not overriding this means eager.
         """
         return function
+
+    @classmethod
+    def _raced_options(cls, on_gpu: bool, gradients: bool) -> Mapping[str, Sequence[str]]:
+        """The values that `--fastest` tries."""
+        return GPU_OPTIONS if on_gpu and "tf32" in cls.option_values else {}
+
+    def _better_options(self, precision: str) -> Sequence[Mapping[str, str]]:
+        """Others that, in this precision, leave its own nothing to win in a race."""
+        is_idle = self.options.get("tf32") == "on" and precision != NATIVE
+        return [self.options | {"tf32": "off"}] if is_idle else []
 
     def _adapter(self) -> str:
         """The `Framework` subclass that runs it, as "module:class"."""
@@ -133,6 +147,11 @@ def eager_engine(like: Engine) -> Engine:
     """An engine of the same framework and options that compiles nothing."""
     members = {"name": "eager", "framework": like.framework}
     return type("Eager", (Engine,), members)(like.options)
+
+
+def in_precision(engine: Engine, precision: str) -> Engine:
+    engine._precision = precision
+    return engine
 
 
 def modules_to_preload(engine: Engine, gradients: bool = True) -> Sequence[str]:

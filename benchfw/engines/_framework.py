@@ -20,12 +20,14 @@ from benchfw.engines import _foreign
 from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles, eager_engine
 from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime
+from benchfw.engines._script_lines import Line, key_line
 
 Array = NDArray[Any]
 Call = Callable[[], Any]
 #: What `forward` may return beside its tensors, and is no output.
 PLAIN = (bool, int, float, str)
 ONNX_ENGINES_ONLY = "an ONNX file runs on its own runtimes only, such as onnxruntime and openvino"
+_SOME = 1 << 14
 FORWARD_ONLY = "{} compiles for inference, so it takes no gradients; use --mode=fwd"
 
 
@@ -57,6 +59,29 @@ class OnnxFile:
         return self.call(*inputs)
 
 
+class Calibration(Protocol):
+    """Inputs that a quantiser may learn its ranges from."""
+
+    @property
+    def note(self) -> str:
+        """Says what they are."""
+
+    def sets(self) -> list[list[Array]]:
+        """Each has a value for every input."""
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """How far an engine has come with a lossy precision."""
+
+    #: Of the weights of the case's products or, if those have none, 0 or 1.
+    share: float
+    #: Why that is less than all.
+    why: str
+    #: By how much the weights that a call reads have shrunk, where its code op by op shows no sign.
+    saved_bytes: float = 0
+
+
 class Bound(Protocol):
     """A benchmark as a function of a flat list of tensors."""
 
@@ -78,6 +103,15 @@ class Bound(Protocol):
     #: The same in each process that has this benchmark at this config.
     identity: str
     onnx_file: OnnxFile | None
+    #: Whether its call takes its layers' gradients itself.
+    trains: bool
+
+    @property
+    def calibration(self) -> Calibration:
+        """For a quantiser."""
+
+    def collect_weights(self) -> None:
+        """Find `weights` and `held_weights` anew."""
 
     def function(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """The outputs, flattened. It binds on every call, so it is for tracing."""
@@ -184,6 +218,12 @@ def only_tensors(function: Function, single: bool = False) -> Function:
     return forward
 
 
+def some_values(x: Any) -> Any:
+    """Of a tensor or an array: the same few of any with that shape."""
+    flat = x.reshape(-1)
+    return flat[:: len(flat) // _SOME | 1]
+
+
 def _no_wait(result: Any) -> None:
     """Each call has finished when it returns."""
 
@@ -206,7 +246,7 @@ class Framework(ABC):
     #: The ops that take a stand-in for their weight; see `_core/ops/weights.py`.
     kernel_ops: ClassVar[Collection[str]] = ()
     #: False where the engine compiles for inference alone.
-    takes_gradients: ClassVar[bool] = True
+    takes_gradients = True
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         self.setup = setup
@@ -222,6 +262,8 @@ class Framework(ABC):
         self.casts_layers = True
         #: For files that the case's later calls, or its later processes, can use.
         self.folder: str | None = None
+        #: What an earlier process has spent on this one's first call, by filling `folder`.
+        self.spared_us = 0.0
 
     @cached_property
     def gpu(self) -> cuda.Gpu | None:
@@ -275,6 +317,10 @@ class Framework(ABC):
         """Set the engine's process-wide switches."""
         for switch in self.engine._switches():
             self.notes += switch() or ()
+
+    @property
+    def waits_for_nothing(self) -> bool:
+        return self.wait is _no_wait
 
     @property
     def compiles(self) -> bool:
@@ -391,6 +437,33 @@ class Framework(ABC):
             "wait": self.wait,
         }
         return {k: part for k, part in parts.items() if part and part not in (partial, _no_wait)}
+
+    def script_lines(self, bound: Bound, inputs: Sequence[Tensor]) -> list[Line]:
+        """How `step` makes the call, in mode `fwd`."""
+        return self._lines_from("forward", bound, inputs)
+
+    def _lines_from(self, function: str, bound: Bound, inputs: Sequence[Tensor]) -> list[Line]:
+        recipe, lines = self.recipe(bound, inputs), []
+        if recipe.state:
+            raise Unsupported("it draws from a random key, which a script does not pass")
+        if recipe.wrap and not bound.layers:  # A script's layers need no holder.
+            lines.append(Line("wrapped", recipe.wrap, [function]))
+            function = "wrapped"
+        if self.compiles:
+            lines.append(key_line("compiled", self.engine._compiler(), function, "inputs"))
+            function = "compiled"
+        return [*lines, Line("call", recipe.bind, [function, "*inputs"])]
+
+    def lowered(self, bound: Bound, inputs: Sequence[Tensor], step: Step) -> Lowered | None:
+        """None in the native precision."""
+        return None
+
+    def layer_outputs(self, bound: Bound, inputs: Sequence[Tensor]) -> Mapping[str, Array]:
+        """Some values of each layer's output, as the engine's precision gives them, in their order.
+
+        It takes the place of `step`.
+        """
+        return {}
 
     def output_types(self, bound: Bound, inputs: Sequence[Tensor]) -> list[TensorType]:
         """The types of the outputs, found as cheaply as the framework allows."""

@@ -78,7 +78,7 @@ SENT = """
 import linecache, multiprocessing, pickle, sys
 from benchfw._sources import pickling
 
-sent = pickling._pickled(double, "double")
+sent = pickling.pickled(double, "double")
 del double, kernel, scaled
 linecache.clearcache()
 open(__file__, "w").close()
@@ -101,7 +101,7 @@ def test_a_module_that_must_be_imported_goes_with_a_script_s_own_code(tmp_path):
         import multiprocessing, pickle, library
         from benchfw._sources import pickling
 
-        assert pickle.loads(pickling._pickled(library.f, "f")) is library.f
+        assert pickle.loads(pickling.pickled(library.f, "f")) is library.f
     """
     (tmp_path / "scripts").mkdir()
     command = [sys.executable, write(tmp_path / "scripts" / "script.py", script)]

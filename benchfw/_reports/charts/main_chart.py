@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from benchfw._core.errors import UsageError
-from benchfw._reports.charts import breakdown, history, limits, sides, standings
+from benchfw._reports.charts import breakdown, fastest, history, limits, sides, standings
 from benchfw._reports.charts.model import MOST_SERIES, Chart, RowChart
 from benchfw._reports.charts.scene import Scene
 from benchfw._reports.escape import plain
@@ -32,6 +32,8 @@ def _choose(scene: Scene) -> Chart:
             return timelines[0][0]
         if changes := history.largest_changes(scene, results):
             return changes
+    if races := fastest.speed_against_loss(scene):
+        return races[0]
     if models := breakdown.where_time_goes(scene):
         return models[0]
     pages = sides.side_by_side(scene)

@@ -59,6 +59,8 @@ class Scene:
             Item(i, record, {plain(k): plain(v) for k, v in axes.items()}, place)
             for i, ((place, record), axes) in enumerate(zip(placed, rows, strict=True))
         ]
+        #: Without the candidates of `--fastest`, which have their own answers and chart.
+        self.plain_items = [item for item in self.items if not item.record.is_candidate]
         self.shared, self.varying = split_axes([item.axes for item in self.items])
         self.places = {place: self._place_name(place) for place in self.hosts}
         self._comparisons = {

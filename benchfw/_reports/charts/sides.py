@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from benchfw._reports.axes import phrase, split_axes
+from benchfw._reports.captions import LOSSY
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Axis, Mark, Row, RowChart
 from benchfw._reports.charts.scene import Item, Scene, dotted, grouped, others, ratio_text, words
@@ -19,6 +20,7 @@ DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked", "inexact", 
 #: Times further apart than this get a logarithmic axis.
 _WIDEST_BARS = 40
 _MEANINGS = FLAGS | {"unchecked": "no reference confirmed the result, so it may be wrong"}
+_MEANINGS["lossy"] = LOSSY
 
 _Line = list[Item]
 
@@ -27,7 +29,7 @@ def side_by_side(scene: Scene) -> list[tuple[RowChart, ...]]:
     """A page of cases at a time, each in the views that suit it, the best first."""
     lines = [
         line[start : start + MOST_MARKS]
-        for line in compared_lines(scene.items)
+        for line in compared_lines(scene.plain_items)
         for start in range(0, len(line), MOST_MARKS)
     ]
     small = len(scene.items) <= MOST_MARKS
@@ -188,7 +190,9 @@ def bandwidth(record: Record) -> Estimate | None:
 
 
 def caveats(record: Record) -> list[str]:
-    """The flags, and `unchecked` as if it were one."""
+    """The flags, and `lossy` or `unchecked` as if it were one."""
+    if record.time and record.case.is_lossy:
+        return [*record.flags, "lossy"]
     unchecked = record.time is not None and record.check is Check.UNCHECKED
     return [*record.flags, *["unchecked"] * unchecked]
 

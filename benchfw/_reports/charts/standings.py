@@ -63,10 +63,12 @@ class Standing:
 
 def standings(scene: Scene) -> list[Standing]:
     """By engine; and by the run's own axis of comparison, where that is another."""
-    by_engine = grouped(scene.items, lambda item: others(item, "engine"))
+    by_engine = grouped(scene.plain_items, lambda item: others(item, "engine"))
     lines = [("engine", line) for line in by_engine]
     lines += [
-        (a, line) for line in compared_lines(scene.items) if (a := axis_of(line[0])) != "engine"
+        (a, line)
+        for line in compared_lines(scene.plain_items)
+        if (a := axis_of(line[0])) != "engine"
     ]
 
     def pool(entry: tuple[str, list[Item]]) -> tuple[object, ...]:

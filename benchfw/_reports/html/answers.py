@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
+from benchfw._core.case import without_home
 from benchfw._reports.axes import phrase, split_axes
+from benchfw._reports.charts.fastest import outcomes_in
 from benchfw._reports.charts.scales import multiple
 from benchfw._reports.charts.scene import Item, Scene, grouped, others, words
 from benchfw._reports.charts.sides import DOUBTFUL, axis_of, caveats, compared_lines
@@ -32,6 +35,8 @@ class Answer:
     buts: tuple[str, ...] = ()
     #: The case that a click on the subject opens.
     case: int | None = None
+    #: Python, to paste.
+    code: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Question:
 
 def questions(scene: Scene, ranked: Sequence[Standing]) -> list[Question]:
     """For each axis, the comparisons along it and then the families' means."""
-    found = [Question("Best value", _races(scene))]
+    found = [*_fastest_ways(scene), Question("Best value", _races(scene))]
     for lines in grouped(_lines(scene), lambda entry: entry[0]):
         axis = lines[0][0]
         answers = [_comparison(scene, axis, line) for _, line in lines]
@@ -55,6 +60,20 @@ def questions(scene: Scene, ranked: Sequence[Standing]) -> list[Question]:
     return [question for question in found if question.answers]
 
 
+def _fastest_ways(scene: Scene) -> Iterator[Question]:
+    for outcome, items in outcomes_in(scene):
+        winners, answers = [outcome.best_exact, outcome.best], list[Answer]()
+        for (question, text), record in zip_longest(
+            outcome.answers(), winners[: len(outcome.answers())]
+        ):
+            case, code = None, ""
+            if record and not (answers and record is outcome.best_exact):
+                case, code = items[record.case.key].index, "\n".join(map(without_home, record.code))
+            buts = record.notes if record and record.case.is_lossy else ()
+            answers.append(Answer(question, text, "", None, tuple(map(plain, buts)), case, code))
+        yield Question(outcome.subject, answers)
+
+
 def _has_mean(standing: Standing) -> bool:
     """A model's ops have none: they count by their calls, and the whole pass has its own line."""
     items = (item for line in standing.lines for item in line.values())
@@ -63,7 +82,7 @@ def _has_mean(standing: Standing) -> bool:
 
 def _lines(scene: Scene) -> list[tuple[str, list[Item]]]:
     """The run's own comparisons; then the engines, where those were along another axis."""
-    items = [item for item in scene.items if item.record.best is None]
+    items = [item for item in scene.plain_items if item.record.best is None]
     lines = [(axis_of(line[0]), line) for line in compared_lines(items)]
     rest = (item for item in items if axis_of(item) != "engine")
     lines += [("engine", line) for line in grouped(rest, lambda item: others(item, "engine"))]
@@ -158,7 +177,7 @@ def _worded(
 
 def _races(scene: Scene) -> list[Answer]:
     """The race has chosen. Its losers stopped early, so their times are not ranked again."""
-    raced = [item for item in scene.items if item.record.best is not None]
+    raced = [item for item in scene.plain_items if item.record.best is not None]
     by_key = {item.record.case.key: item for item in scene.items}
     answers = []
     for line in grouped(raced, lambda i: (i.place, i.record.case.apart_from(i.record.tuned))):

@@ -18,6 +18,8 @@ from benchfw._results.records import Estimate, Record, Verdict
 #: What a cell reads, and the number that it sorts by.
 _Cell = tuple[str, float | None]
 _BLANK: _Cell = ("", None)
+#: In these, 0 is worth showing.
+_WITH_ZERO = (Unit.COUNT, Unit.SHARE, Unit.DECIBELS, Unit.COSINE)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
             (ratio_text(ratio, comparison.verdict), ratio.value) if ratio and comparison else _BLANK
         )
 
+    def snr(item: Item) -> _Cell:
+        value = item.record.snr_db
+        return _BLANK if value is None else (numbers.decibels(value), value)
+
     def change(item: Item) -> _Cell:
         result = latest(history, item)
         return (
@@ -92,6 +98,8 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
         found = latest(history, item).regression
         return scene.names[found.began] if found else ""
 
+    # Each dtype has its own unit of error.
+    mixes_dtypes = "dtype" in scene.varying and any(snr(item)[0] for item in scene.items)
     return [
         text("case", case),
         text("engine", lambda item: item.axes["engine"] * ("engine" in scene.varying)),
@@ -102,7 +110,10 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
             "kernel alone", lambda r: r.kernel.time.value if r.kernel else None, numbers.duration
         ),
         _Column("time over baseline", versus),
-        figure("error", lambda r: r.error if r.comparison else None, numbers.error),
+        figure(
+            "error", lambda r: r.error if r.comparison and not mixes_dtypes else None, numbers.error
+        ),
+        _Column("SNR", snr),
         _Column("time over last run", change),
         text("slower since", since),
         figure("SOL GB/s", lambda r: r.sol),
@@ -173,7 +184,7 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
         if not record.replicates:
             yield "samples", "none: --save keeps them, --output=json does not"
     for name, figure in FIGURES.items():
-        if (amount := getattr(record, name)) or (amount == 0 and figure.unit is Unit.COUNT):
+        if (amount := getattr(record, name)) or (amount == 0 and figure.unit in _WITH_ZERO):
             yield figure.label, numbers.in_unit(amount, figure.unit)
     yield from ((plain(flag), meaning(flag)) for flag in record.flags)
     yield from (("note", note) for note in record.notes)

@@ -6,7 +6,7 @@ from importlib import resources
 from typing import Any
 
 from benchfw._reports import captions
-from benchfw._reports.charts import breakdown, history, limits, sides, standings
+from benchfw._reports.charts import breakdown, fastest, history, limits, sides, standings
 from benchfw._reports.charts.model import COLOURS, DARK_COLOURS, SHAPES, Chart
 from benchfw._reports.charts.scene import Scene, dotted, grouped
 from benchfw._reports.escape import plain
@@ -26,6 +26,7 @@ def render_page(scene: Scene) -> bytes:
     profiled = profiles.profiles(scene)
     alone: dict[str, Sequence[Chart | profiles.Profiles]] = {
         "profiles": [figure for figure, _ in profiled],
+        "fastest": fastest.speed_against_loss(scene),
         "model": breakdown.where_time_goes(scene),
         "change": [changes] if changes else [],
         "history": [chart for chart, _ in timelines],

@@ -122,7 +122,7 @@ def _regressions(scene: Scene, history: History) -> list[Line]:
 def _behind_baseline(scene: Scene) -> list[Line]:
     by_key = {item.record.case.key: item for item in scene.items}
     found = []
-    for item in scene.items:
+    for item in scene.plain_items:
         comparison, ratio = item.record.comparison, ratio_of(item.record)
         if comparison and ratio and comparison.verdict is Verdict.SLOWER:
             baseline, axis = by_key.get(comparison.baseline), axis_of(item)

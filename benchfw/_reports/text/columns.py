@@ -50,6 +50,16 @@ class Columns:
         def rate(header: str, value: Callable[[Record], float | None]) -> Column:
             return self._column(header, lambda r: (v := value(r)) and numbers.significant(v))
 
+        return [
+            rate("tokens/s", lambda r: r.tokens_per_s if r.time else None),
+            rate("calls/s", lambda r: 1e6 / r.us if r.us and r.workload.sol is None else None),
+            rate("SOL\nGB/s", lambda r: r.sol),
+            rate(f"{algorithmic}\nGB/s", lambda r: r.algorithmic),
+            rate("GFLOP/s", lambda r: r.gflops),
+            self.share_of_limit(),
+        ]
+
+    def share_of_limit(self) -> Column:
         def share(record: Record) -> str:
             if record.limit is None:
                 return ""
@@ -57,14 +67,11 @@ class Columns:
             # Any other's interval is that of its time.
             return f"{text} {numbers.margin(record.paired_share)}" if record.paired_share else text
 
-        return [
-            rate("tokens/s", lambda r: r.tokens_per_s if r.time else None),
-            rate("calls/s", lambda r: 1e6 / r.us if r.us and r.workload.sol is None else None),
-            rate("SOL\nGB/s", lambda r: r.sol),
-            rate(f"{algorithmic}\nGB/s", lambda r: r.algorithmic),
-            rate("GFLOP/s", lambda r: r.gflops),
-            self._column("of\nlimit", share),
-        ]
+        return self._column("of\nlimit", share)
+
+    def loss(self) -> list[Column]:
+        headers = {"snr_db": "SNR", "cosine": "cosine", "top1": "top1"}
+        return [self._column(header, partial(_figure, name)) for name, header in headers.items()]
 
     def start_up(self) -> list[Column]:
         """What only some rows have: a slow first call, and the figures that declare a column."""
@@ -75,14 +82,10 @@ class Columns:
                 return numbers.duration(first)
             return ""
 
-        def cell(name: str, record: Record) -> str:
-            value = getattr(record, name)
-            return "" if value is None else numbers.in_unit(value, FIGURES[name].unit)
-
         return [
             self._column("first\ncall", first_call),
             self._column("pays off\nafter", break_even),
-            *(self._column(f.column, partial(cell, n)) for n, f in FIGURES.items() if f.column),
+            *(self._column(f.column, partial(_figure, n)) for n, f in FIGURES.items() if f.column),
         ]
 
     def memory(self) -> list[Column]:
@@ -110,16 +113,27 @@ class Columns:
             return Column(name, ["" if v is None else show(v) for v in values], right=True)
 
         wanted = always or any(r.comparison or "inexact" in r.flags for r in self._records)
-        return [*[figure("error")] * wanted, figure("tolerance")]
+        # Each dtype has its own unit of error, so those figures would mislead side by side.
+        dtypes = {r.case.dtype for r in self._records if r.error is not None}
+        if len(dtypes) > 1 and any(record.snr_db is not None for record in self._records):
+            wanted = False
+        return [*([figure("error")] if wanted else []), figure("tolerance"), *self.loss()]
 
     def check(self) -> list[Column]:
         def check(record: Record) -> str:
             if record.status is not Status.OK and record.check is not Check.FAILED:
                 return ""
+            if record.case.is_lossy and record.status is Status.OK:
+                return "lossy"
             small = record.check is Check.PASSED and record.checked_config is not None
             return record.check + " small" * small
 
         return [self._column("check", check, right=False)]
+
+
+def _figure(name: str, record: Record) -> str:
+    value = getattr(record, name)
+    return "" if value is None else numbers.in_unit(value, FIGURES[name].unit)
 
 
 def is_compute_bound(record: Record) -> bool:

@@ -8,7 +8,9 @@ from typing import Any
 from benchfw._core.case import SETTINGS, Case
 from benchfw._core.errors import unknown
 from benchfw._reports.axes import axes_of
+from benchfw._reports.captions import LOSSY
 from benchfw._reports.escape import csv_cell, plain
+from benchfw._reports.numbers import decibels
 from benchfw._reports.text import OUTPUTS
 from benchfw._reports.text.remarks import outcome
 from benchfw._results import codec
@@ -44,7 +46,12 @@ _OF_LIMITS = [prefix + name for prefix in PREFIXES for name in ("limit_low", "li
 _OF_COUNTS = ("flops", "traffic", "unknown_counts")
 _OF_MODELS = ("phase", "model_share_low", "model_share_high")
 _LATER_COLUMNS = (*_LATER_KEYS, *_EVERY_TIME, *_OF_CHECKS, *_OF_LIMITS, *_OF_COUNTS, *_OF_MODELS)
-CSV_COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_COLUMNS]))
+CSV_COLUMNS = tuple(
+    dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_COLUMNS, "best_exact"])
+)
+#: The columns of the second release. A parameter with a later one's name keeps that column.
+RESERVED = {*_FIRST_COLUMNS, *_EVERY_TIME, *_LATER_KEYS} - {"assumed_intervals"}
+RESERVED |= {"device_us", "error", "tolerance", "calls", "model_share", "over_best"}
 
 
 def render(run: Run, output: str) -> str:
@@ -78,7 +85,11 @@ def caveats(record: Record) -> list[str]:
     said = [f"{flag}: {FLAGS[flag]}" if flag in FLAGS else flag for flag in record.flags]
     for kind, series in record.others.items():
         said.append(f"the kernel alone, without {kind.leaves_out}: {series.time.value:.2f} us")
-    if record.check is Check.UNCHECKED:
+    if record.snr_db is not None:
+        said.append(f"signal over error against the baseline: {decibels(record.snr_db)}")
+    if record.case.is_lossy:
+        said.append(f"lossy: {LOSSY}")
+    elif record.check is Check.UNCHECKED:
         said.append("unchecked: no reference confirmed this result")
     return [plain(f"{title(record.case)}: {sentence}") for sentence in (*said, *record.notes)]
 
@@ -100,11 +111,12 @@ def _result(record: Record) -> str:
 
 def case_cells(case: Case, taken: Iterable[str]) -> dict[str, str]:
     """A CSV cell for each parameter, option and variable, under a name that is not `taken`."""
-    reserved = {*taken}
+    reserved = {*taken} - ({*CSV_COLUMNS} - RESERVED)
+    shown = {"benchmark", *SETTINGS} - ({"precision"} if case.has_own_precision else set())
     return {
         f"axis.{name}" if name in reserved else name: value
         for name, value in axes_of(case).items()
-        if name not in ("benchmark", *SETTINGS)
+        if name not in shown
     }
 
 

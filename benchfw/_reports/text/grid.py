@@ -1,5 +1,6 @@
 """Columns of text, laid out within 100 characters or as Markdown."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -154,6 +155,29 @@ class Grid:
         ).split("\n")
 
 
+@dataclass(frozen=True)
+class Code:
+    """Python, which is never wrapped."""
+
+    title: str
+    lines: Sequence[str]
+
+    def _plain(self) -> list[str]:
+        return [" " * (len(x) - len(x.lstrip(" "))) + escape.plain(x) for x in self.lines]
+
+    def text(self) -> list[str]:
+        return [*wrap(self.title), *(_INDENT * 2 + line for line in self._plain())]
+
+    def markdown(self) -> list[str]:
+        runs = (len(run) for line in self.lines for run in re.findall("`+", line))
+        fence = "`" * (max([2, *runs]) + 1)
+        return [escape.markdown(self.title), "", f"{fence}python", *self._plain(), fence]
+
+
+#: A list is of sentences.
+Part = Grid | Code | Sequence[str]
+
+
 def wrap(text: str) -> list[str]:
     text = escape.plain(text)
     if escape.width(text) <= WIDTH:
@@ -173,11 +197,11 @@ def fitted(grids: Sequence[Grid], markdown: bool) -> Grid:
     return next((grid for grid in grids if markdown or grid.width <= WIDTH), grids[-1])
 
 
-def page(parts: Sequence[Grid | Sequence[str]], markdown: bool) -> str:
+def page(parts: Sequence[Part], markdown: bool) -> str:
     """Grids and lists of sentences, with a blank line between them."""
     blocks = []
     for part in parts:
-        if isinstance(part, Grid):
+        if isinstance(part, Grid | Code):
             blocks.append(part.markdown() if markdown else part.text())
         elif markdown:
             blocks.append([f"- {escape.markdown(sentence)}" for sentence in part])

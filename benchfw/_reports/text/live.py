@@ -50,8 +50,9 @@ def _figures(record: Record) -> list[str]:
     """The time, the ratio, and the check or the failure."""
     time, comparison = record.time, record.comparison
     ratio = comparison.ratio if comparison else None
+    check = "lossy" if record.case.is_lossy else record.check
     return [
         f"{numbers.duration(time.value)} {numbers.margin(time)}" if time else "",
         f"{numbers.factor(ratio.value)}x {comparison.verdict}" if comparison and ratio else "",
-        str(record.check if record.status is Status.OK else record.status),
+        str(check if record.status is Status.OK else record.status),
     ]

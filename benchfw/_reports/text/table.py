@@ -15,10 +15,10 @@ from benchfw._reports.comparisons import (
 )
 from benchfw._reports.escape import plain
 from benchfw._reports.ranking import Ranking
-from benchfw._reports.text import best, checks, model, views
+from benchfw._reports.text import best, checks, fastest, model, views
 from benchfw._reports.text.answers import disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
-from benchfw._reports.text.grid import Grid, fitted, page
+from benchfw._reports.text.grid import Grid, Part, fitted, page
 from benchfw._reports.text.labels import label_columns
 from benchfw._reports.text.layout import Layout, fitting, kernel_layouts, plain_layouts
 from benchfw._reports.text.remarks import remarks
@@ -32,7 +32,10 @@ def table(run: Run, markdown: bool = False) -> str:
         return page([about or ["No cases."]], markdown)
     if not all(record.timed for record in run.records):
         return checks.table(run, markdown)
-    parts: list[Grid | Sequence[str]] = []
+    parts: list[Part] = []
+    for records in by_host(record for record in run.records if record.is_candidate):
+        parts += [[] if parts else about, *fastest.parts(records, markdown)]
+    run = replace(run, records=tuple(r for r in run.records if not r.is_candidate))
     models = breakdowns(run.records)
     # A language model's prefills and steps are one table, at whatever lengths.
     steps = [record for record in run.records if record.phase and record.case.benchmark == WHOLE]
@@ -127,6 +130,7 @@ class _Section:
             lines.append("alg.: algorithmic, by the bytes that the usual algorithm moves.")
         if any(column.header == "error" for grid in grids for column in grid.columns):
             lines.append(captions.ERROR)
+        lines += captions.loss_lines(self.records)
         if any(map(is_compute_bound, self.records)):
             lines.append("F: a share of the FLOP rate; the other shares are of the bandwidth.")
         if any(map(break_even, self.records)):

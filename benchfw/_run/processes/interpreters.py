@@ -9,7 +9,7 @@ from benchfw._plan.grouping import Task
 from benchfw._protocol import Failure
 from benchfw._results.records import Status
 from benchfw._run.processes.launcher import Interpreter
-from benchfw.engines._engine import ENGINES, FRAMEWORKS, modules_to_preload
+from benchfw.engines._engine import ENGINES, FRAMEWORKS, in_precision, modules_to_preload
 from benchfw.engines._onnx.base import OnnxEngine
 
 #: The settings of glibc's malloc under which freed memory stays mapped and is used again.
@@ -47,7 +47,7 @@ def _preload(task: Task) -> list[str]:
     if task.engine.runs_onnx:
         return [*modules_to_preload(OnnxEngine({})), *task.engine.packages]
     if not task.engine.source:
-        engine = ENGINES.built_in[case.engine](dict(case.options))
+        engine = in_precision(ENGINES.built_in[case.engine](dict(case.options)), case.precision)
         # Code that calls the framework itself may take gradients in any mode.
         is_portable = not (task.benchmark.source and task.benchmark.framework)
         return [*modules_to_preload(engine, gradients=case.mode != "fwd" or not is_portable)]

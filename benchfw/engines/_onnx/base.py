@@ -1,13 +1,16 @@
 """What an engine says to run ONNX files."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from benchfw._core.errors import Unsupported
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import Engine
+from benchfw.engines._engine import Engine, Function
+from benchfw.engines._script_lines import Line
 
 #: What it takes to export PyTorch code.
 EXPORTER_PACKAGES = ("onnx", "onnxscript")
+CANNOT_EXPORT = "it cannot be exported to ONNX"
 
 
 class Node(NamedTuple):
@@ -21,6 +24,15 @@ class Node(NamedTuple):
     #: Those of its inputs.
     shapes: Sequence[Sequence[int | str]]
     us: float
+
+
+class Converter(NamedTuple):
+    """A runtime's own way from an ONNX file to one in a lossy precision."""
+
+    #: Standalone. It takes both files' paths and, if it `calibrates`, a list of inputs by name.
+    convert: Function
+    suffix: str = ".onnx"
+    calibrates: bool = False
 
 
 class OnnxEngine(Engine):
@@ -73,6 +85,28 @@ class OnnxEngine(Engine):
     ) -> Sequence[tuple[str, str, str, Sequence[Sequence[int | str]], float]] | None:
         """Each node's name, kind, kernel, input shapes and mean µs over that many warm calls."""
         return None
+
+    def _quantiser(self) -> Sequence[str]:
+        """The modules from the extra `quantize` that its precision needs."""
+        return ()
+
+    def _converter(self, native: Callable[[], str]) -> Converter | None:
+        """None if its precision needs no other file. `native` gives the path of the first."""
+        return None
+
+    def _lowered_share(self, native: str, path: str, loaded: Any) -> tuple[float, str]:
+        """`share` and `why` of `Lowered`, for the file at `path`, which was made from `native`."""
+        raise NotImplementedError
+
+    def _values_of(
+        self, path: str, names: Collection[str], inputs: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        """Those of the graph's tensors that have these names. All are NumPy arrays."""
+        return {}
+
+    def _lines(self, path: str) -> list[Line]:
+        """`load` and `bind`, for a script that has the variables `path` and `named`."""
+        raise Unsupported(f"the {self.name} engine is not one of benchfw's own")
 
     def _adapter(self) -> str:
         return f"{__package__}.framework:Exported"

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -20,6 +20,8 @@ from torch.onnx._internal.exporter._registration import ONNXRegistry
 from benchfw._core.errors import Unsupported, explain
 from benchfw._core.specs import Tensor
 from benchfw.engines._onnx import graphs
+from benchfw.engines._onnx.base import CANNOT_EXPORT
+from benchfw.engines._script_lines import Line, key_line
 from benchfw.engines._torch.checking import dtype_of
 
 _OP = re.compile(r"(?:op='|target=torch\.ops\.)(\w+\.\w+)")
@@ -29,15 +31,38 @@ with suppress(TypeError):  # Older versions have one table for all opsets.
     _translations(opset_version=torch.onnx._constants.ONNX_DEFAULT_OPSET)
 
 
-class _OnCopies(torch.nn.Module):
+def torch_on_copies(module: Any) -> Any:
     """A graph cannot write to its inputs. The exporter takes these copies out again."""
 
-    def __init__(self, module: torch.nn.Module) -> None:
-        super().__init__()
-        self.module = module
+    class OnCopies(torch.nn.Module):
+        def forward(self, *inputs: Tensor) -> Sequence[Tensor]:
+            return self.module(*[x.clone() for x in inputs])
 
-    def forward(self, *inputs: Tensor) -> Sequence[Tensor]:
-        return self.module(*[x.clone() for x in inputs])
+    outer = OnCopies()
+    outer.module = module
+    return outer
+
+
+def torch_program(module: Any, inputs: Mapping[str, Tensor], shapes: Any = None) -> Any:
+    return torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes, strict=False)
+
+
+def onnx_graph(program: Any, inputs: Mapping[str, Tensor]) -> Any:
+    return torch.onnx.export(program, input_names=list(inputs), dynamo=True, verbose=False)
+
+
+def onnx_save(graph: Any, path: str) -> None:
+    graph.save(path)
+
+
+def lines() -> list[Line]:
+    """`write`, for a script that has `module`, `named` and `path`."""
+    return [
+        Line("module", torch_on_copies, ["module"]),
+        key_line("program", torch_program, "module", "named"),
+        key_line("exported", onnx_graph, "program", "named"),
+        key_line(None, onnx_save, "exported", "path"),
+    ]
 
 
 def write(
@@ -50,23 +75,18 @@ def write(
     examples = tuple(inputs.values())
     shapes = tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in changing)
     try:
-        program = torch.export.export(
-            _OnCopies(module),
-            examples,
-            dynamic_shapes=(shapes,) if any(shapes) else None,
-            strict=False,
-        )
+        program = torch_program(torch_on_copies(module), inputs, (shapes,) if any(shapes) else None)
         outputs = next(node for node in program.graph.nodes if node.op == "output").args[0]
         for x in [*examples, *(node.meta["val"] for node in outputs)]:
             graphs.code_of(dtype_of(x))
         with patch.object(ONNXRegistry, "from_torchlib", staticmethod(_translations)):
-            graph = torch.onnx.export(program, input_names=list(inputs), dynamo=True, verbose=False)
+            graph = onnx_graph(program, inputs)
         _settle_randomness(graph.model.graph)
-        graph.save(path)
+        onnx_save(graph, path)
     except (OSError, MemoryError):
         raise
     except Exception as error:
-        raise Unsupported(f"it cannot be exported to ONNX: {_cause(error)}") from error
+        raise Unsupported(f"{CANNOT_EXPORT}: {_cause(error)}") from error
 
 
 def _settle_randomness(graph: Any) -> None:

@@ -1,6 +1,11 @@
 """Reads ONNX files, and names their dtypes."""
 
-from typing import Any
+import ast
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from benchfw._core.errors import Unsupported
 
@@ -10,6 +15,18 @@ _CODES |= {"bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13, 
 DTYPES = {code: name for name, code in _CODES.items()}
 #: By an input's place.
 Shapes = dict[int, list[int]]
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Einsum")
+
+
+class ProductWeights(NamedTuple):
+    """The elements of a graph's weights in float32 that products read."""
+
+    of_convolutions: int
+    of_others: int
+
+    @property
+    def are_convolutional(self) -> bool:
+        return self.of_convolutions > self.of_others
 
 
 def code_of(dtype: str) -> int:
@@ -39,6 +56,46 @@ def weights_of_nodes(path: str) -> dict[str, Shapes]:
         node.name: {i: shapes[x] for i, x in enumerate(filter(None, node.input)) if x in shapes}
         for node in graph.node
     }
+
+
+def _weights_of_products(graph: Any) -> Iterator[tuple[Any, Any]]:
+    """Each product that has a weight in float32, and that weight."""
+    weights = {w.name: w for w in graph.initializer if w.data_type == _CODES["float32"]}
+    for node in graph.node:
+        if node.op_type == "Transpose" and node.input[0] in weights:
+            weights[node.output[0]] = weights[node.input[0]]
+        if node.op_type in _PRODUCTS:
+            found = (weights[x] for x in node.input[1:] if x in weights)
+            yield from ((node, weight) for weight in found if len(weight.dims) > 1)
+
+
+def product_weights(path: str) -> ProductWeights:
+    counts: Counter[bool] = Counter()
+    for node, weight in _weights_of_products(read(path).graph):
+        counts[node.op_type.startswith("Conv")] += math.prod(weight.dims)
+    return ProductWeights(counts[True], counts[False])
+
+
+def layers_by_output(path: str) -> dict[str, str]:
+    """The layer of each product with a weight, by the names of its output and of what follows it.
+
+    Runtimes fuse a bias or an activation into the product, whose own output is then gone.
+    """
+    graph, found = read(path).graph, {}
+    layers = {node.output[0]: _layer_of(node) for node, _ in _weights_of_products(graph)}
+    for node in graph.node:
+        if node.output and node.output[0] in layers:
+            found[node.output[0]] = layers[node.output[0]]
+        elif node.op_type in ("Add", "Relu") and (before := layers.keys() & set(node.input)):
+            found[node.output[0]] = layers[min(before)]
+    return found
+
+
+def _layer_of(node: Any) -> str:
+    """PyTorch's exporter notes the modules that a node is in, and then the node's own name."""
+    facts = {entry.key: entry.value for entry in node.metadata_props}
+    *_, module, _ = ast.literal_eval(facts.get("pkg.torch.onnx.name_scopes", "['', '']"))
+    return re.sub(r"^module(\.layers\.\d+)?\.?", "", module) or node.name or node.output[0]
 
 
 def text(path: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+from benchfw._core.precisions import LOSSY, NATIVE, QUANTISED
 from benchfw._core.specs import Tensor
 from benchfw.engines._engine import FRAMEWORKS, GPU_OPTIONS, Engine, Function, register_engine
 from benchfw.engines._torch.info import TorchInfo
@@ -14,6 +15,7 @@ FRAMEWORKS["torch"] = TorchInfo(
 )
 #: The modes of `torch.compile` that replay CUDA graphs.
 _WITH_GRAPHS = ("reduce-overhead", "max-autotune")
+_LAYOUTS = {"channels_last": ("off", "on")}
 
 
 @register_engine
@@ -22,7 +24,22 @@ class TorchEager(Engine):
 
     name = "pt"
     framework = "torch"
-    option_values: ClassVar[Mapping[str, Sequence[str]]] = GPU_OPTIONS
+    option_values: ClassVar[Mapping[str, Sequence[str]]] = {**GPU_OPTIONS, **_LAYOUTS}
+    _precisions: ClassVar[Sequence[str]] = LOSSY
+
+    @classmethod
+    def _raced_options(cls, on_gpu: bool, gradients: bool) -> Mapping[str, Sequence[str]]:
+        return {**super()._raced_options(on_gpu, gradients), **_LAYOUTS}
+
+    @property
+    def _converts(self) -> bool:
+        return self._precision != NATIVE or self.options["channels_last"] == "on"
+
+    def _adapter(self) -> str:
+        return f"{__package__}.converted:Converted" if self._converts else super()._adapter()
+
+    def _preload(self) -> Sequence[str]:
+        return ["torchao.quantization"] if self._precision in QUANTISED else []
 
     def _preload_for_gradients(self) -> Sequence[str]:
         # autograd.grad imports this on its first call, which takes longer than most cases.
@@ -46,6 +63,7 @@ class TorchScript(TorchEager):
 
     name = "pt-script"
     compile = staticmethod(torch_trace)
+    _precisions = ()
 
     # The executor profiles a graph and then optimises it, and the backward graph after that.
     _warm_up_calls = 5
@@ -78,11 +96,29 @@ class TorchCompile(TorchEager):
         "dynamic": ("auto", "on", "off"),
         "mode": ("default", *_WITH_GRAPHS, "max-autotune-no-cudagraphs"),
         "freeze": ("off", "on"),
+        **_LAYOUTS,
     }
 
+    @classmethod
+    def _raced_options(cls, on_gpu: bool, gradients: bool) -> Mapping[str, Sequence[str]]:
+        own = {"mode": ("default", "reduce-overhead")} if on_gpu else {}
+        own |= {} if gradients else {"freeze": ("off", "on")}
+        return {**super()._raced_options(on_gpu, gradients), **own}
+
+    def _better_options(self, precision: str) -> Sequence[Mapping[str, str]]:
+        """Frozen weights are converted once, and Inductor then chooses their layout itself."""
+        better, own = [*super()._better_options(precision)], self.options
+        if own["freeze"] == "off" and precision != NATIVE:
+            better.append(own | {"freeze": "on"})
+        if own["freeze"] == own["channels_last"] == "on":
+            better.append(own | {"channels_last": "off"})
+        return better
+
     def _adapter(self) -> str:
-        is_frozen = self.options["freeze"] == "on"
-        return f"{__package__}.frozen:Frozen" if is_frozen else super()._adapter()
+        if self.options["freeze"] == "off":
+            return super()._adapter()
+        name = "converted:FrozenConverted" if self._converts else "frozen:Frozen"
+        return f"{__package__}.{name}"
 
     @property
     def _warm_up_calls(self) -> int:  # type: ignore[override]
@@ -99,7 +135,7 @@ class TorchCompile(TorchEager):
         return [skipped] if self._inductor.skipped_cuda_graphs else ()
 
     def _preload(self) -> Sequence[str]:
-        return ["benchfw.engines._torch.inductor_start"]
+        return ["benchfw.engines._torch.inductor_start", *super()._preload()]
 
     def _compiler(self) -> Function:
         from benchfw.engines._torch.inductor import torch_compile

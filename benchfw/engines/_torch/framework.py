@@ -26,6 +26,7 @@ from benchfw.engines._framework import (
     Step,
     Survey,
     flatten,
+    some_values,
 )
 from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime, shapes_text
@@ -201,6 +202,28 @@ class Torch(Framework):
             for op in ops
         ]
 
+    def under(self, engine: Engine) -> Any:
+        """It freezes and converts nothing."""
+        twin = object.__new__(Torch)
+        vars(twin).update(vars(self), engine=engine)
+        return twin
+
+    def layer_outputs(self, bound: Bound, inputs: Sequence[Tensor]) -> Mapping[str, Array]:
+        found: dict[str, Array] = {}
+
+        def keep(name: str, _module: Any, _inputs: Any, result: Any) -> None:
+            floats = (y for y in flatten(result) if torch.is_tensor(y) and y.is_floating_point())
+            if name not in found and (first := next(floats, None)) is not None:
+                found[name] = some_values(first.detach()).float().numpy(force=True).copy()
+
+        for root in modules_of(bound):
+            for name, module in root.named_modules():
+                if next(module.children(), None) is None:
+                    module.register_forward_hook(partial(keep, name or type(module).__name__))
+        with checking.op_by_op():
+            bound.eager(inputs)()
+        return found
+
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         if bound.backward:  # A file made from an inference script may have turned it off.
             torch.set_grad_enabled(True)
@@ -211,6 +234,10 @@ class Torch(Framework):
             wrap=partial(_Holder, bound.layers) if bound.layers and self.compiles else None,
             gradients=gradients if bound.backward else None,
         )
+
+
+def modules_of(bound: Bound) -> list[Any]:
+    return [layer for layer in bound.layers if isinstance(layer, torch.nn.Module)]
 
 
 class _Holder(torch.nn.Module):

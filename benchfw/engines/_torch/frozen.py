@@ -1,64 +1,49 @@
 """PyTorch under an engine that takes weights as constants, as a deployed model has them."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from torch.overrides import TorchFunctionMode
 
 from benchfw._core.errors import Unsupported
 from benchfw._core.specs import Tensor
-from benchfw.engines._engine import Engine
-from benchfw.engines._framework import Bound, Call, Setup, Step, flatten
-from benchfw.engines._torch.checking import is_wrapper, op_by_op
-from benchfw.engines._torch.framework import Torch
+from benchfw.engines._engine import Engine, Function
+from benchfw.engines._framework import Bound, Call, Setup, Step
+from benchfw.engines._script_lines import Line, key_line
+from benchfw.engines._torch.checking import is_wrapper
+from benchfw.engines._torch.framework import Torch, modules_of
 from benchfw.engines._torch.tensors import bytes_of
-
-#: Each tensor that one of these takes after its first is a weight.
-_LAYERS = {
-    *(F.linear, F.embedding, F.prelu, F.conv1d, F.conv2d, F.conv3d),
-    *(F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d),
-    *(F.batch_norm, F.group_norm, F.instance_norm, F.layer_norm, F.rms_norm),
-}
+from benchfw.engines._torch.weights import weights_among
 
 
-class _Uses(TorchFunctionMode):
-    """The ids of the tensors that are used as a layer's weights, and in any other way."""
+def torch_module(function: Function, layers: Sequence[Any], weights: Mapping[int, Tensor]) -> Any:
+    """A module that holds the layers and those of the function's inputs, and takes the others."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.as_weights: set[int] = set()
-        self.otherwise: set[int] = set()
+    class WithWeights(torch.nn.Module):
+        def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+            every = list(inputs)
+            for index in places:
+                every.insert(index, getattr(self, f"weight{index}"))
+            return function(*every)
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, others = func(*args, **(kwargs or {})), [args, kwargs]
-        if func in _LAYERS and args:
-            self.as_weights |= set(map(id, flatten([args[1:], kwargs])))
-            others = [args[0]]
-        # Asking for a shape is no use of the values.
-        if result is None or any(isinstance(y, torch.Tensor) for y in flatten(result)):
-            self.otherwise |= set(map(id, flatten(others)))
-        return result
+    module, places = WithWeights(), sorted(weights)
+    module.layers = torch.nn.ModuleList(layers)
+    for index in places:
+        module.register_buffer(f"weight{index}", weights[index])
+    return module
 
 
-class WithWeights(torch.nn.Module):
-    """A benchmark as a module that holds its weights, and takes its other inputs."""
+def with_weights(bound: Bound, inputs: Sequence[Tensor]) -> Any:
+    return torch_module(bound.function, modules_of(bound), {i: inputs[i] for i in bound.constants})
 
-    def __init__(self, bound: Bound, inputs: Sequence[Tensor]) -> None:
-        super().__init__()
-        self.layers = torch.nn.ModuleList(x for x in bound.layers if isinstance(x, torch.nn.Module))
-        self.function, self.places = bound.function, sorted(bound.constants)
-        for index in self.places:
-            self.register_buffer(f"weight{index}", inputs[index])
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        every = list(inputs)
-        for index in self.places:
-            every.insert(index, getattr(self, f"weight{index}"))
-        return self.function(*every)
+def module_line(function: str, bound: Bound) -> Line:
+    """`with_weights`, for a script."""
+    weights = ", ".join(f"{index}: inputs[{index}]" for index in sorted(bound.constants))
+    layers = "[model]" if modules_of(bound) else "[]"
+    return Line("module", torch_module, [function, layers, f"{{{weights}}}"])
 
 
 def fingerprint(tensors: Sequence[Tensor]) -> tuple[object, ...]:
@@ -76,19 +61,8 @@ class Frozen(Torch):
         super().__init__(setup, engine)
         torch.set_grad_enabled(False)  # Inductor freezes nothing while it is on.
 
-    def under(self, engine: Engine) -> Any:
-        twin = object.__new__(Torch)
-        vars(twin).update(vars(self), engine=engine)
-        return twin
-
     def constants_among(self, bound: Bound, inputs: Sequence[Tensor]) -> frozenset[int]:
-        if len(inputs) < 2:
-            return frozenset()
-        with op_by_op(), _Uses() as uses:
-            bound.function(*inputs)
-        weights = uses.as_weights - uses.otherwise
-        found = frozenset(index for index, x in enumerate(inputs) if id(x) in weights)
-        return found if len(found) < len(inputs) else frozenset()
+        return weights_among(bound, inputs)
 
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
         by_weights: dict[object, Any] = {}
@@ -106,10 +80,21 @@ class Frozen(Torch):
         return Step(bind, compiled_for(inputs), _arguments(bound, inputs))
 
     def _compile(self, bound: Bound, inputs: Sequence[Tensor]) -> Any:
-        return self.engine.compile(WithWeights(bound, inputs), _arguments(bound, inputs))
+        return self.engine.compile(with_weights(bound, inputs), _arguments(bound, inputs))
 
     def _bind(self, compiled: Any, inputs: Sequence[Tensor]) -> Call:
         return partial(compiled, *inputs)
+
+    def _lines_from(self, function: str, bound: Bound, inputs: Sequence[Tensor]) -> list[Line]:
+        from benchfw.engines._torch.inductor import torch_freeze
+
+        free = (f"inputs[{i}]" for i in range(len(inputs)) if i not in bound.constants)
+        return [
+            module_line(function, bound),
+            key_line(None, torch_freeze),
+            key_line("compiled", self.engine._compiler(), "module", "inputs"),
+            Line("call", partial, ["compiled", *(free if bound.constants else ["*inputs"])]),
+        ]
 
     def script_parts(self, bound: Bound, inputs: Sequence[Tensor]) -> dict[str, object]:
         raise Unsupported("scripts neither export a graph nor freeze weights")

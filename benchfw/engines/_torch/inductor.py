@@ -17,8 +17,8 @@ class Inductor:
     """The default backend, keeping each graph that it is given and the code that it generates."""
 
     def __init__(self, freezes: bool = False) -> None:
-        if freezes:  # Dynamo reads it too, so it cannot be one of the backend's settings.
-            torch._inductor.config.freezing = True
+        if freezes:
+            torch_freeze()
         self.graphs: list[Any] = []
         self.code: list[str] = []
         GraphLowering.save_output_code = self.code.append
@@ -31,6 +31,11 @@ class Inductor:
     @property
     def skipped_cuda_graphs(self) -> bool:
         return bool(torch._dynamo.utils.counters["inductor"]["cudagraph_skips"])
+
+
+def torch_freeze() -> None:
+    # Dynamo reads it too, so it cannot be one of the backend's settings.
+    torch._inductor.config.freezing = True
 
 
 def torch_compile(

@@ -1,0 +1,250 @@
+"""`--fastest`: heats, a race among those that are close, and the winners measured afresh."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from benchfw._core.dtypes import roundoff
+from benchfw._core.scratch import scratch_folder
+from benchfw._plan.grouping import Group, Task
+from benchfw._protocol import CHECK_IS_OFF, CheckSize
+from benchfw._results import statistics
+from benchfw._results.kinds import LOOP
+from benchfw._results.records import Check, Comparison, Estimate, Record
+from benchfw._results.stopping import StoppingRule
+from benchfw._run.estimates import Estimates, Need
+from benchfw._run.heats import Heats
+from benchfw._run.host import Host
+from benchfw._run.losses import where_it_begins
+from benchfw._run.race import Race
+from benchfw._run.recording import compared, records_of
+from benchfw._run.shares import Shares
+from benchfw._run.timed_side import TimedSide
+
+if TYPE_CHECKING:
+    from benchfw._run.measuring import Measurer
+
+_ONE = Estimate(1, 1, 1)
+
+
+class _Once(Estimates):
+    """The heats leave nothing to be timed."""
+
+    def needs(self) -> list[Need]:
+        return []
+
+
+def _of_heats(estimates: Estimates, shares: Shares | None) -> list[Record]:
+    return compared(records_of(estimates, None), "engine", estimates)
+
+
+def _ratio(record: Record) -> Estimate:
+    """Its time over the baseline's."""
+    return (record.comparison and record.comparison.ratio) or _ONE
+
+
+def _product(a: Estimate, b: Estimate) -> Estimate:
+    return Estimate(a.value * b.value, a.low * b.low, a.high * b.high, a.assumed or b.assumed)
+
+
+class Fastest:
+    """Finds the answers for one case as it stands."""
+
+    def __init__(self, group: Group, rule: StoppingRule, measurer: "Measurer", host: Host) -> None:
+        self._group, self._measurer, self._host = group, measurer, host
+        # The user is going to run it in a loop, with whatever page faults that takes.
+        self._rule = replace(rule, kind=LOOP)
+        self._baseline = group.tasks[0].case.key
+        self._min_snr = group.tasks[0].min_snr or 0.0
+        self._unchecked = replace(host.settings, check=CheckSize.OFF)
+        #: By the cases' keys: the heats' sides, their tasks once set up, and all that is known.
+        self._sides: dict[str, TimedSide] = {}
+        self._tasks: dict[str, Task] = {}
+        self._records: dict[str, Record] = {}
+        self._checked: set[str] = set()
+
+    def records(self) -> list[Record]:
+        with scratch_folder() as folder, ExitStack() as self._parking:
+            self._heats(folder)
+            heats = dict(self._records)
+            winners = self._winners() if self._records[self._baseline].time else []
+            best = self._chosen([key for key in winners if self._meets_min_snr(key)])
+            best_exact = self._chosen([key for key in winners if self._is_exact(key)])
+            self._name_lossy_layer(best)
+        if not self._records[self._baseline].time:
+            best = best_exact = ""
+        return [self._finished(key, heats[key], best, best_exact) for key in self._records]
+
+    def _heats(self, folder: str) -> None:
+        tasks = []
+        for index, task in enumerate(self._group.tasks):
+            # The runtimes share one export.
+            cache = os.path.join(folder, "onnx" if task.engine.runs_onnx else str(index))
+            os.makedirs(cache, exist_ok=True)
+            tasks.append(replace(task, cache=cache))
+        scheme, rounds = partial(_Once, rule=self._rule), partial(Heats, self._parking)
+        heats, records = self._measurer.measured(tasks, scheme, _of_heats, self._unchecked, rounds)
+        for side, record in zip(heats.sides, records, strict=True):
+            self._tasks[record.case.key] = replace(side.task, from_heat=side.examined)
+            self._sides[record.case.key], self._records[record.case.key] = side, record
+
+    def _is_exact(self, key: str) -> bool:
+        """Whether it gives the same results within rounding, as far as is known yet."""
+        record = self._records[key]
+        if key == self._baseline:
+            return True
+        if record.case.is_lossy or ("tf32", "on") in record.case.options:
+            return False
+        if record.check is Check.PASSED or "inexact" in record.flags:
+            return "inexact" not in record.flags
+        if record.snr_db is None:
+            return key not in self._checked
+        # Half of the dtype's digits.
+        return record.snr_db >= -10 * math.log10(roundoff(record.case.dtype) or roundoff("float32"))
+
+    def _meets_min_snr(self, key: str) -> bool:
+        snr = self._records[key].snr_db
+        return self._is_exact(key) if snr is None else snr >= self._min_snr
+
+    def _standing(self, key: str) -> tuple[bool, bool] | None:
+        """The answers that it could be: the exact one, and the one within `--min-snr`."""
+        found = self._is_exact(key), self._meets_min_snr(key)
+        return found if self._records[key].time and any(found) else None
+
+    def _winners(self) -> list[str]:
+        """Measured afresh and checked. A wrong one may have driven others out, who then return."""
+        self._check_suspects()
+        while self._records[self._baseline].time:
+            standings = {key: own for key in self._records if (own := self._standing(key))}
+            races = [self._raced(close) for close in self._contests(standings)]
+            winners = [leader for leader, _ in races]
+            self._end_parked()
+            self._compare([self._baseline, *winners], self._rule)
+            for leader, behind in races:
+                self._place_behind(leader, behind)
+            if all(self._standing(key) == standings[key] for key in winners):
+                return winners
+        return []
+
+    def _end_parked(self) -> None:
+        self._parking.close()
+        for side in self._sides.values():
+            side.parked = None
+
+    def _check_suspects(self) -> None:
+        """Those that should give the same results, and seem not to."""
+        for key, record in list(self._records.items()):
+            is_meant_to = not (record.case.is_lossy or ("tf32", "on") in record.case.options)
+            if record.time and is_meant_to and not self._is_exact(key):
+                found = self._compare([key], replace(self._rule, budget=0))[0]
+                kept = (
+                    replace(found, comparison=record.comparison)
+                    if found.time
+                    else self._records[key]
+                )
+                self._records[key] = kept
+
+    def _contests(self, standings: dict[str, tuple[bool, bool]]) -> list[list[str]]:
+        """For each standing, those that may be faster than all with the same or a better one."""
+
+        def is_close(key: str) -> bool:
+            rivals = (k for k, own in standings.items() if own in (standings[key], (True, True)))
+            least = min(_ratio(self._records[rival]).value for rival in rivals)
+            return self._rule.is_close_in_heat(_ratio(self._records[key]).value / least)
+
+        contests: dict[tuple[bool, bool], list[str]] = {}
+        for key in filter(is_close, standings):
+            contests.setdefault(standings[key], []).append(key)
+        return list(contests.values())
+
+    def _raced(self, keys: Sequence[str]) -> tuple[str, dict[str, Estimate]]:
+        """The leader, and the others' times over its."""
+        if len(keys) == 1:
+            return keys[0], {}
+
+        def scheme(sides: Sequence[TimedSide]) -> Race:
+            for key, side in zip(keys, sides, strict=True):
+                side.go_on_from(self._sides[key])
+            return Race(sides, self._rule)
+
+        tasks = [self._tasks[key] for key in keys]
+        race, records = self._measurer.measured(tasks, scheme, records_of, self._unchecked)
+        for record in records:
+            if not record.time:
+                self._keep(record)
+        if (leader := race.leader) is None:
+            return self._baseline, {}
+        behind = race.behind((side for side in race.sides if side is not leader), leader)
+        return leader.task.case.key, {side.task.case.key: ratio for side, ratio in behind.items()}
+
+    def _compare(self, keys: Sequence[str], rule: StoppingRule) -> list[Record]:
+        group = Group(tuple(self._tasks[key] for key in dict.fromkeys(keys)), "engine")
+        records = self._measurer.compare(group, rule)
+        self._checked.update(keys)
+        for record in records:
+            self._keep(record)
+        return records
+
+    def _keep(self, record: Record) -> None:
+        """A failed one keeps its loss."""
+        earlier = self._records[record.case.key]
+        if not record.time:
+            record = replace(
+                record, snr_db=earlier.snr_db, cosine=earlier.cosine, top1=earlier.top1
+            )
+            record = replace(record, comparison=Comparison("engine", self._baseline))
+        self._records[record.case.key] = record
+
+    def _place_behind(self, leader: str, behind: dict[str, Estimate]) -> None:
+        """Their race says more than their heats did."""
+        for key, ratio in behind.items():
+            record = self._records[key]
+            if key != self._baseline and record.time and self._records[leader].time:
+                ratio = _product(ratio, _ratio(self._records[leader]))
+                verdict = statistics.verdict(ratio, self._rule.least_effect)
+                comparison = Comparison("engine", self._baseline, ratio, verdict)
+                self._records[key] = replace(record, comparison=comparison)
+
+    def _chosen(self, winners: Sequence[str]) -> str:
+        """A change, and then a loss, must each gain more than the least effect."""
+        best = self._baseline
+        for key in sorted(winners, key=lambda key: not self._is_exact(key)):
+            ratio = _ratio(self._records[key]).value / _ratio(self._records[best]).value
+            if ratio < 1 - self._rule.least_effect:
+                best = key
+        return best
+
+    def _name_lossy_layer(self, best: str) -> None:
+        """Of the fastest, if its loss has ruled it out."""
+        sides = list(self._sides.values())
+        timed = (side for side in sides if self._records[side.task.case.key].time)
+        side = min(timed, key=lambda s: _ratio(self._records[s.task.case.key]).value, default=None)
+        if side and side.task.case.is_lossy and (key := side.task.case.key) != best:
+            record = self._records[key]
+            with self._host.locked():
+                found = tuple(where_it_begins(side, sides[0].task, record.snr_db, self._min_snr))
+            self._records[key] = replace(record, notes=(*record.notes, *found))
+
+    def _finished(self, key: str, heat: Record, best: str, best_exact: str) -> Record:
+        record, examined = self._records[key], self._tasks[key].from_heat
+        is_off = self._host.settings.check is CheckSize.OFF
+        over_best = (
+            _ratio(record).value / _ratio(self._records[best]).value
+            if best and record.time
+            else None
+        )
+        return replace(
+            record,
+            tuned=self._group.tuned,
+            best=key == best,
+            best_exact=key == best_exact,
+            over_best=over_best,
+            code=examined.key_lines if examined and key in (best, best_exact) else (),
+            notes=tuple(note for note in record.notes if note != CHECK_IS_OFF or is_off),
+            # The same for all: of the process that set it up.
+            peak_memory_bytes=heat.peak_memory_bytes if record.time else None,
+        )
