@@ -79,6 +79,8 @@ class Benchmark(_Ops, ABC):
     _tokens_per_call: int | None = None
     #: The file that `forward` runs, if it is one.
     _onnx_file: Any = None
+    #: For a script: statements of which the last makes the layer that it holds, as `model`.
+    _loading_code: str | None = None
     __note = ""
 
     def __init_subclass__(

@@ -3,9 +3,16 @@
 import random
 from dataclasses import replace
 
-from factories import ENGINES, ENVIRONMENT, compared, failed, record, run
+from factories import (
+    ENGINES,
+    ENVIRONMENT,
+    compared,
+    failed,
+    record,
+    run,
+)
 
-from benchfw._results.records import ProfiledOp, Status, Workload
+from benchfw._results.records import Check, ProfiledOp, Status, Workload
 
 _SPEEDS = {"pt": 1.0, "pt-compile": 0.62, "tf-graph": 0.85, "tf-xla": 0.64, "numpy": 3.1}
 _FAMILIES = ("normalization", "softmax", "elementwise", "broadcast", "reduction", "pooling")
@@ -139,3 +146,28 @@ def nine_slowing_down():
             records += compared(line)
         runs.append(run(records, label=day))
     return runs
+
+
+def race_of_ways():
+    """A run of `--fastest`."""
+    case = {"benchmark": "model", "family": "net", "config": (1,), "parameters": ("batch",)}
+    case |= {"min_snr": 30.0, "tuned": ("engine", "precision"), "best": False, "best_exact": False}
+    lossy = case | {"check": Check.UNCHECKED, "cosine": -0.5}
+    code = ("compiled = compile_model(path, '<bf16>')",)
+    missing = "nncf is not installed; run: pip install benchfw[quantize]"
+    records = [
+        record(100e3, **case),
+        record(60e3, engine="openvino", snr_db=117.0, **case | {"best_exact": True}),
+        record(
+            30e3,
+            engine="openvino",
+            precision="bfloat16",
+            snr_db=41.0,
+            code=code,
+            **lossy | {"best": True},
+        ),
+        record(20e3, engine="onnxruntime", precision="int8", snr_db=7.0, **lossy),
+        failed(Status.SKIPPED, missing, engine="openvino", precision="int8", **case),
+        failed(engine="pt-compile", options=(("freeze", "on"),), **case),
+    ]
+    return run(compared(records))

@@ -36,6 +36,11 @@ def _is_guard(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.If) and isinstance(statement.body[0], ast.Raise)
 
 
+def _constant(value: object, source: SourceWriter) -> str:
+    is_dtype = (type(value).__module__, type(value).__name__) == ("torch", "dtype")
+    return str(value) if is_dtype else source.code_for(value)
+
+
 def _body_in_place(line: Line, source: SourceWriter) -> str:
     """The function's statements, with the arguments for its parameters."""
     function: Any = line.function
@@ -50,26 +55,31 @@ def _body_in_place(line: Line, source: SourceWriter) -> str:
     names = [arg.arg for arg in definition.args.args]
     defaults = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))
     given = dict(zip(names, arguments, strict=False))
+    given |= {n: _constant(v, source) for n, v in (defaults | keywords).items() if n not in given}
     tree = ast.Module([each for each in definition.body if not _is_guard(each)], [])
-    scope = function.__globals__ | defaults | keywords
+    scope = function.__globals__
     source.rewrite(tree, {name: value for name, value in scope.items() if name not in given})
-    *body, last = _Substituter(given).visit(tree).body
-    nodes = [node for each in (*body, last) for node in ast.walk(each)]
+    _Substituter(given).visit(tree)
+    _assign_result(tree.body, line.target)
+    nodes = list(ast.walk(tree))
     if function.__closure__ or any(getattr(node, "id", None) == "self" for node in nodes):
         raise NotStandalone(f"{function.__qualname__} uses more than its arguments")
-    if any(
-        isinstance(node, ast.Return)
-        for each in body
-        if not isinstance(each, ast.FunctionDef)
-        for node in ast.walk(each)
-    ):
-        raise NotStandalone(f"{function.__qualname__} returns before its end")
-    lines = list(map(ast.unparse, body))
-    if not isinstance(last, ast.Return):
-        lines.append(ast.unparse(last))
-    elif last.value and (value := ast.unparse(last.value)) != line.target:
-        lines.append(f"{line.target} = {value}")
-    return "\n".join(lines)
+    code = ast.unparse(ast.fix_missing_locations(tree))
+    try:
+        compile(code, "script", "exec")
+    except SyntaxError:
+        raise NotStandalone(f"{function.__qualname__} returns before its end") from None
+    return code
+
+
+def _assign_result(body: list[ast.stmt], target: str | None) -> None:
+    """In place of the `return` that ends these statements."""
+    last = body[-1]
+    if isinstance(last, ast.With):
+        _assign_result(last.body, target)
+    elif isinstance(last, ast.Return):
+        value = ast.unparse(last.value) if last.value else target
+        body[-1:] = ast.parse(f"{target} = {value}").body if value != target else []
 
 
 def _wrapped(code: str) -> str:
@@ -93,7 +103,13 @@ def statement(line: Line, source: SourceWriter) -> str:
         return "\n".join(map(_wrapped, _body_in_place(line, source).split("\n")))
     if line.function is None:
         return f"{line.target} = {line.arguments[0]}"
-    return f"{line.target} = {source.code_for(line.function)}({', '.join(line.arguments)})"
+    function, words = line.function, list(line.arguments)
+    if isinstance(function, functools.partial):
+        words[:0] = map(source.code_for, function.args)
+        words += [f"{key}={source.code_for(value)}" for key, value in function.keywords.items()]
+        function = function.func
+    call = f"{source.code_for(function)}({', '.join(words)})"
+    return f"{line.target} = {call}" if line.target else call
 
 
 def key_lines(framework: Framework, bound: Bound, inputs: Sequence[Tensor]) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ import math
 import pickle
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -25,11 +26,24 @@ from benchfw._core.specs import Distribution, Layout, TensorSpec
 from benchfw._protocol import Script
 from benchfw._sources import pickling
 from benchfw.engines._framework import Array, Framework, OnnxFile, only_tensors
+from benchfw.engines._script_lines import Line
 
 #: The template's own names, and those that engines' lines set.
 _TAKEN = (
     *("DATA", "HERE", "arrays", "calibration", "call", "compiled", "example", "folder", "forward"),
-    *("graph", "inputs", "make", "model", "module", "named", "path", "reference", "samples"),
+    *(
+        "graph",
+        "inputs",
+        "make",
+        "model",
+        "module",
+        "named",
+        "path",
+        "net",
+        "reference",
+        "samples",
+        "spec",
+    ),
 )
 
 
@@ -86,7 +100,7 @@ class _Writer:
         lines = framework.script_lines(self._bound, self._inputs)
         recipe = framework.recipe(self._bound, self._inputs)
         steps = [*recipe.set_up, *framework.engine._switches()]
-        set_up = [f"{source.code_for(step)}()" for step in steps]
+        set_up = [statement(Line(None, step), source) for step in steps]
         if framework.engine.framework == "torch":
             set_up.append(
                 f"{source.code_for(importlib.import_module('torch'))}.set_grad_enabled(False)"
@@ -97,9 +111,9 @@ class _Writer:
             "model": model,
             "inputs": self._arrays(calibrates) + self._tensors(recipe.tensor),
             "way": "\n".join(statement(line, source) for line in lines),
-            "wait": "pass"
+            "wait": ""
             if framework.waits_for_nothing
-            else f"{source.code_for(framework.wait)}(result)",
+            else f"\n    {source.code_for(framework.wait)}(result)",
             "on_host": "y.float()" if framework.engine.framework == "torch" and not file else "y",
             "threads": str(framework.setup.threads),
             "flat": source.code_for(only_tensors),
@@ -113,27 +127,36 @@ class _Writer:
         names = ["model"] if len(layers) == 1 else [f"model[{i}]" for i in range(len(layers))]
         writer = extraction.BodyWriter(self._program, eager, names)
         body, self._kernels = writer.body(), writer.kernels
-        loading = self._loading_code(eager)
-        namespace: dict[str, Any] = {}
-        if loading:
-            exec(loading, namespace)
-        elif layers:
-            self.data["model"] = _together(layers, eager)
-            content = pickling.pickled(self.data["model"], "its layers")
-            namespace["model"] = _WithoutBenchfw(io.BytesIO(content)).load()
-            loading = 'model = DATA["model"]'
-        extraction.prove(extraction.made(body, writer.constants, namespace), writer)
+
+        def proved(namespace: dict[str, Any]) -> None:
+            extraction.prove(extraction.made(body, writer.constants, namespace), writer)
+
         constants = ", ".join(f"{name}={text}" for name, text in writer.constants.items())
         make = f"def make({constants}):\n{textwrap.indent(body, '    ')}"
-        return "\n\n".join(filter(None, [loading, make]))
+        if not layers:
+            proved({})
+            return make
+        if loading := self._loading_code():
+            with suppress(Exception):  # Its weights may come out otherwise, and are then stored.
+                exec(f"import sys, torch\n{loading}", namespace := dict[str, Any]())
+                proved(namespace)
+                return f"{loading}\n\n{make}"
+        self.data["model"] = _together(layers, eager)
+        proved({"model": _WithoutBenchfw(io.BytesIO(_pickled(self.data["model"]))).load()})
+        return f'model = DATA["model"]\n\n{make}'
 
-    def _loading_code(self, framework: Framework) -> str | None:
-        """Of a model that a library loads by its name."""
-        if code := getattr(self._program.benchmark, "_loading_code", None):
-            # Weights that its checkpoint lacks are drawn as they were.
-            seed = f"import torch\ntorch.manual_seed({self._program.seed})"
-            return f"{seed}\n{code}\nmodel.to(torch.{framework.setup.dtype})"
-        return None
+    def _loading_code(self) -> str | None:
+        if (code := self._program.benchmark._loading_code) is None:
+            return None
+        *before, constructor = code.split("\n")
+        return "\n".join(
+            [
+                *before,
+                f"torch.manual_seed({self._program.seed})",
+                constructor,
+                f"model.to(torch.{self._framework.setup.dtype}).requires_grad_(False)",
+            ]
+        )
 
     def _arrays(self, calibrates: bool) -> str:
         program, calibration = self._program, self._bound.calibration
@@ -166,6 +189,10 @@ class _Writer:
             strides = f", {spec.strides}" if spec.strides and self._framework.strided else ""
             made.append(f"{self._source.code_for(tensor)}({text}, {spec.dtype!r}, False{strides})")
         return f"\ninputs = [{', '.join(made)}]"
+
+
+def _pickled(value: object) -> bytes:
+    return pickling.pickled(value, "its layers", for_script=True)
 
 
 def _together(layers: Sequence[Any], framework: Framework) -> Any:
@@ -210,4 +237,4 @@ def script(
     parts["data"] = f"{load}    DATA = pickle.load(file)\n" if writer.data else ""
     template = Template(files(__package__).joinpath("winner.txt").read_text("utf-8"))
     text = template.substitute(parts, about=about.replace("\\", "/").replace('"', "'"))
-    return Script(text, pickling.pickled(writer.data, "its data") if writer.data else None)
+    return Script(text, _pickled(writer.data) if writer.data else None)

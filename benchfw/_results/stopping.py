@@ -60,6 +60,8 @@ class StoppingRule:
     until: Callable[[Estimate], bool] | None = None
     #: The one kind of time to measure, if the others are of no interest.
     kind: TimeKind | None = None
+    #: Whether a verdict is no answer until its interval has been measured.
+    needs_interval: bool = False
 
     def time_is_known(self, time: Estimate, effort: Effort, luck_possible: bool = False) -> bool:
         """For a case that stands alone."""
@@ -110,6 +112,8 @@ class StoppingRule:
 
     def _is_answered(self, ratio: Estimate) -> bool:
         """Whether it has a verdict, and either trips the gate or rules that out."""
+        if self.needs_interval and ratio.assumed:
+            return False
         found = verdict(ratio, self.least_effect)
         if found is Verdict.SLOWER and self.gate is not None:
             return ratio.value > 1 + self.gate or ratio.high <= 1 + self.gate

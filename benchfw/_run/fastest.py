@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from benchfw._run.measuring import Measurer
 
 _ONE = Estimate(1, 1, 1)
+#: Starting a model's process takes seconds, so the usual time would give too few for an interval.
+_PATIENCE_FOR_WINNERS = 2
 
 
 class _Once(Estimates):
@@ -123,7 +125,8 @@ class Fastest:
             races = [self._raced(close) for close in self._contests(standings)]
             winners = [leader for leader, _ in races]
             self._end_parked()
-            self._compare([self._baseline, *winners], self._rule)
+            rule = replace(self._rule, needs_interval=True, patience=_PATIENCE_FOR_WINNERS)
+            self._compare([self._baseline, *winners], rule)
             for leader, behind in races:
                 self._place_behind(leader, behind)
             if all(self._standing(key) == standings[key] for key in winners):

@@ -57,6 +57,8 @@ class Trials:
         """On ordinary and on hard inputs, with the smallest failing case."""
         task, host = self._task, self._host
         record = replace(planned_record(task), timed=False)
+        if task.skip:
+            return replace(record, status=Status.SKIPPED, reason=task.skip)
         host.make_room()
         host.progress.stage("checking", [task.case])
         try:

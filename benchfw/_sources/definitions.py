@@ -148,8 +148,6 @@ class DefinedBenchmark(Benchmark):
 
     _definition: ClassVar[Definition]
     _build_notes: Sequence[str] = ()
-    #: As `Pretrained.code`.
-    _loading_code: str | None = None
 
     def _set_up(self, mode: str, device: str, dtype: str, config: Sequence[Any]) -> None:
         Benchmark.__init__(self, mode, device, dtype)

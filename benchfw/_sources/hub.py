@@ -134,9 +134,8 @@ def _pretrained(name: str, **options: bool) -> Pretrained:
         raise UsageError(_OWN_CODE)
     place = os.path.abspath(name) if os.path.isdir(name) else name
     cls = f"transformers.{type(model).__name__}"
-    code = f"import transformers\nmodel = {cls}.from_pretrained({place!r})"
-    if hasattr(config, "use_cache"):
-        code += "\nmodel.config.use_cache = False"
+    no_cache = ", use_cache=False" if hasattr(config, "use_cache") else ""
+    code = f"import transformers\nmodel = {cls}.from_pretrained({place!r}{no_cache})"
     return Pretrained(model, dtype_name(model.dtype), missing, code)
 
 

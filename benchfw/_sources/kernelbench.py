@@ -62,6 +62,22 @@ class Problem:
         """Those of the sizes that the file does not have."""
         return {name: value for name, value in sizes.items() if self._names.get(name) != value}
 
+    def loading_code(self, path: str, as_saved: "Problem") -> str:
+        """Statements that construct its model from the file."""
+        plain = {k: v for k, v in self._names.items() if type(v) in (int, float, tuple, list)}
+        changed = {k: v for k, v in plain.items() if repr(v) != repr(as_saved._names.get(k))}
+        arguments = "*net.get_init_inputs()" if "get_init_inputs" in self._names else ""
+        lines = [
+            "import importlib.util",
+            f"sys.path.append({str(Path(path).parent)!r})",
+            f"spec = importlib.util.spec_from_file_location('net', {path!r})",
+            "net = sys.modules['net'] = importlib.util.module_from_spec(spec)",
+            "spec.loader.exec_module(net)",
+            *(f"net.{name} = {value!r}" for name, value in changed.items()),
+            f"model = net.Model({arguments})",
+        ]
+        return "\n".join(lines)
+
     def models(self, with_rival: bool) -> list[Any]:
         """As in KernelBench, each constructor starts from the same seed."""
         import torch
@@ -103,6 +119,8 @@ class KernelBenchmark(Benchmark):
         if original and not self._keeps_weights:
             self._take_weights(*original)
         self.inputs = problem.inputs.specs(dtype_name(self.dtype), self.requires_grad)
+        if not self._is_rival:
+            self._loading_code = problem.loading_code(self._source.name, self._problem([]))
 
     @classmethod
     def find_dtype(cls, config: Sequence[Any], sets: Sizes) -> None:

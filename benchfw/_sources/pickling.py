@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.machinery import PathFinder
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -40,9 +40,18 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def _dumps(value: object) -> bytes:
+class _NamelessPickler(_Pickler):
+    """If a function's globals name a module, `torch.compile` imports that and looks there."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType):
+            self.globals_ref.setdefault(id(value.__globals__), {"__package__": None})
+        return super().reducer_override(value)
+
+
+def _dumps(value: object, for_script: bool) -> bytes:
     buffer = io.BytesIO()
-    _Pickler(buffer, protocol=5).dump(value)
+    (_NamelessPickler if for_script else _Pickler)(buffer, protocol=5).dump(value)
     return buffer.getvalue()
 
 
@@ -68,7 +77,7 @@ def _calling_files(code: object) -> tuple[str, ...]:
     return tuple({str(m.__file__): None for m in _calling_modules() if m.__name__ in named})
 
 
-def pickled(value: object, name: str, revised: bool = False) -> bytes:
+def pickled(value: object, name: str, revised: bool = False, for_script: bool = False) -> bytes:
     own = _calling_modules() if revised else [*filter(_is_users_module, [*sys.modules.values()])]
     lost = [module for module in own if revised or not _is_importable(module)]
     kinds = [v if isinstance(v, type) else type(v) for v in frameworks.reached(value)]
@@ -76,10 +85,10 @@ def pickled(value: object, name: str, revised: bool = False) -> bytes:
     # By value, a worker needs neither the file nor to run it again. But a module's own state may
     # not pickle, and then importing it is the way.
     with suppress(Exception), _by_value({*lost, *(m for m in own if m.__name__ in named)}):
-        return _dumps(value)
+        return _dumps(value, for_script)
     try:
         with _by_value(lost):
-            return _dumps(value)
+            return _dumps(value, for_script)
     except Exception as error:
         raise UsageError(
             f"cannot send {name} to a worker process ({explain(error)}); make what cannot be "

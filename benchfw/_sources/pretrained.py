@@ -12,7 +12,7 @@ class Pretrained:
     dtype: str | None = None
     #: The weights that the checkpoint lacks.
     missing: Sequence[str] = ()
-    #: Statements that load it as `model`, for a script.
+    #: As `Benchmark._loading_code`.
     code: str | None = None
 
     def notes(self, dtype: str) -> list[str]:

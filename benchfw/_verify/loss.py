@@ -10,6 +10,7 @@ from benchfw._binding.prepared import PreparedCase
 from benchfw._core.precisions import MOST_SNR
 from benchfw._protocol import Mismatch, Outputs, OutputSample
 from benchfw._results.figures import Figures
+from benchfw._sources import holdings
 from benchfw._verify import closeness
 from benchfw.engines._framework import Array, ready, some_values
 
@@ -44,8 +45,9 @@ def outputs_of(prepared: PreparedCase, twice: bool) -> Outputs:
     prepared.free_tensors()
     # Sums that come in another order on each call differ by far less.
     varies = not closeness.alike([y.rows for y in samples], [y.rows for y in again], 0.01)
-    weight = map(prepared.framework.numpy, prepared.bound.held_weights[:1])
-    given = tuple(np.array(some_values(np.asarray(x))) for x in [*inputs, *weight])
+    held = prepared.bound.held_weights[:1] or holdings.of(program.benchmark).arrays[:1]
+    held = [prepared.framework.numpy(x) for x in held if prepared.framework.type_of(x)]
+    given = tuple(np.array(some_values(np.asarray(x))) for x in [*inputs, *held])
     is_random = any(spec.data is None or spec.redraw for spec in program.specs)
     return Outputs(tuple(samples), given, is_random, varies, us)
 

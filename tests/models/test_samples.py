@@ -47,6 +47,7 @@ def what_samples_give(root):
         "text": (text, TEXT.encode(), None),
         "windows": (text, TEXT.replace("\n", "\r\n").encode("utf-16"), None),
         "three": (text, TEXT.encode(), 3),
+        "one of many": (text, b"a b\na b\nb\nb a b a\n", 1),
         "empty": (text, b" \n", None),
         "picture for text": (text, picture, None),
         "picture": (vision, picture, 2),
@@ -58,7 +59,8 @@ def what_samples_give(root):
     for name, (folder, content, batch) in given.items():
         try:
             inputs = samples.inputs(str(folder), Sample("file", content, batch))
-            found[name] = {key: x.array() for key, x in inputs.items()}
+            found[name] = {key: x.array() for key, x in inputs.judged.items()}
+            found[name]["spare"] = [each["input_ids"].array().tolist() for each in inputs.spare]
         except UsageError as error:
             found[name] = str(error)
     return found
@@ -69,6 +71,8 @@ def test_text_pictures_and_speech_become_inputs(tmp_path):
     for name in ("text", "windows"):
         assert found[name]["input_ids"].tolist() == [[2, 5, 7, 3, 0], [2, 6, 5, 6, 3]]
     assert found["text"]["attention_mask"].sum() == 9
+    assert found["text"]["spare"] == found["three"]["spare"] == []
+    assert found["one of many"]["spare"] == [[[2, 6, 3, 0]], [[2, 6, 5, 3]]]
     assert found["three"]["input_ids"].shape == (3, 5)
     assert found["picture"]["pixel_values"].shape == (2, 3, 4, 4)
     sound = found["speech"]["input_values"]

@@ -9,6 +9,7 @@ from benchfw._reports.fastest import Outcome, outcomes, relative_time, way
 from benchfw._reports.text.columns import Columns
 from benchfw._reports.text.grid import Code, Column, Grid, Part, fitted
 from benchfw._reports.text.remarks import remarks
+from benchfw._results.flags import OTHER_PRECISION
 from benchfw._results.records import Check, Record
 
 _LEGEND = (
@@ -17,6 +18,8 @@ _LEGEND = (
     "memory: the peak of its process, which also holds the model as it stands. set-up: exporting, "
     "quantising and compiling, beside other set-ups.",
 )
+#: These explain rates, which are not shown, or have a note of their own.
+_BESIDE_THE_POINT = ("cache-resident", "overhead", "page-faults", OTHER_PRECISION)
 
 
 def parts(records: Sequence[Record], markdown: bool) -> list[Part]:
@@ -65,7 +68,7 @@ def _details(outcome: Outcome, markdown: bool, is_one_of_several: bool) -> list[
     # What holds for all the others needs no mark on each.
     others = [record.notes for record in timed if record is not outcome.baseline] or [()]
     shared = tuple(note for note in others[0] if all(note in notes for notes in others))
-    flags, explanations = remarks([replace(r, notes=(*r.notes, *shared)) for r in timed])
+    flags, explanations = remarks([_with_remarks(record, shared) for record in timed])
     every = Grid([_ways(timed)], _of_all(outcome), trailer=flags, title="Every candidate:")
     if markdown:
         every = replace(every, figures=[*every.figures, flags], trailer=None)
@@ -77,6 +80,11 @@ def _details(outcome: Outcome, markdown: bool, is_one_of_several: bool) -> list[
         explanations,
         list(outcome.without_a_time()),
     ]
+
+
+def _with_remarks(record: Record, notes: Sequence[str]) -> Record:
+    flags = tuple(flag for flag in record.flags if flag not in _BESIDE_THE_POINT)
+    return replace(record, flags=flags, notes=(*record.notes, *notes))
 
 
 def _of_all(outcome: Outcome) -> list[Column]:

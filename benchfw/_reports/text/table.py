@@ -34,7 +34,7 @@ def table(run: Run, markdown: bool = False) -> str:
         return checks.table(run, markdown)
     parts: list[Part] = []
     for records in by_host(record for record in run.records if record.is_candidate):
-        parts += [[] if parts else about, *fastest.parts(records, markdown)]
+        parts += [*fastest.parts(records, markdown), [] if parts else about]
     run = replace(run, records=tuple(r for r in run.records if not r.is_candidate))
     models = breakdowns(run.records)
     # A language model's prefills and steps are one table, at whatever lengths.

@@ -71,7 +71,7 @@ def nncf_int8(path: str, target: str, samples: Samples, kind: str | None) -> Non
         openvino.Core().read_model(path),
         nncf.Dataset(samples),
         subset_size=len(samples),
-        model_type=kind and nncf.ModelType(kind),
+        model_type=kind,
         ignored_scope=nncf.IgnoredScope(types=["Gather"], validate=False),
     )
     openvino.save_model(graph, target, compress_to_fp16=False)

@@ -164,7 +164,11 @@ class Torch(Framework):
         if not isinstance(value, torch.nn.Module):
             return None
         casts = self.casts_layers and roundoff(self.setup.dtype)
-        value.to(self.device, torch_dtype(self.setup.dtype) if casts else None)
+        dtype, weights = torch_dtype(self.setup.dtype) if casts else None, list(value.parameters())
+        is_there = all(w.device == self.device and dtype in (None, w.dtype) for w in weights)
+        # `to` swaps quantised weights even for themselves, which fails once they are compiled in.
+        if not (is_there and any(map(checking.is_wrapper, weights))):
+            value.to(self.device, dtype)
         if not backward:
             value.requires_grad_(False)
         return list(value.parameters())
