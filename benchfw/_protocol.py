@@ -341,6 +341,8 @@ class Examined:
     declares_counts: bool = False
     #: Those that a call of a language model reads or generates.
     tokens: int | None = None
+    #: If none of it has run in its lossy precision: a sentence on why.
+    not_lowered: str | None = None
     #: What the reader of its loss should know.
     loss_notes: tuple[str, ...] = ()
     #: The statements that make it run on its engine, in its precision and with its options.

@@ -184,6 +184,7 @@ class Binding:
     def require_support(self) -> None:
         if not self.bind(self.specs).is_supported():
             raise Unsupported(f"{self.program.cls.__name__}.is_supported() returned False")
+        self.framework.require_applicable(self)
 
     def notes(self) -> Sequence[str]:
         """What the benchmark tells the reader of its row."""

@@ -21,7 +21,7 @@ from benchfw._run.heats import Heats
 from benchfw._run.host import Host
 from benchfw._run.losses import where_it_begins
 from benchfw._run.race import Race
-from benchfw._run.recording import compared, records_of
+from benchfw._run.recording import records_of, with_ratios
 from benchfw._run.shares import Shares
 from benchfw._run.timed_side import TimedSide
 
@@ -41,12 +41,17 @@ class _Once(Estimates):
 
 
 def _of_heats(estimates: Estimates, shares: Shares | None) -> list[Record]:
-    return compared(records_of(estimates, None), "engine", estimates)
+    return with_ratios(records_of(estimates, None), "engine", estimates)
 
 
 def _ratio(record: Record) -> Estimate:
     """Its time over the baseline's."""
     return (record.comparison and record.comparison.ratio) or _ONE
+
+
+def _may_lose(record: Record) -> bool:
+    """By design."""
+    return record.case.is_lossy or ("tf32", "on") in record.case.options
 
 
 def _product(a: Estimate, b: Estimate) -> Estimate:
@@ -99,7 +104,7 @@ class Fastest:
         record = self._records[key]
         if key == self._baseline:
             return True
-        if record.case.is_lossy or ("tf32", "on") in record.case.options:
+        if _may_lose(record):
             return False
         if record.check is Check.PASSED or "inexact" in record.flags:
             return "inexact" not in record.flags
@@ -112,24 +117,34 @@ class Fastest:
         snr = self._records[key].snr_db
         return self._is_exact(key) if snr is None else snr >= self._min_snr
 
-    def _standing(self, key: str) -> tuple[bool, bool] | None:
-        """The answers that it could be: the exact one, and the one within `--min-snr`."""
-        found = self._is_exact(key), self._meets_min_snr(key)
-        return found if self._records[key].time and any(found) else None
+    def _standings(self) -> dict[str, tuple[bool, bool]]:
+        """The answers that each could be, if any: the exact one, and that within `--min-snr`."""
+        timed = (key for key, record in self._records.items() if record.time)
+        found = {key: (self._is_exact(key), self._meets_min_snr(key)) for key in timed}
+        return {key: own for key, own in found.items() if any(own)}
+
+    def _relative_time(self, key: str) -> float:
+        return _ratio(self._records[key]).value
 
     def _winners(self) -> list[str]:
-        """Measured afresh and checked. A wrong one may have driven others out, who then return."""
+        """Measured afresh and checked.
+
+        One that was wrong, or lucky in its heat, may have driven others out, who then return.
+        """
         self._check_suspects()
+        tried = {self._baseline}
         while self._records[self._baseline].time:
-            standings = {key: own for key in self._records if (own := self._standing(key))}
-            races = [self._raced(close) for close in self._contests(standings)]
+            standings, contests = self._standings(), self._contests()
+            races = list(map(self._raced, contests))
             winners = [leader for leader, _ in races]
             self._end_parked()
             rule = replace(self._rule, needs_interval=True, patience=_PATIENCE_FOR_WINNERS)
             self._compare([self._baseline, *winners], rule)
             for leader, behind in races:
                 self._place_behind(leader, behind)
-            if all(self._standing(key) == standings[key] for key in winners):
+            tried.update(*contests)
+            ahead = {min(each, key=self._relative_time) for each in self._contests()}
+            if ahead <= tried and all(self._standings().get(k) == standings[k] for k in winners):
                 return winners
         return []
 
@@ -141,8 +156,7 @@ class Fastest:
     def _check_suspects(self) -> None:
         """Those that should give the same results, and seem not to."""
         for key, record in list(self._records.items()):
-            is_meant_to = not (record.case.is_lossy or ("tf32", "on") in record.case.options)
-            if record.time and is_meant_to and not self._is_exact(key):
+            if record.time and not (_may_lose(record) or self._is_exact(key)):
                 found = self._compare([key], replace(self._rule, budget=0))[0]
                 kept = (
                     replace(found, comparison=record.comparison)
@@ -151,13 +165,14 @@ class Fastest:
                 )
                 self._records[key] = kept
 
-    def _contests(self, standings: dict[str, tuple[bool, bool]]) -> list[list[str]]:
+    def _contests(self) -> list[list[str]]:
         """For each standing, those that may be faster than all with the same or a better one."""
+        standings = self._standings()
 
         def is_close(key: str) -> bool:
             rivals = (k for k, own in standings.items() if own in (standings[key], (True, True)))
-            least = min(_ratio(self._records[rival]).value for rival in rivals)
-            return self._rule.is_close_in_heat(_ratio(self._records[key]).value / least)
+            least = min(map(self._relative_time, rivals))
+            return self._rule.is_close_in_heat(self._relative_time(key) / least)
 
         contests: dict[tuple[bool, bool], list[str]] = {}
         for key in filter(is_close, standings):
@@ -216,20 +231,18 @@ class Fastest:
         """A change, and then a loss, must each gain more than the least effect."""
         best = self._baseline
         for key in sorted(winners, key=lambda key: not self._is_exact(key)):
-            ratio = _ratio(self._records[key]).value / _ratio(self._records[best]).value
-            if ratio < 1 - self._rule.least_effect:
+            if self._relative_time(key) / self._relative_time(best) < 1 - self._rule.least_effect:
                 best = key
         return best
 
     def _name_lossy_layer(self, best: str) -> None:
         """Of the fastest, if its loss has ruled it out."""
-        sides = list(self._sides.values())
-        timed = (side for side in sides if self._records[side.task.case.key].time)
-        side = min(timed, key=lambda s: _ratio(self._records[s.task.case.key]).value, default=None)
-        if side and side.task.case.is_lossy and (key := side.task.case.key) != best:
-            record = self._records[key]
+        timed = (key for key, record in self._records.items() if record.time)
+        key = min(timed, key=self._relative_time, default=best)
+        if key != best and (record := self._records[key]).case.is_lossy:
+            side, baseline = self._sides[key], self._tasks[self._baseline]
             with self._host.locked():
-                found = tuple(where_it_begins(side, sides[0].task, record.snr_db, self._min_snr))
+                found = tuple(where_it_begins(side, baseline, record.snr_db, self._min_snr))
             self._records[key] = replace(record, notes=(*record.notes, *found))
 
     def _finished(self, key: str, heat: Record, best: str, best_exact: str) -> Record:

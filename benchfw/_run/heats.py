@@ -98,6 +98,8 @@ class Heats(Rounds):
         with side.isolated():
             examiner = Examiner(side, tempfile.mkdtemp(dir=self._folder))
             examined = yield from examiner.whole(None)
+            if examined.not_lowered:  # It is another candidate under a false name.
+                raise Failure(Status.SKIPPED, examined.not_lowered)
             lines = yield from overlap.asked(side, Requests.key_lines)
             us = examined.figures.first_call_us
             if us and examiner.cost:
@@ -195,7 +197,7 @@ class Heats(Rounds):
         case, snr = scout.task.case, scout.examined.figures.snr_db
         change = case.precision if case.is_lossy else "=".join(case.options[-1])
         if OTHER_PRECISION in scout.examined.flags:
-            return f"on {case.engine}, little or none of it ran in {change}"
+            return f"on {case.engine}, little of it ran in {change}"
         if snr is not None and snr < (scout.task.min_snr or 0) - _MARGIN_DB and case.is_lossy:
             return f"on {case.engine}, {change} gave only {decibels(snr)}"
         # Eager code unpacks such weights in each call, which a compiler does not.

@@ -13,9 +13,11 @@ from benchfw._reports.numbers import decibels
 from benchfw._results.figures import known
 from benchfw._results.records import Status
 from benchfw._run.side import Side, fresh_side
+from benchfw._sources.training import OPTIMIZERS
 from benchfw._verify import loss
 
-RANDOM_INPUTS = "the loss was measured on random inputs, and real ones may lose more or less"
+_RANDOM_INPUTS = "the loss was measured on random inputs, and real ones may lose more or less"
+_OUTPUTS_ONLY = "SNR and cosine are of what it returns, and not of its gradients"
 _UNKNOWN = "its loss is not known: {}"
 
 
@@ -72,7 +74,9 @@ class Losses:
             except Mismatch as mismatch:
                 raise Failure(Status.MISMATCH, str(mismatch)) from None
             if side.task.role is Role.MODEL and ours.has_random_inputs:
-                notes.append(RANDOM_INPUTS)
+                notes.append(_RANDOM_INPUTS)
+            if side.task.case.mode != "fwd" or side.task.step in OPTIMIZERS:
+                notes.append(_OUTPUTS_ONLY)
             if side.task.min_snr is None:
                 notes += where_it_begins(side, reference, figures.snr_db, USUAL_MIN_SNR)
         side.examined = replace(side.examined, figures=figures, loss_notes=tuple(notes))

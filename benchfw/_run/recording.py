@@ -169,12 +169,17 @@ def records_of_comparisons(comparisons: Comparisons, shares: Shares | None) -> l
     return found
 
 
-def compared(records: Sequence[Record], axis: str, estimates: Estimates) -> list[Record]:
+def with_ratios(records: Sequence[Record], axis: str, estimates: Estimates) -> list[Record]:
     """The records of `estimates.sides`, each with its place in their comparison."""
-    records = [
+    return [
         replace(record, comparison=_comparison(side, axis, estimates, records[0]))
         for side, record in zip(estimates.sides, records, strict=True)
     ]
+
+
+def compared(records: Sequence[Record], axis: str, estimates: Estimates) -> list[Record]:
+    """`with_ratios`, for sides that have shared their rounds, so that times and ratios agree."""
+    records = with_ratios(records, axis, estimates)
     for kind in estimates.kinds:
         records = in_agreement(records, kind)
     return records

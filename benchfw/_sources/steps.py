@@ -67,7 +67,7 @@ def _prefill(cls: Any) -> type[Benchmark]:
         self._tokens_per_call = self._decoder.prompt(self._inputs_by_name()).numel()
 
     def forward(self: Any) -> Any:
-        return self._decoder.prefill(self._inputs_by_name()).logits
+        return {"logits": self._decoder.prefill(self._inputs_by_name()).logits}
 
     return _derived(cls, set_up, forward)
 
@@ -81,7 +81,7 @@ def _decoding(cls: Any) -> type[Benchmark]:
         self._decoder.restore(self._inputs_by_name())
 
     def forward(self: Any) -> Any:
-        return self._decoder.step()
+        return {"logits": self._decoder.step()}
 
     def without_cache(self: Any) -> Any:
         return self._decoder.step_without_cache()

@@ -14,7 +14,7 @@ _ROUNDOFFS, _LEAST_ALLOWED = 16, 1e-4
 
 def check(prepared: PreparedCase, tolerance: float | None) -> Checked:
     framework = prepared.framework
-    got = framework.numpy(prepared.finish(prepared.calls[0]))
+    got = framework.numpy(prepared.split(prepared.finish(prepared.calls[0]))[0][0])
     want = framework.numpy(prepared.instance._without_cache())
     dtype = with_tf32(prepared.program.case.dtype, framework.uses_tf32)
     allowed = tolerance or max(_ROUNDOFFS * roundoff(dtype), _LEAST_ALLOWED)

@@ -306,7 +306,7 @@ class Examination:
             declares_counts=self.job.is_users and workload.declares_totals(self.program),
         )
         lowered = self.framework.lowered(prepared.bound, prepared.feeds[0].inputs, prepared.step)
-        return lowering.with_precision(examined, lowered, self.job.case) if lowered else examined
+        return lowering.with_precision(examined, lowered, self.program) if lowered else examined
 
     def _counts(
         self, checked: Checked, held: holdings.Holdings | None, changed: Collection[int]

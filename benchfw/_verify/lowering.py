@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from benchfw._core.case import Case
+from benchfw._binding.calibration import Calibration
+from benchfw._binding.program import Program
 from benchfw._core.precisions import HALVES, INT8
 from benchfw._protocol import Examined
 from benchfw._results.flags import OTHER_PRECISION
@@ -11,8 +12,9 @@ from benchfw.engines._framework import Lowered
 _NO_PEAK = "no share of the limit: no peak is known for products in int8"
 
 
-def with_precision(examined: Examined, lowered: Lowered, case: Case) -> Examined:
+def with_precision(examined: Examined, lowered: Lowered, program: Program) -> Examined:
     """`examined` has the counts of the case's code as it runs op by op."""
+    case = program.case
     counts, gaps, share = examined.workload, dict(examined.gaps), lowered.share
     if counts.sol and counts.algorithmic:
         saved = round(lowered.saved_bytes)
@@ -22,7 +24,10 @@ def with_precision(examined: Examined, lowered: Lowered, case: Case) -> Examined
     if counts.flops and share and case.precision == INT8:
         counts = replace(counts, flops_by_dtype={}, unknown=(*counts.unknown, "flops"))
         gaps["flops"] = _NO_PEAK
-    examined = replace(examined, workload=counts, gaps=gaps)
+    notes = [Calibration(program).note] if lowered.is_calibrated and share else []
+    examined = replace(
+        examined, workload=counts, gaps=gaps, guard_notes=(*examined.guard_notes, *notes)
+    )
     if share >= 1 / 2:
         return examined
     part = f"only {share:.0%} of its products' weights are in {case.precision}"
@@ -31,4 +36,5 @@ def with_precision(examined: Examined, lowered: Lowered, case: Case) -> Examined
         examined,
         guard_flags=(*examined.guard_flags, OTHER_PRECISION),
         guard_notes=(*examined.guard_notes, note),
+        not_lowered=None if share else note,
     )

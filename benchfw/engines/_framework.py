@@ -62,10 +62,6 @@ class OnnxFile:
 class Calibration(Protocol):
     """Inputs that a quantiser may learn its ranges from."""
 
-    @property
-    def note(self) -> str:
-        """Says what they are."""
-
     def sets(self) -> list[list[Array]]:
         """Each has a value for every input."""
 
@@ -80,6 +76,7 @@ class Lowered:
     why: str
     #: By how much the weights that a call reads have shrunk, where its code op by op shows no sign.
     saved_bytes: float = 0
+    is_calibrated: bool = False
 
 
 class Bound(Protocol):
@@ -472,6 +469,9 @@ class Framework(ABC):
     def constants_among(self, bound: Bound, inputs: Sequence[Tensor]) -> frozenset[int]:
         """The indices of the inputs that are weights, if the engine compiles those in."""
         return frozenset()
+
+    def require_applicable(self, bound: Bound) -> None:
+        """Raise `Unsupported` if the engine's precision or options do not suit this benchmark."""
 
     def open_onnx_file(self, file: OnnxFile) -> None:
         """Make it callable."""

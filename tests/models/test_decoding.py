@@ -34,6 +34,14 @@ def test_each_length_gets_its_prefill_and_its_checked_step(llama, tmp_path):
     assert "tokens/s" in table and table.count("of weights and cache once") == 2
 
 
+def test_a_step_in_a_lossy_precision_has_its_loss_and_reads_fewer_bytes(llama):
+    rows = quick("model", llama, "--decode=4", "--ops=off", "--precision=int8-weights").rows
+    native, lossy = (row for row in rows if row["phase"] == "decode")
+    assert native["check"] == "passed" and lossy["check"] == "unchecked"
+    assert 10 < lossy["snr_db"] < 60 and lossy["top1"] is not None
+    assert lossy["bytes"]["sol"] < native["bytes"]["sol"]
+
+
 @pytest.mark.full
 def test_a_step_s_ops_are_ranked(llama):
     _, step, *ops = quick("model", llama, "--decode=5").rows

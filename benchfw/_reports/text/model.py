@@ -46,8 +46,9 @@ def against_reading(wholes: Sequence[Record]) -> Iterator[str]:
     for step in (record for record in wholes if record.phase is Phase.DECODE):
         if step.us and step.workload.sol and step.ceiling and step.limit:
             least_us = step.workload.sol / step.ceiling / 1e3
+            precision = step.case.precision if step.case.is_lossy else step.case.dtype
             yield (
-                f"{step.case.family} in {step.case.dtype}: a step takes "
+                f"{step.case.family} in {precision}: a step takes "
                 f"{numbers.duration(step.us)}, and reading its "
                 f"{numbers.byte_size(step.workload.sol)} of weights and cache once would take "
                 f"{numbers.duration(least_us)}."

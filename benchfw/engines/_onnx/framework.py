@@ -214,8 +214,6 @@ class Exported(Frozen):
         if (converter := engine._converter(lambda: native)) is None:
             return native
         name = f"{Path(native).stem}-{engine.name}-{engine._precision}{converter.suffix}"
-        if converter.calibrates and bound.calibration.note not in self.notes:
-            self.notes.append(bound.calibration.note)
         if not os.path.exists(path := os.path.join(folder, name)):
             samples = []
             if converter.calibrates:
@@ -237,7 +235,9 @@ class Exported(Frozen):
         loaded = step.compiled
         share, why = self.engine._lowered_share(loaded.native, loaded.path, loaded.session)
         saving = ITEMSIZE["float32"] - bytes_per_weight(precision)
-        return Lowered(share, why, saving * share * sum(graphs.product_weights(loaded.native)))
+        saved = saving * share * sum(graphs.product_weights(loaded.native))
+        converter = self.engine._converter(lambda: loaded.native)
+        return Lowered(share, why, saved, is_calibrated=bool(converter and converter.calibrates))
 
     def layer_outputs(self, bound: Bound, inputs: Sequence[Tensor]) -> Mapping[str, Array]:
         assert self.folder is not None

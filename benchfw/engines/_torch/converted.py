@@ -124,12 +124,14 @@ class Converted(Torch):
             return weights_among(bound, inputs)
         return super().constants_among(bound, inputs)
 
-    def _look_at(self, bound: Bound, inputs: Sequence[Tensor]) -> None:
-        """Before anything is converted."""
-        if self._is_channels_last and all(x.ndim != 4 for x in [*inputs, *bound.held_weights]):
+    def require_applicable(self, bound: Bound) -> None:
+        if self._is_channels_last and all(x.ndim != 4 for x in [*bound.specs, *bound.held_weights]):
             raise Unsupported("channels_last is for tensors of four dimensions, and it has none")
         if self._precision in QUANTISED and bound.trains:
             raise Unsupported(f"weights in {self._precision} cannot be trained")
+
+    def _look_at(self, bound: Bound, inputs: Sequence[Tensor]) -> None:
+        """Before anything is converted."""
         if self._precision != NATIVE:
             uses = uses_in(bound, inputs)
             weights = [*bound.held_weights, *(inputs[index] for index in bound.constants)]
