@@ -116,6 +116,18 @@ def frozen() -> None:
     )
 
 
+def precisions() -> None:
+    inputs, engines = {"x": "8,256", "w": "64,256"}, ["pt", "onnxruntime", "openvino"]
+    lossy = ["float16", "int8", "int8-weights"]
+    _require(
+        rows := benchfw.run(
+            "F.linear(x, w)", inputs=inputs, engine=engines, precision=lossy, budget=0
+        )
+    )
+    assert all(row.snr_db and row.snr_db > 15 for row in rows), rows
+    assert not any("other-precision" in r.flags for r in rows if r.precision != "float16"), rows
+
+
 def cluster() -> None:
     from distributed import LocalCluster
 
@@ -126,7 +138,10 @@ def cluster() -> None:
 
 if __name__ == "__main__":
     uses = (fork, missing_kernel, compile_mode, triton_kernel, layers_and_profiles)
-    groups = {"frameworks": (*uses, report, pandas, hf, cluster), "runtimes": (onnx_files, frozen)}
+    groups = {
+        "frameworks": (*uses, report, pandas, hf, cluster),
+        "runtimes": (onnx_files, frozen, precisions),
+    }
     for use in groups[sys.argv[1]]:
         use()
         print(use.__name__)

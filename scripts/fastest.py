@@ -103,15 +103,12 @@ def measure(label: str, runs: int, timeout: float) -> None:
             if not run and best.us:
                 *_, snr, us = python(script)[0].splitlines()
                 ratio = float(us) / best.us
-                print(
-                    f"  its script's time over the reported: {ratio:.2f}, {verdict(0.85 <= ratio <= 1.15)}"
-                )
+                is_met = verdict(0.85 <= ratio <= 1.15)
+                print(f"  its script's time over the reported: {ratio:.2f}, {is_met}")
                 print(f"  its script's loss: {snr}; reported: {best.snr_db} dB")
     good, share = sum(each <= 1.1 for each in regrets), median(seconds) / whole
     print(f"  within 1.1 of the best: {good} of {runs}, {verdict(good >= 0.9 * runs)}")
-    print(
-        f"  time over measuring in full: {share:.2f} ({median(seconds):.0f} s), {verdict(share <= 0.4)}"
-    )
+    print(f"  time over in full: {share:.2f} ({median(seconds):.0f} s), {verdict(share <= 0.4)}")
     print(f"  peak memory: {max(peaks):.1f} GiB, {verdict(max(peaks) < 8)}")
 
 

@@ -25,7 +25,7 @@ _BY_DESIGN = re.compile(
     r"no gradient|has no \w+ (tensors|arrays)|cannot be exported|\w+ cannot run it"
 )
 #: Their floors need a newer ml-dtypes than TensorFlow's floor allows.
-_RUNTIMES = ("onnx", "openvino")
+_RUNTIMES = ("onnx", "openvino", "quantize")
 _ON_FRAMEWORKS = (
     ["--engine=pt", "--mode=both", "normalization", "--save=run.jsonl"],
     ["conformance", "--engine=all", "--mode=both", "--budget=0"],
