@@ -117,15 +117,16 @@ def frozen() -> None:
 
 
 def precisions() -> None:
-    inputs, engines = {"x": "8,256", "w": "64,256"}, ["pt", "onnxruntime", "openvino"]
-    lossy = ["float16", "int8", "int8-weights"]
-    _require(
-        rows := benchfw.run(
-            "F.linear(x, w)", inputs=inputs, engine=engines, precision=lossy, budget=0
+    for engine in ("pt", "onnxruntime", "openvino"):
+        # The floor of ONNX Runtime has no 8-bit MatMulNBits.
+        lossy = ["float16", "int8", *([] if engine == "onnxruntime" else ["int8-weights"])]
+        inputs = {"x": "8,256", "w": "64,256"}
+        rows = benchfw.run(
+            "F.linear(x, w)", inputs=inputs, engine=engine, precision=lossy, budget=0
         )
-    )
-    assert all(row.snr_db and row.snr_db > 15 for row in rows), rows
-    assert not any("other-precision" in r.flags for r in rows if r.precision != "float16"), rows
+        _require(rows)
+        assert all(row.snr_db and row.snr_db > 15 for row in rows), rows
+        assert not any("other-precision" in row.flags for row in rows[1:]), rows
 
 
 def cluster() -> None:

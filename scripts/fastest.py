@@ -17,7 +17,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import psutil
 from _measuring import python, verdict
@@ -26,8 +25,9 @@ from benchfw._core import machine
 from benchfw._plan.candidates import ARITHMETIC
 from benchfw._plan.grouping import Group, Task
 from benchfw._reports.fastest import relative_time, way
+from benchfw._reports.text.formats import render
 from benchfw._results import codec
-from benchfw._results.records import Record
+from benchfw._results.records import Record, Run, RunInfo
 from benchfw._run.model import ModelDriver
 
 _MINILM = "hf:sentence-transformers/all-MiniLM-L6-v2"
@@ -58,8 +58,8 @@ def in_full(name: str, batch: int, timeout: float) -> tuple[list[Record], float]
     return list(driver.run.records), time.perf_counter() - start
 
 
-def raced(name: str, batch: int, *flags: str) -> tuple[Record, float, int]:
-    """The winner, the command's seconds, and the most memory that its processes held together."""
+def raced(name: str, batch: int, *flags: str) -> tuple[list[Record], float, int]:
+    """The rows, the command's seconds, and the most memory that its processes held together."""
     command = [sys.executable, "-m", "benchfw", "model", name, f"--set=batch={batch}", "--fastest"]
     start, peak = time.perf_counter(), 0
     with (
@@ -74,8 +74,8 @@ def raced(name: str, batch: int, *flags: str) -> tuple[Record, float, int]:
                 peak = max(peak, sum(process.memory_full_info().pss for process in family))
             time.sleep(2)
         output.seek(0)
-        rows: list[dict[str, Any]] = [json.loads(line) for line in output]
-    return codec.decode(next(row for row in rows if row["best"])), time.perf_counter() - start, peak
+        records = [codec.decode(json.loads(line)) for line in output]
+    return records, time.perf_counter() - start, peak
 
 
 def measure(label: str, runs: int, timeout: float) -> None:
@@ -95,12 +95,14 @@ def measure(label: str, runs: int, timeout: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         script = str(Path(folder, "fast.py"))
         for run in range(runs):
-            best, took, peak = raced(name, batch, *([] if run else ["--script", script]))
+            rows, took, peak = raced(name, batch, *([] if run else ["--script", script]))
+            best = next(row for row in rows if row.best)
             regrets.append(relative_time(timed[best.case.key]) / least)
             seconds.append(took)
             peaks.append(peak / 2**30)
             print(f"  won by {way(best.case)}, {regrets[-1]:.2f} of the best, in {took:.0f} s")
             if not run and best.us:
+                print(render(Run(RunInfo(), tuple(rows)), "table"))
                 *_, snr, us = python(script)[0].splitlines()
                 ratio = float(us) / best.us
                 is_met = verdict(0.85 <= ratio <= 1.15)

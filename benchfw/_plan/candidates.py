@@ -1,12 +1,24 @@
-"""`--fastest`: the options and precisions that each engine races in."""
+"""`--fastest`: the engines, precisions and options that race."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from benchfw._core.case import Case
+from benchfw._core.case import Case, option_axis
 from benchfw._core.precisions import HALVES, NATIVE, PRECISIONS
+from benchfw._plan.catalogue import Catalogue
+from benchfw._plan.grouping import (
+    Group,
+    Task,
+    Way,
+    own_engine,
+    selected,
+    task_for,
+    tasks_of,
+    validate_options,
+)
 from benchfw._plan.request import Request, assignments
-from benchfw._protocol import EngineInfo
+from benchfw._protocol import BenchmarkInfo, EngineInfo
 from benchfw.engines._engine import ENGINES
 
 #: Those that are not the engine's default.
@@ -34,14 +46,14 @@ def _unusual(engine: EngineInfo, options: Options) -> Options:
     return tuple(sorted(pair for pair in options if pair[1] != engine.options[pair[0]][0]))
 
 
-def as_it_stands(engine: EngineInfo, request: Request, case: Case) -> Options:
+def _as_it_stands(engine: EngineInfo, request: Request, case: Case) -> Options:
     """The baseline has only those of the given options that are no way to speed, as `keras`."""
     raced = _raced(engine, case)
     given = ((key, values[0]) for key, values in request.options.items() if key not in raced)
     return _unusual(engine, tuple(pair for pair in given if pair[0] in engine.options))
 
 
-def candidates(engine: EngineInfo, request: Request, case: Case) -> list[Candidate]:
+def _candidates(engine: EngineInfo, request: Request, case: Case) -> list[Candidate]:
     """What the request gives on an axis takes the place of the engine's own values."""
     given = {key: values for key, values in request.options.items() if key in engine.options}
     usual = PRECISIONS if case.mode == "fwd" else (NATIVE, *HALVES)
@@ -62,3 +74,47 @@ def candidates(engine: EngineInfo, request: Request, case: Case) -> list[Candida
         return any((_unusual(engine, each), candidate.precision) in every for each in better)
 
     return [candidate for candidate in every if not is_needless(candidate)]
+
+
+def races(catalogue: Catalogue, request: Request) -> list[Group]:
+    """A group for each case as it stands."""
+    chosen, named = selected(catalogue, request)
+    engines = [catalogue.engines[name] for name in named or catalogue.engines]
+    own = {i.info.name: own_engine(catalogue, i.info, i.info.framework or "torch") for i in chosen}
+    used = [*engines, *(catalogue.engines[name] for name in own.values())]
+    validate_options(request, used, catalogue)
+    groups = []
+    for item in chosen:
+        info, plain = item.info, replace(item.request, options={}).along(precision=())
+        fitting = [engine for engine in engines if named or _can_run(engine, info)]
+        tasks = tasks_of(
+            catalogue, replace(item, request=plain), [catalogue.engines[own[info.name]]]
+        )
+        groups += [_race_of(catalogue, request, task, fitting) for task in tasks]
+    return groups
+
+
+def _can_run(engine: EngineInfo, info: BenchmarkInfo) -> bool:
+    return engine.runs_onnx if info.is_onnx_file else info.framework in (None, engine.framework)
+
+
+def _race_of(
+    catalogue: Catalogue, request: Request, own: Task, engines: Sequence[EngineInfo]
+) -> Group:
+    def task_of(engine: EngineInfo, candidate: Candidate) -> Task:
+        options, precision = candidate
+        if engine.name == "pt-script":
+            options += tuple(request.fuser.items())
+        case = replace(own.case, engine=engine.name, options=options, precision=precision)
+        is_unasked = precision in HALVES and not request.values("precision")
+        return replace(
+            task_for(catalogue, case, own.benchmark, engine),
+            facts={"min_snr": request.min_snr},
+            needs_arithmetic=is_unasked and case.device == "cpu",
+        )
+
+    tasks = [task_of(own.engine, Candidate(_as_it_stands(own.engine, request, own.case), NATIVE))]
+    tasks += [task_of(e, each) for e in engines for each in _candidates(e, request, own.case)]
+    options = (option_axis(key) for task in tasks for key, _ in task.case.options)
+    raced = tuple(dict.fromkeys(["engine", "precision", *options]))
+    return Group(tuple({t.case.key: t for t in tasks}.values()), "engine", Way.FASTEST, raced)

@@ -15,8 +15,6 @@ from benchfw._core.credentials import masked
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import UsageError, unknown
 from benchfw._core.parsing import check_count, parse_value
-from benchfw._core.precisions import HALVES, NATIVE
-from benchfw._plan.candidates import Candidate, as_it_stands, candidates
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.request import Request, assignments
 from benchfw._plan.selection import Selected, select
@@ -33,6 +31,9 @@ from benchfw._protocol import (
 from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import FORWARD_ONLY, ONNX_ENGINES_ONLY
 from benchfw.engines._onnx.base import EXPORTER_PACKAGES
+
+#: The built-in engines' options that the second release lacked.
+_LATER_OPTIONS = {"freeze", "channels_last"}
 
 
 @dataclass(frozen=True)
@@ -148,9 +149,7 @@ def _engines(catalogue: Catalogue, request: Request) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _validate_options(
-    request: Request, engines: Sequence[EngineInfo], catalogue: Catalogue
-) -> None:
+def validate_options(request: Request, engines: Sequence[EngineInfo], catalogue: Catalogue) -> None:
     for key, values in request.options.items():
         takers = [engine for engine in engines if key in engine.options]
         others = [engine.name for engine in catalogue.engines.values() if key in engine.options]
@@ -173,7 +172,9 @@ def _settings(chosen: Selected) -> dict[str, Sequence[Any]]:
     return {name: chosen.request.values(name) or usual for name, usual in defaults.items()}
 
 
-def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]) -> Iterator[Task]:
+def tasks_of(
+    catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
+) -> Iterator[Task]:
     info, request = chosen.info, chosen.request
     ways = [
         (engine, options + tuple(request.fuser.items() if engine.name == "pt-script" else ()))
@@ -202,10 +203,10 @@ def _tasks(catalogue: Catalogue, chosen: Selected, engines: Sequence[EngineInfo]
             options=options,
             **own,
         )
-        yield _task(catalogue, case, info, engine)
+        yield task_for(catalogue, case, info, engine)
 
 
-def _task(catalogue: Catalogue, case: Case, info: BenchmarkInfo, engine: EngineInfo) -> Task:
+def task_for(catalogue: Catalogue, case: Case, info: BenchmarkInfo, engine: EngineInfo) -> Task:
     sources = [source for source in (info.source, engine.source) if source]
     imports = dict.fromkeys(name for source in sources for name in catalogue.imports[source])
     name, path = info.registered_as or info.name, dict(case.env).get("PYTHONPATH")
@@ -250,7 +251,7 @@ def _with_rivals(
         if info.framework in FRAMEWORKS and info.framework != engine.framework:
             engine = catalogue.engines[FRAMEWORKS[info.framework].default_engine]
             case = replace(case, engine=engine.name, options=())
-        return replace(task, rival=_task(catalogue, case, info, engine))
+        return replace(task, rival=task_for(catalogue, case, info, engine))
 
     return replace(group, tasks=tuple(map(with_rival, group.tasks)))
 
@@ -339,12 +340,27 @@ def _grouped(
     return groups
 
 
-def plan(catalogue: Catalogue, request: Request) -> list[Group]:
-    chosen = _with_rivals_dtype(select(catalogue, request))
-    named = _engines(catalogue, request)
+def selected(catalogue: Catalogue, request: Request) -> tuple[list[Selected], list[str]]:
+    """The benchmarks, and the engines that are named."""
+    chosen, named = _with_rivals_dtype(select(catalogue, request)), _engines(catalogue, request)
     check_count(sum(_most_cases(item, len(named) or 1) for item in chosen), "this request")
-    if request.is_for_fastest:
-        return _for_fastest(catalogue, request, chosen, named)
+    return chosen, named
+
+
+def _with_plug_ins_options(catalogue: Catalogue, named: Sequence[str]) -> Catalogue:
+    """An option that a named plug-in may have had before the built-in engines did stays its own."""
+    engines = dict(catalogue.engines)
+    taken = {k for n in named if engines[n].source for k in engines[n].options} & _LATER_OPTIONS
+    for name, engine in engines.items() if taken else ():
+        if not engine.source:
+            options = {key: values for key, values in engine.options.items() if key not in taken}
+            engines[name] = replace(engine, options=options)
+    return replace(catalogue, engines=engines)
+
+
+def plan(catalogue: Catalogue, request: Request) -> list[Group]:
+    chosen, named = selected(catalogue, request)
+    catalogue = _with_plug_ins_options(catalogue, named)
     *rivals, others = [chosen] if request.baseline else _rivals(chosen)
     parts = [(items, ("benchmark", items[0].info.name)) for items in rivals]
     groups = [
@@ -355,7 +371,7 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     ]
     _require_races(groups, request)
     used = {task.engine.name: task.engine for group in groups for task in group.tasks}
-    _validate_options(request, list(used.values()), catalogue)
+    validate_options(request, list(used.values()), catalogue)
     firsts = {item.info.rivals: item.info for item in reversed(chosen)}
     if request.baseline and request.baseline[0] in request.best:
         groups = list(map(_trusting_baseline, groups))
@@ -366,53 +382,10 @@ def plan(catalogue: Catalogue, request: Request) -> list[Group]:
     return [_with_rivals(catalogue, group, firsts) for group in groups]
 
 
-def _own_engine(catalogue: Catalogue, info: BenchmarkInfo, framework: str) -> str:
+def own_engine(catalogue: Catalogue, info: BenchmarkInfo, framework: str) -> str:
     if framework not in FRAMEWORKS:
         raise unknown("framework", framework, FRAMEWORKS)
     return engine_for_onnx(catalogue) if info.is_onnx_file else FRAMEWORKS[framework].default_engine
-
-
-def _for_fastest(
-    catalogue: Catalogue, request: Request, chosen: Sequence[Selected], named: Sequence[str]
-) -> list[Group]:
-    """A group for each case as it stands."""
-    engines = [catalogue.engines[name] for name in named or catalogue.engines]
-    own = {i.info.name: _own_engine(catalogue, i.info, i.info.framework or "torch") for i in chosen}
-    used = [*engines, *(catalogue.engines[name] for name in own.values())]
-    _validate_options(request, used, catalogue)
-    groups = []
-    for item in chosen:
-        info, plain = item.info, replace(item.request, options={}).along(precision=())
-        fitting = [engine for engine in engines if named or _can_run(engine, info)]
-        tasks = _tasks(catalogue, replace(item, request=plain), [catalogue.engines[own[info.name]]])
-        groups += [_race_of(catalogue, request, task, fitting) for task in tasks]
-    return groups
-
-
-def _can_run(engine: EngineInfo, info: BenchmarkInfo) -> bool:
-    return engine.runs_onnx if info.is_onnx_file else info.framework in (None, engine.framework)
-
-
-def _race_of(
-    catalogue: Catalogue, request: Request, own: Task, engines: Sequence[EngineInfo]
-) -> Group:
-    def task_of(engine: EngineInfo, candidate: Candidate) -> Task:
-        options, precision = candidate
-        if engine.name == "pt-script":
-            options += tuple(request.fuser.items())
-        case = replace(own.case, engine=engine.name, options=options, precision=precision)
-        is_unasked = precision in HALVES and not request.values("precision")
-        return replace(
-            _task(catalogue, case, own.benchmark, engine),
-            facts={"min_snr": request.min_snr},
-            needs_arithmetic=is_unasked and case.device == "cpu",
-        )
-
-    tasks = [task_of(own.engine, Candidate(as_it_stands(own.engine, request, own.case), NATIVE))]
-    tasks += [task_of(e, each) for e in engines for each in candidates(e, request, own.case)]
-    options = (option_axis(key) for task in tasks for key, _ in task.case.options)
-    raced = tuple(dict.fromkeys(["engine", "precision", *options]))
-    return Group(tuple({t.case.key: t for t in tasks}.values()), "engine", Way.FASTEST, raced)
 
 
 def _with_other_baseline(group: Group, baseline: str) -> Group:
@@ -458,13 +431,13 @@ def _compared(
     apart = axis == "benchmark" and len(frameworks) > 1
 
     def engines_of(info: BenchmarkInfo) -> list[EngineInfo]:
-        usual = _own_engine(catalogue, info, info.framework or shared or "torch")
+        usual = own_engine(catalogue, info, info.framework or shared or "torch")
         engines = [catalogue.engines[name] for name in named or [usual]]
         own = [engine for engine in engines if engine.framework == info.framework]
         return own if apart and own else engines
 
     used = list({e.name: e for item in chosen for e in engines_of(item.info)}.values())
-    every = (task for item in chosen for task in _tasks(catalogue, item, engines_of(item.info)))
+    every = (task for item in chosen for task in tasks_of(catalogue, item, engines_of(item.info)))
     tasks = _without_idle_values({task.case.key: task for task in every}.values(), request.best)
     if baseline is None and request.best:
         values = (task.case.axes().get(request.best[0]) for task in tasks)

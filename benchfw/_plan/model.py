@@ -8,6 +8,7 @@ from benchfw._core.case import AXES, Case, spell
 from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Notify, UsageError, unknown
 from benchfw._core.precisions import NATIVE
+from benchfw._plan.candidates import races
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Group, Task, Way, engine_for_onnx, plan
 from benchfw._plan.model_options import ModelOptions
@@ -141,7 +142,8 @@ class ModelPlan:
             imports | self._catalogue.imports,
             trees=self._catalogue.trees,
         )
-        return plan(catalogue, replace(request, exact=[info.name]).along(mode=[mode]))
+        request = replace(request, exact=[info.name]).along(mode=[mode])
+        return (races if request.is_for_fastest else plan)(catalogue, request)
 
     def whole(self, mode: str, captures: Mapping[str | None, Capture]) -> list[Group]:
         """On its framework's engines. `captures` are by the revision."""
@@ -158,9 +160,10 @@ class ModelPlan:
     def _passes(self, mode: str, step: str | None) -> list[Group]:
         groups = []
         for group in self._groups(self._request, self._info, mode):
-            own = (task for task in group.tasks if self._runs_whole(task.engine))
+            is_race = group.way is Way.FASTEST  # Every engine that is named for one gets a row.
+            own = (task for task in group.tasks if is_race or self._runs_whole(task.engine))
             if tasks := tuple(_as_pass(task, self._title, step) for task in own):
-                is_compared = len(tasks) > 1 or group.way is Way.FASTEST
+                is_compared = len(tasks) > 1 or is_race
                 groups.append(replace(group, tasks=tasks, axis=group.axis if is_compared else None))
         return groups
 

@@ -55,8 +55,9 @@ class Outcome:
 
     @property
     def timed(self) -> list[Record]:
-        """The fastest first."""
-        return sorted((record for record in self.records if record.time), key=relative_time)
+        """The fastest first. In a race that was interrupted, some have no ratio."""
+        timed = (r for r in self.records if ratio_of(r) or (r is self.baseline and r.time))
+        return sorted(timed, key=relative_time)
 
     def loses_too_much(self, record: Record) -> bool:
         return record.snr_db is not None and record.snr_db < self.min_snr
@@ -65,7 +66,7 @@ class Outcome:
         """A candidate's name, speed and loss."""
         name, time = way(record.case), numbers.duration(record.us or 0)
         if record is self.baseline:
-            return f"{name} as it stands, at {time}; no other way is faster"
+            return f"{name} as it stands, {time}"
         said = f"{name}, {time}"
         if record.comparison and (ratio := ratio_of(record)):
             said += f", {numbers.factor(ratio.value)}x the time of {way(self.baseline.case)}"

@@ -325,6 +325,7 @@ class Record(Figures):
         """Whatever a worker has said reaches tables, files and pages through here."""
         object.__setattr__(self, "reason", self.reason and _public(self.reason))
         object.__setattr__(self, "notes", tuple(map(_public, self.notes)))
+        object.__setattr__(self, "code", tuple(map(_public, self.code)))
 
     @property
     def us(self) -> float | None:

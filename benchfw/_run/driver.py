@@ -13,6 +13,7 @@ from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
 from benchfw._core.files import check_output
 from benchfw._core.interrupts import interrupted_once, uninterrupted
+from benchfw._plan.candidates import races
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.flags import Flags, options_of, request_of, settings_of
 from benchfw._plan.grouping import Group, plan
@@ -132,7 +133,7 @@ class Driver:
         return groups
 
     def _groups(self) -> list[Group]:
-        return plan(self.catalogue, self.request)
+        return (races if self.request.is_for_fastest else plan)(self.catalogue, self.request)
 
     def _measure(self, groups: Sequence[Group]) -> dict[str, Diagnosis]:
         output, save = self.options.output, self.options.save

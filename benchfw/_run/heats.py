@@ -36,6 +36,7 @@ _MOST_PARKED = 6
 _LONG_US, _FAR_BEHIND = 10e3, 2.0
 #: Compiling changes a precision's loss by less than this.
 _MARGIN_DB = 3.0
+_NO_BASELINE = "there is no baseline to hold it against"
 
 
 def _changes(case: Case, baseline: Case) -> set[tuple[str, str]]:
@@ -152,8 +153,9 @@ class Heats(Rounds):
         if side is baseline:
             self._time([side], round)
             return
-        if baseline.failure or not side.worker:
-            return
+        if baseline.failure:
+            raise Failure(Status.SKIPPED, _NO_BASELINE)
+        assert side.worker is not None
         side.worker.pause()
         side.alike = [baseline]
         with baseline.on_own_time():
@@ -173,7 +175,7 @@ class Heats(Rounds):
         if side is baseline:
             return None
         if baseline.failure:
-            return "there is no baseline to hold it against"
+            return _NO_BASELINE
         if side.task.needs_arithmetic and machine.cpu_has(*ARITHMETIC[case.precision]) is False:
             flag = f"--precision={case.precision}"
             return f"this CPU only emulates {case.precision}; {flag} tries it all the same"

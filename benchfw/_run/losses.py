@@ -10,7 +10,7 @@ from benchfw._core.precisions import NATIVE, USUAL_MIN_SNR
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Failure, Mismatch, Outputs, Requests, Role
 from benchfw._reports.numbers import decibels
-from benchfw._results.figures import known
+from benchfw._results.figures import Figures, known
 from benchfw._results.records import Status
 from benchfw._run.side import Side, fresh_side
 from benchfw._sources.training import OPTIMIZERS
@@ -18,7 +18,6 @@ from benchfw._verify import loss
 
 _RANDOM_INPUTS = "the loss was measured on random inputs, and real ones may lose more or less"
 _OUTPUTS_ONLY = "SNR and cosine are of what it returns, and not of its gradients"
-_UNKNOWN = "its loss is not known: {}"
 
 
 class Losses:
@@ -57,28 +56,16 @@ class Losses:
             self._references[side.task.case] = _asked(side, twice=True)
         if (reference := self._reference_of(side)) is None or reference.case == side.task.case:
             return None
-        ours, figures, notes = _asked(side, twice=False), side.examined.figures, []
-        theirs = self._outputs_of(reference, side)
-        if isinstance(ours, Failure) or isinstance(theirs, Failure):
-            failure = next(each for each in (ours, theirs) if isinstance(each, Failure))
-            notes.append(_UNKNOWN.format(failure.reason))
-        elif theirs.varies:
-            notes.append(_UNKNOWN.format("the outputs differ from call to call"))
-        elif reference.case.benchmark == side.task.case.benchmark and not loss.had_same_values(
-            ours, theirs
-        ):
-            notes.append(_UNKNOWN.format("the baseline has other inputs or weights"))
+        ours, figures = _asked(side, twice=False), side.examined.figures
+        try:
+            found = _loss(ours, self._outputs_of(reference, side), side.task, reference)
+        except (Failure, Mismatch) as error:  # Rounding may rightly decide an output's shape.
+            why = error.reason if isinstance(error, Failure) else error
+            notes = [f"its loss is not known: {why}"]
         else:
-            try:
-                figures = replace(figures, **known(loss.loss(ours, theirs)))
-            except Mismatch as mismatch:
-                raise Failure(Status.MISMATCH, str(mismatch)) from None
-            if side.task.role is Role.MODEL and ours.has_random_inputs:
-                notes.append(_RANDOM_INPUTS)
-            if side.task.case.mode != "fwd" or side.task.step in OPTIMIZERS:
-                notes.append(_OUTPUTS_ONLY)
+            figures, notes = replace(figures, **known(found)), _caveats(side.task, ours)
             if side.task.min_snr is None:
-                notes += where_it_begins(side, reference, figures.snr_db, USUAL_MIN_SNR)
+                notes += where_it_begins(side, reference, found.snr_db, USUAL_MIN_SNR)
         side.examined = replace(side.examined, figures=figures, loss_notes=tuple(notes))
         return None if isinstance(ours, Failure) else ours.call_us
 
@@ -91,6 +78,30 @@ class Losses:
                 except Failure as failure:
                     self._references[reference.case] = failure
         return self._references[reference.case]
+
+
+def _loss(
+    ours: Outputs | Failure, theirs: Outputs | Failure, task: Task, reference: Task
+) -> Figures:
+    if isinstance(ours, Failure):
+        raise ours
+    if isinstance(theirs, Failure):
+        raise theirs
+    if theirs.varies:
+        raise Mismatch("the outputs differ from call to call")
+    # A rival has been held against the same values, and may keep them otherwise.
+    if reference.case.benchmark == task.case.benchmark and not loss.had_same_values(ours, theirs):
+        raise Mismatch("the baseline has other inputs or weights")
+    return loss.loss(ours, theirs)
+
+
+def _caveats(task: Task, ours: Outputs | Failure) -> list[str]:
+    notes = []
+    if task.role is Role.MODEL and isinstance(ours, Outputs) and ours.has_random_inputs:
+        notes.append(_RANDOM_INPUTS)
+    if task.case.mode != "fwd" or task.step in OPTIMIZERS:
+        notes.append(_OUTPUTS_ONLY)
+    return notes
 
 
 def _native(task: Task) -> Task:

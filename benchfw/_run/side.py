@@ -104,11 +104,14 @@ class Side:
         """Its worker, which is busy with a request, stands still meanwhile, off its time-out."""
         assert self.worker is not None
         start, clock = running_time(), perf_counter()
-        with self.worker.paused():
+        self.worker.pause()
+        try:
             yield
-        self.holds.append((clock, perf_counter()))
-        self._deadline += running_time() - start
-        self.spent -= running_time() - start
+        finally:
+            self.worker.resume()
+            self.holds.append((clock, perf_counter()))
+            self._deadline += running_time() - start
+            self.spent -= running_time() - start
 
     @contextmanager
     def on_own_time(self, share: float = 1) -> Iterator[None]:

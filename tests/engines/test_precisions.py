@@ -75,6 +75,13 @@ def test_an_inexact_rival_has_its_loss_and_random_outputs_have_none():
     assert random.snr_db is None and "differ from call to call" in " ".join(random.notes)
 
 
+def test_a_shape_that_rounding_decides_is_no_mismatch():
+    flags = ["--input=x=4096", "--dtype=float32,bfloat16", "--baseline=dtype=float32"]
+    _, half = quick("expr", "torch.unique(x)", *flags).rows
+    assert half["status"] == "ok" and half["snr_db"] is None
+    assert any("its loss is not known: an output has shape" in note for note in half["notes"])
+
+
 SPOILED = net(
     """
     self.first, self.spoiled, self.last = (nn.Linear(64, 64, bias=False) for _ in range(3))
@@ -128,7 +135,7 @@ NAMESAKES = """
     @benchfw.register_engine
     class Own(benchfw.Engine):
         name, framework, precision = "own", "torch", "mine"
-        option_values = {"precision": ("low", "high")}
+        option_values = {"precision": ("low", "high"), "channels_last": ("no", "yes")}
 """
 
 
@@ -142,6 +149,13 @@ def test_a_parameter_or_an_option_that_had_the_name_keeps_it(tmp_path):
     ]
     native, half = quick(*flags, "--set=precision=2", "--precision=native,bfloat16").rows
     assert half["comparison"]["baseline"] == native["key"] and half["snr_db"] < 70
-    flags += ["swish", "--config=2,4", "--engine=pt,own", "--opt=precision=high"]
+    flags += [
+        "swish",
+        "--config=2,4",
+        "--engine=pt,own",
+        "--opt=precision=high",
+        "--opt=channels_last=yes",
+    ]
     first, second = quick(*flags).rows
     assert second["comparison"]["baseline"] == first["key"] and second["check"] == "passed"
+    assert first["options"] == {} and second["options"]["channels_last"] == "yes"

@@ -83,6 +83,40 @@ def test_a_saved_race_reports_and_resumes_as_it_was(planted):
     assert "its --min-snr was 30" in benchfw(*flags, "--resume", "--min-snr=40").stderr
 
 
+DYING = """
+    import os, time
+    import benchfw
+
+    @benchfw.register_function({"x": "4"})
+    def double(x):
+        return x * 2
+
+    @benchfw.register_engine
+    class Dying(benchfw.Engine):
+        name, framework, _warm_up_calls, calls = "dying", "torch", 4, 0
+
+        def compile(self, function, inputs):
+            def call(x):
+                self.calls += 1
+                return function(x) if self.calls < 4 else os._exit(1)
+            return call
+
+    @benchfw.register_engine
+    class Slow(benchfw.Engine):
+        name, framework = "slow", "torch"
+
+        def compile(self, function, inputs):
+            time.sleep(2)
+            return function
+"""
+
+
+def test_a_set_up_that_stood_still_goes_on_when_the_timed_candidate_dies(tmp_path):
+    flags = ["--fastest", "--engine=slow,dying", "--timeout=30"]
+    rows = quick("--load", write(tmp_path / "dying.py", DYING), *flags).by("engine")
+    assert (rows["dying"]["status"], rows["slow"]["status"]) == ("crashed", "ok")
+
+
 #: Only in float32 does it sleep, so autocast is the fastest way.
 SLEEPY = net(
     "self.layer = nn.Linear(32, 32)",

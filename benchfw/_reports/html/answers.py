@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from benchfw._core.case import without_home
 from benchfw._reports.axes import phrase, split_axes
 from benchfw._reports.charts.fastest import outcomes_in
 from benchfw._reports.charts.scales import multiple
@@ -68,7 +67,7 @@ def _fastest_ways(scene: Scene) -> Iterator[Question]:
         ):
             case, code = None, ""
             if record and not (answers and record is outcome.best_exact):
-                case, code = items[record.case.key].index, "\n".join(map(without_home, record.code))
+                case, code = items[record.case.key].index, "\n".join(record.code)
             buts = record.notes if record and record.case.is_lossy else ()
             answers.append(Answer(question, text, "", None, tuple(map(plain, buts)), case, code))
         yield Question(outcome.subject, answers)

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ import torch
 
 from benchfw._core.dtypes import ITEMSIZE
 from benchfw._core.errors import Unsupported, install_hint
+from benchfw._core.files import write_output
 from benchfw._core.precisions import NATIVE, bytes_per_weight
 from benchfw._core.scratch import scratch_folder
 from benchfw._core.specs import Layout, Tensor, TensorSpec
@@ -196,18 +198,19 @@ class Exported(Frozen):
         # Weights are part of the name, since a process may draw its own.
         weights = fingerprint([*(inputs[i] for i in sorted(bound.constants)), *bound.held_weights])
         name = hashlib.sha256(repr((bound.identity, weights)).encode()).hexdigest()
-        path, clock = Path(folder, f"{name}.onnx"), Path(folder, f"{name}.us")
-        if clock.exists():
-            self.spared_us = float(clock.read_text())
-            return str(path)
+        if (index := Path(folder, f"{name}.json")).exists():
+            path, self.spared_us = json.loads(index.read_bytes())
+            return path
         _require(self.engine, EXPORTER_PACKAGES)
         from benchfw.engines._onnx import export
 
         start, places = perf_counter(), _places(bound)
-        changing = [bound.changing.get(index, ()) for index in places.values()]
-        export.write(with_weights(bound, inputs), onnx_named(places, inputs), changing, str(path))
-        clock.write_text(str((perf_counter() - start) * 1e6))
-        return str(path)
+        changing = [bound.changing.get(place, ()) for place in places.values()]
+        # In a race, another process may be exporting the same.
+        path = os.path.join(tempfile.mkdtemp(dir=folder), f"{name}.onnx")
+        export.write(with_weights(bound, inputs), onnx_named(places, inputs), changing, path)
+        write_output(str(index), json.dumps([path, (perf_counter() - start) * 1e6]).encode())
+        return path
 
     def _converted_file(self, bound: Bound, native: str, folder: str) -> str:
         engine = self.engine
