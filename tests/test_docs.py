@@ -69,7 +69,8 @@ def problems(text):
             yield f"{arguments} exits with {done.status}: {done.stdout}{done.stderr}"
         elif saved:
             for record in read_run(saved).records:
-                if record.status != "ok" and record.status not in shown and not record.minor:
+                is_left_out = record.minor or (record.is_candidate and record.status == "skipped")
+                if record.status != "ok" and record.status not in shown and not is_left_out:
                     yield f"{arguments} has {record.case.desc} {record.status}: {record.reason}"
 
 

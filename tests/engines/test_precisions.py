@@ -5,6 +5,7 @@ import io
 
 import pytest
 from command import benchfw, quick, write
+from isolated import isolated
 from nets import net
 
 import benchfw as package
@@ -159,3 +160,13 @@ def test_a_parameter_or_an_option_that_had_the_name_keeps_it(tmp_path):
     first, second = quick(*flags).rows
     assert second["comparison"]["baseline"] == first["key"] and second["check"] == "passed"
     assert first["options"] == {} and second["options"]["channels_last"] == "yes"
+
+
+def nncf_can_report():
+    from nncf.telemetry import wrapper
+
+    return hasattr(wrapper, "Telemetry")
+
+
+def test_in_a_worker_nncf_finds_nothing_to_send_usage_reports_with():
+    assert not isolated(nncf_can_report)
