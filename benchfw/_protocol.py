@@ -15,6 +15,7 @@ from benchfw._core.specs import TensorType
 from benchfw._results.figures import Figures
 from benchfw._results.kinds import DEVICE, TimeKind
 from benchfw._results.records import Ceiling, Check, Phase, ProfiledOp, Status, Workload
+from benchfw.engines._kernels import Kernel, Operands
 
 
 class SourceKind(StrEnum):
@@ -159,6 +160,28 @@ class Role(StrEnum):
     OP = "op"
 
 
+#: An expression for each of some tensors, by its index. In it, `{}` stands for that tensor.
+Conversions: TypeAlias = tuple[tuple[int, str], ...]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """What a remedy does to a case, as the source code that its user is shown."""
+
+    inputs: Conversions = ()
+    #: They give the results their own shapes and dtypes again.
+    outputs: Conversions = ()
+    #: An expression for every cotangent, and a statement for every layer.
+    cotangents: str = "{}"
+    layers: tuple[str, ...] = ()
+    #: Whether the timed call converts inputs and results. If not, its inputs are converted once.
+    on_clock: bool = False
+    #: A statement that sets up each thread, and the one that undoes that.
+    switch: tuple[str, str] | None = None
+    #: In place of the case's own.
+    expression: str | None = None
+
+
 @dataclass(frozen=True)
 class Job:
     """One case, with all that a fresh process needs to run it."""
@@ -204,6 +227,7 @@ class Job:
     starts_compiler: bool = True
     #: Whether its bytes and FLOPs are counted.
     counts_work: bool = True
+    rewrite: Rewrite | None = None
 
     @property
     def is_users(self) -> bool:
@@ -447,6 +471,37 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
+class Input(TensorType):
+    """As its framework holds it."""
+
+    #: What the user's code calls it.
+    name: str
+    is_contiguous: bool
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a case is made of, and what happens in a call of it."""
+
+    inputs: tuple[Input, ...]
+    outputs: tuple[TensorType, ...]
+    has_layers: bool
+    layer_weights: tuple[TensorType, ...]
+    #: Its text, if the case is one.
+    expression: str | None
+    #: Whether its code calls any on a tensor. TensorFlow's tensors have none.
+    calls_methods: bool
+    #: Whether its inputs are plain tensors, and whether a call has work before it, off the clock.
+    has_plain_inputs: bool
+    is_staged: bool
+    #: The slowest first.
+    kernels: tuple[Kernel, ...]
+    operands: Operands
+    #: Processor time over the time that has passed.
+    busy_threads: float
+
+
+@dataclass(frozen=True)
 class Reproduction:
     """A case as source code that needs no benchfw."""
 
@@ -686,6 +741,9 @@ class Requests(Protocol):
 
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
         """The engine's graph, its generated code, and a profile."""
+
+    def evidence(self) -> Evidence:
+        """Watch and profile some calls. It must be the first request after `open`."""
 
     def evaluate(self, given: Given) -> Evaluated:
         """One call on the caller's arrays."""

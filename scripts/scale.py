@@ -113,11 +113,9 @@ def stages(cases: int, folder: Path) -> dict[str, Callable[[], object]]:
                 writer.append(records)
 
     def go_on() -> None:
-        header, kept, _ = resume.remaining(
-            path, info, groups, Host(Settings(), lambda _: None), False
-        )
-        assert len(kept) == cases
-        RunWriter.resume(path, header, kept).close()
+        kept, _ = resume.remaining(path, info, groups, Host(Settings(), lambda _: None), False)
+        assert len(kept.records) == cases
+        RunWriter.resume(path, kept.info, kept.records).close()
 
     return {
         "plan": lambda: sweep(cases // 2, "pt", "jax"),

@@ -11,7 +11,7 @@ from benchfw._api.targets import driver_for
 from benchfw._core.errors import UsageError, unknown
 from benchfw._run.checking import CheckDriver
 
-_FOR_TIMING = ("best", "budget", "least_effect", "fail_above", "bug_report", "profile")
+_FOR_TIMING = ("best", "budget", "least_effect", "fail_above", "bug_report", "profile", "why")
 _FOR_FASTEST = ("fastest", "min_snr", "script")
 
 

@@ -86,6 +86,13 @@ class _Keys:
     best_exact: bool | None = None
     code: Sequence[str] = ()
     precision: str = "native"
+    #: Under `why`, of a case as given: what bounds it, sentences on why, and what has run.
+    bottleneck: Literal["memory", "compute", "calls", "page-faults", "threads"] | None = None
+    causes: Sequence[str] = ()
+    kernels: Sequence[str] = ()
+    #: Of a row that `why` has tried. Its `ratio` is against the case as given, and `code` is how.
+    remedy: str | None = None
+    changes: Sequence[str] = ()
     #: Under `profile`: the slowest ops, each with its "name", "shapes", "calls" and "us".
     profile: Sequence[Mapping[str, Any]] = ()
     #: False for a row of `check`, which also has the smallest config at which it is wrong.
@@ -108,7 +115,7 @@ class Results(Sequence[Result]):
 
     def __init__(self, _run: Run) -> None:
         self._run = _run
-        self._rows = [_result(record) for record in _run.records]
+        self._rows = [_result(record) for record in _run.rows]
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -148,7 +155,7 @@ class Results(Sequence[Result]):
         from benchfw._reports.text.formats import CSV_COLUMNS, RESERVED, TIME_COLUMNS, csv_row
 
         rows = []
-        for record, result in zip(self._run.records, self._rows, strict=True):
+        for record, result in zip(self._run.rows, self._rows, strict=True):
             row = {k: str(v) if isinstance(v, str) else v for k, v in csv_row(record).items()}
             row["config"] = record.case.config
             # Parameters as numbers, so that they sort and plot as such.

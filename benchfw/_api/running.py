@@ -79,6 +79,7 @@ def run(
     fastest: bool = False,
     min_snr: float | None = None,
     script: StrPath | None = None,
+    why: bool = False,
 ) -> Results:
     """Check and time benchmarks, each case in fresh processes.
 

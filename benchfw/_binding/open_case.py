@@ -2,10 +2,12 @@
 
 import importlib
 import platform
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from benchfw._binding import rewriting
 from benchfw._binding.binding import Binding
 from benchfw._binding.feed import Feed
 from benchfw._binding.prepared import PreparedCase
@@ -15,6 +17,7 @@ from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.specs import Tensor
 from benchfw._protocol import Job
 from benchfw._sources import describe, frameworks, kernelbench, loading, steps
+from benchfw._sources.definitions import definition_of
 from benchfw.benchmark import _REGISTRY, Benchmark
 from benchfw.engines._engine import ENGINES, FRAMEWORKS, adapter_of, in_precision
 from benchfw.engines._framework import FORWARD_ONLY, Framework, Setup
@@ -51,6 +54,8 @@ class OpenCase:
         """`cls` stands in for the job's benchmark."""
         self.job = job
         self.framework = open_framework(job)
+        if job.rewrite:
+            rewriting.set_up_threads(job.rewrite, self.framework)
         if job.case.mode != "fwd" and not self.framework.takes_gradients:
             is_frozen = ("freeze", "on") in job.case.options
             how = "with freeze=on" if is_frozen else f"in {job.case.precision}"
@@ -65,6 +70,8 @@ class OpenCase:
         parameters = job.case.parameters[:-1] if job.step else job.case.parameters
         if job.tree and job.tree.has_own_copies and not describe.takes(cls, parameters):
             raise UsageError(f"in this revision its parameters are not {', '.join(parameters)}")
+        if job.rewrite and job.rewrite.expression and (definition := definition_of(cls)):
+            cls = replace(definition, code=job.rewrite.expression).benchmark_class()
         if job.own_weights:
             cls = kernelbench.with_own_weights(cls)
         self._require_framework(frameworks.framework_needed(cls))
@@ -78,7 +85,7 @@ class OpenCase:
             self.framework.open_onnx_file(self.program.onnx_file)
         self.framework.takes_foreign = not self.program.backward
         self.framework.casts_layers = not self.program.keeps_layer_dtypes
-        self.program.results_in = job.results_in
+        self.program.results_in, self.program.rewrite = job.results_in, job.rewrite
         assembly, framework = self.program.assembly, self.framework
         able = assembly.frameworks if assembly else [framework.engine.framework]
         effect = self.program.eager_only

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchfw._binding import in_place, results, values
+from benchfw._binding import in_place, results, rewriting, values
 from benchfw._binding.binding import Binding
 from benchfw._binding.feed import Feed
 from benchfw._binding.kernels import kernels_of
@@ -67,7 +67,7 @@ class PreparedCase:
             feed.hold_as_kernels(kernels)
             feed.program.constants = {feed.program.specs[index] for index in constants}
         start = time.perf_counter()
-        self.step = self.framework.step(self.bound, first.inputs, first.cotangents)
+        self.step = rewriting.step(self.bound, first.inputs, first.cotangents)
         self.calls = [self.step.bind(feed.inputs, feed.cotangents) for feed in feeds]
         #: On an eager engine: the copy of the benchmark that holds what those calls store.
         self.instance = self.bound.instance

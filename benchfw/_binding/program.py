@@ -16,7 +16,7 @@ from benchfw._core.case import Case, freeze
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import Unsupported, UsageError
 from benchfw._core.specs import Assembly, Composite, Distribution, TensorSpec
-from benchfw._protocol import Hard
+from benchfw._protocol import Hard, Rewrite
 from benchfw._sources import frameworks, sparse
 from benchfw.benchmark import Benchmark, DynamicShape
 from benchfw.engines._engine import FRAMEWORKS
@@ -99,6 +99,8 @@ class Program:
         self.constants: Collection[TensorSpec] = ()
         #: Of code that returns nothing: the indices of the inputs that it leaves its results in.
         self.results_in: tuple[int, ...] = ()
+        #: What a remedy does to it on an engine. References run it as it is.
+        self.rewrite: Rewrite | None = None
         #: Each input, by the identity of the spec or tensor that stands for it.
         self.held: dict[int, TensorSpec] = {}
         for leaf in _leaves(vars(self.benchmark)):
@@ -121,7 +123,7 @@ class Program:
 
     def _like(self, case: Case, shapes: int | None) -> "Program":
         other = Program(self.cls, case, self.seed, self.threads, shapes, self.hard, self.is_users)
-        other.results_in = self.results_in
+        other.results_in, other.rewrite = self.results_in, self.rewrite
         return other
 
     def computing_in(self, dtype: str) -> "Program":

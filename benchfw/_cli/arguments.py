@@ -54,6 +54,7 @@ _RESULTS: list[_Flag] = [
     ("bug-report", "FILE", "write Markdown for a tracker, with a script that needs no benchfw"),
 ]
 _DIAGNOSIS: list[_Flag] = [
+    ("why", None, "find what holds each case back, and measure remedies"),
     ("print-ir", None, "show the engine's graph"),
     ("print-kernel", None, "show the engine's generated code"),
     ("profile", "DIR", "write a trace of each case, and show its slowest ops"),

@@ -62,7 +62,7 @@ def _print(paths: Sequence[str], output: str) -> None:
         if rendered := formats.render(run, output):
             emit(rendered)
         if output == "stdout":
-            for record in run.records:
+            for record in run.rows:
                 for caveat in formats.caveats(record):
                     notice(caveat)
 

@@ -27,6 +27,10 @@ WORKING_TREE = "."
 LAST_RIGHT, AS_SAVED = "last right", "as saved"
 #: What the axis `precision` is called in a case whose own parameter or option has that name.
 ENGINE_PRECISION = "engine.precision"
+#: The axis along which `--why` compares. No parameter can have this name.
+CHANGE = "remedy.change"
+#: The last of a case's `changes`, where its conversions are on the clock.
+IN_EVERY_CALL = "converted in every call"
 
 
 def _axis(default: _T, metavar: str, help: str, **traits: Any) -> _T:
@@ -129,6 +133,10 @@ class Case:
         compared=True,
         flag="git",
     )
+    #: Of a case that `--why` has tried: how it differs from the case as given, in words, and a
+    #: digest of that one's key.
+    changes: tuple[str, ...] = ()
+    origin: str | None = None
 
     def __post_init__(self) -> None:
         if self.env:
@@ -169,6 +177,8 @@ class Case:
             axes[f"config.{name}" if name in fixed or name in axes else name] = spell(value)
         optional = {name: str(value) for name, value in values.items() if value is not None}
         options = {option_axis(key): value for key, value in self.options}
+        if self.changes:
+            optional[CHANGE] = ", ".join(self.changes)
         return axes | fixed | options | dict(self.env) | optional
 
     def apart_from(self, names: Collection[str]) -> tuple[tuple[str, str], ...]:
@@ -187,6 +197,8 @@ class Case:
         parts += sorted(
             p for p in self.unusual().items() if p[0] not in (*_ALWAYS_IN_KEY, "python")
         )
+        if self.changes:
+            parts.append((CHANGE, self.changes, self.origin))
         return json.dumps(parts, separators=(",", ":"))
 
 

@@ -14,6 +14,17 @@ from pathlib import Path
 _CPUS = Path("/sys/devices/system/cpu")
 _PROC = Path("/proc")
 _CGROUPS = Path("/sys/fs/cgroup")
+#: The settings of glibc's malloc under which freed memory stays mapped and is used again.
+MALLOC_REUSE = (
+    "mmap_max=0",
+    f"trim_threshold={2**62}",
+    # Other threads' arenas map every block of 64 MiB or more anew, whatever `mmap_max` says.
+    "arena_max=1",
+    # An aligned block leaves slivers at both ends. Cached, they keep it from being merged when it
+    # is freed, so it is too small for the next such request and the heap goes on growing.
+    "tcache_count=0",
+    "mxfast=0",
+)
 
 
 def _read(path: Path) -> str:

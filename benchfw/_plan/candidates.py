@@ -86,7 +86,7 @@ def races(catalogue: Catalogue, request: Request) -> list[Group]:
     groups = []
     for item in chosen:
         info, plain = item.info, replace(item.request, options={}).along(precision=())
-        fitting = [engine for engine in engines if named or _can_run(engine, info)]
+        fitting = [engine for engine in engines if named or can_run(engine, info)]
         tasks = tasks_of(
             catalogue, replace(item, request=plain), [catalogue.engines[own[info.name]]]
         )
@@ -94,7 +94,7 @@ def races(catalogue: Catalogue, request: Request) -> list[Group]:
     return groups
 
 
-def _can_run(engine: EngineInfo, info: BenchmarkInfo) -> bool:
+def can_run(engine: EngineInfo, info: BenchmarkInfo) -> bool:
     return engine.runs_onnx if info.is_onnx_file else info.framework in (None, engine.framework)
 
 

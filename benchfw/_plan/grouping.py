@@ -24,6 +24,7 @@ from benchfw._protocol import (
     Checked,
     EngineInfo,
     Examined,
+    Rewrite,
     Role,
     Tree,
     UsedFiles,
@@ -64,17 +65,23 @@ class Task:
     flags: tuple[str, ...] = ()
     #: Under `--watch`: its last right version, which is timed beside it.
     previous: "Task | None" = None
-    #: Of such a version: what its check found then. It gets no other.
+    #: What stands for its check, if it gets none: of such a version, what was found then.
     checked: Checked | None = None
     tries_hard_inputs: bool = False
     #: Is told which of the user's files its examination has used so far.
     on_files: Callable[[UsedFiles], None] | None = field(default=None, compare=False)
-    #: Under `--fastest`: the folder that keeps its compiled code from stage to stage, and what its
-    #: heat has found.
+    #: Under `--fastest` and `--why`: the folder that keeps its compiled code from stage to stage,
+    #: and what its heat has found.
     cache: str | None = None
     from_heat: Examined | None = field(default=None, compare=False)
     #: Nobody has asked for its half precision, so it is left out on a CPU that only emulates that.
     needs_arithmetic: bool = False
+    rewrite: Rewrite | None = None
+
+    @property
+    def is_tried(self) -> bool:
+        """Whether it is one of several ways to run a case, which begin with a heat."""
+        return self.cache is not None
 
     @property
     def min_snr(self) -> float | None:
@@ -125,7 +132,7 @@ def count_comparisons(groups: Sequence[Group]) -> int:
     return max(1, raced + pairs + sum(not task.skip for task in others))
 
 
-def _is_installed(engine: EngineInfo) -> bool:
+def is_installed(engine: EngineInfo) -> bool:
     exporter = EXPORTER_PACKAGES if engine.runs_onnx else ()
     modules = (engine.framework, *engine.packages, *exporter)
     return all(importlib.util.find_spec(name.partition(".")[0]) for name in modules)
@@ -134,7 +141,7 @@ def _is_installed(engine: EngineInfo) -> bool:
 def engine_for_onnx(catalogue: Catalogue) -> str:
     """The one that runs an ONNX file unless another is asked for."""
     runtimes = [engine for engine in catalogue.engines.values() if engine.runs_onnx]
-    return next(filter(_is_installed, runtimes), runtimes[0]).name
+    return next(filter(is_installed, runtimes), runtimes[0]).name
 
 
 def _engines(catalogue: Catalogue, request: Request) -> list[str]:
@@ -143,7 +150,7 @@ def _engines(catalogue: Catalogue, request: Request) -> list[str]:
         installed = (
             engine.name
             for engine in catalogue.engines.values()
-            if request.axes.get("python") or _is_installed(engine)
+            if request.axes.get("python") or is_installed(engine)
         )
         names += installed if name == "all" else [name]
     return list(dict.fromkeys(names))

@@ -142,6 +142,7 @@ class Options:
     profile: str | None = None
     write_ops: str | None = None
     script: str | None = None
+    why: bool = False
     #: No flag: a call from Python leaves its templates and ceilings for the next.
     stays_warm: bool = False
 
@@ -151,3 +152,5 @@ class Options:
             raise UsageError("--resume and --overwrite need --save FILE")
         if self.resume and self.overwrite:
             raise UsageError("give --resume or --overwrite, not both")
+        if self.why and self.cluster:
+            raise UsageError("--why tries remedies where the case was timed, so no --cluster")

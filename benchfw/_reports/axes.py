@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from benchfw._core.case import Case, spell, without_home
+from benchfw._core.case import Case, goes_without_saying, spell, without_home
+from benchfw._reports.escape import plain
+from benchfw._results.model import WHOLE
 from benchfw._results.records import Record
 
 
@@ -62,6 +64,20 @@ def phrase(name: str, value: str) -> str:
 
 def describe(axes: Mapping[str, str]) -> str:
     return ", ".join(phrase(name, value) for name, value in axes.items() if value)
+
+
+def subject(case: Case, shared: Iterable[str]) -> str:
+    """Its name and sizes, and the settings that tell it from the run's other cases."""
+    axes, name = axes_of(case), case.family if case.benchmark == WHOLE else case.benchmark
+    sizes = {key: axes.pop(key) for key in parameters_of(case)}
+    # A model's family names the sizes that vary, and an input's pattern only repeats them.
+    sizes = {
+        k: v for k, v in sizes.items() if not any(other in v for other in sizes if other != k)
+    } or sizes
+    words = [name, *(w for k, v in sizes.items() if (w := phrase(k, v)) not in name.split())]
+    own = {k: v for k, v in axes.items() if k != "benchmark" and k not in shared}
+    settings = describe({k: v for k, v in own.items() if not goes_without_saying(k, v)})
+    return plain(", ".join(filter(None, [" ".join(words), settings])))
 
 
 def by_host(records: Iterable[Record]) -> list[list[Record]]:

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from benchfw._core.case import Case, goes_without_saying, option_axis
+from benchfw._core.case import Case, option_axis
 from benchfw._core.precisions import NATIVE
 from benchfw._reports import numbers
-from benchfw._reports.axes import axes_of, describe, parameters_of, phrase, split_axes
+from benchfw._reports.axes import axes_of, split_axes, subject
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.escape import plain
-from benchfw._results.model import WHOLE
 from benchfw._results.records import Record, Status, Verdict
 
 
@@ -122,18 +121,4 @@ def outcomes(records: Iterable[Record]) -> list[Outcome]:
         if record.is_candidate:
             found.setdefault(_as_it_stands(record.case), []).append(record)
     shared = split_axes([axes_of(case) for case in found])[0] if found else {}
-    return [Outcome(_subject(case, shared), each) for case, each in found.items()]
-
-
-def _subject(case: Case, shared: Iterable[str]) -> str:
-    """Its name and sizes, and the settings that tell it from the run's other cases."""
-    axes, name = axes_of(case), case.family if case.benchmark == WHOLE else case.benchmark
-    sizes = {key: axes.pop(key) for key in parameters_of(case)}
-    # A model's family names the sizes that vary, and an input's pattern only repeats them.
-    sizes = {
-        k: v for k, v in sizes.items() if not any(other in v for other in sizes if other != k)
-    } or sizes
-    words = [name, *(w for k, v in sizes.items() if (w := phrase(k, v)) not in name.split())]
-    own = {k: v for k, v in axes.items() if k != "benchmark" and k not in shared}
-    settings = describe({k: v for k, v in own.items() if not goes_without_saying(k, v)})
-    return plain(", ".join(filter(None, [" ".join(words), settings])))
+    return [Outcome(subject(case, shared), each) for case, each in found.items()]

@@ -32,6 +32,7 @@ from benchfw._results.json_values import (
 )
 from benchfw._results.kinds import LOOP, TimeKind, kinds_of
 from benchfw._results.records import (
+    Bottleneck,
     Ceiling,
     Check,
     Comparison,
@@ -83,6 +84,7 @@ _HEADER |= {"least_effect": amount, "planned": count, "build": text, "load_per_r
 _HEADER["different_values"] = boolean
 _CASE: _Keys = {"benchmark": text, "config": list_of(_config_value), "family": text}
 _CASE |= {"parameters": list_of(text), **dict.fromkeys([*_REQUIRED_AXES, *OPTIONAL_AXES], text)}
+_CASE |= {"changes": list_of(text), "origin": text}
 _UNITS: dict[Unit, Kind[Any]] = {Unit.MICROSECONDS: amount, Unit.SHARE_OF_TIME: number}
 _UNITS |= {Unit.NUMBER: amount, Unit.SHARE: amount, Unit.DECIBELS: number, Unit.COSINE: number}
 _RECORD: _Keys = {
@@ -96,6 +98,8 @@ _RECORD |= {"arguments": text, "modules": list_of(text), "minor": boolean}
 _RECORD |= {"commit": text, "tuned": list_of(text), "best": boolean, "timed": boolean}
 _RECORD |= {"phase": member(Phase), "model_share_interval": _pair}
 _RECORD |= {"best_exact": boolean, "code": list_of(text)}
+_RECORD |= {"bottleneck": member(Bottleneck), "causes": list_of(text), "kernels": list_of(text)}
+_RECORD["remedy"] = text
 _RECORD |= {name: _UNITS.get(figure.unit, count) for name, figure in FIGURES.items()}
 _REPLICATE: _Keys = {"round": count, "calls_per_block": count, "samples_us": list_of(positive)}
 _REPLICATE |= {"faults_per_call": number, "system_share": number, "busy_share": number}

@@ -22,13 +22,11 @@ FLAGS = {
     "the op is defined on",
     "declared-bytes": "memory_workload is far from what inputs and outputs imply; the derived "
     "figure is used, so mend the hook",
-    "denormals": "inputs hold denormal numbers, which many CPUs handle slowly; flush them to zero "
-    "and compare",
-    "cache-resident": "the working set fits in cache, so this is not memory bandwidth; "
-    "try --cache=cold",
-    "overhead": "mostly the engine's cost per call, not the kernel's; use a larger size",
-    "launch-bound": "the GPU waits for the host, which sets the pace in a loop; try a larger size "
-    "or --opt mode=reduce-overhead",
+    "denormals": "inputs hold denormal numbers, which many CPUs handle slowly; --why measures "
+    "what flushing them gains",
+    "cache-resident": "the working set fits in cache, so this is not memory bandwidth",
+    "overhead": "mostly the engine's cost per call, not the kernel's",
+    "launch-bound": "the GPU waits for the host, which sets the pace in a loop",
     "page-faults": "that share of the time goes to mapping fresh memory, not to the kernel; "
     "--allocator=reuse leaves it out",
     "drifting": "the time never settled; look for state that the calls build up",

@@ -13,6 +13,9 @@ from benchfw._core.dtypes import real_dtype
 from benchfw._results.figures import Figures
 from benchfw._results.kinds import DEVICE, LOOP, REUSED, TimeKind, kernel_kind
 
+#: Shares of the limit: from the first on little is left to win, and below the second much is.
+NEAR_LIMIT, FAR_FROM_LIMIT = 0.7, 0.3
+
 
 class _Public(str):
     """Text without credentials and without the home folder, which a copy need not search again."""
@@ -56,6 +59,16 @@ class Phase(StrEnum):
     FORWARD = "forward"
     BACKWARD = "backward"
     OPTIMIZER = "optimizer"
+
+
+class Bottleneck(StrEnum):
+    """What `--why` has found to bound a case."""
+
+    MEMORY = "memory"
+    COMPUTE = "compute"
+    CALLS = "calls"
+    PAGE_FAULTS = "page-faults"
+    THREADS = "threads"
 
 
 class Traffic(StrEnum):
@@ -311,10 +324,16 @@ class Record(Figures):
     #: Under `--best`: the axes that were raced, and whether it won; None if it had no race.
     tuned: tuple[str, ...] = ()
     best: bool | None = None
-    #: Under `--fastest`: whether it is the fastest with the same results within rounding, and for
-    #: either winner, the lines that make it run that way.
+    #: Under `--fastest`: whether it is the fastest with the same results within rounding.
     best_exact: bool | None = None
+    #: Of such a winner, or of a remedy: the lines that make it run that way.
     code: tuple[str, ...] = ()
+    #: Under `--why`, of a case as given: what bounds it, sentences on why, and what has run.
+    bottleneck: Bottleneck | None = None
+    causes: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    #: Of a case that `--why` has tried: the remedy's name, or two of them with a `+` between.
+    remedy: str | None = None
     #: Under `--profile`: its slowest ops, the slowest first.
     profile: tuple[ProfiledOp, ...] = ()
     #: False under `benchfw check`, which also finds the smallest config at which a case is wrong.
@@ -324,8 +343,8 @@ class Record(Figures):
     def __post_init__(self) -> None:
         """Whatever a worker has said reaches tables, files and pages through here."""
         object.__setattr__(self, "reason", self.reason and _public(self.reason))
-        object.__setattr__(self, "notes", tuple(map(_public, self.notes)))
-        object.__setattr__(self, "code", tuple(map(_public, self.code)))
+        for name in ("notes", "code", "causes", "kernels"):
+            object.__setattr__(self, name, tuple(map(_public, getattr(self, name))))
 
     @property
     def us(self) -> float | None:
@@ -376,6 +395,19 @@ class Record(Figures):
     def is_candidate(self) -> bool:
         """Whether it is a row of `--fastest`."""
         return self.min_snr is not None
+
+    @property
+    def is_faster(self) -> bool:
+        """Than its baseline, surely: in a loop or, where page faults blur that, by its kernel."""
+        if not self.comparison:
+            return False
+        loop, kernel = self.comparison.verdict, self.comparison.by(REUSED).verdict
+        return loop is Verdict.FASTER or (loop is Verdict.UNCLEAR and kernel is Verdict.FASTER)
+
+    @property
+    def needs_no_remedy(self) -> bool:
+        """Whether it is near its limit, and `--why` has found nothing that lowers that."""
+        return bool(self.limit and self.limit[1] >= NEAR_LIMIT and not self.causes)
 
     def is_as_good(self, least_effect: float) -> bool:
         """Whether it lost its race by no more than that."""
@@ -486,3 +518,15 @@ class RunInfo:
 class Run:
     info: RunInfo
     records: tuple[Record, ...]
+    #: The remedies that `--why` has tried. No gate, history or export has to do with them.
+    trials: tuple[Record, ...] = ()
+
+    @classmethod
+    def of_rows(cls, info: RunInfo, rows: Sequence[Record]) -> "Run":
+        own = tuple(row for row in rows if not row.remedy)
+        return cls(info, own, tuple(row for row in rows if row.remedy))
+
+    @property
+    def rows(self) -> tuple[Record, ...]:
+        """As a file, JSON and CSV have them."""
+        return (*self.records, *self.trials)

@@ -28,6 +28,7 @@ MAX_FILE_BYTES = 2 * 2**30
 MAX_LINE_BYTES = 64 * 2**20
 
 _NOT_A_RUN = "is not a benchfw run (make one with --save FILE or --output=json)"
+_JUST_MADE = "another run has just made it"
 _SPACE = re.compile(r"\s*")
 
 
@@ -141,7 +142,7 @@ def _assemble(name: str, values: Iterable[tuple[int, Any]]) -> Run:
             raise UsageError(f"{name} has more than {MAX_CASES:,} cases, the limit for a run")
     if info is None and not records:
         raise UsageError(f"{name} is empty, so it {_NOT_A_RUN}")
-    return Run(info or RunInfo(), tuple(records))
+    return Run.of_rows(info or RunInfo(), records)
 
 
 def _sharing(record: Record, previous: Record | None) -> Record:
@@ -158,7 +159,7 @@ def _sharing(record: Record, previous: Record | None) -> Record:
 
 def write_run(path: StrPath, run: Run, overwrite: bool = False) -> None:
     """Save a finished run, whole or not at all."""
-    RunWriter(path, run.info, run.records, overwrite, "pass overwrite=True to replace it").close()
+    RunWriter(path, run.info, run.rows, overwrite, "pass overwrite=True to replace it").close()
 
 
 class RunWriter:
@@ -170,11 +171,14 @@ class RunWriter:
         self._name = os.fspath(path)
         check_output(self._name, verb="save to")
         # A link stays a link: the file that it points to is replaced.
-        target = Path(os.path.realpath(os.path.expanduser(self._name)))
-        if os.path.exists(target) and not target.is_file():
+        self._target = Path(os.path.realpath(os.path.expanduser(self._name)))
+        if os.path.exists(self._target) and not self._target.is_file():
             raise UsageError(f"cannot save to {self._name}: it is not a regular file")
+        self._open(info, records, overwrite, hint)
+
+    def _open(self, info: RunInfo, records: Sequence[Record], overwrite: bool, hint: str) -> None:
         try:
-            self._file = self._start(target, info, records, overwrite)
+            self._file = self._start(self._target, info, records, overwrite)
         except FileExistsError:
             raise UsageError(f"{self._name} already exists; {hint}") from None
         except OSError as error:
@@ -188,7 +192,12 @@ class RunWriter:
     @classmethod
     def resume(cls, path: StrPath, info: RunInfo, keep: Sequence[Record]) -> Self:
         """Go on with a run, of which only `keep` stays in the file."""
-        return cls(path, info, keep, True, "another run has just made it")
+        return cls(path, info, keep, True, _JUST_MADE)
+
+    def rewrite(self, run: Run) -> None:
+        """For rows that have changed since they were saved. If this fails, those stay."""
+        self.close()
+        self._open(run.info, run.rows, True, _JUST_MADE)
 
     def _start(
         self, target: Path, info: RunInfo, records: Sequence[Record], overwrite: bool

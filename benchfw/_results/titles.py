@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 
-from benchfw._core.case import ENGINE_PRECISION, Case, option_axis, without_home
+from benchfw._core.case import CHANGE, ENGINE_PRECISION, Case, option_axis, without_home
 
 
 def title(case: Case) -> str:
@@ -16,6 +16,8 @@ def beyond_desc(case: Case, only: Container[str] | None = None) -> str:
     if case.has_own_precision:
         extra = [(ENGINE_PRECISION if n == "precision" else n, value) for n, value in extra]
     extra += [(option_axis(key), value) for key, value in case.options]
+    if case.changes:
+        extra.append((CHANGE, case.axes()[CHANGE]))
     pairs = [pair for pair in (*extra, *case.env) if only is None or pair[0] in only]
     listed = " ".join(f"{name}={value}" for name, value in pairs)
     return without_home(f" [{listed}]") if listed else ""

@@ -84,18 +84,19 @@ def _without_names(record: Record) -> Record:
         reason=record.reason and anonymous(record.reason),
         notes=tuple(map(anonymous, record.notes)),
         checked_against=record.checked_against and anonymous(record.checked_against),
+        code=tuple(map(anonymous, record.code)),
     )
 
 
 def _table(run: Run) -> str:
-    records = [_without_names(record) for record in run.records]
-    keys = {old.case.key: new.case.key for old, new in zip(run.records, records, strict=True)}
+    records = [_without_names(record) for record in run.rows]
+    keys = {old.case.key: new.case.key for old, new in zip(run.rows, records, strict=True)}
     for index, record in enumerate(records):
         if place := record.comparison:
             baseline = keys.get(place.baseline, place.baseline)
             records[index] = replace(record, comparison=replace(place, baseline=baseline))
     info = replace(run.info, label=None, commit=None)
-    return anonymous(formats.render(Run(info, tuple(records)), "markdown"))
+    return anonymous(formats.render(Run.of_rows(info, records), "markdown"))
 
 
 def write(path: str, groups: Sequence[Group], run: Run, host: Host) -> None:

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from benchfw._core import credentials
 from benchfw._core.axes import one_of
-from benchfw._core.case import Variables
+from benchfw._core.case import CHANGE, Variables
 from benchfw._core.console import emit, notice
 from benchfw._core.errors import UsageError
 from benchfw._core.files import check_output
@@ -137,6 +137,8 @@ class Driver:
 
     def _measure(self, groups: Sequence[Group]) -> dict[str, Diagnosis]:
         output, save = self.options.output, self.options.save
+        # Under --why, a row gets its causes after all have been timed.
+        streamed = None if self.options.why else output
         runner = Runner(self.catalogue, groups, self.host, self.options)
         if not self.request.names and not self.catalogue.loaded:
             notice(
@@ -148,12 +150,12 @@ class Driver:
             with self.host.progress.shown(runner.info.planned or 0), closing(iter(runner)) as each:
                 for records in each:
                     self.host.progress.finish(records)
-                    _stream(records, output, axes)
+                    _stream(records, streamed, axes)
         except Cancelled:  # Its rows may be of code that has changed since.
             output = None
             raise
         except KeyboardInterrupt:
-            _stream(runner.keep_unfinished(), output, axes)
+            _stream(runner.keep_unfinished(), streamed, axes)
             if save:
                 notice(f"what has finished is in {save}; the same command with --resume goes on")
             raise
@@ -163,6 +165,8 @@ class Driver:
                 self.run = runner.run
                 if self.run.records and output and output not in formats.STREAMED:
                     emit(formats.render(self.run, output))
+                elif not streamed:
+                    _stream(self.run.rows, output, {*axes, CHANGE})
         return runner.diagnoses
 
 

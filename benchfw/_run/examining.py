@@ -26,7 +26,8 @@ def may_overlap(side: Side, cost: Cost | None) -> bool:
     """Whether its checks can run beside others."""
     if cost is None or side.on_gpu:
         return False
-    is_slow = side.job.is_users and cost.first_call_us > _SLOW_US
+    heat = side.task.from_heat
+    is_slow = side.job.is_users and (heat.rough_us if heat else cost.first_call_us) > _SLOW_US
     return not is_slow and cost.memory * _MOST_OPEN <= (side.job.memory or 0)
 
 
@@ -49,11 +50,15 @@ class Examining(Generic[S]):
     def __iter__(self) -> Iterator[S]:
         for batch in self._opened():
             self._together(batch, "checking", Examiner.begin)
+            # A heat has timed their first calls already.
+            untimed = [examiner for examiner in batch if examiner.side.task.from_heat]
+            self._together(untimed, "checking", Examiner.first_call)
             waiting: list[Examiner[S]] = []
             for examiner in batch:
                 side = examiner.side
                 stage = "compiling" if side.task.engine.compiles else "checking"
-                self._together([examiner], stage, Examiner.first_call)
+                if examiner not in untimed:
+                    self._together([examiner], stage, Examiner.first_call)
                 side.may_overlap = may_overlap(side, examiner.cost)
                 if side.may_overlap:
                     waiting.append(examiner)

@@ -16,13 +16,12 @@ from benchfw._results import statistics
 from benchfw._results.kinds import LOOP
 from benchfw._results.records import Check, Comparison, Estimate, Record
 from benchfw._results.stopping import StoppingRule
-from benchfw._run.estimates import Estimates, Need
-from benchfw._run.heats import Heats
+from benchfw._run.fastest_heats import RaceHeats
+from benchfw._run.heats import run_heats
 from benchfw._run.host import Host
 from benchfw._run.losses import where_it_begins
 from benchfw._run.race import Race
-from benchfw._run.recording import records_of, with_ratios
-from benchfw._run.shares import Shares
+from benchfw._run.recording import records_of
 from benchfw._run.timed_side import TimedSide
 
 if TYPE_CHECKING:
@@ -31,17 +30,6 @@ if TYPE_CHECKING:
 _ONE = Estimate(1, 1, 1)
 #: Starting a model's process takes seconds, so the usual time would give too few for an interval.
 _PATIENCE_FOR_WINNERS = 2
-
-
-class _Once(Estimates):
-    """The heats leave nothing to be timed."""
-
-    def needs(self) -> list[Need]:
-        return []
-
-
-def _of_heats(estimates: Estimates, shares: Shares | None) -> list[Record]:
-    return with_ratios(records_of(estimates, None), "engine", estimates)
 
 
 def _ratio(record: Record) -> Estimate:
@@ -93,9 +81,9 @@ class Fastest:
             cache = os.path.join(folder, "onnx" if task.engine.runs_onnx else str(index))
             os.makedirs(cache, exist_ok=True)
             tasks.append(replace(task, cache=cache))
-        scheme, rounds = partial(_Once, rule=self._rule), partial(Heats, self._parking)
-        heats, records = self._measurer.measured(tasks, scheme, _of_heats, self._unchecked, rounds)
-        for side, record in zip(heats.sides, records, strict=True):
+        kind = partial(RaceHeats, self._parking)
+        sides, records = run_heats(tasks, kind, "engine", self._rule, self._measurer, self._host)
+        for side, record in zip(sides, records, strict=True):
             self._tasks[record.case.key] = replace(side.task, from_heat=side.examined)
             self._sides[record.case.key], self._records[record.case.key] = side, record
 

@@ -11,7 +11,7 @@ from benchfw._core.version import VERSION
 from benchfw._plan.grouping import Group, Task, Way
 from benchfw._protocol import Failure
 from benchfw._results.model import OTHER_CODE
-from benchfw._results.records import Record, RunInfo, Status
+from benchfw._results.records import Record, Run, RunInfo, Status
 from benchfw._results.sources import own_part, same_source
 from benchfw._results.store import read_run
 from benchfw._run.host import Host, host_environment
@@ -59,8 +59,8 @@ def remaining(
     groups: Sequence[Group],
     host: Host,
     local: bool,
-) -> tuple[RunInfo, list[Record], list[Group]]:
-    """The header to write, the records to keep and the groups to run."""
+) -> tuple[Run, list[Group]]:
+    """What to keep, with the header to write, and the groups to run."""
     saved, settings = read_run(path), host.settings
     if not saved.info.started:
         raise _refuse(path, "it is the output of --output=json, not of --save")
@@ -129,4 +129,8 @@ def remaining(
     header = replace(
         saved.info, planned=info.planned, label=label, different_values=info.different_values
     )
-    return header, kept, [group for group in groups if not finished(group)]
+    explained = {record.case.key for record in kept if record.bottleneck}
+    trials = (r for r in saved.trials if r.comparison and r.comparison.baseline in explained)
+    return Run(header, tuple(kept), tuple(trials)), [
+        group for group in groups if not finished(group)
+    ]

@@ -26,6 +26,7 @@ from benchfw._run.host import Host, host_environment
 from benchfw._run.measuring import Measurer
 from benchfw._run.pass_times import with_pass_times
 from benchfw._run.repeated_ops import RepeatedOps
+from benchfw._run.why.explainer import Explainer
 
 _UNFINISHED = "the run was interrupted before this row was finished"
 Measured = Generator[Diagnosed, None, None]
@@ -60,6 +61,8 @@ class Runner:
     ) -> None:
         settings = host.settings = replace(host.settings, comparisons=count_comparisons(groups))
         self._groups, self._options, self._host = groups, options, host
+        self._catalogue = catalogue
+        self._tasks = {task.case.key: task for group in groups for task in group.tasks}
         names = file_names([source for source, _ in catalogue.broken])
         self._unloadable = [
             Record(
@@ -85,20 +88,20 @@ class Runner:
             bool(options.different_values),
         )
         self._records: list[Record] = []
+        self._trials: list[Record] = []
         #: By the case's key.
         self.diagnoses: dict[str, Diagnosis] = {}
 
     @property
     def run(self) -> Run:
         """The records so far, in the plan's order."""
-        keys = (task.case.key for group in self._groups for task in group.tasks)
-        order = {key: index for index, key in enumerate(keys)}
+        order = {key: index for index, key in enumerate(self._tasks)}
 
         def place(record: Record) -> int:
             """Files that did not load come first, and rows of a previous version last."""
             return order.get(record.case.key, len(order) if record.source else -1)
 
-        return Run(self.info, tuple(sorted(self._records, key=place)))
+        return Run(self.info, tuple(sorted(self._records, key=place)), tuple(self._trials))
 
     def keep_unfinished(self) -> list[Record]:
         """After Ctrl-C, `run` also gets the rows that have a time so far. They are not saved."""
@@ -106,7 +109,7 @@ class Runner:
         records = [
             replace(record, notes=(*record.notes, _UNFINISHED)) if record.time else record
             for key, record in rows.items()
-            if key not in done
+            if key not in done and not record.remedy
         ]
         self._records += with_pass_times(records, self._records)
         return records
@@ -120,12 +123,13 @@ class Runner:
             measure = self._measurer(stack)
             if path and options.resume and path.exists():
                 local = options.cluster is None
-                self.info, kept, groups = resume.remaining(
-                    path, self.info, groups, self._host, local
+                saved, groups = resume.remaining(path, self.info, groups, self._host, local)
+                self.info, kept = saved.info, self._diagnosed(saved.records, local)
+                writer = stack.enter_context(
+                    RunWriter.resume(path, self.info, [*kept, *saved.trials])
                 )
-                kept = self._diagnosed(kept, local)
-                writer = stack.enter_context(RunWriter.resume(path, self.info, kept))
                 self._records += kept
+                self._trials += saved.trials
                 yield kept
             elif path:
                 created = RunWriter.create(path, self.info, options.overwrite)
@@ -140,16 +144,26 @@ class Runner:
                 yield records
                 # Last, so that a trace which cannot be written costs no record.
                 self.diagnoses |= write_traces(found, options)
+            if options.why:
+                self._explain(writer)
+
+    def _explain(self, writer: RunWriter | None) -> None:
+        """Last, since a model's ops are chosen by all of their times."""
+        for record, trials in Explainer(self._catalogue, self._tasks, self._host).each(self.run):
+            self._records = [record if r.case == record.case else r for r in self._records]
+            self._trials += trials
+            self._host.progress.finish([])
+            if writer:
+                writer.rewrite(self.run)
 
     def _diagnosed(self, kept: Sequence[Record], local: bool) -> list[Record]:
         """A resumed file's records, with what they lack of the diagnosis that is now asked for."""
-        tasks = {task.case.key: task for group in self._groups for task in group.tasks}
         options, records = self._options, []
         for record in kept:
             is_profiled = record.profile and trace_path(record.case, options).exists()
             if options.print_ir or options.print_kernel or not is_profiled:
                 self._host.launcher.trim()
-                found = diagnose(self._host, [tasks[record.case.key]], [record])
+                found = diagnose(self._host, [self._tasks[record.case.key]], [record])
                 self.diagnoses |= write_traces(found, options)
                 # This machine's profile does not explain another's time.
                 record = found.records[0] if local else record

@@ -46,9 +46,10 @@ class Side:
             lists_files=task.on_files is not None,
             draws=launcher.draws.address(memory),
             compile_cache=task.cache,
-            # A race overlaps first calls, and counts the work of its winners alone.
-            starts_compiler=task.min_snr is None,
-            counts_work=task.min_snr is None or task.from_heat is not None,
+            # Heats overlap first calls, and only the winners of `--fastest` show rates.
+            starts_compiler=not task.is_tried,
+            counts_work=not task.is_tried or None not in (task.min_snr, task.from_heat),
+            rewrite=task.rewrite,
         )
         self.on_gpu = task.case.device != "cpu"
         self.worker: Worker | None = None

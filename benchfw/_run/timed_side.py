@@ -72,6 +72,8 @@ class TimedSide(Side):
         #: Whether one worker serves all of its rounds, and the one that waits for a later stage.
         self.keeps_worker = False
         self.parked: Worker | None = None
+        if task.from_heat and task.checked:  # An examination would find nothing more.
+            self.take(replace(task.from_heat, checked=task.checked))
 
     def interpreter(self) -> Interpreter:
         return interpreter_of(self.task, reuse=self.kind is REUSED and not self._switches)

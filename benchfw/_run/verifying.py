@@ -180,7 +180,8 @@ def name_of(rival: Case, *others: Case) -> str:
         return rival.benchmark
     theirs = [case.axes() for case in others]
     axes = rival.axes().items()
-    return " ".join(f"{k}={v}" for k, v in axes if any(own.get(k) != v for own in theirs))
+    name = " ".join(f"{k}={v}" for k, v in axes if any(own.get(k) != v for own in theirs))
+    return name or "the case as given"
 
 
 def recheck(side: Side) -> None:

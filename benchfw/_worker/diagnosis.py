@@ -15,16 +15,15 @@ from benchfw.engines._profiles import OpTime
 
 #: The heap grows during the first calls under a profiler, so the quickest of these profiles counts.
 _PROFILES = 4
+#: The ops of one call, the slowest first, and a trace.
+Profile = tuple[tuple[ProfiledOp, ...], bytes]
 
 
 def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
     framework, step = prepared.framework, prepared.step
     for _ in range(framework.warm_up_calls):
         prepared.finish(prepared.calls[0])
-    ops, trace = None, None
-    tries = range(_PROFILES if profiled_calls else 0)
-    if profiles := [found for _ in tries if (found := _profile(prepared, profiled_calls))]:
-        ops, trace = min(profiles, key=lambda each: sum(op.us for op in each[0]) or math.inf)
+    ops, trace = (profiled_calls and profile(prepared, profiled_calls)) or (None, None)
     return Diagnosis(
         framework.graph(step) if graph else None,
         framework.kernel(step) if kernel else None,
@@ -33,7 +32,13 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
     )
 
 
-def _profile(prepared: PreparedCase, count: int) -> tuple[tuple[ProfiledOp, ...], bytes] | None:
+def profile(prepared: PreparedCase, calls: int, tries: int = _PROFILES) -> Profile | None:
+    """None without a profiler."""
+    found = filter(None, (_profile(prepared, calls) for _ in range(tries)))
+    return min(found, key=lambda each: sum(op.us for op in each[0]) or math.inf, default=None)
+
+
+def _profile(prepared: PreparedCase, count: int) -> Profile | None:
     call = prepared.calls[0]
     if isinstance(call, Staged):  # What is off the clock stays out of the profile.
         call, count = call.prepare(), 1

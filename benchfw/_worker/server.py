@@ -11,7 +11,7 @@ from functools import cached_property
 from multiprocessing.connection import Connection
 from typing import Any
 
-from benchfw._binding import values
+from benchfw._binding import rewriting, values
 from benchfw._binding.open_case import OpenCase, open_framework, versions
 from benchfw._binding.probe import Probe
 from benchfw._core import machine
@@ -26,6 +26,7 @@ from benchfw._protocol import (
     Cost,
     Diagnosis,
     Evaluated,
+    Evidence,
     Examined,
     Expected,
     Extents,
@@ -65,7 +66,7 @@ from benchfw._sources import (
 )
 from benchfw._verify import loss, rivals, sizing, state, workload
 from benchfw._verify.examination import Examination
-from benchfw._worker import device_ceiling, diagnosis, evaluation, heap
+from benchfw._worker import device_ceiling, diagnosis, evaluation, evidence, heap
 from benchfw._worker.ceiling import PeakKernels
 from benchfw._worker.device_clock import DeviceClock
 from benchfw._worker.memory import MemoryWatch
@@ -228,7 +229,8 @@ class Server:
         self._device = DeviceClock(framework.gpu, framework, cold) if framework.gpu else None
         self._flush = CacheFlush(job.threads) if cold and not self._device else None
         flush = self._device.flush if cold and self._device else self._flush
-        self._timer = Timer(prepared.calls, framework.wait, flush, self._device)
+        calls = list(map(rewriting.as_timed, prepared.calls))
+        self._timer = Timer(calls, framework.wait, flush, self._device)
         latest = self._timer.first_call(prepared.first_call_us)
         # The first call has been made, on the first shape.
         for _ in range(framework.warm_up_calls - (len(prepared.calls) == 1)):
@@ -254,6 +256,9 @@ class Server:
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:
         with scratch_folder() as self._opened.framework.folder:
             return diagnosis.diagnose(self._opened.prepared, graph, kernel, profiled_calls)
+
+    def evidence(self) -> Evidence:
+        return evidence.gather(self._opened)
 
     def evaluate(self, given: Given) -> Evaluated:
         return evaluation.evaluate(self._opened, given)

@@ -27,6 +27,8 @@ class FrameworkInfo:
     install: str
     #: The variables that it reads its thread count from, on import.
     thread_variables: tuple[str, ...] = ()
+    #: The slow imports of its profiler.
+    profiler_modules: tuple[str, ...] = ()
 
     def environment(self, threads: int) -> dict[str, str]:
         """What a worker's process must start with."""

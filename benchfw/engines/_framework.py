@@ -18,6 +18,7 @@ from benchfw._core.ops import Ops, no_such_op
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines import _foreign
 from benchfw.engines._engine import FRAMEWORKS, Engine, Function, compiles, eager_engine
+from benchfw.engines._kernels import Kernel, Operands, kernel_of
 from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime
 from benchfw.engines._script_lines import Line, key_line
@@ -568,3 +569,19 @@ class Framework(ABC):
         None means that the framework has no profiler.
         """
         return None
+
+    def kernels(self, ops: Sequence[OpTime], logged: Sequence[Kernel], step: Step) -> list[Kernel]:
+        """Those of one call, given its profile and what libraries have logged of it."""
+        return [*map(kernel_of, ops), *logged]
+
+    def logging_kernels(self) -> AbstractContextManager[object]:
+        """Within this, libraries that have a switch for it print each kernel that they run."""
+        return nullcontext()
+
+    def operands(self, bound: Bound, inputs: Sequence[Tensor]) -> Operands:
+        """Watch a forward pass, op by op."""
+        return Operands()
+
+    def computed(self, result: Any) -> Any:
+        """The result of eager ops, once they have ended as an engine's own call would have."""
+        return result

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
+from benchfw._reports import why
 from benchfw._reports.axes import phrase, split_axes
 from benchfw._reports.charts.fastest import outcomes_in
 from benchfw._reports.charts.scales import multiple
@@ -48,7 +49,7 @@ class Question:
 
 def questions(scene: Scene, ranked: Sequence[Standing]) -> list[Question]:
     """For each axis, the comparisons along it and then the families' means."""
-    found = [*_fastest_ways(scene), Question("Best value", _races(scene))]
+    found = [*_findings(scene), *_fastest_ways(scene), Question("Best value", _races(scene))]
     for lines in grouped(_lines(scene), lambda entry: entry[0]):
         axis = lines[0][0]
         answers = [_comparison(scene, axis, line) for _, line in lines]
@@ -57,6 +58,19 @@ def questions(scene: Scene, ranked: Sequence[Standing]) -> list[Question]:
         means = [_family(scene, s) for s in ranked if s.axis == axis and _has_mean(s)]
         found += [Question(title, answers, _tally(answers)), Question(f"{title} on average", means)]
     return [question for question in found if question.answers]
+
+
+def _findings(scene: Scene) -> Iterator[Question]:
+    places = {item.record.case.key: item.index for item in scene.items}
+    for finding in why.findings(scene.runs[-1]):
+        case, details = places[finding.record.case.key], " ".join(finding.details())
+        answers = [Answer("Cause", finding.headline, details, case=case)]
+        for gain in finding.gains:
+            code = "\n".join(gain.record.code)
+            answers.append(Answer(gain.name, gain.headline, gain.details, code=code))
+        answers += [Answer(what, text, "") for what, text in finding.the_rest()]
+        about = why.NAMES if finding.gains else ""
+        yield Question(f"Why: {finding.subject}", answers, about)
 
 
 def _fastest_ways(scene: Scene) -> Iterator[Question]:

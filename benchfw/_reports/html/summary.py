@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from benchfw._reports import why
 from benchfw._reports.axes import phrase
 from benchfw._reports.charts.breakdown import models
 from benchfw._reports.charts.history import History, changes, latest, regressions
@@ -52,6 +53,7 @@ def cards(scene: Scene, history: History) -> list[Card]:
         Card(counted(len(regressed), "regression"), regressed, True, "change=regressed"),
         *(_to_win(scene, model) for model in models(scene)),
         Card(f"{len(behind):,} slower than the baseline", behind, False, "verdict=slower"),
+        Card("Far from the limit", _far_from_limit(scene)),
         Card("Flags", _flags(scene)),
         Card(f"{len(skipped):,} skipped", _reasons(scene, skipped), False, "status=skipped"),
     ]
@@ -130,6 +132,11 @@ def _behind_baseline(scene: Scene) -> list[Line]:
             text = f"{multiple(ratio.value)}{bracketed(ratio)} the time of {name}"
             found.append((ratio.value, Line(scene.title(item), text, item.index)))
     return [line for _, line in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _far_from_limit(scene: Scene) -> list[Line]:
+    count = len(why.far_from_limit(item.record for item in scene.items))
+    return [Line(counted(count, "case"), why.POINTER)] if count else []
 
 
 def _flags(scene: Scene) -> list[Line]:

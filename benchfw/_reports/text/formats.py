@@ -46,8 +46,9 @@ _OF_LIMITS = [prefix + name for prefix in PREFIXES for name in ("limit_low", "li
 _OF_COUNTS = ("flops", "traffic", "unknown_counts")
 _OF_MODELS = ("phase", "model_share_low", "model_share_high")
 _LATER_COLUMNS = (*_LATER_KEYS, *_EVERY_TIME, *_OF_CHECKS, *_OF_LIMITS, *_OF_COUNTS, *_OF_MODELS)
+_OF_WHY = ("bottleneck", "causes", "kernels", "remedy")
 CSV_COLUMNS = tuple(
-    dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_COLUMNS, "best_exact"])
+    dict.fromkeys([*_FIRST_COLUMNS, *SETTINGS, *FIGURES, *_LATER_COLUMNS, "best_exact", *_OF_WHY])
 )
 #: The columns of the second release. A parameter with a later one's name keeps that column.
 RESERVED = {*_FIRST_COLUMNS, *_EVERY_TIME, *_LATER_KEYS} - {"assumed_intervals"}
@@ -57,10 +58,10 @@ RESERVED |= {"device_us", "error", "tolerance", "calls", "model_share", "over_be
 def render(run: Run, output: str) -> str:
     """The whole run, with no newline at the end."""
     if output in STREAMED:
-        axes = ambiguous_axes(record.case for record in run.records)
-        return "\n".join(line(record, output, axes) for record in run.records)
+        axes = ambiguous_axes(record.case for record in run.rows)
+        return "\n".join(line(record, output, axes) for record in run.rows)
     if output == "csv":
-        return as_csv(CSV_COLUMNS, [csv_row(record) for record in run.records])
+        return as_csv(CSV_COLUMNS, [csv_row(record) for record in run.rows])
     if output not in OUTPUTS:
         raise unknown("output", output, OUTPUTS)
     from benchfw._reports.text.table import table
@@ -91,7 +92,8 @@ def caveats(record: Record) -> list[str]:
         said.append(f"lossy: {LOSSY}")
     elif record.check is Check.UNCHECKED:
         said.append("unchecked: no reference confirmed this result")
-    return [plain(f"{title(record.case)}: {sentence}") for sentence in (*said, *record.notes)]
+    said += [*record.notes, *record.causes, *(record.code if record.remedy else ())]
+    return [plain(f"{title(record.case)}: {sentence}") for sentence in said]
 
 
 def _result(record: Record) -> str:
@@ -133,6 +135,7 @@ def csv_row(record: Record) -> dict[str, Any]:
         keys["failing_config"] = codec.dumps(keys["failing_config"])
     for name in ("flags", "notes", "modules", "tuned", "assumed_intervals", "unknown_counts"):
         keys[name] = " ".join(keys[name])
+    keys["causes"], keys["kernels"] = " ".join(record.causes), "; ".join(record.kernels)
     keys["host"], keys["cpu"] = record.environment.get("host"), record.environment.get("cpu")
     return {name: keys[name] for name in CSV_COLUMNS} | case_cells(record.case, CSV_COLUMNS)
 

@@ -15,7 +15,7 @@ from benchfw._reports.comparisons import (
 )
 from benchfw._reports.escape import plain
 from benchfw._reports.ranking import Ranking
-from benchfw._reports.text import best, checks, fastest, model, views
+from benchfw._reports.text import best, checks, fastest, model, views, why
 from benchfw._reports.text.answers import disagreement
 from benchfw._reports.text.columns import Columns, break_even, is_compute_bound
 from benchfw._reports.text.grid import Grid, Part, fitted, page
@@ -33,6 +33,7 @@ def table(run: Run, markdown: bool = False) -> str:
     if not all(record.timed for record in run.records):
         return checks.table(run, markdown)
     parts: list[Part] = []
+    findings = why.parts(run)
     for records in by_host(record for record in run.records if record.is_candidate):
         parts += [*fastest.parts(records, markdown), [] if parts else about]
     run = replace(run, records=tuple(r for r in run.records if not r.is_candidate))
@@ -61,7 +62,7 @@ def table(run: Run, markdown: bool = False) -> str:
             parts += section.parts(title, name_host=len(hosts) > 1)
         if tuned := [record for record in records if record.tuned]:
             parts += [[] if parts else about, *best.parts(tuned, least_effect, markdown)]
-    return page(parts, markdown)
+    return page([*parts, *findings], markdown)
 
 
 class _Section:

@@ -12,18 +12,6 @@ from benchfw._run.processes.launcher import Interpreter
 from benchfw.engines._engine import ENGINES, FRAMEWORKS, in_precision, modules_to_preload
 from benchfw.engines._onnx.base import OnnxEngine
 
-#: The settings of glibc's malloc under which freed memory stays mapped and is used again.
-_REUSE = (
-    "mmap_max=0",
-    f"trim_threshold={2**62}",
-    # Other threads' arenas map every block of 64 MiB or more anew, whatever `mmap_max` says.
-    "arena_max=1",
-    # An aligned block leaves slivers at both ends. Cached, they keep it from being merged when it
-    # is freed, so it is too small for the next such request and the heap goes on growing.
-    "tcache_count=0",
-    "mxfast=0",
-)
-
 
 def blas_environment(threads: int) -> dict[str, str]:
     return FRAMEWORKS["numpy"].environment(threads)
@@ -66,7 +54,7 @@ def _malloc_settings(allocator: str, reuse: bool) -> list[str]:
     if reuse or allocator == "reuse":
         if not machine.can_reuse_memory():
             raise Failure(Status.SKIPPED, "reusing memory needs Linux with glibc 2.26 or later")
-        settings += _REUSE
+        settings += machine.MALLOC_REUSE
     return [f"glibc.malloc.{setting}" for setting in settings]
 
 
@@ -94,7 +82,9 @@ def interpreter_of(task: Task, reuse: bool = False) -> Interpreter:
     base = base_interpreter(task.engine.framework, threads_of(task), case.python, case.env)
     modules = [*base.modules, *_preload(task)]
     modules += [name for name in task.imports if name not in (task.engine.framework, "numpy")]
-    return with_allocator(replace(base, modules=tuple(modules)), case.allocator, reuse)
+    return with_allocator(
+        replace(base, modules=tuple(dict.fromkeys(modules))), case.allocator, reuse
+    )
 
 
 def eager_interpreter(base: Interpreter, engine: str, allocator: str) -> Interpreter:

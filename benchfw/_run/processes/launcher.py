@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import multiprocessing
 import os
 import signal
@@ -12,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Self
@@ -342,7 +343,10 @@ class Launcher:
         lacking = [
             i for i in dict.fromkeys(interpreters) if self._forks(i) and i not in self._templates
         ]
-        waiting, starting = lacking[:_MOST_TEMPLATES], dict[Interpreter, Worker]()
+        waiting, starting = (
+            self._with_shared(lacking[:_MOST_TEMPLATES]),
+            dict[Interpreter, Worker](),
+        )
         try:
             while waiting or starting:
                 # One that extends another starts from that, once it is ready.
@@ -358,6 +362,20 @@ class Launcher:
         finally:
             for worker in starting.values():
                 worker.close()
+
+    def _with_shared(self, lacking: Sequence[Interpreter]) -> list[Interpreter]:
+        """With a further one wherever two would each do the same imports."""
+        found = list(lacking)
+        for first, second in itertools.combinations(lacking, 2):
+            shared = replace(first, modules=tuple(m for m in first.modules if m in second.modules))
+            is_new = not any(
+                replace(each, modules=shared.modules) == shared
+                and set(each.modules) == set(shared.modules)
+                for each in (*found, *self._templates)
+            )
+            if shared.modules and first.extends(shared) and second.extends(shared) and is_new:
+                found.append(shared)
+        return found
 
     def _new_template(self, interpreter: Interpreter) -> Worker:
         """Forked from the one that has most of its imports, if there is any."""

@@ -30,7 +30,7 @@ D = TypeVar("D", bound=Driver)
 T = TypeVar("T")
 _REFUSED = (
     *("resume", "cluster", "dry_run", "write_ops"),
-    *("bug_report", "profile", "print_ir", "print_kernel"),
+    *("bug_report", "profile", "print_ir", "print_kernel", "why"),
 )
 _MOST_NAMED = 3
 #: A run spends at most this share of its time on looking at a build's source files.

@@ -202,6 +202,9 @@ class Jax(Framework):
 
         return Step(bind, second, arguments)
 
+    def computed(self, result: Any) -> Any:
+        return result if self.on_gpu else jax.block_until_ready(result)
+
     def profile(self, run: Call, trace: Path, step: Step) -> Iterable[OpTime]:
         options = {}
         if hasattr(jax.profiler, "ProfileOptions"):  # Older versions also trace Python's calls.

@@ -7,6 +7,7 @@ from benchfw._core.errors import Unsupported
 from benchfw._core.specs import Tensor
 from benchfw.engines._engine import Engine, Function
 from benchfw.engines._script_lines import Line
+from benchfw.engines._torch.info import DYNAMO
 
 #: What it takes to export PyTorch code.
 EXPORTER_PACKAGES = ("onnx", "onnxscript")
@@ -112,7 +113,7 @@ class OnnxEngine(Engine):
         return f"{__package__}.framework:Exported"
 
     def _preload(self) -> Sequence[str]:
-        return [f"{__package__}.export", *self.packages]
+        return [*DYNAMO, f"{__package__}.export", *self.packages]
 
     def _notes(self, on_gpu: bool) -> Sequence[str]:
         return self.notes

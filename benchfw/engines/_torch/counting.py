@@ -68,12 +68,14 @@ class _Exits(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class _Counter(TorchDispatchMode):
+class EagerDispatchMode(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         """Nothing is compiled meanwhile, and importing Dynamo to say so takes seconds."""
         return False
 
+
+class _Counter(EagerDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.ledger = Ledger()

@@ -8,10 +8,14 @@ from typing import Any, ClassVar
 from benchfw._core.precisions import LOSSY, NATIVE, QUANTISED
 from benchfw._core.specs import Tensor
 from benchfw.engines._engine import FRAMEWORKS, GPU_OPTIONS, Engine, Function, register_engine
-from benchfw.engines._torch.info import TorchInfo
+from benchfw.engines._torch.info import DYNAMO, TorchInfo
 
 FRAMEWORKS["torch"] = TorchInfo(
-    "PyTorch", f"{__package__}.framework:Torch", "pt", "run: pip install torch"
+    "PyTorch",
+    f"{__package__}.framework:Torch",
+    "pt",
+    "run: pip install torch",
+    profiler_modules=DYNAMO,
 )
 #: The modes of `torch.compile` that replay CUDA graphs.
 _WITH_GRAPHS = ("reduce-overhead", "max-autotune")
@@ -135,7 +139,7 @@ class TorchCompile(TorchEager):
         return [skipped] if self._inductor.skipped_cuda_graphs else ()
 
     def _preload(self) -> Sequence[str]:
-        return ["benchfw.engines._torch.inductor_start", *super()._preload()]
+        return [*DYNAMO, "benchfw.engines._torch.inductor_start", *super()._preload()]
 
     def _compiler(self) -> Function:
         from benchfw.engines._torch.inductor import torch_compile

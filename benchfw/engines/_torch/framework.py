@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ from benchfw.engines._framework import (
     flatten,
     some_values,
 )
+from benchfw.engines._kernels import Kernel, Operands
 from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime, shapes_text
 from benchfw.engines._torch import checking, layers, tf32
@@ -205,6 +206,22 @@ class Torch(Framework):
             OpTime(op.key, shapes_text(op.input_shapes or ()), op.self_cpu_time_total, op.count)
             for op in ops
         ]
+
+    def kernels(self, ops: Sequence[OpTime], logged: Sequence[Kernel], step: Step) -> list[Kernel]:
+        from benchfw.engines._torch import evidence
+
+        if self.on_gpu or self.engine._runs_onnx:
+            return super().kernels(ops, logged, step)
+        return [*evidence.generated(self.kernel(step) or ""), *evidence.own(ops, logged), *logged]
+
+    def logging_kernels(self) -> AbstractContextManager[object]:
+        mkl = torch.backends.mkl
+        return mkl.verbose(mkl.VERBOSE_ON) if mkl.is_available() else nullcontext()
+
+    def operands(self, bound: Bound, inputs: Sequence[Tensor]) -> Operands:
+        from benchfw.engines._torch import evidence
+
+        return evidence.operands(bound, inputs)
 
     def under(self, engine: Engine) -> Any:
         """It freezes and converts nothing."""

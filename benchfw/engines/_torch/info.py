@@ -12,6 +12,9 @@ from benchfw._core.errors import UsageError
 from benchfw._core.specs import Layout, Tensor, TensorSpec
 from benchfw.engines._engine import FrameworkInfo
 
+#: What its compiler, exporter and profiler all import. Named in each, they share a template.
+DYNAMO = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo")
+
 
 class TorchInfo(FrameworkInfo):
     """PyTorch's dtypes, generator and strides. It never imports PyTorch."""

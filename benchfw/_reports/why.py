@@ -1,0 +1,190 @@
+"""What `--why` has found, in the words that the table and the page share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from benchfw._core.case import IN_EVERY_CALL
+from benchfw._reports import numbers
+from benchfw._reports.axes import axes_of, split_axes, subject
+from benchfw._reports.comparisons import ratio_of
+from benchfw._reports.escape import plain
+from benchfw._reports.fastest import relative_time
+from benchfw._results.kinds import REUSED
+from benchfw._results.model import WHOLE
+from benchfw._results.records import (
+    FAR_FROM_LIMIT,
+    Bottleneck,
+    Check,
+    Record,
+    Run,
+    Status,
+    Verdict,
+)
+
+POINTER = f"Under {FAR_FROM_LIMIT:.0%} of the limit, --why finds the cause and measures remedies."
+NAMES = "In the code, f is the case as a function of its inputs, y its result and model its layers."
+_BOUND_BY = {
+    Bottleneck.MEMORY: "memory",
+    Bottleneck.COMPUTE: "compute",
+    Bottleneck.CALLS: "the cost of its calls",
+    Bottleneck.PAGE_FAULTS: "page faults",
+    Bottleneck.THREADS: "too few busy threads",
+}
+#: From this ratio on, one process shows no gain.
+_NO_GAIN = 0.9
+_LONGEST_REASON = 160
+
+
+def far_from_limit(records: Iterable[Record]) -> list[Record]:
+    """Those of a run without `--why`."""
+    records = list(records)
+    if any(record.bottleneck for record in records):
+        return []
+    return [r for r in records if r.limit and r.limit[1] < FAR_FROM_LIMIT and not r.over_best]
+
+
+def _words(record: Record) -> str:
+    return plain(" and ".join(word for word in record.case.changes if word != IN_EVERY_CALL))
+
+
+def _times(record: Record) -> str:
+    ratio = ratio_of(record)
+    return f"{numbers.factor(ratio.value)}x{numbers.bracketed(ratio)}" if ratio else ""
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A remedy that is surely faster."""
+
+    record: Record
+    #: The same, with its conversions on the clock.
+    converting: Record | None
+
+    @property
+    def name(self) -> str:
+        return plain((self.record.remedy or "").replace("+", " and "))
+
+    @property
+    def _is_sure_in_loop(self) -> bool:
+        return bool(self.record.comparison and self.record.comparison.verdict is Verdict.FASTER)
+
+    @property
+    def headline(self) -> str:
+        if self._is_sure_in_loop:
+            return f"{_words(self.record)}, {_times(self.record)} the time"
+        return f"{_words(self.record)}, {_times(self.record.by(REUSED))} the kernel's time"
+
+    @property
+    def details(self) -> str:
+        record, kernel, said = self.record, self.record.by(REUSED), []
+        if not self._is_sure_in_loop:
+            said.append(f"Page faults blur the loop's: {_times(record)}.")
+        elif ratio_of(kernel) and relative_time(kernel) >= _NO_GAIN:
+            said.append("All of that is from fewer page faults.")
+        if self.converting and ratio_of(self.converting):
+            said.append(f"With the conversion in every call: {_times(self.converting)}.")
+        elif self.converting:
+            said.append(f"With the conversion in every call it fails: {_reason(self.converting)}.")
+        if record.check is Check.PASSED and "inexact" not in record.flags:
+            said.append("Checked.")
+        elif record.snr_db is not None:
+            said.append(f"Signal over error: {numbers.decibels(record.snr_db)}.")
+        else:
+            said.append("Unchecked, and its loss is not known.")
+        return " ".join(said)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One case as given, and the remedies that were tried on it."""
+
+    subject: str
+    record: Record
+    trials: Sequence[Record]
+
+    @property
+    def headline(self) -> str:
+        record = self.record
+        time = numbers.duration(record.us or 0)
+        bound = _BOUND_BY[record.bottleneck] if record.bottleneck else ""
+        if not record.limit:
+            return f"{time}, bound by {bound}"
+        share = f"{numbers.percent(record.limit[1])} of its {record.limit[0]} limit"
+        if record.needs_no_remedy:
+            return f"{time}, {share}: near the limit, so there is little to win"
+        return f"{time}, {share}, bound by {bound}"
+
+    def details(self) -> Iterator[str]:
+        record = self.record
+        yield from record.causes
+        is_for_bytes = record.limit and record.limit[0] == Bottleneck.MEMORY
+        if record.bottleneck is Bottleneck.COMPUTE and is_for_bytes and not record.causes:
+            yield "Its bytes would move far sooner, so the time is in its kernel's own loop."
+        if record.kernels:
+            yield f"Kernels: {'; '.join(record.kernels)}."
+        else:
+            yield f"{record.case.engine} names no kernels."
+
+    @property
+    def _tried(self) -> list[Record]:
+        """The fastest first."""
+        own = (r for r in self.trials if IN_EVERY_CALL not in r.case.changes)
+        return sorted(own, key=relative_time)
+
+    @property
+    def gains(self) -> list[Gain]:
+        by_changes = {record.case.changes: record for record in self.trials}
+        return [
+            Gain(record, by_changes.get((*record.case.changes, IN_EVERY_CALL)))
+            for record in self._tried
+            if record.is_faster
+        ]
+
+    def the_rest(self) -> Iterator[tuple[str, str]]:
+        """What was tried and is no advice, under its headings."""
+        rest = [record for record in self._tried if not record.is_faster]
+        timed = [record for record in rest if ratio_of(record)]
+        ahead = [record for record in timed if relative_time(record) < _NO_GAIN]
+        # One without a verdict was not followed up, since a like one was faster.
+        beaten = [r for r in ahead if r.comparison and r.comparison.verdict is None]
+        for heading, records in (
+            ("No better than the above", beaten),
+            ("Not surely faster", [record for record in ahead if record not in beaten]),
+            ("No help", [record for record in timed if record not in ahead]),
+        ):
+            if each := [f"{_words(r)} {numbers.factor(relative_time(r))}x" for r in records]:
+                yield heading, ", ".join(each)
+        untimed: dict[tuple[str, str], list[str]] = {}
+        for record in (record for record in rest if not ratio_of(record)):
+            heading = "Failed" if record.status.failed else "Not possible"
+            heading = "Refused" if record.status is Status.MISMATCH else heading
+            untimed.setdefault((heading, _reason(record)), []).append(_words(record))
+        for (heading, reason), names in untimed.items():
+            yield heading, f"{', '.join(names)}: {reason}"
+
+
+def _reason(record: Record) -> str:
+    """What follows a semicolon is about timing a case all the same."""
+    reason = plain(record.reason or "the case as given failed beside it").partition("; --")[0]
+    return reason if len(reason) <= _LONGEST_REASON else f"{reason[:_LONGEST_REASON]}…"
+
+
+def findings(run: Run) -> list[Finding]:
+    """A model's ops come before its whole pass, on which their remedies are confirmed."""
+    explained = [record for record in run.records if record.bottleneck]
+    explained.sort(key=lambda record: record.case.benchmark == WHOLE)
+    shared = split_axes([axes_of(record.case) for record in explained])[0] if explained else {}
+    trials: dict[str, list[Record]] = {}
+    for trial in run.trials:
+        if trial.comparison:
+            trials.setdefault(trial.comparison.baseline, []).append(trial)
+    return [Finding(_subject(r, shared), r, trials.get(r.case.key, ())) for r in explained]
+
+
+def _subject(record: Record, shared: Iterable[str]) -> str:
+    case = record.case
+    if record.calls:
+        share = numbers.percent(record.model_share or 0)
+        return plain(f"{case.benchmark} ({record.arguments}), {share} of the pass")
+    name = subject(case, {*shared, "allocator"} if case.benchmark == WHOLE else shared)
+    return f"{name}, the whole pass" if case.benchmark == WHOLE else name

@@ -1,0 +1,1 @@
+"""`--why`: what bounds a case, and which remedies are faster."""

@@ -1,0 +1,135 @@
+"""From a case's record and evidence to what bounds it, in sentences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from benchfw._core import machine
+from benchfw._core.precisions import HALVES
+from benchfw._plan.grouping import Task
+from benchfw._protocol import Evidence, Role
+from benchfw._reports.numbers import counted, duration, first_few, percent
+from benchfw._results.records import NEAR_LIMIT, Bottleneck, Record
+from benchfw.engines._kernels import Kernel
+
+#: Shares of the time: from the first on a kernel is named, and from the second on it is a cause.
+_NAMED, _MUCH = 0.04, 1 / 3
+_MOST_NAMED = 8
+#: An op that takes less than this is mostly the cost of calling it.
+_CALL_US = 10.0
+#: Kernels in a row, from which on fusing them would save most of their traffic.
+_CHAIN = 3
+#: With fewer than this share of its threads busy, a case does not use them.
+_BUSY = 0.65
+
+
+class Causes:
+    """What the evidence says of one case."""
+
+    def __init__(self, task: Task, record: Record, evidence: Evidence) -> None:
+        self._task, self._record, self._evidence = task, record, evidence
+        self._total_us = sum(k.us or 0 for k in evidence.kernels if not k.is_inner)
+        self._named = [k for k in evidence.kernels if k.name and self._matters(k)]
+        self._fallbacks = [kernel for kernel in self._named if kernel.is_fallback]
+        self._copies = [kernel for kernel in self._named if kernel.is_copy]
+        self._calls = round(sum(kernel.calls for kernel in self._named if not kernel.is_inner))
+        self._on_cpu, self._threads = task.case.device == "cpu", record.threads or 1
+
+    def explained(self) -> Record:
+        names = tuple(kernel.name for kernel in self._named[:_MOST_NAMED])
+        causes = tuple(self._sentences())
+        return replace(self._record, bottleneck=self._bottleneck(), causes=causes, kernels=names)
+
+    def _share(self, kernels: Sequence[Kernel]) -> float:
+        return min(sum(kernel.us or 0 for kernel in kernels) / (self._total_us or 1), 1)
+
+    def _matters(self, kernel: Kernel) -> bool:
+        """A fallback may do its work in the ops that it calls."""
+        return kernel.us is None or kernel.is_fallback or self._share([kernel]) >= _NAMED
+
+    @property
+    def _is_crowded(self) -> bool:
+        return self._on_cpu and self._threads > machine.cores()
+
+    @property
+    def _is_emulated(self) -> bool:
+        """The limit of a half precision is then that of the same slow code."""
+        record = self._record
+        in_half = not record.workload.flops_by_dtype.keys().isdisjoint(HALVES)
+        usual = record.device_ceiling.gflops.get("float32", 0) if record.device_ceiling else 0
+        return in_half and (record.peak_gflops or 0) < NEAR_LIMIT * usual
+
+    @property
+    def _is_near_limit(self) -> bool:
+        limit = self._record.limit
+        return bool(limit and limit[1] >= NEAR_LIMIT)
+
+    @property
+    def _is_about_calls(self) -> bool:
+        is_short = self._calls > 1 and (self._record.us or 0) / self._calls < _CALL_US
+        return is_short or not {"overhead", "launch-bound"}.isdisjoint(self._record.flags)
+
+    @property
+    def _has_idle_threads(self) -> bool:
+        is_few = self._evidence.busy_threads < _BUSY * self._threads
+        # A neighbour on the cores looks the same.
+        return self._on_cpu and self._threads > 1 and is_few and "busy" not in self._record.flags
+
+    @property
+    def _is_chain(self) -> bool:
+        limit = self._record.limit
+        is_arithmetic = self._fallbacks or (limit and limit[0] == Bottleneck.COMPUTE)
+        return self._calls >= _CHAIN and not is_arithmetic and self._task.role is not Role.MODEL
+
+    def _bottleneck(self) -> Bottleneck:
+        record = self._record
+        if self._is_crowded:
+            return Bottleneck.THREADS
+        if (record.page_fault_share or 0) >= _MUCH:
+            return Bottleneck.PAGE_FAULTS
+        if record.limit and self._is_near_limit:
+            return Bottleneck(record.limit[0])
+        if self._is_about_calls:
+            return Bottleneck.CALLS
+        if self._has_idle_threads and not self._fallbacks:
+            return Bottleneck.THREADS
+        is_near_bandwidth = (record.algorithmic or 0) >= (record.ceiling or float("inf")) / 2
+        moves_much = self._is_chain or self._share(self._copies) >= _MUCH
+        if is_near_bandwidth or moves_much or self._evidence.operands.with_two_layouts:
+            return Bottleneck.MEMORY
+        return Bottleneck.COMPUTE
+
+    def _sentences(self) -> Iterator[str]:
+        """There are none for a case that is as fast as it can be."""
+        record, operands = self._record, self._evidence.operands
+        if self._is_crowded:
+            yield f"{self._threads} threads share {counted(machine.cores(), 'core')}."
+        if self._fallbacks:
+            yield f"It runs a fallback kernel, which is not tuned: {_names(self._fallbacks)}."
+        if self._is_emulated:
+            yield "This device only emulates its half precision, so float32 has a higher limit."
+        if operands.with_denormals or "denormals" in record.flags:
+            where = f"{operands.with_denormals} meets" if operands.with_denormals else "It is given"
+            yield f"{where} denormal numbers, which many CPUs handle slowly."
+        if self._is_near_limit:
+            return
+        if "page-faults" in record.flags and record.page_fault_share:
+            yield f"Page faults take {percent(record.page_fault_share)} of its time."
+        if operands.with_two_layouts:
+            yield f"{operands.with_two_layouts} combines tensors of different memory layouts."
+        if (share := self._share(self._copies)) >= _MUCH / 2:
+            yield f"Copies and casts take {percent(share)} of its time: {_names(self._copies)}."
+        if scalar := [kernel for kernel in self._named if kernel.is_scalar]:
+            yield f"The compiler left a loop scalar, with no vector instructions: {_names(scalar)}."
+        if self._is_about_calls and self._calls > 1:
+            each = duration((record.us or 0) / self._calls)
+            yield f"It is an unfused chain of {self._calls:,} small kernels, at {each} each."
+        elif self._is_chain and self._task.engine.compiles:
+            yield f"The compiler broke it into {self._calls:,} kernels, each a pass over memory."
+        elif self._is_chain:
+            yield f"It is an unfused chain of {self._calls:,} kernels, each a pass over memory."
+        if self._has_idle_threads and not (self._is_about_calls or self._is_crowded):
+            yield f"It keeps {self._evidence.busy_threads:.1f} of its {self._threads} threads busy."
+
+
+def _names(kernels: Sequence[Kernel]) -> str:
+    return first_few([kernel.name for kernel in kernels], 3)
