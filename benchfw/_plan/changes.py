@@ -33,6 +33,10 @@ class Subject:
         return self.task.case.device == "cpu"
 
     @property
+    def has_page_faults(self) -> bool:
+        return "page-faults" in self.record.flags
+
+    @property
     def can_convert(self) -> bool:
         """Whether converted copies can stand in for its inputs."""
         case = self.task.case
@@ -58,6 +62,8 @@ class Change:
     combines: bool = True
     #: Whether what it does for a model's op, it does for the whole pass under the same words.
     suits_pass: bool = True
+    #: False if the case's own row shows that it gains, and the results stay as they are.
+    needs_heat: bool = True
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class Remedy:
     needs_pass: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """The changes that one row tries, by the names of their remedies."""
 
@@ -85,6 +91,22 @@ class Trial:
     def least_snr(self) -> float:
         return min(change.least_snr for change in self.changes.values())
 
+    @property
+    def needs_heat(self) -> bool:
+        return all(change.needs_heat for change in self.changes.values())
+
+    @property
+    def combines(self) -> bool:
+        return all(change.combines for change in self.changes.values())
+
+    @property
+    def compiles(self) -> bool:
+        return self.task().engine.compiles
+
+    def is_part_of(self, other: "Trial") -> bool:
+        is_within = all(other.changes.get(name) is own for name, own in self.changes.items())
+        return is_within and len(self.changes) < len(other.changes)
+
     def with_conversion_on_clock(self) -> "Trial | None":
         """None if it converts no input."""
         converts = self._rewrite().inputs and not self.subject.evidence.is_staged
@@ -95,7 +117,7 @@ class Trial:
         both = {**self.changes, **other.changes}
         axes = [name for change in both.values() for name in change.axes]
         is_distinct = len(both) == len(self.changes) + len(other.changes)
-        fit = is_distinct and len(set(axes)) == len(axes) and all(c.combines for c in both.values())
+        fit = is_distinct and len(set(axes)) == len(axes) and self.combines and other.combines
         return Trial(self.subject, both) if fit else None
 
     def _rewrite(self) -> Rewrite:

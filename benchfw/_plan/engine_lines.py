@@ -18,10 +18,10 @@ COMPILING = {
 #: Each has kernels of its own. The other built-in engines run the same ones as one of these.
 WORTH_TRYING = ("pt", "pt-compile", "tf-graph", "jax", "numpy", "onnxruntime", "openvino")
 _TENSORS = {
-    "torch": "torch.tensor(np.asarray({}))",
-    "tensorflow": "tf.constant(np.asarray({}))",
-    "jax": "jnp.asarray(np.asarray({}))",
-    "numpy": "np.asarray({})",
+    "torch": "torch.tensor({})",
+    "tensorflow": "tf.constant({})",
+    "jax": "jnp.asarray({})",
+    "numpy": "{}",
 }
 
 
@@ -34,15 +34,17 @@ def lines_for(engine: EngineInfo, subject: Subject) -> list[str]:
     is_foreign = engine.framework != subject.framework
     if is_foreign and engine.framework == "tensorflow" and subject.evidence.calls_methods:
         return []
-    # Elsewhere a view would be made contiguous, off the clock.
+    # On the way, a view would be made contiguous off the clock, and NumPy has no bfloat16.
     has_views = not all(x.is_contiguous for x in inputs)
-    if has_views and (engine.runs_onnx or is_foreign):
+    lacks_dtype = any(x.dtype == "bfloat16" for x in inputs)
+    if (has_views or lacks_dtype) and (engine.runs_onnx or is_foreign):
         return []
     if engine.source or task.benchmark.is_onnx_file:
         return [f"# as --engine={engine.name} runs it"]
     lines = []
     if is_foreign:
-        code = _TENSORS[engine.framework]
+        array = "{}.numpy(force=True)" if subject.framework == "torch" else "np.asarray({})"
+        code = _TENSORS[engine.framework].replace("{}", array)
         lines += [f"{x.name} = {code.replace('{}', x.name)}" for x in inputs]
         lines.append(f"# with f in {engine.framework}'s own ops")
     if engine.runs_onnx:

@@ -256,8 +256,8 @@ def other_engine(subject: Subject) -> Iterator[Change]:
 
 @remedy("allocator", needs_pass=True)
 def reused_memory(subject: Subject) -> Iterator[Change]:
-    has_faults = "page-faults" in subject.record.flags and subject.task.case.allocator != "reuse"
+    has_faults = subject.has_page_faults and subject.task.case.allocator != "reuse"
     if has_faults and subject.on_cpu and machine.can_reuse_memory():
         settings = ":".join(f"glibc.malloc.{each}" for each in machine.MALLOC_REUSE)
         line = f"export GLIBC_TUNABLES={settings}  # in the shell"
-        yield Change("reusing freed memory", {"allocator": "reuse"}, first=[line])
+        yield Change("reusing freed memory", {"allocator": "reuse"}, first=[line], needs_heat=False)

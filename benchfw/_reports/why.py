@@ -1,5 +1,6 @@
 """What `--why` has found, in the words that the table and the page share."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,12 +14,12 @@ from benchfw._results.kinds import REUSED
 from benchfw._results.model import WHOLE
 from benchfw._results.records import (
     FAR_FROM_LIMIT,
+    WORTHWHILE,
     Bottleneck,
     Check,
     Record,
     Run,
     Status,
-    Verdict,
 )
 
 POINTER = f"Under {FAR_FROM_LIMIT:.0%} of the limit, --why finds the cause and measures remedies."
@@ -30,8 +31,6 @@ _BOUND_BY = {
     Bottleneck.PAGE_FAULTS: "page faults",
     Bottleneck.THREADS: "too few busy threads",
 }
-#: From this ratio on, one process shows no gain.
-_NO_GAIN = 0.9
 _LONGEST_REASON = 160
 
 
@@ -65,22 +64,14 @@ class Gain:
         return plain((self.record.remedy or "").replace("+", " and "))
 
     @property
-    def _is_sure_in_loop(self) -> bool:
-        return bool(self.record.comparison and self.record.comparison.verdict is Verdict.FASTER)
-
-    @property
     def headline(self) -> str:
-        if self._is_sure_in_loop:
-            return f"{_words(self.record)}, {_times(self.record)} the time"
-        return f"{_words(self.record)}, {_times(self.record.by(REUSED))} the kernel's time"
+        return f"{_words(self.record)}, {_times(self.record)} the time"
 
     @property
     def details(self) -> str:
-        record, kernel, said = self.record, self.record.by(REUSED), []
-        if not self._is_sure_in_loop:
-            said.append(f"Page faults blur the loop's: {_times(record)}.")
-        elif ratio_of(kernel) and relative_time(kernel) >= _NO_GAIN:
-            said.append("All of that is from fewer page faults.")
+        record, said = self.record, []
+        if kernels := _times(record.by(REUSED)):
+            said.append(f"Page faults come by luck; with none on either side: {kernels}.")
         if self.converting and ratio_of(self.converting):
             said.append(f"With the conversion in every call: {_times(self.converting)}.")
         elif self.converting:
@@ -107,6 +98,8 @@ class Finding:
         record = self.record
         time = numbers.duration(record.us or 0)
         bound = _BOUND_BY[record.bottleneck] if record.bottleneck else ""
+        if (record.threads or 1) > int(record.environment.get("cores", record.threads or 1)):
+            bound = "too many threads"
         if not record.limit:
             return f"{time}, bound by {bound}"
         share = f"{numbers.percent(record.limit[1])} of its {record.limit[0]} limit"
@@ -137,16 +130,24 @@ class Finding:
         return [
             Gain(record, by_changes.get((*record.case.changes, IN_EVERY_CALL)))
             for record in self._tried
-            if record.is_faster
+            if record.is_faster and not self._is_beaten(record)
         ]
+
+    def _is_beaten(self, record: Record) -> bool:
+        """By a like one, which is why it got no verdict, or by one of its own two parts."""
+        if record.comparison and record.comparison.verdict is None:
+            return True
+        parts = (r for r in self._tried if {*r.case.changes} < {*record.case.changes})
+        least = min((relative_time(part) for part in parts if part.is_faster), default=math.inf)
+        return relative_time(record) >= WORTHWHILE * least
 
     def the_rest(self) -> Iterator[tuple[str, str]]:
         """What was tried and is no advice, under its headings."""
-        rest = [record for record in self._tried if not record.is_faster]
+        gains = {gain.record.case for gain in self.gains}
+        rest = [record for record in self._tried if record.case not in gains]
         timed = [record for record in rest if ratio_of(record)]
-        ahead = [record for record in timed if relative_time(record) < _NO_GAIN]
-        # One without a verdict was not followed up, since a like one was faster.
-        beaten = [r for r in ahead if r.comparison and r.comparison.verdict is None]
+        ahead = [record for record in timed if relative_time(record) < WORTHWHILE]
+        beaten = list(filter(self._is_beaten, ahead))
         for heading, records in (
             ("No better than the above", beaten),
             ("Not surely faster", [record for record in ahead if record not in beaten]),
@@ -160,7 +161,8 @@ class Finding:
             heading = "Refused" if record.status is Status.MISMATCH else heading
             untimed.setdefault((heading, _reason(record)), []).append(_words(record))
         for (heading, reason), names in untimed.items():
-            yield heading, f"{', '.join(names)}: {reason}"
+            listed = ", ".join(names)
+            yield heading, reason if reason.startswith(listed) else f"{listed}: {reason}"
 
 
 def _reason(record: Record) -> str:

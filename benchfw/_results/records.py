@@ -15,6 +15,8 @@ from benchfw._results.kinds import DEVICE, LOOP, REUSED, TimeKind, kernel_kind
 
 #: Shares of the limit: from the first on little is left to win, and below the second much is.
 NEAR_LIMIT, FAR_FROM_LIMIT = 0.7, 0.3
+#: The ratio that a remedy must be below in its heat. A smaller gain is no advice.
+WORTHWHILE = 0.9
 
 
 class _Public(str):
@@ -398,11 +400,8 @@ class Record(Figures):
 
     @property
     def is_faster(self) -> bool:
-        """Than its baseline, surely: in a loop or, where page faults blur that, by its kernel."""
-        if not self.comparison:
-            return False
-        loop, kernel = self.comparison.verdict, self.comparison.by(REUSED).verdict
-        return loop is Verdict.FASTER or (loop is Verdict.UNCLEAR and kernel is Verdict.FASTER)
+        """Than its baseline, surely."""
+        return bool(self.comparison and self.comparison.verdict is Verdict.FASTER)
 
     @property
     def needs_no_remedy(self) -> bool:

@@ -13,8 +13,6 @@ from benchfw._results.kinds import TimeKind
 from benchfw._results.records import Estimate, Verdict
 from benchfw._results.statistics import verdict
 
-#: The default seconds for each side of a figure.
-_SECONDS = 2.0
 #: A figure that is of no use yet goes on until its group has had this many for that kind of time.
 _GROUP_SECONDS = 16.0
 #: An interval that reaches further than this factor is rough.
@@ -62,6 +60,8 @@ class StoppingRule:
     kind: TimeKind | None = None
     #: Whether a verdict is no answer until its interval has been measured.
     needs_interval: bool = False
+    #: Without a budget, for each side of a figure.
+    seconds_per_side: float = 2.0
 
     def time_is_known(self, time: Estimate, effort: Effort, luck_possible: bool = False) -> bool:
         """For a case that stands alone."""
@@ -91,7 +91,7 @@ class StoppingRule:
         """The figure's standard error once its time is up; 0 under a budget, which is spent."""
         if self.budget is not None or not (effort.spread and effort.seconds):
             return 0.0
-        spread, more = effort.spread, _SECONDS * self.patience / effort.seconds
+        spread, more = effort.spread, self.seconds_per_side * self.patience / effort.seconds
         if not is_of_use:
             # Giving up costs the answer, and a few rounds may well overstate the scatter.
             spread *= 1 - 1 / math.sqrt(effort.rounds)
@@ -122,11 +122,11 @@ class StoppingRule:
     def _is_over(self, effort: Effort, settled: bool, is_of_use: bool) -> bool:
         if self.budget == 0:
             return True
-        has_seconds = effort.seconds < _SECONDS * self.patience
+        has_seconds = effort.seconds < self.seconds_per_side * self.patience
         if self.budget is not None:
             goes_on = effort.seconds < self.budget
         elif effort.is_secondary:
-            goes_on = effort.group_seconds < _SECONDS * self.patience
+            goes_on = effort.group_seconds < self.seconds_per_side * self.patience
         elif is_of_use:
             goes_on = has_seconds
         else:

@@ -89,7 +89,8 @@ class Measurer:
 
     def _prepare(self, sides: Sequence[TimedSide]) -> None:
         """Do the group's imports side by side, before any clock runs."""
-        interpreters = [own for side in sides for own in self._ceilings.interpreters(side.task)]
+        with_rates = (side.task for side in sides if side.job.counts_work)
+        interpreters = [own for task in with_rates for own in self._ceilings.interpreters(task)]
         interpreters += [own for side in sides for own in side.later_interpreters()]
         if sides:
             self._host.progress.stage("importing", [side.task.case for side in sides])

@@ -124,7 +124,11 @@ class TimedSide(Side):
 
     def may_be_lucky(self, kind: TimeKind) -> bool:
         """Whether some layouts of the heap may spare it the page faults that others bring."""
-        return self._layout_matters(kind) and self._largest_output() < _MAPPED_BYTES
+        return self._layout_matters(kind) and not self.always_maps_its_outputs
+
+    @property
+    def always_maps_its_outputs(self) -> bool:
+        return self._largest_output() >= _MAPPED_BYTES
 
     def _largest_output(self) -> int:
         assert self.examined is not None
@@ -190,9 +194,7 @@ class TimedSide(Side):
         self.measurements[REUSED] = Measurement(REUSED)
         # A switched heap has to grow to many times such a block before it has room for the next.
         faults = max((r.faults_per_call for r in self.measurements[LOOP].replicates), default=0)
-        small = (
-            self._largest_output() < _MAPPED_BYTES and faults * mmap.PAGESIZE < 8 * _MAPPED_BYTES
-        )
+        small = not self.always_maps_its_outputs and faults * mmap.PAGESIZE < 8 * _MAPPED_BYTES
         self._switches = small and can_reuse_memory()
 
     def can_go_on_with(self, kind: TimeKind) -> bool:

@@ -1,4 +1,4 @@
-"""For `--why`: what a case is made of, which kernels it runs, and how many threads it keeps busy."""
+"""For `--why`: what a case is made of, which kernels it runs, and on how many threads."""
 
 import inspect
 import os

@@ -11,7 +11,7 @@ from benchfw._plan.grouping import Task
 from benchfw._plan.remedies import REMEDIES
 from benchfw._protocol import Failure, Requests
 from benchfw._results.model import Breakdown, Op, breakdowns
-from benchfw._results.records import Record, Run
+from benchfw._results.records import NEAR_LIMIT, Bottleneck, Record, Run
 from benchfw._run.host import Host
 from benchfw._run.measuring import Measurer
 from benchfw._run.why.causes import Causes
@@ -33,6 +33,15 @@ def _to_win(op: Op) -> float:
 def _slow_ops(model: Breakdown) -> list[Record]:
     ops = sorted(model.timed, key=_to_win, reverse=True)[:_MOST_OPS]
     return [op.own for op in ops if _to_win(op) >= _LEAST_TO_WIN * (model.whole.us or 0)]
+
+
+def _remedies_for(record: Record) -> list[Remedy]:
+    if record.needs_no_remedy:
+        return []
+    kernel = record.as_kernel().limit
+    if record.bottleneck is Bottleneck.PAGE_FAULTS and kernel and kernel[1] >= NEAR_LIMIT:
+        return [remedy for remedy in REMEDIES if remedy.name == "allocator"]
+    return REMEDIES
 
 
 class Explainer:
@@ -77,7 +86,7 @@ class Explainer:
             subject = Subject(task, record, evidence, self._catalogue)
             trials = [
                 Trial(subject, {remedy.name: change})
-                for remedy in (() if record.needs_no_remedy else REMEDIES)
+                for remedy in _remedies_for(record)
                 for change in remedy.changes(subject)
                 if is_wanted(remedy, change)
             ]

@@ -1,32 +1,222 @@
-"""Tries remedies on one case: each in a heat, and then those that gain in an ordinary comparison."""
+"""Tries remedies on one case: each in a heat, and those that gain in an ordinary comparison."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from benchfw._core.case import CHANGE
+from benchfw._core import machine
+from benchfw._core.case import CHANGE, IN_EVERY_CALL
 from benchfw._plan.changes import Subject, Trial
-from benchfw._plan.grouping import Group, Task
-from benchfw._protocol import CHECK_IS_OFF, Checked
+from benchfw._plan.grouping import Task
+from benchfw._protocol import CHECK_IS_OFF, Checked, Requests
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.numbers import decibels
-from benchfw._results.kinds import LOOP
-from benchfw._results.records import Check, Record, Status, Verdict
+from benchfw._results.kinds import LOOP, REUSED, TimeKind
+from benchfw._results.records import (
+    WORTHWHILE,
+    Check,
+    Estimate,
+    Judged,
+    Record,
+    Status,
+    Verdict,
+)
 from benchfw._results.stopping import StoppingRule
+from benchfw._run import overlap
+from benchfw._run.estimates import Estimates, Need
 from benchfw._run.heats import Heats, run_heats
 from benchfw._run.host import Host
 from benchfw._run.measuring import Measurer
+from benchfw._run.recording import compared, records_of
+from benchfw._run.shares import Shares
+from benchfw._run.timed_side import TimedSide
 
-#: A heat's ratio from which on a remedy is worth confirming. A smaller gain is no advice.
-_WORTHWHILE = 0.9
-#: Gains are large, so they need less time than two versions of a kernel do.
-_PATIENCE = 0.25
+#: Gains are large, so they get less time than usual, and those that have a verdict far less.
+_PATIENCE, _SECONDS_PER_SIDE = 0.4, 1.2
 _ONE_PROCESS = "it was timed in one process only, and not checked"
+
+
+class _HeatsWithoutLuck(Heats):
+    """Where page faults come by luck, one process can only compare the kernels."""
+
+    def _once_set_up(self, side: TimedSide) -> overlap.Steps[None]:
+        if _reuses_memory(self.sides[0]):
+            yield from overlap.asked(side, Requests.reuse_memory)
+
+
+def _reuses_memory(given: TimedSide) -> bool:
+    return machine.can_reuse_memory() and not (given.on_gpu or given.always_maps_its_outputs)
+
+
+def _converts(side: TimedSide) -> bool:
+    return IN_EVERY_CALL in side.task.case.changes
+
+
+class _Gains(Estimates):
+    """Each remedy needs a verdict. Its form with the conversions on the clock only goes along."""
+
+    def _ratios_to_settle(
+        self, kind: TimeKind, sides: Sequence[TimedSide]
+    ) -> Iterator[tuple[TimedSide, TimedSide, Estimate | None]]:
+        given, *others = sides
+        for side in (side for side in others if not _converts(side)):
+            yield side, given, self.ratio(kind, side, given)
+
+    def needs(self) -> list[Need]:
+        needs = super().needs()
+        timed = {(*side.task.case.changes, IN_EVERY_CALL) for side, _ in needs}
+        along = (side for side in self.sides if side.task.case.changes in timed)
+        able = (side for side in along if not side.failure and side.has_time_for(LOOP))
+        return list(dict.fromkeys([*needs, *((side, LOOP) for side in able)]))
+
+
+def _records_of(gains: Estimates, shares: Shares | None) -> list[Record]:
+    return compared(records_of(gains, None), CHANGE, gains)
 
 
 def _ratio(record: Record) -> float:
     ratio = ratio_of(record)
     return ratio.value if ratio else float("inf")
+
+
+class Trials:
+    """The experiments on one case."""
+
+    def __init__(self, subject: Subject, measurer: Measurer, host: Host, folder: str) -> None:
+        """`folder` is for compiled code."""
+        self._subject, self._measurer, self._host, self._folder = subject, measurer, host, folder
+        own = host.settings
+        # The user is going to run it in a loop, with whatever page faults that takes.
+        self._rule = StoppingRule(
+            own.budget,
+            own.least_effect,
+            patience=_PATIENCE,
+            kind=LOOP,
+            seconds_per_side=_SECONDS_PER_SIDE,
+        )
+        self._given = replace(subject.task, checked=Checked())
+        self._heats_reuse_memory = False
+        #: By the cases' keys.
+        self._trials: dict[str, Trial] = {}
+        self._tasks: dict[str, Task] = {}
+        self._heats: dict[str, Record] = {}
+        self._confirmed: dict[str, Record] = {}
+
+    def records(self, trials: Sequence[Trial]) -> list[Record]:
+        sure = [trial for trial in trials if not trial.needs_heat]
+        compiling = [trial for trial in trials if trial.needs_heat and trial.compiles]
+        self._run_heats([trial for trial in trials if trial not in (*sure, *compiling)])
+        self._run_heats([*self._pairs(compiling), *compiling])
+        singles = (
+            self._trials[key] for key in self._leaders() if "+" not in self._trials[key].name
+        )
+        best = next((trial for trial in singles if trial.combines), None)
+        sure += [both for trial in sure if best and (both := trial.together_with(best))]
+        keys = [*self._leaders(), *map(self._add, sure)]
+        while keys:  # One that turns out wrong makes way for the next of its kind.
+            self._confirm(keys)
+            keys = [key for key in self._leaders() if key not in self._confirmed]
+        found = {key: self._unconfirmed(record) for key, record in self._heats.items()}
+        return list((found | self._confirmed).values())
+
+    def _add(self, trial: Trial) -> str:
+        task = trial.task()
+        # The runtimes share one export.
+        cache = os.path.join(self._folder, "onnx" if task.engine.runs_onnx else task.case.engine)
+        os.makedirs(cache, exist_ok=True)
+        self._trials[task.case.key], self._tasks[task.case.key] = trial, replace(task, cache=cache)
+        return task.case.key
+
+    def _run_heats(self, trials: Sequence[Trial]) -> None:
+        if not trials:
+            return
+        tasks = [self._subject.task, *(self._tasks[self._add(trial)] for trial in trials)]
+        (given, *sides), (_, *records) = run_heats(
+            tasks, _HeatsWithoutLuck, CHANGE, self._rule, self._measurer, self._host
+        )
+        self._given = replace(self._given, from_heat=given.examined)
+        self._heats_reuse_memory = bool(given.examined) and _reuses_memory(given)
+        for side, record in zip(sides, records, strict=True):
+            self._tasks[record.case.key] = replace(side.task, from_heat=side.examined)
+            self._heats[record.case.key] = self._unless_changed(record)
+
+    def _unless_changed(self, record: Record) -> Record:
+        """One that loses much is no remedy, whatever its speed."""
+        if record.snr_db is None or record.snr_db >= self._trials[record.case.key].least_snr:
+            return record
+        return replace(
+            record,
+            status=Status.MISMATCH,
+            reason=f"it changes the results, to {decibels(record.snr_db)} of signal over error",
+            check=Check.FAILED,
+            time=None,
+            replicates=(),
+            comparison=record.comparison and replace(record.comparison, ratio=None, verdict=None),
+        )
+
+    def _leaders(self) -> list[str]:
+        """Of each remedy, the form that was fastest in its heat, if that gained."""
+        found: dict[str, str] = {}
+        for key in sorted(self._heats, key=lambda key: _ratio(self._heats[key])):
+            trial, has_failed = (
+                self._trials[key],
+                not self._confirmed.get(key, self._heats[key]).time,
+            )
+            if not has_failed and _ratio(self._heats[key]) < WORTHWHILE * self._to_beat(trial):
+                found.setdefault(trial.name, key)
+        return list(found.values())
+
+    def _to_beat(self, trial: Trial) -> float:
+        """The case as given or, for two together, each of them alone."""
+        parts = (key for key in self._heats if self._trials[key].is_part_of(trial))
+        return min([1, *(_ratio(self._heats[key]) for key in parts)])
+
+    def _pairs(self, untried: Sequence[Trial]) -> list[Trial]:
+        """The best so far with each that may turn out to be second, or else first.
+
+        Those that compile then do so side by side, and not after one another.
+        """
+        leaders = [self._trials[key] for key in self._leaders() if self._trials[key].combines]
+        partners = [*leaders[1:2], *untried] if leaders else []
+        return list(filter(None, (leaders[0].together_with(other) for other in partners)))
+
+    def _confirm(self, keys: Sequence[str]) -> None:
+        """In fresh processes, since the luck that made one gain is in its heat's time."""
+        tasks, converting = [self._tasks[key] for key in keys], {}
+        for key in keys:
+            if trial := self._trials[key].with_conversion_on_clock():
+                converting[key] = own = self._add(trial)
+                heat = self._tasks[key].from_heat
+                tasks.append(replace(self._tasks[own], from_heat=heat, checked=Checked()))
+        scheme = partial(_Gains, rule=replace(self._rule, comparisons=len(keys)))
+        _, records = self._measurer.measured(
+            [self._given, *tasks], scheme, _records_of, self._host.settings
+        )
+        found = {record.case.key: record for record in records}
+        for key in keys:
+            self._confirmed[key] = record = self._with_kernels(self._unless_changed(found[key]))
+            if key in converting and record.time:
+                self._confirmed[converting[key]] = _checked_as(record, found[converting[key]])
+
+    def _with_kernels(self, record: Record) -> Record:
+        """Where the case has page faults, its heat has shown what the remedy gains without them."""
+        heat, has_faults = self._heats.get(record.case.key), self._subject.has_page_faults
+        ratio = ratio_of(heat) if heat and has_faults and self._heats_reuse_memory else None
+        others = {REUSED: Judged(ratio, None)} if ratio and record.time else {}
+        comparison = record.comparison and replace(record.comparison, others=others)
+        return replace(record, comparison=comparison)
+
+    def _unconfirmed(self, record: Record) -> Record:
+        """Nothing is claimed for it."""
+        note = _ONE_PROCESS
+        if self._heats_reuse_memory:
+            note += "; both sides reused their memory"
+        notes = tuple(note if each == CHECK_IS_OFF else each for each in record.notes)
+        comparison = record.comparison
+        if comparison and comparison.verdict is not Verdict.SLOWER:
+            comparison = replace(comparison, verdict=None)
+        return replace(record, notes=notes, comparison=comparison)
 
 
 def _checked_as(checked: Record, converting: Record) -> Record:
@@ -39,117 +229,5 @@ def _checked_as(checked: Record, converting: Record) -> Record:
         checked_against=checked.checked_against,
         checked_config=checked.checked_config,
         error=checked.error,
+        notes=tuple(note for note in converting.notes if note != CHECK_IS_OFF),
     )
-
-
-class Trials:
-    """The experiments on one case."""
-
-    def __init__(self, subject: Subject, measurer: Measurer, host: Host, folder: str) -> None:
-        """`folder` is for compiled code."""
-        self._subject, self._measurer, self._host, self._folder = subject, measurer, host, folder
-        own = host.settings
-        # The user's loop decides. Where that has page faults, the kernels are compared too.
-        kind = None if "page-faults" in subject.record.flags else LOOP
-        self._rule = StoppingRule(own.budget, own.least_effect, patience=_PATIENCE, kind=kind)
-        #: By the cases' keys.
-        self._trials: dict[str, Trial] = {}
-        self._tasks: dict[str, Task] = {}
-        self._records: dict[str, Record] = {}
-        self._confirmed: set[str] = set()
-
-    def records(self, trials: Sequence[Trial]) -> list[Record]:
-        compiling = [trial for trial in trials if trial.task().engine.compiles]
-        self._heats([trial for trial in trials if trial not in compiling])
-        self._heats([*self._pairs(compiling), *compiling])
-        while keys := [key for key in self._leaders() if key not in self._confirmed]:
-            self._confirm(keys)
-        return [self._finished(key) for key in self._records]
-
-    def _added(self, trial: Trial) -> Task:
-        task = trial.task()
-        # The runtimes share one export.
-        cache = os.path.join(self._folder, "onnx" if task.engine.runs_onnx else task.case.engine)
-        os.makedirs(cache, exist_ok=True)
-        self._trials[task.case.key] = trial
-        return replace(task, cache=cache)
-
-    def _heats(self, trials: Sequence[Trial]) -> None:
-        if not trials:
-            return
-        tasks = [self._subject.task, *map(self._added, trials)]
-        sides, records = run_heats(tasks, Heats, CHANGE, self._rule, self._measurer, self._host)
-        self._given = replace(sides[0].task, from_heat=sides[0].examined, checked=Checked())
-        for side, record in list(zip(sides, records, strict=True))[1:]:
-            self._tasks[record.case.key] = replace(side.task, from_heat=side.examined)
-            self._records[record.case.key] = self._unless_changed(record)
-
-    def _unless_changed(self, record: Record) -> Record:
-        """One that loses much is no remedy, whatever its speed."""
-        if record.snr_db is None or record.snr_db >= self._trials[record.case.key].least_snr:
-            return record
-        reason = f"it changes the results, to {decibels(record.snr_db)} of signal over error"
-        comparison = record.comparison and replace(record.comparison, ratio=None, verdict=None)
-        return replace(
-            record,
-            status=Status.MISMATCH,
-            reason=reason,
-            check=Check.FAILED,
-            time=None,
-            replicates=(),
-            comparison=comparison,
-        )
-
-    def _leaders(self) -> list[str]:
-        """Of each remedy the fastest form, if that gains. Two together must beat each alone."""
-        found: dict[str, str] = {}
-        for key in sorted(self._records, key=lambda key: _ratio(self._records[key])):
-            trial, record = self._trials[key], self._records[key]
-            is_idle = key in self._confirmed and not record.is_faster
-            if not (trial.on_clock or is_idle) and _ratio(record) < _WORTHWHILE * self._bar(trial):
-                found.setdefault(trial.name, key)
-        return list(found.values())
-
-    def _bar(self, trial: Trial) -> float:
-        """The ratio of the best of its parts, or else the case's own."""
-        parts = [Trial(self._subject, {name: change}) for name, change in trial.changes.items()]
-        keys = (key for key, each in self._trials.items() if each in parts and each != trial)
-        return min([1, *(_ratio(self._records[key]) for key in keys)])
-
-    def _pairs(self, untried: Sequence[Trial]) -> list[Trial]:
-        """The best so far with each that may turn out to be second, or else first.
-
-        Those that compile then do so side by side, and not after one another.
-        """
-        leaders = [self._trials[key] for key in self._leaders()]
-        partners = [*leaders[1:2], *untried] if leaders else []
-        return list(filter(None, (leaders[0].together_with(other) for other in partners)))
-
-    def _confirm(self, keys: Sequence[str]) -> None:
-        """In fresh processes, since the luck that made one gain is in its heat's time."""
-        converting = {
-            key: replace(self._added(twin), from_heat=self._tasks[key].from_heat, checked=Checked())
-            for key in keys
-            if (twin := self._trials[key].with_conversion_on_clock())
-        }
-        tasks = (self._given, *(self._tasks[key] for key in keys), *converting.values())
-        rule = replace(self._rule, comparisons=len(tasks) - 1)
-        records = {r.case.key: r for r in self._measurer.compare(Group(tasks, CHANGE), rule)}
-        found = [records[key] for key in keys]
-        found += [
-            _checked_as(records[key], records[twin.case.key])
-            for key, twin in converting.items()
-            if records[key].time
-        ]
-        self._records |= {record.case.key: record for record in found}
-        self._confirmed |= {record.case.key for record in found}
-
-    def _finished(self, key: str) -> Record:
-        record = self._records[key]
-        if key in self._confirmed or not record.time:
-            return record
-        notes = [_ONE_PROCESS if note == CHECK_IS_OFF else note for note in record.notes]
-        comparison = record.comparison
-        if comparison and comparison.verdict is not Verdict.SLOWER:  # Nothing is claimed for it.
-            comparison = replace(comparison, verdict=None)
-        return replace(record, notes=tuple(notes), comparison=comparison)

@@ -31,6 +31,21 @@ def generated(code: str) -> Iterator[Kernel]:
         yield Kernel(f"{name} ({instructions})", is_scalar=is_scalar)
 
 
+def _is_kernel(name: str) -> bool:
+    """Other events in a profile allocate, make views, or only call further ops."""
+    if not re.fullmatch(r"\w+::\w+", name) or re.search("empty|resize|as_strided", name):
+        return False
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    for schema in torch._C._jit_get_schemas_for_operator(name):
+        full = f"{name}.{schema.overload_name}".rstrip(".")
+        alias = schema.returns[0].alias_info if schema.returns else None
+        is_own = torch._C._dispatch_has_kernel(full) and not any(a.is_out for a in schema.arguments)
+        is_view = alias is not None and not alias.is_write
+        if is_own and not (is_view or has_kernel(full, "CompositeImplicitAutograd")):
+            return True
+    return False
+
+
 def own(ops: Sequence[OpTime], logged: Sequence[Kernel]) -> Iterator[Kernel]:
     """ATen's. The time of anything else, such as compiled code, stands under no name."""
     # MKL prints each product that it runs, and so does oneDNN.
@@ -38,7 +53,7 @@ def own(ops: Sequence[OpTime], logged: Sequence[Kernel]) -> Iterator[Kernel]:
     instructions = torch.backends.cpu.get_cpu_capability()
     for op in ops:
         kernel = kernel_of(op)
-        if not re.fullmatch(r"\w+::\w+", op.name) or op.name.startswith(("autograd", "profiler")):
+        if not (kernel.is_fallback or _is_kernel(op.name)):
             yield replace(kernel, name="", calls=0)
         elif op.name in _PRODUCTS:
             yield replace(kernel, is_fallback=not has_library)
