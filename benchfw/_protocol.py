@@ -171,8 +171,8 @@ class Rewrite:
     inputs: Conversions = ()
     #: They give the results their own shapes and dtypes again.
     outputs: Conversions = ()
-    #: An expression for every cotangent, and a statement for every layer.
-    cotangents: str = "{}"
+    cotangents: Conversions = ()
+    #: Statements for every layer.
     layers: tuple[str, ...] = ()
     #: Whether the timed call converts inputs and results. If not, its inputs are converted once.
     on_clock: bool = False

@@ -80,13 +80,13 @@ def step(bound: Binding, inputs: Sequence[Tensor], cotangents: Sequence[Tensor])
     for code in rewrite.layers:
         for layer in (layer for layer in bound.layers if hasattr(layer, "parameters")):
             _function(code)(layer)
-    convert, seed = _converter(rewrite.inputs), _function(rewrite.cotangents)
-    inner = framework.step(bound, convert(inputs), list(map(seed, cotangents)))
+    convert, seed = _converter(rewrite.inputs), _converter(rewrite.cotangents)
+    inner = framework.step(bound, convert(inputs), seed(cotangents))
     switches = [_function(code, "") for code in rewrite.switch or ()]
     restore = _restorer(bound, rewrite.outputs)
 
     def between(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
-        call = inner.bind(convert(inputs), list(map(seed, cotangents)))
+        call = inner.bind(convert(inputs), seed(cotangents))
         return _switched(switches[0], switches[1], call) if switches else call
 
     def bind(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:

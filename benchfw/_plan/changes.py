@@ -7,9 +7,10 @@ from typing import Any
 
 from benchfw._core.case import IN_EVERY_CALL
 from benchfw._core.precisions import USUAL_MIN_SNR
+from benchfw._core.specs import TensorType
 from benchfw._plan.catalogue import Catalogue
 from benchfw._plan.grouping import Task
-from benchfw._protocol import Checked, Evidence, Rewrite
+from benchfw._protocol import Checked, Conversions, Evidence, Rewrite
 from benchfw._results.records import Record
 
 _LOSSY = "it changes the results by design, so it is not checked; judge it by its loss"
@@ -31,6 +32,11 @@ class Subject:
     @property
     def on_cpu(self) -> bool:
         return self.task.case.device == "cpu"
+
+    @property
+    def cotangents(self) -> list[TensorType]:
+        outputs = () if self.task.case.mode == "fwd" else self.evidence.outputs
+        return [y for y in outputs if y.is_differentiable]
 
     @property
     def has_page_faults(self) -> bool:
@@ -127,7 +133,7 @@ class Trial:
                 found,
                 inputs=_nested(own.inputs, found.inputs),
                 outputs=_nested(found.outputs, own.outputs),
-                cotangents=own.cotangents.replace("{}", found.cotangents),
+                cotangents=_nested(own.cotangents, found.cotangents),
                 layers=(*found.layers, *own.layers),
                 switch=found.switch or own.switch,
                 expression=found.expression or own.expression,
@@ -142,6 +148,9 @@ class Trial:
             lines.insert(0, f"{rewrite.switch[0]}  # before the first op, which starts the threads")
         lines += [code.replace("{}", "model") for code in rewrite.layers]
         lines += [f"{names[i]} = {code.replace('{}', names[i])}" for i, code in rewrite.inputs]
+        for index, code in rewrite.cotangents:
+            name = "dy" if len(self.subject.cotangents) == 1 else f"dy[{index}]"
+            lines.append(f"{name} = {code.replace('{}', name)}  # the gradient of the result")
         if rewrite.expression:
             lines.append(f"f = lambda {', '.join(names)}: {rewrite.expression}")
         lines += [line for change in self.changes.values() for line in change.last]
@@ -177,9 +186,7 @@ class Trial:
         )
 
 
-def _nested(
-    outer: Iterable[tuple[int, str]], inner: Iterable[tuple[int, str]]
-) -> tuple[tuple[int, str], ...]:
+def _nested(outer: Conversions, inner: Conversions) -> Conversions:
     found = dict(inner)
     found |= {index: code.replace("{}", found.get(index, "{}")) for index, code in outer}
     return tuple(sorted(found.items()))

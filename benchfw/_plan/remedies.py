@@ -95,10 +95,15 @@ def channels_last(subject: Subject) -> Iterator[Change]:
         own = tuple(
             (i, code) for i, x in enumerate(inputs) if len(x.shape) == rank and x.is_contiguous
         )
+        # In a channels-last network, so is the gradient that arrives.
+        seeds = tuple((i, code) for i, y in enumerate(subject.cotangents) if len(y.shape) == rank)
         has_filters = any(len(weight.shape) == rank for weight in weights)
         layers = (f"{{}}.to(memory_format={layout})",) if has_filters else ()
         if own or layers:
-            yield Change("channels-last", rewrite=Rewrite(own, layers=layers))
+            yield Change(
+                "channels-last",
+                rewrite=Rewrite(own, cotangents=seeds if own else (), layers=layers),
+            )
 
 
 @remedy("layout")
@@ -133,7 +138,8 @@ def other_dtype(subject: Subject) -> Iterator[Change]:
             for index, y in enumerate(evidence.outputs)
             if y.dtype in floats - {dtype}
         )
-        yield Change(dtype, rewrite=Rewrite(inputs, outputs, cotangents=to), is_lossy=is_lossy)
+        seeds = _where(subject.cotangents, to, lambda y: y.dtype in floats - {dtype})
+        yield Change(dtype, rewrite=Rewrite(inputs, outputs, seeds), is_lossy=is_lossy)
 
 
 @remedy("threads")

@@ -51,6 +51,14 @@ def _times(record: Record) -> str:
     return f"{numbers.factor(ratio.value)}x{numbers.bracketed(ratio)}" if ratio else ""
 
 
+def _in_brief(record: Record) -> str:
+    said = f"{_words(record)} {numbers.factor(relative_time(record))}x"
+    kernels = ratio_of(record.by(REUSED))
+    if kernels and record.comparison and record.comparison.verdict is Verdict.UNCLEAR:
+        return f"{said} ({numbers.factor(kernels.value)}x without page faults)"
+    return said
+
+
 @dataclass(frozen=True)
 class Gain:
     """A remedy that is surely faster."""
@@ -130,7 +138,7 @@ class Finding:
         return [
             Gain(record, by_changes.get((*record.case.changes, IN_EVERY_CALL)))
             for record in self._tried
-            if record.is_faster and not self._is_beaten(record)
+            if record.helps and not self._is_beaten(record)
         ]
 
     def _is_beaten(self, record: Record) -> bool:
@@ -138,7 +146,7 @@ class Finding:
         if record.comparison and record.comparison.verdict is None:
             return True
         parts = (r for r in self._tried if {*r.case.changes} < {*record.case.changes})
-        least = min((relative_time(part) for part in parts if part.is_faster), default=math.inf)
+        least = min((relative_time(part) for part in parts if part.helps), default=math.inf)
         return relative_time(record) >= WORTHWHILE * least
 
     def the_rest(self) -> Iterator[tuple[str, str]]:
@@ -153,8 +161,8 @@ class Finding:
             ("Not surely faster", [record for record in ahead if record not in beaten]),
             ("No help", [record for record in timed if record not in ahead]),
         ):
-            if each := [f"{_words(r)} {numbers.factor(relative_time(r))}x" for r in records]:
-                yield heading, ", ".join(each)
+            if records:
+                yield heading, ", ".join(map(_in_brief, records))
         untimed: dict[tuple[str, str], list[str]] = {}
         for record in (record for record in rest if not ratio_of(record)):
             heading = "Failed" if record.status.failed else "Not possible"

@@ -15,7 +15,7 @@ from benchfw._results.kinds import DEVICE, LOOP, REUSED, TimeKind, kernel_kind
 
 #: Shares of the limit: from the first on little is left to win, and below the second much is.
 NEAR_LIMIT, FAR_FROM_LIMIT = 0.7, 0.3
-#: The ratio that a remedy must be below in its heat. A smaller gain is no advice.
+#: The ratio that a remedy must be below. Where tensors happen to lie can make a smaller gain.
 WORTHWHILE = 0.9
 
 
@@ -399,9 +399,12 @@ class Record(Figures):
         return self.min_snr is not None
 
     @property
-    def is_faster(self) -> bool:
-        """Than its baseline, surely."""
-        return bool(self.comparison and self.comparison.verdict is Verdict.FASTER)
+    def helps(self) -> bool:
+        """Of a remedy: whether it is surely faster, and by enough to be advice."""
+        own = self.comparison
+        return bool(
+            own and own.verdict is Verdict.FASTER and own.ratio and own.ratio.value < WORTHWHILE
+        )
 
     @property
     def needs_no_remedy(self) -> bool:

@@ -8,7 +8,7 @@ from benchfw._core.precisions import HALVES
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Evidence, Role
 from benchfw._reports.numbers import counted, duration, first_few, percent
-from benchfw._results.records import NEAR_LIMIT, Bottleneck, Record
+from benchfw._results.records import FAR_FROM_LIMIT, NEAR_LIMIT, Bottleneck, Record
 from benchfw.engines._kernels import Kernel
 
 #: Shares of the time: from the first on a kernel is named, and from the second on it is a cause.
@@ -78,7 +78,8 @@ class Causes:
     def _is_chain(self) -> bool:
         limit = self._record.limit
         is_arithmetic = self._fallbacks or (limit and limit[0] == Bottleneck.COMPUTE)
-        return self._calls >= _CHAIN and not is_arithmetic and self._task.role is not Role.MODEL
+        least = _CHAIN if self._task.case.mode == "fwd" else 2 * _CHAIN
+        return self._calls >= least and not is_arithmetic and self._task.role is not Role.MODEL
 
     def _bottleneck(self) -> Bottleneck:
         record = self._record
@@ -90,7 +91,9 @@ class Causes:
             return Bottleneck(record.limit[0])
         if self._is_about_calls:
             return Bottleneck.CALLS
-        if self._has_idle_threads and not self._fallbacks:
+        busy = self._evidence.busy_threads / self._threads
+        are_efficient = record.limit is None or record.limit[1] >= FAR_FROM_LIMIT * busy
+        if self._has_idle_threads and are_efficient:
             return Bottleneck.THREADS
         is_near_bandwidth = (record.algorithmic or 0) >= (record.ceiling or float("inf")) / 2
         moves_much = self._is_chain or self._share(self._copies) >= _MUCH

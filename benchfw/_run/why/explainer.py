@@ -101,6 +101,6 @@ class Explainer:
 def _won_by(ops: Sequence[Record], trials: Sequence[Record]) -> Wanted:
     """What is tried on a whole pass."""
     keys = {op.case.key for op in ops}
-    own = (r for r in trials if r.comparison and r.comparison.baseline in keys and r.is_faster)
+    own = (r for r in trials if r.comparison and r.comparison.baseline in keys and r.helps)
     words = {word for record in own for word in record.case.changes}
     return lambda remedy, change: remedy.needs_pass or (change.suits_pass and change.words in words)

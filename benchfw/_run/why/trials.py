@@ -9,7 +9,7 @@ from benchfw._core import machine
 from benchfw._core.case import CHANGE, IN_EVERY_CALL
 from benchfw._plan.changes import Subject, Trial
 from benchfw._plan.grouping import Task
-from benchfw._protocol import CHECK_IS_OFF, Checked, Requests
+from benchfw._protocol import CHECK_IS_OFF, Checked, Requests, Role
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.numbers import decibels
 from benchfw._results.kinds import LOOP, REUSED, TimeKind
@@ -32,7 +32,7 @@ from benchfw._run.recording import compared, records_of
 from benchfw._run.shares import Shares
 from benchfw._run.timed_side import TimedSide
 
-#: Gains are large, so they get less time than usual, and those that have a verdict far less.
+#: Gains are large, so an op's get less time than usual, and those that have a verdict far less.
 _PATIENCE, _SECONDS_PER_SIDE = 0.4, 1.2
 _ONE_PROCESS = "it was timed in one process only, and not checked"
 
@@ -86,12 +86,12 @@ class Trials:
     def __init__(self, subject: Subject, measurer: Measurer, host: Host, folder: str) -> None:
         """`folder` is for compiled code."""
         self._subject, self._measurer, self._host, self._folder = subject, measurer, host, folder
-        own = host.settings
+        own, is_pass = host.settings, subject.task.role is Role.MODEL
         # The user is going to run it in a loop, with whatever page faults that takes.
         self._rule = StoppingRule(
             own.budget,
             own.least_effect,
-            patience=_PATIENCE,
+            patience=1 if is_pass else _PATIENCE,
             kind=LOOP,
             seconds_per_side=_SECONDS_PER_SIDE,
         )
@@ -200,8 +200,9 @@ class Trials:
                 self._confirmed[converting[key]] = _checked_as(record, found[converting[key]])
 
     def _with_kernels(self, record: Record) -> Record:
-        """Where the case has page faults, its heat has shown what the remedy gains without them."""
-        heat, has_faults = self._heats.get(record.case.key), self._subject.has_page_faults
+        """Where either side has page faults, the heat has shown the gain without them."""
+        heat = self._heats.get(record.case.key)
+        has_faults = self._subject.has_page_faults or "page-faults" in record.flags
         ratio = ratio_of(heat) if heat and has_faults and self._heats_reuse_memory else None
         others = {REUSED: Judged(ratio, None)} if ratio and record.time else {}
         comparison = record.comparison and replace(record.comparison, others=others)
