@@ -20,6 +20,7 @@ from benchfw._results.records import (
     Record,
     Run,
     Status,
+    Verdict,
 )
 
 POINTER = f"Under {FAR_FROM_LIMIT:.0%} of the limit, --why finds the cause and measures remedies."
