@@ -49,7 +49,7 @@ SLOW = [
         _TWO_LAYOUTS,
         Op("a + a.t()", {"a": "1024,1024"}),
         "layout",
-        ["f = lambda a: a + a.t().contiguous()"],
+        ["b = a.t().contiguous()", "f = lambda a: a + b"],
     ),
     Slow(_SHORT_AXIS, Op("x.sum(-1)", {"x": "262144,3"}), "compile", _COMPILE),
     Slow(

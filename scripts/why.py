@@ -136,10 +136,11 @@ def slow_op(slow: Slow, done: Command, processes: int) -> tuple[bool | None, lis
     is_found = is_named or any(ratio < known for ratio in plain[:2])
     outcome = "found" if is_named else "a better one" if is_found else "NOT FOUND"
     print(f"  known: {slow.remedy} {known:.3f}, {outcome if known < _CONFIRMED else 'not slow'}")
-    errors = [relative_time(gain) / ratio for gain, ratio in zip(gains, plain, strict=True)]
-    for gain, ratio, error in zip(gains, plain, errors, strict=True):
-        claim = f"{relative_time(gain):.3f} claimed, {ratio:.3f} pasted"
-        print(f"  {_words(gain)}: {claim}, {verdict(abs(error - 1) <= 0.25)}")
+    errors = []
+    for gain, ratio in zip(done.finding.gains, plain, strict=True):
+        # Where a range is claimed, its nearest point counts.
+        errors.append(min(max(ratio, gain.ratios[0]), gain.ratios[-1]) / ratio)
+        print(f"  {gain.headline}; pasted: {ratio:.3f}, {verdict(abs(errors[-1] - 1) <= 0.25)}")
     return (is_found if known < _CONFIRMED else None), errors
 
 

@@ -107,7 +107,9 @@ class Trial:
 
     @property
     def compiles(self) -> bool:
-        return self.task().engine.compiles
+        """Whether it brings in a compiler or a runtime, which takes seconds."""
+        engine = self.task().engine
+        return engine.compiles and engine != self.subject.task.engine
 
     def is_part_of(self, other: "Trial") -> bool:
         is_within = all(other.changes.get(name) is own for name, own in self.changes.items())

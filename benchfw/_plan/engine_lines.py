@@ -1,5 +1,7 @@
 """What a user writes to run a function `f` on another engine."""
 
+from collections.abc import Iterator, Mapping
+
 from benchfw._plan.changes import Subject
 from benchfw._protocol import EngineInfo
 
@@ -10,7 +12,7 @@ COMPILERS = {
     "tf-graph": ("tf-xla",),
 }
 COMPILING = {
-    "pt-compile": "f = torch.compile(f)",
+    "pt-compile": "f = torch.compile(f, fullgraph=True)",
     "tf-graph": "f = tf.function(f)",
     "tf-xla": "f = tf.function(f, jit_compile=True)",
     "jax": "f = jax.jit(f)",
@@ -55,31 +57,34 @@ def lines_for(engine: EngineInfo, subject: Subject) -> list[str]:
 
 
 def _on_runtime(name: str, subject: Subject) -> list[str]:
-    """Weights stay out of the graph's inputs, so that they become its constants."""
+    """As the engine does: weights become the graph's constants, and buffers are bound once."""
     inputs, weights = subject.evidence.inputs, subject.evidence.operands.weights
     names = [x.name if x.name.isidentifier() else f"x{i}" for i, x in enumerate(inputs)]
-    free = [i for i in range(len(inputs)) if i not in weights]
-    arguments = ", ".join(names[i] if i in free else x.name for i, x in enumerate(inputs))
-    fed, examples = [names[i] for i in free], "".join(f"{inputs[i].name}, " for i in free)
-    arrays = ", ".join(f"{each!r}: {each}.numpy()" for each in fed)
-    threads = subject.task.case.threads
-    export = f"torch.onnx.export(Graph(), ({examples.strip()}), 'f.onnx', input_names={fed}"
-    lines = [
+    arguments = ", ".join(x.name if i in weights else names[i] for i, x in enumerate(inputs))
+    fed = {names[i]: x.name for i, x in enumerate(inputs) if i not in weights}
+    examples = ", ".join(fed.values()) + "," * (len(fed) == 1)
+    bind = _on_openvino if name == "openvino" else _on_onnxruntime
+    return [
         f"class Graph(torch.nn.Module): forward = lambda self, {', '.join(fed)}: f({arguments})",
-        f"{export}, dynamo=True)",
+        f"torch.onnx.export(Graph(), ({examples}), 'f.onnx', input_names={[*fed]}, dynamo=True)",
+        *bind(fed, subject.task.case.threads),
     ]
-    if name == "openvino":
-        settings = {"INFERENCE_PRECISION_HINT": "f32"}
-        settings |= {"INFERENCE_NUM_THREADS": str(threads)} if threads else {}
-        lines.append(f"compiled = openvino.compile_model('f.onnx', 'CPU', {settings})")
-        call = f"compiled({{{arrays}}}, share_inputs=True, share_outputs=True)"
-    else:
-        if threads:
-            lines.append(
-                f"(options := onnxruntime.SessionOptions()).intra_op_num_threads = {threads}"
-            )
-        lines.append(
-            f"session = onnxruntime.InferenceSession('f.onnx'{', options' if threads else ''})"
-        )
-        call = f"session.run(None, {{{arrays}}})"
-    return [*lines, f"f = lambda {', '.join(names)}: {call}"]
+
+
+def _on_openvino(fed: Mapping[str, str], threads: int | None) -> Iterator[str]:
+    settings = {"INFERENCE_PRECISION_HINT": "f32"}
+    settings |= {"INFERENCE_NUM_THREADS": str(threads)} if threads else {}
+    yield f"request = openvino.compile_model('f.onnx', 'CPU', {settings}).create_infer_request()"
+    for name, x in fed.items():
+        yield f"request.set_tensor({name!r}, openvino.Tensor({x}.numpy(), shared_memory=True))"
+    yield "f = lambda *_: request.infer(share_outputs=True)  # it reads the inputs in place"
+
+
+def _on_onnxruntime(fed: Mapping[str, str], threads: int | None) -> Iterator[str]:
+    if threads:
+        yield f"(options := onnxruntime.SessionOptions()).intra_op_num_threads = {threads}"
+    options = ", options" if threads else ""
+    yield f"io = (session := onnxruntime.InferenceSession('f.onnx'{options})).io_binding()"
+    yield from (f"io.bind_cpu_input({name!r}, {x}.numpy())" for name, x in fed.items())
+    yield "for y in session.get_outputs(): io.bind_output(y.name)"
+    yield "f = lambda *_: session.run_with_iobinding(io)  # the results are io.get_outputs()"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from benchfw._core import machine
 from benchfw._core.dtypes import FLOATS
-from benchfw._core.precisions import HALVES, NATIVE
+from benchfw._core.precisions import HALVES
 from benchfw._core.specs import TensorType
 from benchfw._plan import engine_lines
 from benchfw._plan.candidates import ARITHMETIC, can_run
@@ -234,7 +234,7 @@ def _on_engine(name: str, subject: Subject, **options: str) -> dict[str, object]
     """It keeps the options that both engines have."""
     known = subject.catalogue.engines[name].options
     kept = {key: value for key, value in subject.task.case.options if key in known}
-    return {"engine": name, "options": tuple((kept | options).items()), "precision": NATIVE}
+    return {"engine": name, "options": tuple((kept | options).items())}
 
 
 @remedy("compile")
@@ -243,7 +243,7 @@ def compiled(subject: Subject) -> Iterator[Change]:
     for name in engine_lines.COMPILERS.get(case.engine, ()):
         yield Change(name, _on_engine(name, subject), last=[engine_lines.COMPILING[name]])
     if subject.framework == "torch" and "launch-bound" in subject.record.flags:
-        line = 'f = torch.compile(f, mode="reduce-overhead")'
+        line = 'f = torch.compile(f, fullgraph=True, mode="reduce-overhead")'
         axes = _on_engine("pt-compile", subject, mode="reduce-overhead")
         yield Change("CUDA graphs", axes, last=[line])
 
@@ -252,7 +252,8 @@ def compiled(subject: Subject) -> Iterator[Change]:
 def other_engine(subject: Subject) -> Iterator[Change]:
     task = subject.task
     spared = (task.case.engine, *engine_lines.COMPILERS.get(task.case.engine, ()))
-    for name, engine in subject.catalogue.engines.items():
+    # Each engine has its own way to a lossy precision, which `--fastest` races.
+    for name, engine in () if task.case.is_lossy else subject.catalogue.engines.items():
         is_wanted = engine.source or name in engine_lines.WORTH_TRYING
         if is_wanted and name not in spared and can_run(engine, task.benchmark):
             lines = engine_lines.lines_for(engine, subject)

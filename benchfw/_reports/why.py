@@ -73,14 +73,23 @@ class Gain:
         return plain((self.record.remedy or "").replace("+", " and "))
 
     @property
+    def ratios(self) -> list[float]:
+        """Where page faults come by luck, a user's loop may have ours or none. The lower first."""
+        both = (self.record, self.record.by(REUSED))
+        return sorted(ratio.value for each in both if (ratio := ratio_of(each)))
+
+    @property
     def headline(self) -> str:
-        return f"{_words(self.record)}, {_times(self.record)} the time"
+        record, ratios = self.record, self.ratios
+        if len(ratios) == 1:
+            return f"{_words(record)}, {_times(record)} the time"
+        return f"{_words(record)}, {' to '.join(f'{numbers.factor(r)}x' for r in ratios)} the time"
 
     @property
     def details(self) -> str:
         record, said = self.record, []
         if kernels := _times(record.by(REUSED)):
-            said.append(f"Page faults come by luck; with none on either side: {kernels}.")
+            said.append(f"Page faults come by luck: {_times(record)} here, {kernels} with none.")
         if self.converting and ratio_of(self.converting):
             said.append(f"With the conversion in every call: {_times(self.converting)}.")
         elif self.converting:
@@ -107,7 +116,7 @@ class Finding:
         record = self.record
         time = numbers.duration(record.us or 0)
         bound = _BOUND_BY[record.bottleneck] if record.bottleneck else ""
-        if (record.threads or 1) > int(record.environment.get("cores", record.threads or 1)):
+        if record.has_too_many_threads:
             bound = "too many threads"
         if not record.limit:
             return f"{time}, bound by {bound}"

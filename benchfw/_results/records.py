@@ -407,6 +407,12 @@ class Record(Figures):
         )
 
     @property
+    def has_too_many_threads(self) -> bool:
+        """More than there are cores."""
+        cores = self.environment.get("cores", "")
+        return self.case.device == "cpu" and cores.isdecimal() and (self.threads or 1) > int(cores)
+
+    @property
     def needs_no_remedy(self) -> bool:
         """Whether it is near its limit, and `--why` has found nothing that lowers that."""
         return bool(self.limit and self.limit[1] >= NEAR_LIMIT and not self.causes)

@@ -9,7 +9,9 @@ from benchfw.engines._profiles import OpTime
 
 #: PyTorch's portable convolutions and attention, and oneDNN's and OpenVINO's reference code.
 _FALLBACK = re.compile(r"slow_conv|attention_math|[ :]ref(?:[:_]|$)")
-_COPY = re.compile(r"(?i)(?:^|aten::|oneDNN |wrapped_)(?:copy|cast|convert|reorder|transpose)")
+_COPY = re.compile(
+    r"(?i)(?:^|aten::|oneDNN |wrapped_)(?:copy|cast|convert|reorder|transpose)(?![a-z])"
+)
 #: Its primitive, the implementation, which ends in an instruction set, and milliseconds.
 _ONEDNN = re.compile(r"^onednn_verbose,(?:.*,)?exec,cpu,(\w+),([^,]+),.*,([\d.e+-]+)$", re.M)
 _MKL = re.compile(r"^MKL_VERBOSE (\w+)\(.*\) ([\d.]+)([num]?s) ", re.M)

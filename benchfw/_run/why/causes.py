@@ -47,10 +47,6 @@ class Causes:
         return kernel.us is None or kernel.is_fallback or self._share([kernel]) >= _NAMED
 
     @property
-    def _is_crowded(self) -> bool:
-        return self._on_cpu and self._threads > machine.cores()
-
-    @property
     def _is_emulated(self) -> bool:
         """The limit of a half precision is then that of the same slow code."""
         record = self._record
@@ -83,7 +79,7 @@ class Causes:
 
     def _bottleneck(self) -> Bottleneck:
         record = self._record
-        if self._is_crowded:
+        if record.has_too_many_threads:
             return Bottleneck.THREADS
         if (record.page_fault_share or 0) >= _MUCH:
             return Bottleneck.PAGE_FAULTS
@@ -104,7 +100,7 @@ class Causes:
     def _sentences(self) -> Iterator[str]:
         """There are none for a case that is as fast as it can be."""
         record, operands = self._record, self._evidence.operands
-        if self._is_crowded:
+        if record.has_too_many_threads:
             yield f"{self._threads} threads share {counted(machine.cores(), 'core')}."
         if self._fallbacks:
             yield f"It runs a fallback kernel, which is not tuned: {_names(self._fallbacks)}."
@@ -130,7 +126,7 @@ class Causes:
             yield f"The compiler broke it into {self._calls:,} kernels, each a pass over memory."
         elif self._is_chain:
             yield f"It is an unfused chain of {self._calls:,} kernels, each a pass over memory."
-        if self._has_idle_threads and not (self._is_about_calls or self._is_crowded):
+        if self._has_idle_threads and not (self._is_about_calls or record.has_too_many_threads):
             yield f"It keeps {self._evidence.busy_threads:.1f} of its {self._threads} threads busy."
 
 

@@ -1,6 +1,5 @@
 """Chooses the rows of a finished run that `--why` explains, and explains them one by one."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from benchfw._results.records import NEAR_LIMIT, Bottleneck, Record, Run
 from benchfw._run.host import Host
 from benchfw._run.measuring import Measurer
 from benchfw._run.why.causes import Causes
-from benchfw._run.why.trials import Trials
+from benchfw._run.why.trials import Trials, with_cache
 from benchfw.engines._engine import FRAMEWORKS
 
 #: Of a model: the ops that are explained, and the share of the pass that each must have to win.
@@ -38,6 +37,9 @@ def _slow_ops(model: Breakdown) -> list[Record]:
 def _remedies_for(record: Record) -> list[Remedy]:
     if record.needs_no_remedy:
         return []
+    # Threads that wait for a core blur every other experiment.
+    if record.has_too_many_threads:
+        return [remedy for remedy in REMEDIES if remedy.name == "threads"]
     kernel = record.as_kernel().limit
     if record.bottleneck is Bottleneck.PAGE_FAULTS and kernel and kernel[1] >= NEAR_LIMIT:
         return [remedy for remedy in REMEDIES if remedy.name == "allocator"]
@@ -70,8 +72,7 @@ class Explainer:
             return
         planned = self._tasks[record.case.key]
         with scratch_folder() as folder:
-            os.mkdir(cache := os.path.join(folder, "given"))
-            task = replace(planned, rival=None, facts={}, flags=(), capture=None, cache=cache)
+            task = with_cache(replace(planned, rival=None, facts={}, capture=None), folder)
             imports = (*task.imports, *FRAMEWORKS[task.engine.framework].profiler_modules)
             self._host.make_room()
             self._host.progress.stage("profiling", [task.case])

@@ -34,7 +34,16 @@ from benchfw._run.timed_side import TimedSide
 
 #: Gains are large, so an op's get less time than usual, and those that have a verdict far less.
 _PATIENCE, _SECONDS_PER_SIDE = 0.4, 1.2
+#: Behind this many, one that compiles is not worth the seconds that confirming it takes.
+_MOST = 3
 _ONE_PROCESS = "it was timed in one process only, and not checked"
+
+
+def with_cache(task: Task, folder: str) -> Task:
+    """An engine's trials share its compiled code, and the runtimes one export."""
+    cache = os.path.join(folder, "onnx" if task.engine.runs_onnx else task.case.engine)
+    os.makedirs(cache, exist_ok=True)
+    return replace(task, cache=cache)
 
 
 class _HeatsWithoutLuck(Heats):
@@ -55,6 +64,11 @@ def _converts(side: TimedSide) -> bool:
 
 class _Gains(Estimates):
     """Each remedy needs a verdict. Its form with the conversions on the clock only goes along."""
+
+    def __init__(self, sides: Sequence[TimedSide], rule: StoppingRule) -> None:
+        super().__init__(sides, rule)
+        for side in sides:
+            side.alike = [other for other in sides if other.task.engine == side.task.engine]
 
     def _ratios_to_settle(
         self, kind: TimeKind, sides: Sequence[TimedSide]
@@ -122,10 +136,8 @@ class Trials:
 
     def _add(self, trial: Trial) -> str:
         task = trial.task()
-        # The runtimes share one export.
-        cache = os.path.join(self._folder, "onnx" if task.engine.runs_onnx else task.case.engine)
-        os.makedirs(cache, exist_ok=True)
-        self._trials[task.case.key], self._tasks[task.case.key] = trial, replace(task, cache=cache)
+        self._trials[task.case.key] = trial
+        self._tasks[task.case.key] = with_cache(task, self._folder)
         return task.case.key
 
     def _run_heats(self, trials: Sequence[Trial]) -> None:
@@ -156,7 +168,7 @@ class Trials:
         )
 
     def _leaders(self) -> list[str]:
-        """Of each remedy, the form that was fastest in its heat, if that gained."""
+        """Of each remedy, the form that was fastest in its heat, if that gained. The best first."""
         found: dict[str, str] = {}
         for key in sorted(self._heats, key=lambda key: _ratio(self._heats[key])):
             trial, has_failed = (
@@ -165,7 +177,8 @@ class Trials:
             )
             if not has_failed and _ratio(self._heats[key]) < WORTHWHILE * self._to_beat(trial):
                 found.setdefault(trial.name, key)
-        return list(found.values())
+        ranked = enumerate(found.values())
+        return [key for place, key in ranked if place < _MOST or not self._trials[key].compiles]
 
     def _to_beat(self, trial: Trial) -> float:
         """The case as given or, for two together, each of them alone."""
