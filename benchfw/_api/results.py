@@ -87,7 +87,9 @@ class _Keys:
     code: Sequence[str] = ()
     precision: str = "native"
     #: Under `why`, of a case as given: what bounds it, sentences on why, and what has run.
-    bottleneck: Literal["memory", "compute", "calls", "page-faults", "threads"] | None = None
+    bottleneck: (
+        Literal["memory", "compute", "calls", "page-faults", "threads", "kernels"] | None
+    ) = None
     causes: Sequence[str] = ()
     kernels: Sequence[str] = ()
     #: Of a row that `why` has tried. Its `ratio` is against the case as given, and `code` is how.

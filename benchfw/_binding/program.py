@@ -84,6 +84,7 @@ class Program:
         self.benchmark._arguments = arguments
         self.took_weights = self.benchmark._took_weights
         self.keeps_layer_dtypes = self.benchmark._keeps_layer_dtypes
+        self.draws_shapes = isinstance(self.benchmark, DynamicShape)
         if shapes is not None and isinstance(self.benchmark, DynamicShape):
             self.benchmark._draw_shapes(seed * DynamicShape._SHAPES + shapes)
         attributes = vars(self.benchmark)
@@ -135,7 +136,7 @@ class Program:
 
     def variants(self) -> list["Program"]:
         """The instances whose inputs the timed calls cycle through."""
-        if isinstance(self.benchmark, DynamicShape):
+        if self.draws_shapes:
             return [self._like(self.case, draw) for draw in range(DynamicShape._SHAPES)]
         return [self.at(config) for config in self.benchmark.dynamic_configs()] or [self]
 

@@ -74,7 +74,7 @@ class BodyWriter:
         inputs, source = definition.inputs, self.source
         values = dict(zip(inputs.sets, self.program.benchmark.config(), strict=False))
         scope: dict[str, Any] = {"_function": definition.function}
-        for name in definition.names - {"ops", *inputs.names}:
+        for name in {*definition.names} - {"ops", *inputs.names}:
             if name in values and (text := literal(values[name])):
                 self.constants[name] = text
             elif name in values:

@@ -77,7 +77,7 @@ def add_pretrained(
         arguments = ", ".join(f"{each}={each}" for each in inputs.names)
     else:
         arguments = inputs.names[0] if len(inputs.names) == 1 else f"[{', '.join(inputs.names)}]"
-    call, names = f"_self._built({arguments})", frozenset(inputs.names)
+    call, names = f"_self._built({arguments})", tuple(inputs.names)
     definition = Definition(WHOLE, title, inputs, call, names, None, framework, build=build)
     _add_definition(catalogue, definition, tuple(libraries))
     return catalogue.benchmarks[WHOLE]

@@ -15,7 +15,6 @@ from benchfw._plan.candidates import ARITHMETIC, can_run
 from benchfw._plan.changes import Change, Remedy, Subject
 from benchfw._plan.grouping import is_installed
 from benchfw._protocol import Conversions, Rewrite
-from benchfw._results.records import Bottleneck
 
 Changes = Callable[[Subject], Iterable[Change]]
 REMEDIES: list[Remedy] = []
@@ -59,7 +58,7 @@ def _where(
 
 def _has_strides(subject: Subject) -> bool:
     """Whether another layout is possible, and could matter."""
-    is_about_calls = subject.record.bottleneck is Bottleneck.CALLS
+    is_about_calls = "overhead" in subject.record.flags
     return subject.can_convert and subject.framework in ("torch", "numpy") and not is_about_calls
 
 

@@ -31,6 +31,7 @@ _BOUND_BY = {
     Bottleneck.CALLS: "the cost of its calls",
     Bottleneck.PAGE_FAULTS: "page faults",
     Bottleneck.THREADS: "too few busy threads",
+    Bottleneck.KERNELS: "its kernels, whose limit is not known",
 }
 _LONGEST_REASON = 160
 
@@ -193,7 +194,9 @@ def findings(run: Run) -> list[Finding]:
     """A model's ops come before its whole pass, on which their remedies are confirmed."""
     explained = [record for record in run.records if record.bottleneck]
     explained.sort(key=lambda record: record.case.benchmark == WHOLE)
-    shared = split_axes([axes_of(record.case) for record in explained])[0] if explained else {}
+    if not explained:
+        return []
+    shared, _ = split_axes([axes_of(record.case) for record in run.records if not record.calls])
     trials: dict[str, list[Record]] = {}
     for trial in run.trials:
         if trial.comparison:
@@ -206,5 +209,5 @@ def _subject(record: Record, shared: Iterable[str]) -> str:
     if record.calls:
         share = numbers.percent(record.model_share or 0)
         return plain(f"{case.benchmark} ({record.arguments}), {share} of the pass")
-    name = subject(case, {*shared, "allocator"} if case.benchmark == WHOLE else shared)
+    name = subject(case, shared)
     return f"{name}, the whole pass" if case.benchmark == WHOLE else name

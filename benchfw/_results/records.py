@@ -71,6 +71,8 @@ class Bottleneck(StrEnum):
     CALLS = "calls"
     PAGE_FAULTS = "page-faults"
     THREADS = "threads"
+    #: Memory or compute, where no limit is known to tell them apart.
+    KERNELS = "kernels"
 
 
 class Traffic(StrEnum):

@@ -44,8 +44,9 @@ class Definition:
     inputs: InputSet
     #: What `forward` returns. For a function, this is the call of `_function`.
     code: str
-    #: The inputs, parameters and modules that `code` reads.
-    names: frozenset[str]
+    #: The inputs, parameters and modules that `code` reads. No set, whose order would change its
+    #: pickle, and so its digest, from one process to the next.
+    names: tuple[str, ...]
     function: Callable[..., Any] | None = None
     #: What its class declares as `framework`.
     framework: str | None = None
@@ -104,18 +105,18 @@ def define(code: Any, name: str | None, inputs: InputSet, with_torch: bool = Tru
     """`code` is an expression or a function. `with_torch` is false if PyTorch is not asked for."""
     if isinstance(code, str):
         name = name or " ".join(line.strip() for line in code.strip().splitlines())
-        names = expressions.names_in(code, inputs.names, inputs.sets)
+        names = tuple(sorted(expressions.names_in(code, inputs.names, inputs.sets)))
         return _with_frameworks(Definition(name, "expr", inputs, code.strip(), names), with_torch)
     name = name or functions.name_of(code)
     positional, keywords = functions.arguments(code, name, inputs.names, inputs.sets)
     call = f"_function({', '.join([*positional, *(f'{k}={k}' for k in keywords)])})"
-    names = frozenset([*positional, *keywords])
+    names = (*positional, *keywords)
     return _with_frameworks(Definition(name, "functions", inputs, call, names, code), with_torch)
 
 
 def _with_frameworks(definition: Definition, with_torch: bool) -> Definition:
     """Declares NumPy where a class would have to, or else picks portable code's default engine."""
-    cls, inputs, names = definition.benchmark_class(), definition.inputs, definition.names
+    cls, inputs, names = definition.benchmark_class(), definition.inputs, {*definition.names}
     if frameworks.framework_needed(cls):
         return definition
     methods = frameworks.tensor_methods(cls.forward)
@@ -242,7 +243,7 @@ def _forward(definition: Definition) -> Callable[..., Any]:
     tree: Any = ast.parse(f"def forward(_self): {'; '.join([*lines, 'return 0'])}")
     tree.body[0].body[-1].value = ast.parse(code, mode="eval").body
     namespace: dict[str, Any] = {"__name__": __name__, "_function": definition.function}
-    for name in definition.names.difference(given) & set(expressions.MODULES):
+    for name in {*definition.names}.difference(given) & set(expressions.MODULES):
         # A worker has imported its framework. Any other is only named, and may not be installed.
         module = expressions.MODULES[name]
         usable = name == "math" or sys.modules.get(module.partition(".")[0])

@@ -55,7 +55,7 @@ def digest(path: str | os.PathLike[str]) -> str:
 
 def definition(name: str, family: str, path: str, digest: str, inputs: InputSet) -> Definition:
     call, build = f"_self._built({', '.join(inputs.names)})", partial(load, path, digest)
-    names = frozenset(inputs.names)
+    names = tuple(inputs.names)
     return Definition(name, family, inputs, call, names, None, "torch", None, build, OnnxBenchmark)
 
 

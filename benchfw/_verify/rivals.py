@@ -96,7 +96,8 @@ def judge(opened: OpenCase, path: str, name: str) -> Checked:
         other, checked, tolerance, seen, drawn, draws = pickle.load(file)
     config = _counterpart(opened.job.case, other, checked)
     program = opened.program if config == opened.job.case.config else opened.program.at(config)
-    program = opened.variants_of(program)[0]
+    if program.draws_shapes:  # Otherwise the stored config is that of one shape already.
+        program = opened.variants_of(program)[0]
     seen = replace(seen, inputs=_inputs(program, seen, drawn))
 
     def draw() -> randomness.Draws:

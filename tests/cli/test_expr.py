@@ -2,7 +2,7 @@
 import numpy as np
 import pytest
 import recipes
-from command import write
+from command import quick, write
 from own_code import cli, own_session, virtualenv  # noqa: F401
 
 
@@ -122,3 +122,9 @@ def test_the_manual_s_commands_run(cli, page):
     assert commands
     for arguments in commands:
         assert {(row["status"], row["check"]) for row in cli(*arguments).rows} == {("ok", "passed")}
+
+
+def test_an_expression_has_the_same_digest_in_every_process():
+    flags = ["expr", "np.add(a, b) * c", *(f"--input={name}=4" for name in "abc")]
+    runs = (quick(*flags, env={"PYTHONHASHSEED": seed}) for seed in "123")
+    assert len({run.rows[0]["source"] for run in runs}) == 1

@@ -213,6 +213,12 @@ def test_padding_that_changes_a_result_is_refused():
     assert "Refused: padding 19 to 32: it changes the results" in words(done) and done.status == 0
 
 
+def test_a_remedy_of_changing_shapes_is_held_against_the_same_shape():
+    flags = ["reduce2d_dynamic_inner", "--config=64,48", "--mode=fwd", "--threads=2", "--why"]
+    with only("threads"), confirming_all():
+        assert quick(*flags).rows[1]["check"] == "passed"
+
+
 def test_operands_of_two_layouts_are_named_and_given_one():
     with only("layout"), confirming_all(), far_from_limit():
         rows = by_change(quick("expr", "a + a.t()", "--input=a=512,512", "--why").rows)

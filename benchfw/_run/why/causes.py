@@ -1,5 +1,6 @@
 """From a case's record and evidence to what bounds it, in sentences."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -31,7 +32,9 @@ class Causes:
         self._named = [k for k in evidence.kernels if k.name and self._matters(k)]
         self._fallbacks = [kernel for kernel in self._named if kernel.is_fallback]
         self._copies = [kernel for kernel in self._named if kernel.is_copy]
-        self._calls = round(sum(kernel.calls for kernel in self._named if not kernel.is_inner))
+        self._calls = round(
+            sum(kernel.calls for kernel in self._named if not (kernel.is_inner or kernel.is_copy))
+        )
         self._on_cpu, self._threads = task.case.device == "cpu", record.threads or 1
 
     def explained(self) -> Record:
@@ -60,9 +63,22 @@ class Causes:
         return bool(limit and limit[1] >= NEAR_LIMIT)
 
     @property
+    def _has_short_calls(self) -> bool:
+        return (self._record.us or 0) / max(self._calls, 1) < _CALL_US
+
+    @property
+    def _is_mostly_outside(self) -> bool:
+        """Of its kernels. The profile's calls find warm caches and reuse their memory."""
+        us = self._record.as_kernel().us if self._task.case.cache == "warm" else None
+        return bool(us and 0 < self._total_us < _MUCH * us)
+
+    @property
     def _is_about_calls(self) -> bool:
-        is_short = self._calls > 1 and (self._record.us or 0) / self._calls < _CALL_US
-        return is_short or not {"overhead", "launch-bound"}.isdisjoint(self._record.flags)
+        return (
+            self._has_short_calls
+            or self._is_mostly_outside
+            or not {"overhead", "launch-bound"}.isdisjoint(self._record.flags)
+        )
 
     @property
     def _has_idle_threads(self) -> bool:
@@ -91,11 +107,15 @@ class Causes:
         are_efficient = record.limit is None or record.limit[1] >= FAR_FROM_LIMIT * busy
         if self._has_idle_threads and are_efficient:
             return Bottleneck.THREADS
-        is_near_bandwidth = (record.algorithmic or 0) >= (record.ceiling or float("inf")) / 2
         moves_much = self._is_chain or self._share(self._copies) >= _MUCH
+        if record.limit and record.limit[0] == Bottleneck.COMPUTE and not moves_much:
+            return Bottleneck.COMPUTE
+        is_near_bandwidth = (record.algorithmic or 0) >= FAR_FROM_LIMIT * (
+            record.ceiling or math.inf
+        )
         if is_near_bandwidth or moves_much or self._evidence.operands.with_two_layouts:
             return Bottleneck.MEMORY
-        return Bottleneck.COMPUTE
+        return Bottleneck.COMPUTE if record.limit else Bottleneck.KERNELS
 
     def _sentences(self) -> Iterator[str]:
         """There are none for a case that is as fast as it can be."""
@@ -119,9 +139,10 @@ class Causes:
             yield f"Copies and casts take {percent(share)} of its time: {_names(self._copies)}."
         if scalar := [kernel for kernel in self._named if kernel.is_scalar]:
             yield f"The compiler left a loop scalar, with no vector instructions: {_names(scalar)}."
-        if self._is_about_calls and self._calls > 1:
-            each = duration((record.us or 0) / self._calls)
-            yield f"It is an unfused chain of {self._calls:,} small kernels, at {each} each."
+        if self._is_mostly_outside:
+            yield f"Its kernels take only {duration(self._total_us)}; the rest is around them."
+        if self._is_about_calls and self._is_chain:
+            yield f"It is an unfused chain of {self._calls:,} small kernels, each a call."
         elif self._is_chain and self._task.engine.compiles:
             yield f"The compiler broke it into {self._calls:,} kernels, each a pass over memory."
         elif self._is_chain:

@@ -58,14 +58,14 @@ class Explainer:
         of_models = {record.case.key for model in models for record in model.records}
         for record in run.records:
             if record.case.key not in of_models and (record.best or not record.tuned):
-                yield from self._explained(record, lambda *_: True)
+                yield from self._explained(record, _any)
         for model in models:
             ops = _slow_ops(model)
             for op in ops:
                 for found in self._explained(op, lambda remedy, _: not remedy.needs_pass):
                     trials += found[1]
                     yield found
-            yield from self._explained(model.whole, _won_by(ops, trials))
+            yield from self._explained(model.whole, _won_by(ops, trials) if ops else _any)
 
     def _explained(self, record: Record, is_wanted: Wanted) -> Iterator[Explained]:
         if record.bottleneck or not record.time:
@@ -97,6 +97,10 @@ class Explainer:
                 else []
             )
         yield record, rows
+
+
+def _any(remedy: Remedy, change: Change) -> bool:
+    return True
 
 
 def _won_by(ops: Sequence[Record], trials: Sequence[Record]) -> Wanted:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from benchfw._core.dtypes import COMPLEX
 from benchfw._core.specs import Tensor
 from benchfw.engines._framework import Bound, flatten, some_values
 from benchfw.engines._kernels import Kernel, Operands, kernel_of
@@ -17,6 +18,7 @@ from benchfw.engines._torch.weights import weights_among
 
 _GENERATED = re.compile(r"^(cpp_\w+) = async_compile\.cpp_pybinding\(.*?'''(.*?)'''", re.M | re.S)
 _PRODUCTS = {f"aten::{name}" for name in ("mm", "addmm", "bmm", "baddbmm", "addbmm")}
+_NO_WORK = "empty|resize|as_strided|_to_copy|zero_|clone"
 #: Fewer denormals than this share of a tensor's values cost next to nothing.
 _MANY_DENORMALS = 1e-3
 
@@ -33,7 +35,7 @@ def generated(code: str) -> Iterator[Kernel]:
 
 def _is_kernel(name: str) -> bool:
     """Other events in a profile allocate, make views, or only call further ops."""
-    if not re.fullmatch(r"\w+::\w+", name) or re.search("empty|resize|as_strided", name):
+    if not re.fullmatch(r"\w+::\w+", name) or re.search(_NO_WORK, name):
         return False
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     for schema in torch._C._jit_get_schemas_for_operator(name):
@@ -46,10 +48,11 @@ def _is_kernel(name: str) -> bool:
     return False
 
 
-def own(ops: Sequence[OpTime], logged: Sequence[Kernel]) -> Iterator[Kernel]:
+def own(ops: Sequence[OpTime], logged: Sequence[Kernel], dtype: str) -> Iterator[Kernel]:
     """ATen's. The time of anything else, such as compiled code, stands under no name."""
-    # MKL prints each product that it runs, and so does oneDNN.
-    has_library = not torch.backends.mkl.is_available() or any(not k.is_copy for k in logged)
+    # Every BLAS has the usual dtypes. MKL and oneDNN print each product that they run in another.
+    has_library = dtype in ("float32", "float64", *COMPLEX) or any(not k.is_copy for k in logged)
+    has_library |= not torch.backends.mkl.is_available()
     instructions = torch.backends.cpu.get_cpu_capability()
     for op in ops:
         kernel = kernel_of(op)
@@ -57,7 +60,9 @@ def own(ops: Sequence[OpTime], logged: Sequence[Kernel]) -> Iterator[Kernel]:
             yield replace(kernel, name="", calls=0)
         elif op.name in _PRODUCTS:
             yield replace(kernel, is_fallback=not has_library)
-        elif kernel.is_fallback or "mkl" in op.name or not op.name.startswith("aten::"):
+        elif (
+            kernel.is_fallback or re.search("mkl|conv", op.name) or not op.name.startswith("aten::")
+        ):
             yield kernel
         else:
             yield replace(kernel, name=f"{op.name} ({instructions})")

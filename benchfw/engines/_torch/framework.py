@@ -13,6 +13,7 @@ import torch
 
 from benchfw._core.dtypes import is_float8, roundoff
 from benchfw._core.errors import Unsupported
+from benchfw._core.precisions import HALVES
 from benchfw._core.specs import LayerSpec, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine, Function
 from benchfw.engines._framework import (
@@ -212,7 +213,9 @@ class Torch(Framework):
 
         if self.on_gpu or self.engine._runs_onnx:
             return super().kernels(ops, logged, step)
-        return [*evidence.generated(self.kernel(step) or ""), *evidence.own(ops, logged), *logged]
+        precision = self.engine._precision
+        own = evidence.own(ops, logged, precision if precision in HALVES else self.setup.dtype)
+        return [*evidence.generated(self.kernel(step) or ""), *own, *logged]
 
     def logging_kernels(self) -> AbstractContextManager[object]:
         mkl = torch.backends.mkl
