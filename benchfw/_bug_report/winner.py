@@ -30,7 +30,7 @@ from benchfw.engines._script_lines import Line
 
 #: The template's own names, and those that engines' lines set.
 _TAKEN = (
-    *("DATA", "HERE", "arrays", "calibration", "call", "compiled", "example", "folder", "forward"),
+    *("DATA", "arrays", "calibration", "call", "compiled", "example", "folder", "forward"),
     *(
         "graph",
         "inputs",

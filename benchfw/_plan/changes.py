@@ -74,6 +74,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Remedy:
+    """One declaration in `remedies.py`. Several may share a name, and then compete."""
+
     name: str
     #: Those that apply to a case, if any.
     changes: Callable[[Subject], Iterable[Change]]

@@ -415,9 +415,13 @@ class Record(Figures):
         return self.case.device == "cpu" and cores.isdecimal() and (self.threads or 1) > int(cores)
 
     @property
+    def is_near_limit(self) -> bool:
+        return bool(self.limit and self.limit[1] >= NEAR_LIMIT)
+
+    @property
     def needs_no_remedy(self) -> bool:
         """Whether it is near its limit, and `--why` has found nothing that lowers that."""
-        return bool(self.limit and self.limit[1] >= NEAR_LIMIT and not self.causes)
+        return self.is_near_limit and not self.causes
 
     def is_as_good(self, least_effect: float) -> bool:
         """Whether it lost its race by no more than that."""

@@ -59,6 +59,17 @@ def only(*names, more=()):
         yield
 
 
+@contextmanager
+def confirming_all():
+    """Whatever their heats say."""
+    with mock.patch("benchfw._run.why.trials.WORTHWHILE", float("inf")):
+        yield
+
+
+def far_from_limit():
+    return mock.patch("benchfw._results.records.NEAR_LIMIT", float("inf"))
+
+
 def words(done):
     return " ".join(done.stdout.split())
 
@@ -175,13 +186,6 @@ def test_one_more_remedy_is_one_declaration_and_a_wrong_one_is_refused(tmp_path)
     assert len(rows) == 3
 
 
-@contextmanager
-def confirming_all():
-    """Whatever their heats say."""
-    with mock.patch("benchfw._run.why.trials.WORTHWHILE", float("inf")):
-        yield
-
-
 @pytest.mark.parametrize("engine", ["pt", "tf", "jax", "numpy"])
 def test_padding_and_a_dtype_give_the_results_back_as_they_were(engine):
     flags = ["expr", "a @ b", "--input=a=16,31", "--input=b=31,19", f"--engine={engine}"]
@@ -200,10 +204,6 @@ def test_gradients_go_through_a_conversion(engine):
         rows = by_change(quick(*flags, "--dtype=float16", "--mode=both", "--why").rows)
     assert rows["float32"]["check"] == "passed"
     assert any(line.startswith("dy = ") for line in rows["float32"]["code"])
-
-
-def far_from_limit():
-    return mock.patch("benchfw._results.records.NEAR_LIMIT", float("inf"))
 
 
 def test_padding_that_changes_a_result_is_refused():
@@ -228,10 +228,7 @@ def test_operands_of_two_layouts_are_named_and_given_one():
 
 
 def test_an_op_near_its_limit_is_told_so_and_gets_no_advice():
-    near = [
-        mock.patch(f"benchfw.{m}.NEAR_LIMIT", 0) for m in ("_results.records", "_run.why.causes")
-    ]
-    with near[0], near[1]:
+    with mock.patch("benchfw._results.records.NEAR_LIMIT", 0):
         done = benchfw("expr", "a @ b", "--input=a=64,64", "--input=b=64,64", "--budget=0", "--why")
     assert "near the limit" in words(done) and "aten::mm" in done.stdout
     assert "Remedy" not in done.stdout and "No help" not in done.stdout
@@ -248,7 +245,7 @@ def test_a_fallback_kernel_and_a_librarys_own_are_named():
 
 def test_a_loop_that_the_compiler_left_scalar_is_named():
     flags = ["expr", "x + 1", "--input=x=65536", "--engine=pt-compile", "--why"]
-    with only(), far_from_limit(), mock.patch("benchfw._run.why.causes.NEAR_LIMIT", 9):
+    with only(), far_from_limit():
         (row,) = quick(*flags, "--env=ATEN_CPU_CAPABILITY=default").rows
     assert row["kernels"] == ["cpp_fused_add_0 (scalar)"]
     assert any("left a loop scalar" in cause for cause in row["causes"])

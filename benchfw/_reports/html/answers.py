@@ -63,7 +63,7 @@ def questions(scene: Scene, ranked: Sequence[Standing]) -> list[Question]:
 def _findings(scene: Scene) -> Iterator[Question]:
     places = {item.record.case.key: item.index for item in scene.items}
     for finding in why.findings(scene.runs[-1]):
-        case, details = places[finding.record.case.key], " ".join(finding.details())
+        case, details = places[finding.record.case.key], plain(" ".join(finding.details()))
         answers = [Answer("Cause", finding.headline, details, case=case)]
         for gain in finding.gains:
             code = "\n".join(gain.record.code)

@@ -12,6 +12,7 @@ from benchfw._reports.escape import plain
 from benchfw._reports.text.columns import Columns
 from benchfw._reports.text.grid import WIDTH, Column, Grid
 from benchfw._reports.text.remarks import outcome, remarks
+from benchfw._reports.why import far_from_limit
 from benchfw._results.model import OTHER_CODE, WHOLE, Breakdown, Op
 from benchfw._results.records import Check, Phase, Record, Status, Verdict
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 _LEAST_SHARE = 0.01
 _MOST_KINDS = 6
 _HOW_ALONE = "To run a row alone, add --op NAME; --write-ops DIR writes each as a benchmark file."
+_WHY = "--why explains the ops with the most to win, and measures remedies."
 _PHASES = {
     Phase.FORWARD: "the forward pass",
     Phase.BACKWARD: "the backward pass",
@@ -83,7 +85,8 @@ def _parts(model: Breakdown, least_effect: float, markdown: bool) -> list[Grid |
     ranking = [_ranking(model, ops, flags, markdown)] if ops else []
     parts = [*ranking, list(_sums(model)), legend, *_help(model, least_effect)]
     if model.timed:
-        parts.append([_HOW_ALONE])
+        is_far = not model.whole.bottleneck and far_from_limit(op.alone for op in ops)
+        parts.append([_WHY, _HOW_ALONE] if is_far else [_HOW_ALONE])
     return parts
 
 

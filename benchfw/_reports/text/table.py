@@ -22,6 +22,7 @@ from benchfw._reports.text.grid import Grid, Part, fitted, page
 from benchfw._reports.text.labels import label_columns
 from benchfw._reports.text.layout import Layout, fitting, kernel_layouts, plain_layouts
 from benchfw._reports.text.remarks import remarks
+from benchfw._reports.why import POINTER, far_from_limit
 from benchfw._results.model import WHOLE, breakdowns
 from benchfw._results.records import Record, Run, Status
 
@@ -96,6 +97,8 @@ class _Section:
         names = [f"{short} {name}" for name, short in main.names.items()]
         below = [*self._legend(grids), *captions.check_lines(self.records)]
         below += remarks(self.records)[1]
+        if far_from_limit(self.records):
+            below.append(POINTER)
         means = [
             captions.means_line(each, main.names, subject)
             for subject, records in (("Time", self.records), ("Kernel time", self.kernels))

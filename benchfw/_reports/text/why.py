@@ -15,6 +15,4 @@ def parts(run: Run) -> list[Part]:
         found.append([f"{heading}: {text}." for heading, text in finding.the_rest()])
     if any(finding.gains for finding in findings):
         found.append([why.NAMES])
-    if why.far_from_limit(run.records):
-        found.append([why.POINTER])
     return found

@@ -9,7 +9,7 @@ from benchfw._core.precisions import HALVES
 from benchfw._plan.grouping import Task
 from benchfw._protocol import Evidence, Role
 from benchfw._reports.numbers import counted, duration, first_few, percent
-from benchfw._results.records import FAR_FROM_LIMIT, NEAR_LIMIT, Bottleneck, Record
+from benchfw._results.records import FAR_FROM_LIMIT, Bottleneck, Record
 from benchfw.engines._kernels import Kernel
 
 #: Shares of the time: from the first on a kernel is named, and from the second on it is a cause.
@@ -32,9 +32,7 @@ class Causes:
         self._named = [k for k in evidence.kernels if k.name and self._matters(k)]
         self._fallbacks = [kernel for kernel in self._named if kernel.is_fallback]
         self._copies = [kernel for kernel in self._named if kernel.is_copy]
-        self._calls = round(
-            sum(kernel.calls for kernel in self._named if not (kernel.is_inner or kernel.is_copy))
-        )
+        self._calls = round(sum(k.calls for k in self._named if not (k.is_inner or k.is_copy)))
         self._on_cpu, self._threads = task.case.device == "cpu", record.threads or 1
 
     def explained(self) -> Record:
@@ -55,12 +53,7 @@ class Causes:
         record = self._record
         in_half = not record.workload.flops_by_dtype.keys().isdisjoint(HALVES)
         usual = record.device_ceiling.gflops.get("float32", 0) if record.device_ceiling else 0
-        return in_half and (record.peak_gflops or 0) < NEAR_LIMIT * usual
-
-    @property
-    def _is_near_limit(self) -> bool:
-        limit = self._record.limit
-        return bool(limit and limit[1] >= NEAR_LIMIT)
+        return in_half and (record.peak_gflops or 0) < usual / 2
 
     @property
     def _has_short_calls(self) -> bool:
@@ -70,7 +63,9 @@ class Causes:
     def _is_mostly_outside(self) -> bool:
         """Of its kernels. The profile's calls find warm caches and reuse their memory."""
         us = self._record.as_kernel().us if self._task.case.cache == "warm" else None
-        return bool(us and 0 < self._total_us < _MUCH * us)
+        # Where counts are unknown, it runs code that the framework does not see.
+        is_seen = self._calls > 0 and not self._record.workload.unknown
+        return bool(us and is_seen and 0 < self._total_us < _MUCH * us)
 
     @property
     def _is_about_calls(self) -> bool:
@@ -99,7 +94,7 @@ class Causes:
             return Bottleneck.THREADS
         if (record.page_fault_share or 0) >= _MUCH:
             return Bottleneck.PAGE_FAULTS
-        if record.limit and self._is_near_limit:
+        if record.limit and record.is_near_limit:
             return Bottleneck(record.limit[0])
         if self._is_about_calls:
             return Bottleneck.CALLS
@@ -110,10 +105,8 @@ class Causes:
         moves_much = self._is_chain or self._share(self._copies) >= _MUCH
         if record.limit and record.limit[0] == Bottleneck.COMPUTE and not moves_much:
             return Bottleneck.COMPUTE
-        is_near_bandwidth = (record.algorithmic or 0) >= FAR_FROM_LIMIT * (
-            record.ceiling or math.inf
-        )
-        if is_near_bandwidth or moves_much or self._evidence.operands.with_two_layouts:
+        traffic = (record.algorithmic or 0) / (record.ceiling or math.inf)
+        if traffic >= FAR_FROM_LIMIT or moves_much or self._evidence.operands.with_two_layouts:
             return Bottleneck.MEMORY
         return Bottleneck.COMPUTE if record.limit else Bottleneck.KERNELS
 
@@ -129,7 +122,7 @@ class Causes:
         if operands.with_denormals or "denormals" in record.flags:
             where = f"{operands.with_denormals} meets" if operands.with_denormals else "It is given"
             yield f"{where} denormal numbers, which many CPUs handle slowly."
-        if self._is_near_limit:
+        if record.is_near_limit:
             return
         if "page-faults" in record.flags and record.page_fault_share:
             yield f"Page faults take {percent(record.page_fault_share)} of its time."
@@ -140,7 +133,7 @@ class Causes:
         if scalar := [kernel for kernel in self._named if kernel.is_scalar]:
             yield f"The compiler left a loop scalar, with no vector instructions: {_names(scalar)}."
         if self._is_mostly_outside:
-            yield f"Its kernels take only {duration(self._total_us)}; the rest is around them."
+            yield f"The profiler finds only {duration(self._total_us)} of it in kernels."
         if self._is_about_calls and self._is_chain:
             yield f"It is an unfused chain of {self._calls:,} small kernels, each a call."
         elif self._is_chain and self._task.engine.compiles:

@@ -10,7 +10,7 @@ from benchfw._plan.grouping import Task
 from benchfw._plan.remedies import REMEDIES
 from benchfw._protocol import Failure, Requests
 from benchfw._results.model import Breakdown, Op, breakdowns
-from benchfw._results.records import NEAR_LIMIT, Bottleneck, Record, Run
+from benchfw._results.records import Bottleneck, Record, Run
 from benchfw._run.host import Host
 from benchfw._run.measuring import Measurer
 from benchfw._run.why.causes import Causes
@@ -40,8 +40,7 @@ def _remedies_for(record: Record) -> list[Remedy]:
     # Threads that wait for a core blur every other experiment.
     if record.has_too_many_threads:
         return [remedy for remedy in REMEDIES if remedy.name == "threads"]
-    kernel = record.as_kernel().limit
-    if record.bottleneck is Bottleneck.PAGE_FAULTS and kernel and kernel[1] >= NEAR_LIMIT:
+    if record.bottleneck is Bottleneck.PAGE_FAULTS and record.as_kernel().is_near_limit:
         return [remedy for remedy in REMEDIES if remedy.name == "allocator"]
     return REMEDIES
 
@@ -91,11 +90,7 @@ class Explainer:
                 for change in remedy.changes(subject)
                 if is_wanted(remedy, change)
             ]
-            rows = (
-                Trials(subject, self._measurer, self._host, folder).records(trials)
-                if trials
-                else []
-            )
+            rows = Trials(subject, self._measurer, self._host, folder).records(trials)
         yield record, rows
 
 

@@ -217,9 +217,10 @@ class Trials:
         heat = self._heats.get(record.case.key)
         has_faults = self._subject.has_page_faults or "page-faults" in record.flags
         ratio = ratio_of(heat) if heat and has_faults and self._heats_reuse_memory else None
-        others = {REUSED: Judged(ratio, None)} if ratio and record.time else {}
-        comparison = record.comparison and replace(record.comparison, others=others)
-        return replace(record, comparison=comparison)
+        if not (record.comparison and record.time and self._subject.on_cpu):
+            return record
+        others = {REUSED: Judged(ratio, None)} if ratio else {}
+        return replace(record, comparison=replace(record.comparison, others=others))
 
     def _unconfirmed(self, record: Record) -> Record:
         """Nothing is claimed for it."""
