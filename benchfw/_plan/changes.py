@@ -13,6 +13,7 @@ from benchfw._plan.grouping import Task
 from benchfw._protocol import Checked, Conversions, Evidence, Rewrite
 from benchfw._results.records import Record
 
+_LONG_US = 50e3
 _LOSSY = "it changes the results by design, so it is not checked; judge it by its loss"
 
 
@@ -37,6 +38,11 @@ class Subject:
     def cotangents(self) -> list[TensorType]:
         outputs = () if self.task.case.mode == "fwd" else self.evidence.outputs
         return [y for y in outputs if y.is_differentiable]
+
+    @property
+    def is_long(self) -> bool:
+        """Each experiment then takes seconds, so the unlikely ones are left out."""
+        return (self.record.us or 0) > _LONG_US
 
     @property
     def has_page_faults(self) -> bool:
@@ -177,14 +183,15 @@ class Trial:
         imports = catalogue.imports[engine.source] if engine.source else ()
         is_lossy = any(change.is_lossy for change in changes)
         # Compiled code is held against its own ops, and only equal dtypes can be compared.
-        needs_rival = not (engine.compiles or is_lossy or case.dtype != given.case.dtype)
+        is_same_code = engine.framework == given.engine.framework and not rewrite.expression
+        needs_rival = not (engine.compiles and is_same_code) and case.dtype == given.case.dtype
         return replace(
             given,
             case=case,
             engine=engine,
             imports=tuple(dict.fromkeys((*given.imports, *imports))),
             rewrite=None if rewrite == Rewrite() else rewrite,
-            rival=given if needs_rival else None,
+            rival=given if needs_rival and not is_lossy else None,
             checked=Checked(notes=(_LOSSY,)) if is_lossy else None,
             facts={"remedy": self.name, "code": self._code()},
         )

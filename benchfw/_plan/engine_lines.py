@@ -34,6 +34,8 @@ def lines_for(engine: EngineInfo, subject: Subject) -> list[str]:
     if is_forward_only and (task.case.mode != "fwd" or not subject.on_cpu):
         return []
     is_foreign = engine.framework != subject.framework
+    if is_foreign and not subject.on_cpu:  # Its lines would have to place the tensors.
+        return []
     if is_foreign and engine.framework == "tensorflow" and subject.evidence.calls_methods:
         return []
     # On the way, a view would be made contiguous off the clock, and NumPy has no bfloat16.
@@ -44,11 +46,14 @@ def lines_for(engine: EngineInfo, subject: Subject) -> list[str]:
     if engine.source or task.benchmark.is_onnx_file:
         return [f"# as --engine={engine.name} runs it"]
     lines = []
+    if is_foreign and engine.framework == "jax" and any("64" in x.dtype for x in inputs):
+        lines.append('jax.config.update("jax_enable_x64", True)')
     if is_foreign:
         array = "{}.numpy(force=True)" if subject.framework == "torch" else "np.asarray({})"
         code = _TENSORS[engine.framework].replace("{}", array)
         lines += [f"{x.name} = {code.replace('{}', x.name)}" for x in inputs]
-        lines.append(f"# with f in {engine.framework}'s own ops")
+        what = "f" if task.case.mode == "fwd" else "f and its gradients"
+        lines.append(f"# with {what} in {engine.framework}'s own ops")
     if engine.runs_onnx:
         return [*lines, *_on_runtime(engine.name, subject)]
     if engine.name in COMPILING:
@@ -86,5 +91,5 @@ def _on_onnxruntime(fed: Mapping[str, str], threads: int | None) -> Iterator[str
     options = ", options" if threads else ""
     yield f"io = (session := onnxruntime.InferenceSession('f.onnx'{options})).io_binding()"
     yield from (f"io.bind_cpu_input({name!r}, {x}.numpy())" for name, x in fed.items())
-    yield "for y in session.get_outputs(): io.bind_output(y.name)"
+    yield "for port in session.get_outputs(): io.bind_output(port.name)"
     yield "f = lambda *_: session.run_with_iobinding(io)  # the results are io.get_outputs()"

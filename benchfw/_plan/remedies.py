@@ -5,10 +5,11 @@ In their code, `{}` is a tensor, `f` the case as a function of its inputs, and `
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from benchfw._core import machine
 from benchfw._core.dtypes import FLOATS
-from benchfw._core.precisions import HALVES
+from benchfw._core.precisions import HALVES, USUAL_MIN_SNR
 from benchfw._core.specs import TensorType
 from benchfw._plan import engine_lines
 from benchfw._plan.candidates import ARITHMETIC, can_run
@@ -40,6 +41,8 @@ _LARGEST = 2
 _VECTOR = 16
 #: Rows that lie a multiple of this apart fall into the same few sets of a cache.
 _ALIASING_BYTES = 2048
+#: A deep model in bfloat16 keeps about 20 dB.
+_WIDER_SNR = 10.0
 
 
 def remedy(name: str, needs_pass: bool = False) -> Callable[[Changes], Changes]:
@@ -126,11 +129,13 @@ def other_dtype(subject: Subject) -> Iterator[Change]:
         return
     is_lossy, cast = dtype == "bfloat16" or "float64" in floats, _CASTS[subject.framework]
     to = cast.replace("DTYPE", dtype)
+    # Beside a wider dtype's results, the error is the case's own.
+    change = Change(dtype, is_lossy=is_lossy, least_snr=USUAL_MIN_SNR if is_lossy else _WIDER_SNR)
     inputs = _where(evidence.inputs, to, lambda x: x.dtype in floats - {dtype})
     if evidence.has_layers and subject.framework == "torch":
         names = (evidence.inputs[index].name for index, _ in inputs)
         lines = [to.replace("{}", "model"), *(f"{n} = {to.replace('{}', n)}" for n in names)]
-        yield Change(dtype, {"dtype": dtype}, first=lines, is_lossy=is_lossy)
+        yield replace(change, axes={"dtype": dtype}, first=lines)
     elif subject.can_convert and not evidence.has_layers:
         outputs = tuple(
             (index, cast.replace("DTYPE", y.dtype))
@@ -138,13 +143,14 @@ def other_dtype(subject: Subject) -> Iterator[Change]:
             if y.dtype in floats - {dtype}
         )
         seeds = _where(subject.cotangents, to, lambda y: y.dtype in floats - {dtype})
-        yield Change(dtype, rewrite=Rewrite(inputs, outputs, seeds), is_lossy=is_lossy)
+        yield replace(change, rewrite=Rewrite(inputs, outputs, seeds))
 
 
 @remedy("threads")
 def thread_count(subject: Subject) -> Iterator[Change]:
     cores, code = machine.physical_cores(), _THREADS[subject.framework]
-    for count in sorted({1, max(cores // 2, 1), cores} - {subject.record.threads}):
+    counts = {1, max(cores // 2, 1), cores} - {subject.record.threads}
+    for count in sorted(counts - {1} if subject.is_long and cores > 1 else counts):
         line = code.replace("COUNT", str(count))
         if subject.task.engine.runs_onnx:
             line = f"# {subject.task.case.engine}'s own setting for threads: {count}"
@@ -156,15 +162,15 @@ def thread_count(subject: Subject) -> Iterator[Change]:
 def flushed(subject: Subject) -> Iterator[Change]:
     """TensorFlow and XLA flush them anyway. They may arise unseen, inside a kernel."""
     evidence = subject.evidence
-    if not any(x.dtype in FLOATS for x in (*evidence.inputs, *evidence.outputs)):
+    are_seen = evidence.operands.with_denormals or "denormals" in subject.record.flags
+    has_floats = any(x.dtype in FLOATS for x in (*evidence.inputs, *evidence.outputs))
+    if not are_seen and (subject.is_long or not has_floats):
         return
     if subject.framework == "torch" and subject.on_cpu and not subject.task.engine.runs_onnx:
         rewrite = Rewrite(
             switch=("torch.set_flush_denormal(True)", "torch.set_flush_denormal(False)")
         )
-    elif (
-        subject.framework == "numpy" and subject.can_convert and "denormals" in subject.record.flags
-    ):
+    elif subject.framework == "numpy" and subject.can_convert and are_seen:
         code = "np.where(abs({}) < np.finfo({}.dtype).smallest_normal, 0, {})"
         rewrite = Rewrite(_where(evidence.inputs, code, lambda x: x.dtype in FLOATS))
     else:

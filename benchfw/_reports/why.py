@@ -100,7 +100,7 @@ class Gain:
         elif record.snr_db is not None:
             said.append(f"Signal over error: {numbers.decibels(record.snr_db)}.")
         else:
-            said.append("Unchecked, and its loss is not known.")
+            said.append("Checked, but inexact.")
         return " ".join(said)
 
 
@@ -153,9 +153,10 @@ class Finding:
         ]
 
     def _is_beaten(self, record: Record) -> bool:
-        """By a like one, which is why it got no verdict, or by one of its own two parts."""
+        """By one of its own two parts or, if it got no verdict, by any that helps."""
         if record.comparison and record.comparison.verdict is None:
-            return True
+            helping = (relative_time(each) for each in self._tried if each.helps)
+            return relative_time(record) >= WORTHWHILE * min(helping, default=math.inf)
         parts = (r for r in self._tried if {*r.case.changes} < {*record.case.changes})
         least = min((relative_time(part) for part in parts if part.helps), default=math.inf)
         return relative_time(record) >= WORTHWHILE * least
@@ -169,7 +170,7 @@ class Finding:
         beaten = list(filter(self._is_beaten, ahead))
         for heading, records in (
             ("No better than the above", beaten),
-            ("Not surely faster", [record for record in ahead if record not in beaten]),
+            ("Not confirmed", [record for record in ahead if record not in beaten]),
             ("No help", [record for record in timed if record not in ahead]),
         ):
             if records:

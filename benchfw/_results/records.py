@@ -402,8 +402,8 @@ class Record(Figures):
 
     @property
     def helps(self) -> bool:
-        """Of a remedy: whether it is surely faster, and by enough to be advice."""
-        own = self.comparison
+        """Of a remedy: whether it is surely faster by enough, and its check or loss is known."""
+        own = self.comparison if self.check is Check.PASSED or self.snr_db is not None else None
         return bool(
             own and own.verdict is Verdict.FASTER and own.ratio and own.ratio.value < WORTHWHILE
         )

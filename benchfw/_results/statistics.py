@@ -96,11 +96,13 @@ def estimate_ratio(
     baseline: Sequence[Replicate],
     comparisons: int = 1,
     others: Iterable[Sequence[Replicate]] = (),
+    faults_are_certain: bool = False,
 ) -> Estimate | None:
     """`side` over `baseline`, from the rounds that both ran in.
 
     `comparisons` is how many the run makes; they share one error rate (Bonferroni). `others` are
     the comparison's other sides, which show how far ratios to this baseline scatter.
+    With `faults_are_certain`, it is no luck that one side takes page faults and the other none.
     """
     if not (pairs := _pairs(side, baseline)):
         return None
@@ -110,7 +112,8 @@ def estimate_ratio(
     alpha = LOOK_ALPHA / max(comparisons, 1) / math.sqrt(len(pairs))
     logs = list(map(_log_ratio, pairs))
     has_luck = faults_differ(side) or faults_differ(baseline)
-    return _estimate(*trimmed(logs), len(logs), alpha, lenders, _spread_by_faults(pairs), has_luck)
+    by_faults = 0.0 if faults_are_certain else _spread_by_faults(pairs)
+    return _estimate(*trimmed(logs), len(logs), alpha, lenders, by_faults, has_luck)
 
 
 def scatter(side: Sequence[Replicate], baseline: Sequence[Replicate] | None = None) -> float:

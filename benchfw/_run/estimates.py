@@ -45,7 +45,11 @@ class Estimates:
         others = (each.replicates for each in rest if each)
         # A gate trips on any kind of time, so they share the error rate.
         comparisons = self.rule.comparisons * len(self.kinds)
-        return estimate_ratio(own.replicates, theirs.replicates, comparisons, others)
+        certain = self._faults_are_certain()
+        return estimate_ratio(own.replicates, theirs.replicates, comparisons, others, certain)
+
+    def _faults_are_certain(self) -> bool:
+        return False
 
     def needs(self) -> list[Need]:
         """What the next round has to time."""

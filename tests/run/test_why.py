@@ -213,6 +213,39 @@ def test_padding_that_changes_a_result_is_refused():
     assert "Refused: padding 19 to 32: it changes the results" in words(done) and done.status == 0
 
 
+def test_a_wrong_remedy_does_not_return_beside_one_that_is_not_checked():
+    flags = ["expr", "torch.mm(a, b).mean(-1)", "--input=a=8,32:rand", "--input=b=32,1001:rand"]
+    with only("padding", "dtype"), confirming_all(), far_from_limit():
+        rows = quick(*flags, "--dtype=float64", "--why").rows[1:]
+    with_padding = [row for row in rows if "padding" in row["remedy"]]
+    assert len({row["remedy"] for row in with_padding}) == 2
+    assert {row["status"] for row in with_padding} == {"mismatch"}
+
+
+VARIANCE = """
+    import benchfw
+
+    @benchfw.register_benchmark_class
+    class Variance(benchfw.Benchmark):
+        name, configs = "variance", [[200]]
+
+        def __init__(self, mode, device, dtype, N):
+            super().__init__(mode, device, dtype)
+            self.x = self.randn([8, N])
+
+        def forward(self):
+            return self.x.var(-1)
+"""
+
+
+def test_another_frameworks_result_is_held_against_the_case_as_given(tmp_path):
+    """PyTorch's variance is unbiased, and JAX's and NumPy's are not."""
+    on_jax = mock.patch("benchfw._plan.engine_lines.WORTH_TRYING", ["jax"])
+    with only("engine"), confirming_all(), far_from_limit(), on_jax:
+        rows = quick("--load", write(tmp_path / "v.py", VARIANCE), "--mode=fwd", "--why").rows
+    assert (rows[1]["engine"], rows[1]["status"]) == ("jax", "mismatch")
+
+
 def test_a_remedy_of_changing_shapes_is_held_against_the_same_shape():
     flags = ["reduce2d_dynamic_inner", "--config=64,48", "--mode=fwd", "--threads=2", "--why"]
     with only("threads"), confirming_all():

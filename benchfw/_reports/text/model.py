@@ -21,7 +21,7 @@ T = TypeVar("T")
 _LEAST_SHARE = 0.01
 _MOST_KINDS = 6
 _HOW_ALONE = "To run a row alone, add --op NAME; --write-ops DIR writes each as a benchmark file."
-_WHY = "--why explains the ops with the most to win, and measures remedies."
+_WHY = "--why finds what holds back the ops with the most to win, and measures remedies."
 _PHASES = {
     Phase.FORWARD: "the forward pass",
     Phase.BACKWARD: "the backward pass",

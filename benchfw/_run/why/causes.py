@@ -53,7 +53,7 @@ class Causes:
         record = self._record
         in_half = not record.workload.flops_by_dtype.keys().isdisjoint(HALVES)
         usual = record.device_ceiling.gflops.get("float32", 0) if record.device_ceiling else 0
-        return in_half and (record.peak_gflops or 0) < usual / 2
+        return in_half and (record.peak_gflops or math.inf) < usual / 2
 
     @property
     def _has_short_calls(self) -> bool:
@@ -129,7 +129,8 @@ class Causes:
         if operands.with_two_layouts:
             yield f"{operands.with_two_layouts} combines tensors of different memory layouts."
         if (share := self._share(self._copies)) >= _MUCH / 2:
-            yield f"Copies and casts take {percent(share)} of its time: {_names(self._copies)}."
+            names = _names(self._copies)
+            yield f"Copies and casts take {percent(share)} of its kernels' time: {names}."
         if scalar := [kernel for kernel in self._named if kernel.is_scalar]:
             yield f"The compiler left a loop scalar, with no vector instructions: {_names(scalar)}."
         if self._is_mostly_outside:

@@ -34,15 +34,24 @@ def _slow_ops(model: Breakdown) -> list[Record]:
     return [op.own for op in ops if _to_win(op) >= _LEAST_TO_WIN * (model.whole.us or 0)]
 
 
-def _remedies_for(record: Record) -> list[Remedy]:
-    if record.needs_no_remedy:
-        return []
-    # Threads that wait for a core blur every other experiment.
+def _only_remedy(subject: Subject) -> tuple[str, str] | None:
+    """Its name and why, if one cause must go before anything else can be judged."""
+    record = subject.record
     if record.has_too_many_threads:
-        return [remedy for remedy in REMEDIES if remedy.name == "threads"]
-    if record.bottleneck is Bottleneck.PAGE_FAULTS and record.as_kernel().is_near_limit:
-        return [remedy for remedy in REMEDIES if remedy.name == "allocator"]
-    return REMEDIES
+        return (
+            "threads",
+            "Waiting for a core would blur any other remedy; for those, set --threads.",
+        )
+    if record.bottleneck is not Bottleneck.PAGE_FAULTS:
+        return None
+    if record.as_kernel().is_near_limit:
+        return "allocator", "Without page faults it is near its limit."
+    if subject.is_long and record.kernel:
+        return (
+            "allocator",
+            "Page faults would blur any other remedy; for those, add --allocator=reuse.",
+        )
+    return None
 
 
 class Explainer:
@@ -56,7 +65,7 @@ class Explainer:
         models, trials = breakdowns(run.records), list(run.trials)
         of_models = {record.case.key for model in models for record in model.records}
         for record in run.records:
-            if record.case.key not in of_models and (record.best or not record.tuned):
+            if record.case.key not in of_models and (record.best is not False or record.best_exact):
                 yield from self._explained(record, _any)
         for model in models:
             ops = _slow_ops(model)
@@ -84,9 +93,13 @@ class Explainer:
                 return
             record = Causes(task, record, evidence).explained()
             subject = Subject(task, record, evidence, self._catalogue)
+            remedies = [] if record.needs_no_remedy else REMEDIES
+            if only := _only_remedy(subject):
+                remedies = [remedy for remedy in remedies if remedy.name == only[0]]
+                record = replace(record, causes=(*record.causes, only[1]))
             trials = [
                 Trial(subject, {remedy.name: change})
-                for remedy in _remedies_for(record)
+                for remedy in remedies
                 for change in remedy.changes(subject)
                 if is_wanted(remedy, change)
             ]

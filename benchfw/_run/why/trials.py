@@ -16,6 +16,7 @@ from benchfw._results.kinds import LOOP, REUSED, TimeKind
 from benchfw._results.records import (
     WORTHWHILE,
     Check,
+    Comparison,
     Estimate,
     Judged,
     Record,
@@ -70,6 +71,9 @@ class _Gains(Estimates):
         for side in sides:
             side.alike = [other for other in sides if other.task.engine == side.task.engine]
 
+    def _faults_are_certain(self) -> bool:
+        return self.sides[0].always_maps_its_outputs
+
     def _ratios_to_settle(
         self, kind: TimeKind, sides: Sequence[TimedSide]
     ) -> Iterator[tuple[TimedSide, TimedSide, Estimate | None]]:
@@ -92,6 +96,12 @@ def _records_of(gains: Estimates, shares: Shares | None) -> list[Record]:
 def _ratio(record: Record) -> float:
     ratio = ratio_of(record)
     return ratio.value if ratio else float("inf")
+
+
+def _refused(record: Record, reason: str) -> Record:
+    comparison = record.comparison and Comparison(CHANGE, record.comparison.baseline)
+    record = replace(record, time=None, replicates=(), others={}, comparison=comparison)
+    return replace(record, status=Status.MISMATCH, reason=reason, check=Check.FAILED)
 
 
 class Trials:
@@ -128,11 +138,18 @@ class Trials:
         best = next((trial for trial in singles if trial.combines), None)
         sure += [both for trial in sure if best and (both := trial.together_with(best))]
         keys = [*self._leaders(), *map(self._add, sure)]
-        while keys:  # One that turns out wrong makes way for the next of its kind.
+        while keys:  # One that turns out wrong or lucky makes way for the next of its kind.
             self._confirm(keys)
             keys = [key for key in self._leaders() if key not in self._confirmed]
         found = {key: self._unconfirmed(record) for key, record in self._heats.items()}
-        return list((found | self._confirmed).values())
+        found |= self._confirmed
+        failed = [self._trials[key] for key, record in found.items() if record.status.failed]
+        return [
+            _refused(record, "one of its two parts has failed")
+            if record.time and any(part.is_part_of(self._trials[key]) for part in failed)
+            else record
+            for key, record in found.items()
+        ]
 
     def _add(self, trial: Trial) -> str:
         task = trial.task()
@@ -157,25 +174,16 @@ class Trials:
         """One that loses much is no remedy, whatever its speed."""
         if record.snr_db is None or record.snr_db >= self._trials[record.case.key].least_snr:
             return record
-        return replace(
-            record,
-            status=Status.MISMATCH,
-            reason=f"it changes the results, to {decibels(record.snr_db)} of signal over error",
-            check=Check.FAILED,
-            time=None,
-            replicates=(),
-            comparison=record.comparison and replace(record.comparison, ratio=None, verdict=None),
-        )
+        loss = decibels(record.snr_db)
+        return _refused(record, f"it changes the results, to {loss} of signal over error")
 
     def _leaders(self) -> list[str]:
         """Of each remedy, the form that was fastest in its heat, if that gained. The best first."""
         found: dict[str, str] = {}
         for key in sorted(self._heats, key=lambda key: _ratio(self._heats[key])):
-            trial, has_failed = (
-                self._trials[key],
-                not self._confirmed.get(key, self._heats[key]).time,
-            )
-            if not has_failed and _ratio(self._heats[key]) < WORTHWHILE * self._to_beat(trial):
+            trial, heat = self._trials[key], self._heats[key]
+            has_held = _ratio(self._confirmed.get(key, heat)) < WORTHWHILE
+            if has_held and _ratio(heat) < WORTHWHILE * self._to_beat(trial):
                 found.setdefault(trial.name, key)
         ranked = enumerate(found.values())
         return [key for place, key in ranked if place < _MOST or not self._trials[key].compiles]
@@ -230,7 +238,7 @@ class Trials:
         notes = tuple(note if each == CHECK_IS_OFF else each for each in record.notes)
         comparison = record.comparison
         if comparison and comparison.verdict is not Verdict.SLOWER:
-            comparison = replace(comparison, verdict=None)
+            comparison = replace(comparison, verdict=None, others={})
         return replace(record, notes=notes, comparison=comparison)
 
 
