@@ -291,7 +291,24 @@ def test_page_faults_are_named_and_get_the_allocator():
         ).rows
     assert any(cause.startswith("Page faults take") for cause in given["causes"])
     assert reused["allocator"] == "reuse" and "page-faults" not in reused["flags"]
-    assert reused["code"][0].startswith("export GLIBC_TUNABLES=")
+    assert reused["code"][0].startswith("export GLIBC_TUNABLES=") and not reused["kernel_ratio"]
+
+
+def test_the_allocator_claims_nothing_for_a_loop_that_is_lucky(tmp_path):
+    """The result is small, and the page faults are those of a mapping of its own."""
+    source = """
+        import mmap
+        import benchfw, torch
+
+        @benchfw.register_function({"x": "64"})
+        def mapping(x):
+            with mmap.mmap(-1, 1 << 22) as memory:
+                memory[::4096] = bytes(1024)
+            return torch.neg(x)
+    """
+    with only("allocator"):
+        _, reused = quick("--load", write(tmp_path / "m.py", source), "--mode=fwd", "--why").rows
+    assert reused["kernel_ratio"] == 1 and reused["kernel_verdict"] is None
 
 
 def test_too_many_threads_are_named():

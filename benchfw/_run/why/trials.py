@@ -211,24 +211,33 @@ class Trials:
                 heat = self._tasks[key].from_heat
                 tasks.append(replace(self._tasks[own], from_heat=heat, checked=Checked()))
         scheme = partial(_Gains, rule=replace(self._rule, comparisons=len(keys)))
-        _, records = self._measurer.measured(
+        gains, records = self._measurer.measured(
             [self._given, *tasks], scheme, _records_of, self._host.settings
         )
         found = {record.case.key: record for record in records}
+        has_luck = bool(gains.sides[0].examined) and _reuses_memory(gains.sides[0])
         for key in keys:
-            self._confirmed[key] = record = self._with_kernels(self._unless_changed(found[key]))
+            record = self._with_kernels(self._unless_changed(found[key]), has_luck)
+            self._confirmed[key] = record
             if key in converting and record.time:
                 self._confirmed[converting[key]] = _checked_as(record, found[converting[key]])
 
-    def _with_kernels(self, record: Record) -> Record:
-        """Where either side has page faults, the heat has shown the gain without them."""
-        heat = self._heats.get(record.case.key)
-        has_faults = self._subject.has_page_faults or "page-faults" in record.flags
-        ratio = ratio_of(heat) if heat and has_faults and self._heats_reuse_memory else None
+    def _with_kernels(self, record: Record, has_luck: bool) -> Record:
+        """Where page faults come by luck, it also gets its ratio with none on either side."""
         if not (record.comparison and record.time and self._subject.on_cpu):
             return record
-        others = {REUSED: Judged(ratio, None)} if ratio else {}
+        has_faults = self._subject.has_page_faults or "page-faults" in record.flags
+        ratio = self._without_faults(self._trials[record.case.key])
+        others = {REUSED: Judged(ratio, None)} if ratio and has_luck and has_faults else {}
         return replace(record, comparison=replace(record.comparison, others=others))
+
+    def _without_faults(self, trial: Trial) -> Estimate | None:
+        """From its heat, or that of its part which had one. The allocator alone gains nothing."""
+        if not any(change.needs_heat for change in trial.changes.values()):
+            return Estimate(1, 1, 1, assumed=True)
+        heats = {self._trials[key]: heat for key, heat in self._heats.items()}
+        part = next((each for each in heats if each.is_part_of(trial)), trial)
+        return ratio_of(heats[trial if trial in heats else part])
 
     def _unconfirmed(self, record: Record) -> Record:
         """Nothing is claimed for it."""
