@@ -45,7 +45,7 @@ _MEASURING: list[_Flag] = [
     ("dry-run", None, "print the cases and run nothing"),
 ]
 _RESULTS: list[_Flag] = [
-    ("output", "FORM", "%(choices)s"),
+    ("output", "FORM", "table (default), markdown for a pull request, csv, json, stdout"),
     ("save", "FILE", "store the run, case by case"),
     ("resume", None, "run only what the --save file lacks"),
     ("overwrite", None, "let --save, --script and --write-ops replace a file"),
@@ -82,7 +82,8 @@ _DETAILS: dict[str, dict[str, Any]] = {
 }
 
 
-_AXES_TITLE = "axes (give several values, and the run is their product)"
+_COMMON = ("engine", "mode", "dtype", "device", "set", "output", "save")
+_AXES_TITLE = "more axes (as with --engine, several values give a case for each)"
 
 
 def add_names(parser: argparse.ArgumentParser) -> None:
@@ -110,16 +111,19 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_flags(parser: argparse.ArgumentParser, tensorexpr: bool) -> None:
+def add_flags(parser: argparse.ArgumentParser) -> None:
     groups = {
         _AXES_TITLE: _AXES,
         "checking": _CHECKING,
         "measuring and comparing": _MEASURING,
         "results": _RESULTS,
         "diagnosis": _DIAGNOSIS,
-        "tensorexpr's flags": _TENSOREXPR if tensorexpr else [],
     }
     _add(parser, groups)
+
+
+def add_tensorexpr_flags(parser: argparse.ArgumentParser) -> None:
+    _add(parser, {"tensorexpr's flags": _TENSOREXPR})
 
 
 def add_checking_flags(parser: argparse.ArgumentParser) -> None:
@@ -136,9 +140,12 @@ def add_bisecting_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _add(parser: argparse.ArgumentParser, groups: dict[str, list[_Flag]]) -> None:
+    """The common flags join those that the verb has added, with which its help opens."""
+    parser._optionals.title = "common flags"
     for title, flags in groups.items():
-        group = parser.add_argument_group(title)
+        own = parser.add_argument_group(title)
         for flag, metavar, text in flags:
+            group = parser if flag in _COMMON else own
             kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
             group.add_argument(f"--{flag}", help=text, **kind, **_DETAILS.get(flag, {}))
 

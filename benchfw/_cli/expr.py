@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s EXPR [EXPR ...] --input NAME=SHAPE [flags]"
     parser.add_argument("expressions", nargs="*", metavar="EXPR", help="a Python expression")
     arguments.add_input(parser)
-    arguments.add_flags(parser, tensorexpr=False)
+    arguments.add_flags(parser)
 
 
 def main(args: argparse.Namespace) -> int:

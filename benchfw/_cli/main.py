@@ -39,11 +39,9 @@ def _with_dashes(argument: str) -> str:
 def _dispatch(arguments: list[str]) -> int:
     verb = arguments.pop(0) if arguments and arguments[0] in VERBS else None
     module = importlib.import_module(f"benchfw._cli.{verb or 'run'}")
-    verbs = "\n".join(f"  {name:9}{purpose}" for name, purpose in VERBS.items())
     parser = _Parser(
         prog=f"benchfw {verb}" if verb else "benchfw",
         description=module.__doc__,
-        epilog=None if verb else f"other verbs (benchfw VERB --help):\n{verbs}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sample", metavar="FILE", help="real inputs: lines of text, a picture or a WAV file"
     )
-    arguments.add_flags(parser, tensorexpr=False)
+    arguments.add_flags(parser)
 
 
 def main(args: argparse.Namespace) -> int:

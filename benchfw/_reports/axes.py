@@ -1,6 +1,6 @@
 """What a set of records has in common, and what tells them apart."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from benchfw._core.case import Case, goes_without_saying, spell, without_home
 from benchfw._reports.escape import plain
@@ -66,18 +66,32 @@ def describe(axes: Mapping[str, str]) -> str:
     return ", ".join(phrase(name, value) for name, value in axes.items() if value)
 
 
-def subject(case: Case, shared: Iterable[str]) -> str:
+def subject(case: Case, shared: Collection[str], without: Collection[str] = ()) -> str:
     """Its name and sizes, and the settings that tell it from the run's other cases."""
-    axes, name = axes_of(case), case.family if case.benchmark == WHOLE else case.benchmark
-    sizes = {key: axes.pop(key) for key in parameters_of(case)}
+    axes = {name: value for name, value in axes_of(case).items() if name not in without}
+    name = axes.pop("benchmark", "" if case.family == "expr" else case.family)
+    if name == WHOLE:
+        name = case.family
+    sizes = {key: axes.pop(key) for key in parameters_of(case) if key in axes}
     # A model's family names the sizes that vary, and an input's pattern only repeats them.
     sizes = {
         k: v for k, v in sizes.items() if not any(other in v for other in sizes if other != k)
     } or sizes
     words = [name, *(w for k, v in sizes.items() if (w := phrase(k, v)) not in name.split())]
-    own = {k: v for k, v in axes.items() if k != "benchmark" and k not in shared}
+    own = {k: v for k, v in axes.items() if k not in shared}
     settings = describe({k: v for k, v in own.items() if not goes_without_saying(k, v)})
-    return plain(", ".join(filter(None, [" ".join(words), settings])))
+    return plain(", ".join(filter(None, [" ".join(filter(None, words)), settings])))
+
+
+def model_name(whole: Record) -> str:
+    """Without the sizes that its family ends with."""
+    sizes = tuple(f"{name}=" for name in whole.case.parameters)
+    return " ".join(word for word in whole.case.family.split(" ") if not word.startswith(sizes))
+
+
+def host_name(records: Iterable[Record]) -> str:
+    """The start of the digest that tells their machine from others, if they have one."""
+    return next(filter(None, (record.environment.get("host") for record in records)), "")[:12]
 
 
 def by_host(records: Iterable[Record]) -> list[list[Record]]:

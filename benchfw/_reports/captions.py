@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from benchfw._core.case import goes_without_saying, spell
+from benchfw._core.case import WORKING_TREE, goes_without_saying, spell
 from benchfw._reports.axes import describe, parameters_of, phrase
-from benchfw._reports.comparisons import GeometricMeans, ratio_of
-from benchfw._reports.numbers import UNKNOWN, counted, factor, significant
+from benchfw._reports.comparisons import ratio_of
+from benchfw._reports.numbers import UNKNOWN, counted, significant
 from benchfw._results.flags import CHANGE_NOT_TIMED
 from benchfw._results.kinds import kinds_of
 from benchfw._results.records import Check, Record, Run, Status, Traffic
 
 _HARDWARE = ("cpu", "cores", "memory", "gpu", "os")
 _MOST_LISTED = 4
-_ASSUMED = f"{UNKNOWN}: too few processes ran to measure an interval; raise --budget."
+_ASSUMED = (
+    f"Where an interval is missing or reads {UNKNOWN}, too few processes ran to measure it; "
+    "raise --budget."
+)
 ASSUMED_RATIO = f"{_ASSUMED} A verdict there rests on an assumed spread between processes."
-ERROR = "error: the largest, in units of the rounding noise of its element in that dtype."
 LOSSY = "it rounds or quantises by design, so it is not checked; judge it by its loss"
 _LOSS = (
     "SNR: signal over error in the worst output, against the baseline in its native precision; "
@@ -23,12 +25,16 @@ _LOSS = (
 
 
 def about_run(run: Run) -> list[str]:
-    info, count = run.info, len(run.records)
+    info = run.info
     names = [info.label, info.commit and f"commit {short_commit(info.commit)}"]
-    lines = [", ".join(filter(None, names))] if any(names) else []
-    if info.planned is not None and count < info.planned:
-        lines.append(f"Incomplete: {count:,} of {counted(info.planned, 'case')} finished.")
-    return lines
+    return [", ".join(filter(None, names))] if any(names) else []
+
+
+def incomplete(run: Run) -> list[str]:
+    count, planned = len(run.records), run.info.planned or 0
+    if count >= planned:
+        return []
+    return [f"Incomplete: {count:,} of {counted(planned, 'case')} finished."]
 
 
 def short_commit(commit: str, digits: int = 12) -> str:
@@ -78,7 +84,11 @@ def revision_lines(records: Sequence[Record]) -> list[str]:
     commits = {r.case.revision: short_commit(r.commit) for r in records if r.commit}
     if not commits:
         return []
-    lines = [f"Revisions: {', '.join(f'{k} is {v}' for k, v in commits.items())}"]
+    said = (
+        f"{name} is {'the working tree at ' if name == WORKING_TREE else ''}{commit}"
+        for name, commit in commits.items()
+    )
+    lines = [f"Revisions: {', '.join(said)}."]
     if any(CHANGE_NOT_TIMED in record.flags for record in records):
         lines.append("The benchmark's own file differs between them. That change was not timed.")
     return lines
@@ -168,25 +178,6 @@ def loss_lines(records: Sequence[Record]) -> list[str]:
             _LOSS + (" top1: the rows of logits that agree on their largest." if has_logits else "")
         )
     return lines
-
-
-def means_line(means: GeometricMeans, names: Mapping[str, str], subject: str) -> str:
-    """`names` has the short forms of values that are too long to repeat."""
-
-    def name(value: str) -> str:
-        return phrase(means.axis, names.get(value, value))
-
-    if not means.cases:
-        return f"No geometric mean: no case ran on {name(means.baseline)} and on all the others."
-    over = counted(means.cases, "case")
-    if means.cases < means.total:
-        over = f"the {means.cases:,} of {means.total:,} cases that all ran"
-    ranked = sorted(means.ratios.items(), key=lambda item: item[1])
-    ratios = ", ".join(f"{name(value)} {factor(ratio)}x" for value, ratio in ranked)
-    line = f"{subject} against {name(means.baseline)}, geometric mean over {over}: {ratios}"
-    if means.left_out:
-        line += f" (no time for {', '.join(map(name, means.left_out))})"
-    return line
 
 
 def assumed_lines(records: Iterable[Record]) -> list[str]:

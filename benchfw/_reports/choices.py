@@ -7,28 +7,35 @@ from dataclasses import dataclass
 
 from benchfw._core.case import Case
 from benchfw._reports.axes import axes_of, describe
-from benchfw._reports.numbers import first_few
-from benchfw._reports.ranking import Ranking, Standing
+from benchfw._reports.numbers import first_few, percent
+from benchfw._reports.ranking import Rules, Standing
+from benchfw._results.flags import WORK_IN_DOUBT
 from benchfw._results.model import OTHER_CODE, Breakdown, Op, setting_of
 from benchfw._results.records import Check, Record, Verdict
 
-#: A time with one of these flags may come from work that was not done.
-_DOUBTFUL = {"above-ceiling", "constant-output", "view"}
 _MOST_PLACES = 2
+#: Less of a pass than this does not matter.
+LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Choice:
-    """An op's fastest other setting, against its own."""
+    """An op on another setting, against its own."""
 
     op: Op
-    best: Standing
+    record: Record
+    standing: Standing
+
+    @property
+    def is_faster(self) -> bool:
+        return self.standing.verdict is Verdict.FASTER
 
     @property
     def saving(self) -> float:
         """As a share of the pass. Only a difference that is real counts."""
-        faster = self.best.verdict is Verdict.FASTER
-        return self.op.share * (1 - self.best.ratio.value) if faster else 0
+        if not self.is_faster or is_overcounted(self.op):
+            return 0
+        return self.op.share * (1 - self.standing.ratio.value)
 
 
 @dataclass(frozen=True)
@@ -42,34 +49,44 @@ class Coverage:
     ratio: float | None
 
 
-def _standings(op: Op, least_effect: float) -> list[Standing]:
-    trusted = (r for r in op.others if r.time and not _DOUBTFUL & {*r.flags} - {*op.own.flags})
-    return [Ranking([op.own, r], least_effect).standing(r, op.own) for r in trusted]
+def is_overcounted(op: Op) -> bool:
+    """In an older run, the ops' times alone may add up to more than their pass."""
+    return op.scale < 1 - LEAST_SHARE
+
+
+def share_of(ops: Sequence[Op]) -> str:
+    return percent(sum(op.share for op in ops))
+
+
+def _alternatives(op: Op, least_effect: float) -> list[Choice]:
+    doubts = {*WORK_IN_DOUBT} - {*op.own.flags}
+    trusted = (record for record in op.others if record.time and doubts.isdisjoint(record.flags))
+    return [Choice(op, r, Rules(least_effect).standing(r, op.own)) for r in trusted]
 
 
 def choices(model: Breakdown, least_effect: float) -> list[Choice]:
-    """For the ops that have another timed setting, by falling saving."""
+    """The fastest other setting of each op that has one, by falling saving."""
     found = [
-        Choice(op, min(each, key=lambda s: (s.verdict is not Verdict.FASTER, s.ratio.value)))
+        min(each, key=lambda choice: (not choice.is_faster, choice.standing.ratio.value))
         for op in model.timed
-        if (each := _standings(op, least_effect))
+        if (each := _alternatives(op, least_effect))
     ]
     return sorted(found, key=lambda choice: -choice.saving)
 
 
 def coverages(model: Breakdown, least_effect: float) -> list[Coverage]:
-    ran: dict[Case, list[tuple[Op, Standing]]] = {
+    ran: dict[Case, list[Choice]] = {
         setting_of(record.case): [] for op in model.ops for record in op.others
     }
     for op in model.timed:
-        for standing in _standings(op, least_effect):
-            ran[setting_of(standing.record.case)].append((op, standing))
+        for choice in _alternatives(op, least_effect):
+            ran[setting_of(choice.record.case)].append(choice)
     total = sum(op.share for op in model.ops if op.kind != OTHER_CODE) or 1
     found = []
-    for setting, pairs in ran.items():
-        checked = sum(op.share for op, each in pairs if each.record.check is Check.PASSED)
-        own = sum(op.share for op, _ in pairs)
-        theirs = sum(op.share * each.ratio.value for op, each in pairs)
+    for setting, each in ran.items():
+        checked = sum(choice.op.share for choice in each if choice.record.check is Check.PASSED)
+        own = sum(choice.op.share for choice in each)
+        theirs = sum(choice.op.share * choice.standing.ratio.value for choice in each)
         found.append(Coverage(setting, checked / total, theirs / own if own else None))
     return found
 

@@ -1,26 +1,21 @@
-"""Records that were compared with each other: their groups and geometric means."""
+"""Records that were compared with each other, or raced."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import geometric_mean
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from typing import TypeVar
 
-from benchfw._reports.axes import axes_of
+from benchfw._reports.axes import axes_of, describe
+from benchfw._reports.escape import plain
 from benchfw._results.records import Estimate, Record, Status
 
+T = TypeVar("T")
 
-@dataclass(frozen=True)
-class GeometricMeans:
-    """How the values of one axis compare, over the cases that all of them ran."""
 
-    axis: str
-    baseline: str
-    #: Each other value's time over the baseline's.
-    ratios: Mapping[str, float]
-    #: How many cases the means are over, and how many were compared.
-    cases: int
-    total: int
-    #: Values that have a ratio in no case at all; waiting for them would leave nothing.
-    left_out: tuple[str, ...]
+def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    found: dict[Hashable, list[T]] = {}
+    for thing in things:
+        found.setdefault(key(thing), []).append(thing)
+    return list(found.values())
 
 
 def is_baseline(record: Record) -> bool:
@@ -49,6 +44,11 @@ def groups(records: Iterable[Record]) -> list[list[Record]]:
     return [sorted(group, key=lambda r: not is_baseline(r)) for group in found.values()]
 
 
+def with_speed_if_ok(record: Record) -> Record:
+    """The speed of a wrong result is never shown."""
+    return record if record.status is Status.OK else replace(record, time=None, replicates=())
+
+
 def ratio_of(record: Record) -> Estimate | None:
     return record.comparison.ratio if record.comparison and record.status is Status.OK else None
 
@@ -58,27 +58,20 @@ def has_kernels(group: Iterable[Record]) -> bool:
     return any(record.kernel and record.time for record in group)
 
 
-def geometric_means(records: Iterable[Record]) -> list[GeometricMeans]:
-    """One summary per axis and baseline. Give it the records of one host (`axes.by_host`)."""
-    kinds: dict[tuple[str, str], list[dict[str, Estimate | None]]] = {}
-    for baseline, *others in groups(records):
-        if is_baseline(baseline) and others:
-            kind = (compared_axis(baseline) or "", compared_value(baseline))
-            kinds.setdefault(kind, []).append({compared_value(r): ratio_of(r) for r in others})
-    return [_means(axis, baseline, cases) for (axis, baseline), cases in kinds.items()]
+def races(records: Iterable[Record]) -> list[list[Record]]:
+    """The values that `--best` has raced for each setting."""
+    raced = (record for record in records if record.best is not None)
+    return grouped(raced, lambda record: record.case.apart_from(record.tuned))
 
 
-def _means(
-    axis: str, baseline: str, cases: Sequence[Mapping[str, Estimate | None]]
-) -> GeometricMeans:
-    values = {value: None for case in cases for value in case}
-    measured = [{value: ratio.value for value, ratio in case.items() if ratio} for case in cases]
-    ran = {value for case in measured for value in case}
-    common = [case for case in measured if case and len(case) == len(ran)]
-    ratios = {
-        value: geometric_mean(case[value] for case in common)
-        for value in values
-        if common and value in ran
-    }
-    left_out = tuple(value for value in values if value not in ran)
-    return GeometricMeans(axis, baseline, ratios, len(common), len(cases), left_out)
+def baseline_name(winner: Record, records: Iterable[Record]) -> str:
+    """What a race's winner is compared with, by the axes on which that differs from it."""
+    key = winner.comparison.baseline if winner.comparison else None
+    baseline = next((record for record in records if record.case.key == key), None)
+    if baseline is None:
+        return ""
+    own, theirs = axes_of(winner.case), axes_of(baseline.case)
+    ignored = () if baseline.best is not None else winner.tuned
+    return plain(
+        describe({k: v for k, v in theirs.items() if own.get(k) != v and k not in ignored})
+    )

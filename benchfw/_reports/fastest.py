@@ -74,26 +74,6 @@ class Outcome:
                 said += " and not surely faster"
         return said if record.snr_db is None else f"{said}, at {numbers.decibels(record.snr_db)}"
 
-    def answers(self) -> list[tuple[str, str]]:
-        """Each question, and its answer."""
-        best, exact = self.best, self.best_exact
-        if best is None or exact is None:
-            why = "the race was not finished" if self.baseline.time else "the baseline has no time"
-            return [("No winner", why)]
-        answers = [
-            ("Fastest with the same results", self.about(exact)),
-            (
-                f"Fastest within {self.min_snr:g} dB",
-                "the same" if best is exact else self.about(best),
-            ),
-        ]
-        first = self.timed[0]
-        if self.loses_too_much(first) and first is not exact:
-            loss = numbers.decibels(first.snr_db or 0)
-            about = f"{way(first.case)}, about {numbers.factor(relative_time(first))}x, at {loss}"
-            answers.append(("Faster, but it loses too much", about))
-        return answers
-
     def without_a_time(self) -> Iterator[str]:
         """A sentence for each reason: failures, then what an extra would add, then the rest."""
         by_reason: dict[tuple[int, str, str], list[str]] = {}

@@ -1,149 +1,167 @@
-"""What a comparison comes to: which side is fastest, and by how much."""
+"""One row's time over another's, and how surely, in one case and on average over several."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 
 from benchfw._reports.comparisons import is_baseline, ratio_of
-from benchfw._reports.numbers import bracketed, decibels, factor
 from benchfw._results.compare import DRIFT
-from benchfw._results.records import Check, Estimate, Record, Verdict
+from benchfw._results.records import Estimate, Record, Verdict
 from benchfw._results.statistics import estimate_ratio, verdict
 
-Name = Callable[[Record], str]
 _OPPOSITE = {Verdict.FASTER: Verdict.SLOWER, Verdict.SLOWER: Verdict.FASTER}
-_MOST_NAMED = 4
+_ONE = Estimate(1, 1, 1)
 
 
 @dataclass(frozen=True)
 class Standing:
-    """One side's time over another's."""
+    """One time over another."""
 
-    record: Record
     ratio: Estimate
     verdict: Verdict
 
 
-class Ranking:
-    """The timed sides of one comparison, fastest first. There must be one."""
+@dataclass(frozen=True)
+class Rules:
+    """By which a run's ratios get their verdicts."""
 
-    def __init__(self, group: Sequence[Record], least_effect: float, comparisons: int = 1) -> None:
-        self._least_effect, self._comparisons = least_effect, comparisons
-        timed = [record for record in group if record.time]
-        # Ratios come from paired rounds, so they are sharper than the times.
-        self._paired = all(
-            _took_turns(record, timed[0]) and (is_baseline(record) or ratio_of(record))
-            for record in timed
-        )
-        self.records = sorted(timed, key=lambda record: self._level(record).value)
-        self.best = self.records[0]
+    least_effect: float
+    #: How many comparisons share one error rate.
+    comparisons: int = 1
 
-    @cached_property
-    def others(self) -> list[Standing]:
-        return [self.standing(record, self.best) for record in self.records[1:]]
+    def standing(self, record: Record, over: Record, others: Sequence[Record] = ()) -> Standing:
+        """Both have a time. Where one is the other's baseline, this is what the table's row says.
 
-    def _level(self, record: Record) -> Estimate:
-        assert record.time is not None
-        return (ratio_of(record) or Estimate(1, 1, 1)) if self._paired else record.time
-
-    def standing(self, record: Record, over: Record) -> Standing:
-        """Where one of the two is the baseline, this is what the table's row says."""
+        Those of `others` that took turns with them show how far such ratios scatter.
+        """
+        assert record.time and over.time
+        if record is over:
+            return Standing(_ONE, Verdict.SAME)
+        ratio = _quotient(record.time, over.time)
         if not _took_turns(record, over):
             # The machine may have changed in between.
-            assert record.time and over.time
-            ratio = _quotient(record.time, over.time)
-            ratio = replace(ratio, low=ratio.low / (1 + DRIFT), high=ratio.high * (1 + DRIFT))
-            return Standing(record, ratio, verdict(ratio, self._least_effect))
+            return self.judged(
+                replace(ratio, low=ratio.low / (1 + DRIFT), high=ratio.high * (1 + DRIFT))
+            )
         own, theirs = record.comparison, over.comparison
         if is_baseline(over) and own and own.ratio and own.verdict:
-            return Standing(record, own.ratio, own.verdict)
+            return Standing(own.ratio, own.verdict)
         if is_baseline(record) and theirs and theirs.ratio and theirs.verdict:
-            ratio = _quotient(Estimate(1, 1, 1), theirs.ratio)
-            return Standing(record, ratio, _OPPOSITE.get(theirs.verdict, theirs.verdict))
-        rest = [r.replicates for r in self.records if r is not record and r is not over]
-        # From their own samples, since the baseline's noise is in both of their ratios.
-        direct = estimate_ratio(record.replicates, over.replicates, self._comparisons, rest)
-        ratio = direct or _quotient(self._level(record), self._level(over))
-        return Standing(record, ratio, verdict(ratio, self._least_effect))
+            opposite = _OPPOSITE.get(theirs.verdict, theirs.verdict)
+            return Standing(_quotient(_ONE, theirs.ratio), opposite)
+        if (first := ratio_of(record)) and (second := ratio_of(over)):
+            ratio = _quotient(first, second)
+        rest = [
+            r.replicates
+            for r in others
+            if r is not record and r is not over and _took_turns(r, over)
+        ]
+        # From their own samples if they have any, since the baseline's noise is in both ratios.
+        direct = estimate_ratio(record.replicates, over.replicates, self.comparisons, rest)
+        return self.judged(direct or ratio)
 
-    def outcome(self, standing: Standing) -> Verdict:
-        """Of one of `others`: slower than the best, the same, or unclear."""
-        own = standing.record.comparison if _took_turns(standing.record, self.best) else None
+    def judged(self, ratio: Estimate) -> Standing:
+        return Standing(ratio, verdict(ratio, self.least_effect))
+
+
+class Ranking:
+    """What was compared, such as engines, by its geometric mean over the cases that all ran.
+
+    Each of `cases` has its records by name. The first name that has a time is the reference.
+    """
+
+    def __init__(self, cases: Sequence[Mapping[str, Record]], rules: Rules) -> None:
+        self.rules = rules
+        self.cases = [{name: r for name, r in case.items() if r.time} for case in cases]
+        every = dict.fromkeys(name for case in cases for name in case)
+        #: In the table's order. Waiting for one that has no time at all would leave no case.
+        self.timed = [name for name in every if any(name in case for case in self.cases)]
+        self.left_out = [name for name in every if name not in self.timed]
+        self.common = [case for case in self.cases if case and len(case) == len(self.timed)]
+        self._standings: dict[tuple[str, str], Standing] = {}
+
+    @property
+    def reference(self) -> str:
+        return self.timed[0]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The fastest first. There must be a common case."""
+        return sorted(self.timed, key=lambda name: self.standing(name, self.reference).ratio.value)
+
+    @property
+    def best(self) -> str:
+        return self.names[0]
+
+    def standing(self, name: str, over: str) -> Standing:
+        if (name, over) not in self._standings:
+            each = [self.rules.standing(c[name], c[over], [*c.values()]) for c in self.common]
+            mean = each[0] if len(each) == 1 else self.rules.judged(_mean([s.ratio for s in each]))
+            self._standings[name, over] = mean
+        return self._standings[name, over]
+
+    def behind_best(self, name: str) -> Verdict:
+        """Slower than the best, the same, or unclear."""
+        verdicts = [self.standing(name, over).verdict for over in (self.best, self.reference)]
         # What is slower than the baseline is not among the fastest.
-        if Verdict.SLOWER in (standing.verdict, own and own.verdict):
+        if Verdict.SLOWER in verdicts:
             return Verdict.SLOWER
-        return Verdict.SAME if standing.verdict is Verdict.SAME else Verdict.UNCLEAR
+        return Verdict.SAME if verdicts[0] is Verdict.SAME else Verdict.UNCLEAR
 
-    def words(self, name: Name) -> str:
-        equal = [each.record for each in self.others if self.outcome(each) is Verdict.SAME]
-        noisy = [each for each in self.others if self.outcome(each) is Verdict.UNCLEAR]
-        leaders = listed([name(record) + caveat(record) for record in (self.best, *equal)])
-        text = f"{leaders} {'measured' if noisy else 'are' if equal else 'is'} fastest"
-        if equal:
-            text += f", equal within {self._least_effect * 100:g}%"
-        if noisy:
-            rivals = [name(each.record) + bracketed(each.ratio, "x") for each in noisy]
-            text += f", but it is too noisy to tell it from {listed(rivals)}"
-        if behind := [each for each in self.others if self.outcome(each) is Verdict.SLOWER]:
-            first, *rest = behind
-            text += f"; {name(first.record)} takes {factor(first.ratio.value)}x as long"
-            text += bracketed(first.ratio) * (first.ratio.low > 1)
-            for each in (each for each in rest if is_baseline(each.record)):
-                text += f", and {name(each.record)} {factor(each.ratio.value)}x"
-        return f"{text}."
+    def that_are(self, behind_best: Verdict) -> list[str]:
+        return [name for name in self.names[1:] if self.behind_best(name) is behind_best]
 
+    @property
+    def sure_winner(self) -> str | None:
+        """The best, if there are others and all of them are surely slower."""
+        others = self.names[1:]
+        return self.best if others and self.that_are(Verdict.SLOWER) == others else None
 
-def caveat(record: Record) -> str:
-    """What follows a side's name. A baseline needs none, since the others are held against it."""
-    if record.case.is_lossy:
-        return " (lossy)" if record.snr_db is None else f" (at {decibels(record.snr_db)})"
-    return " (unchecked)" if record.check is Check.UNCHECKED and not is_baseline(record) else ""
+    @cached_property
+    def by_case(self) -> list["Ranking"]:
+        """Of each case that has a time, also of those that the means leave out."""
+        return [Ranking([case], self.rules) for case in self.cases if case]
+
+    def ahead_of(self, name: str) -> list[tuple[str, "Ranking"]]:
+        """The cases in which another is surely faster, each with the fastest such one.
+
+        The largest difference comes first.
+        """
+        found = []
+        for case in (case for case in self.by_case if name in case.timed):
+            faster = (n for n in case.names if case.standing(name, n).verdict is Verdict.SLOWER)
+            if other := next(faster, None):
+                found.append((other, case))
+        return sorted(found, key=lambda each: -each[1].standing(name, each[0]).ratio.value)
+
+    def contradicts(self, other: "Ranking") -> bool:
+        """Whether a pair with a leader or the reference has different sure verdicts in the two."""
+        both = [name for name in self.timed if name in other.timed]
+        for over in (name for name in both if name in (self.best, other.best, self.reference)):
+            for name in both:
+                verdicts = {each.standing(name, over).verdict for each in (self, other)}
+                if len(verdicts) > 1 and Verdict.UNCLEAR not in verdicts:
+                    return True
+        return False
 
 
 def _took_turns(a: Record, b: Record) -> bool:
     return bool(a.comparison and b.comparison and a.comparison.baseline == b.comparison.baseline)
 
 
+def _half_width(estimate: Estimate) -> float:
+    return math.log(estimate.high / estimate.low) / 2
+
+
 def _quotient(a: Estimate, b: Estimate) -> Estimate:
-    reach = math.exp(math.hypot(math.log(a.high / a.low), math.log(b.high / b.low)) / 2)
-    value = a.value / b.value
+    value, reach = a.value / b.value, math.exp(math.hypot(_half_width(a), _half_width(b)))
     return Estimate(value, value / reach, value * reach, a.assumed or b.assumed)
 
 
-def listed(names: Sequence[str]) -> str:
-    if len(names) > _MOST_NAMED:
-        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-@dataclass(frozen=True)
-class Reversal:
-    """Two sides that surely compare in one way in a loop, and in another by their kernels."""
-
-    record: Record
-    over: Record
-    loop: Verdict
-    alone: Verdict
-
-    @property
-    def cause(self) -> str:
-        """The kernel alone is without page faults on a CPU, and without its launch on a GPU."""
-        on_cpu = {record.case.device == "cpu" for record in (self.record, self.over)}
-        if len(on_cpu) > 1:
-            return "Page faults or launching change the ranking"
-        return f"{'Page faults change' if all(on_cpu) else 'Launching changes'} the ranking"
-
-
-def reversal(plain: Ranking, kernel: Ranking) -> Reversal | None:
-    """The first that involves the baseline or the leader of either ranking."""
-    kernels = {record.case.key: record for record in kernel.records}
-    both = [record for record in plain.records if record.case.key in kernels]
-    leading = {plain.best.case.key, kernel.best.case.key}
-    for over in (r for r in both if r.case.key in leading or is_baseline(r)):
-        for record in (r for r in both if r is not over):
-            loop = plain.standing(record, over).verdict
-            alone = kernel.standing(kernels[record.case.key], kernels[over.case.key]).verdict
-            if loop is not alone and Verdict.UNCLEAR not in (loop, alone):
-                return Reversal(record, over, loop, alone)
-    return None
+def _mean(ratios: Sequence[Estimate]) -> Estimate:
+    """Every case has processes of its own, so their errors add in quadrature."""
+    value = math.exp(fmean(math.log(ratio.value) for ratio in ratios))
+    reach = math.exp(math.hypot(*map(_half_width, ratios)) / len(ratios))
+    return Estimate(value, value / reach, value * reach, any(ratio.assumed for ratio in ratios))

@@ -35,3 +35,15 @@ FLAGS = {
     "compare",
     "shared-gpu": "another process was on the GPU; run again on a free one",
 }
+#: A time with one of these may come from work that was not done.
+WORK_IN_DOUBT = ("above-ceiling", "constant-output", "view")
+#: These help to read a row. Any other casts doubt on it, and so stands beside a run's answer.
+_EXPLANATORY = ("cache-resident", "overhead", "launch-bound", "mutates-inputs", "declared-bytes")
+
+
+def is_warning(flag: str) -> bool:
+    return flag not in _EXPLANATORY
+
+
+def meaning_of(flag: str) -> str:
+    return FLAGS.get(flag, "a flag that this version of benchfw does not know")

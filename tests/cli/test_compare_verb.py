@@ -89,7 +89,7 @@ def test_the_table(compare):
     rows = [line.split() for line in out.splitlines()]
     assert ["b", "100", "µs", "200", "µs", "2.00x", "1.81-2.21", "slower"] in rows
     assert "1 slower, 1 same." in out
-    assert "geometric mean over 2 cases: 1.41x" in out
+    assert "1.41x the time of the old, as a geometric mean over 2 cases" in " ".join(out.split())
     assert "differs" not in out
 
 

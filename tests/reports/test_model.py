@@ -42,18 +42,22 @@ def test_ops_rank_by_their_time_in_the_pass_and_the_most_to_win_is_named():
         "gelu in up 1 20% 40.0 ms 40.0 ms 25% 30.0 ms passed",
         "between ops 1 20% 40.0 ms",
     ]
-    assert "42.0 ms above their limits, most of all gelu in up (gelu_2)" in flat(text)
+    assert flat(text).endswith(
+        "Most to win: gelu in up (gelu_2), at 30.0 ms above its limit. All ops are 42.0 ms above "
+        "theirs."
+    )
     assert "tie" not in text and "explain" not in text and "skipped" not in text
 
 
 def test_ops_whose_intervals_meet_are_a_tie():
     ops = in_pass(ADD, (0.35, 0.85)), in_pass(GELU, (0.1, 0.4))
-    assert "a tie between add_1 and gelu_2" in flat(table(model_run(*ops, BETWEEN)))
+    text = flat(table(model_run(*ops, BETWEEN)))
+    assert "(add_1), with 60% of the pass. That is a tie with gelu in up (gelu_2)." in text
 
 
 def test_a_run_without_times_in_the_pass_says_what_its_rows_explain():
     text = flat(table(model_run(ADD, GELU)))
-    assert "explain only 80% of the pass" in text and "are 50.0 ms above their limits" in text
+    assert "explain only 80% of the pass" in text and "are 50.0 ms above theirs" in text
 
 
 def test_on_a_gpu_the_time_alone_is_by_the_device_s_clock():
@@ -74,10 +78,11 @@ def test_rows_under_one_percent_share_a_line_unless_they_have_failed():
     assert "odd_3" in text and "erf_4" in text and "mul_0" not in text
 
 
-def test_no_saving_exceeds_the_pass_where_an_older_run_s_shares_do():
+def test_no_saving_is_estimated_where_an_older_run_s_shares_exceed_the_pass():
     pair = [model_op("gelu_2", us, 1.6, engine=e) for e, us in [("pt", 32e4), ("jax", 32e3)]]
     text = flat(table(model_run(*compared(pair))))
-    assert "would save 90% of the pass" in text and "are 194 ms above their limits" in text
+    assert "the ops add up to 1.60x the pass" in text and "are 194 ms above theirs" in text
+    assert not re.search("would save|saves", text)
 
 
 def test_compare_names_an_op_by_its_time_in_the_pass():
@@ -96,15 +101,16 @@ def test_compare_names_an_op_by_its_time_in_the_pass():
     ("other", "saved"),
     [
         (model_op("gelu_2", 10_000.0, 0.2, engine="jax"), "15%"),
-        (model_op("gelu_2", 39_900.0, 0.2, engine="jax"), "0%"),
-        (model_op("gelu_2", 10_000.0, 0.2, engine="jax", flags=("above-ceiling",)), "0%"),
+        (model_op("gelu_2", 39_900.0, 0.2, engine="jax"), None),
+        (model_op("gelu_2", 10_000.0, 0.2, engine="jax", flags=("above-ceiling",)), None),
     ],
     ids=["faster", "the same", "not to be trusted"],
 )
 def test_only_a_real_gain_counts_as_saved(other, saved):
     add = compared([ADD, model_op("add_1", 24_000.0, 0.6, 10, engine="jax")])
     text = flat(table(model_run(*add, *compared([GELU, other]))))
-    assert re.search(r"would save (\S+) of the pass", text)[1].replace(".0", "") == saved
+    assert re.findall(r"would save (\S+) of the pass", text) == ([saved] if saved else [])
+    assert ("No op is surely faster on jax." in text) == (not saved)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from benchfw._core.errors import UsageError
 from benchfw._reports import escape
 from benchfw._reports.axes import shared_and_varying
-from benchfw._reports.comparisons import geometric_means
 from benchfw._reports.text.formats import caveats, line, render
 from benchfw._results.flags import FLAGS
 from benchfw._results.records import Check, Estimate, Status, Workload
@@ -45,10 +44,10 @@ def test_the_main_jobs_table():
         "",
         "In a loop, page faults included:",
         "                            SOL  algorithmic     of",
-        "benchmark     time      ±  GB/s         GB/s  limit  check         flags",
-        "---------  -------  -----  ----  -----------  -----  ------------  ---------------",
-        "batchnorm   136 ms  ±0.2%  3.95         5.92   9.9%  passed small  page-faults 50%",
-        "layernorm  50.0 ms  ±0.2%  10.7         16.1    27%  passed small",
+        "benchmark     time      ±  GB/s         GB/s  limit  flags",
+        "---------  -------  -----  ----  -----------  -----  ---------------",
+        "batchnorm   136 ms  ±0.2%  3.95         5.92   9.9%  page-faults 50%",
+        "layernorm  50.0 ms  ±0.2%  10.7         16.1    27%",
         "",
         "The kernel alone, with memory reused so that no call takes page faults:",
         "            kernel          SOL  algorithmic     of",
@@ -56,7 +55,7 @@ def test_the_main_jobs_table():
         "---------  -------  -----  ----  -----------  -----",
         "batchnorm  68.0 ms  ±0.2%  7.90         11.8    20%",
         "",
-        "Checked at config 4,8,32,32 against NumPy in float64.",
+        "Every row passed its check. Checked at config 4,8,32,32 against NumPy in float64.",
     ]
     assert prose(text).count(FLAGS["page-faults"]) == 1
 
@@ -76,7 +75,7 @@ def test_a_failed_row_has_no_speed_and_equal_reasons_are_said_once():
 
 def test_layers_show_calls_per_second_and_no_bandwidth():
     text = table([record(4.0, benchmark=name, workload=Workload()) for name in "ab"])
-    assert row(text, "a") == ["a", "4.00 µs", "±0.2%", "250,000", "passed"]
+    assert row(text, "a") == ["a", "4.00 µs", "±0.2%", "250,000"]
     assert "calls/s" in text
     assert "GB/s" not in text
 
@@ -84,9 +83,9 @@ def test_layers_show_calls_per_second_and_no_bandwidth():
 def test_compute_bound_rows_and_views():
     matmul = record(10_000, benchmark="mm", workload=Workload(10**6, 10**6, 1e9))
     text = table([matmul, record(benchmark="t", flags=("view",))])
-    assert row(text, "mm")[-3:] == ["100", "50%F", "passed"]
+    assert row(text, "mm")[-2:] == ["100", "50%F"]
     assert "200 GFLOP/s in float32" in text
-    assert row(text, "t") == ["t", "50.0 ms", "±0.2%", "passed", "view"]
+    assert row(text, "t") == ["t", "50.0 ms", "±0.2%", "view"]
 
 
 def test_threads_in_effect_are_shown_where_they_differ():
@@ -104,67 +103,14 @@ def test_compared_values_stand_together_behind_their_baseline():
     a, a_tf = compared([record(100, benchmark="a"), record(50, benchmark="a", engine="tf")])
     b, b_tf = compared([record(100, benchmark="b"), record(800, benchmark="b", engine="tf")])
     text = table([a_tf, b, a, b_tf], "markdown")
-    rows = [[c.strip() for c in r.split("|")[1:8]] for r in text.splitlines() if r[:1] == "|"]
+    rows = [[c.strip() for c in r.split("|")[1:6]] for r in text.splitlines() if r[:1] == "|"]
     assert rows[2:] == [
-        ["a", "pt", "100 µs", "±0.2%", "", "", "baseline"],
-        ["", "tf", "50.0 µs", "±0.2%", "0.50x", "0.50-0.50", "faster"],
-        ["b", "pt", "100 µs", "±0.2%", "", "", "baseline"],
-        ["", "tf", "800 µs", "±0.2%", "8.00x", "7.96-8.04", "slower"],
+        ["a", "pt", "100 µs ±0.2%", "", "baseline"],
+        ["", "tf", "50.0 µs ±0.2%", "0.50x (0.50-0.50)", "faster"],
+        ["b", "pt", "100 µs ±0.2%", "", "baseline"],
+        ["", "tf", "800 µs ±0.2%", "8.00x (7.96-8.04)", "slower"],
     ]
-    assert "Time against pt, geometric mean over 2 cases: tf 2.00x" in text
-
-
-def answer(records):
-    return prose(table(records).rpartition("\n\n")[2]).partition("layernorm")[2]
-
-
-@pytest.mark.parametrize(
-    ("times", "words"),
-    [
-        ((100, 50, 80), "pt-script is fastest; pt-compile takes 1.60x as long (1.59-1.61), and pt"),
-        ((100, 50, 50.5), "pt-script and pt-compile are fastest, equal within 3%; pt takes 2.00x"),
-        ((100, 101, 200), "pt and pt-script are fastest, equal within 3%; pt-compile takes 2.00x"),
-        ((100, 300), "pt is fastest; pt-script takes 3.00x as long (2.98-3.02)."),
-    ],
-)
-def test_a_comparison_ends_with_its_answer(times, words):
-    group = compared([record(us, engine=e) for us, e in zip(times, ENGINES, strict=False)])
-    assert answer(group).startswith(f": {words}")
-
-
-def test_noise_is_never_worded_as_equality():
-    sides = [record(100, engine=e, count=3, noise=0.2, seed=n) for n, e in NINE[:2]]
-    assert "too noisy to tell" in answer(compared(sides))
-    assert "equal" not in answer(compared(sides))
-
-
-def test_a_noisy_baseline_does_not_blur_two_other_sides():
-    sides = [record(300, noise=0.3), record(50, engine="tf"), record(55, engine="jax")]
-    assert answer(compared(sides)).startswith(
-        ": tf is fastest; jax takes 1.10x as long (1.09-1.11)"
-    )
-
-
-def test_what_is_slower_than_the_baseline_is_never_among_the_fastest():
-    wild = record(20, engine="jax", count=3, noise=1.0, seed=1)
-    group = compared([record(100), record(120, engine="tf"), wild])
-    assert group[2].comparison.ratio.value < 1 and group[2].comparison.verdict == "unclear"
-    close, _, behind = answer(group).partition(";")
-    assert ("tf" in close, "tf" in behind) == (False, True)
-
-
-def test_the_fastest_is_found_beside_a_failed_baseline_and_without_samples():
-    group = compared([failed(), record(80, engine="tf"), record(50, engine="jax")])
-    for records in (group, [replace(each, replicates=()) for each in group]):
-        assert answer(records).startswith(": jax is fastest; tf takes 1.60x as long")
-
-
-@pytest.mark.parametrize(("kernel_us", "changed"), [(60, True), (40, True), (20, False)])
-def test_the_table_says_when_page_faults_change_the_ranking(kernel_us, changed):
-    text = answer(compared([faulting(100, 40), faulting(70, kernel_us, engine="tf")]))
-    assert text.startswith(", in a loop: tf is fastest")
-    assert "layernorm, kernel alone: " in text
-    assert ("Page faults change the ranking" in text) == changed
+    assert "tf takes 2.00x the time of pt (1.99-2.01), as a geometric mean over 2 cases" in text
 
 
 def test_a_ratio_whose_baseline_was_filtered_out_is_explained():
@@ -173,18 +119,68 @@ def test_a_ratio_whose_baseline_was_filtered_out_is_explained():
     assert "a baseline that is not among" not in table(group)
 
 
-def test_means_are_over_the_cases_that_all_ran():
-    def group(name, *times):
-        sides = zip(times, ("pt", "tf", "jax", "numpy"), strict=True)
-        return compared(
-            [(record if us else failed)(us=us or 1, benchmark=name, engine=e) for us, e in sides]
-        )
+def six_cases_on_three_engines():
+    records = []
+    for name in ("batchnorm", "instance_norm", "layernorm"):
+        for mode in ("fwd", "both"):
+            case = {"benchmark": name, "mode": mode, "error": 1.3}
+            sides = [faulting(100, 60, **case), record(50, engine="jax", first_call_us=1e6, **case)]
+            sides.append(record(80, engine="tf", notes=("a note",), flags=("overhead",), **case))
+            records += compared(sides)
+    return records
 
-    (means,) = geometric_means(
-        group("a", 10, 20, 10, None) + group("b", 10, 80, 2.5, None) + group("c", 1, 99, None, None)
-    )
-    assert means.ratios == pytest.approx({"tf": 4, "jax": 0.5})
-    assert (means.cases, means.total, means.left_out) == (2, 3, ("numpy",))
+
+def test_markdown_shows_one_narrow_table_and_folds_the_details():
+    from markdown_it import MarkdownIt
+
+    text = table(six_cases_on_three_engines(), "markdown")
+    shown, folded = MarkdownIt().enable("table").render(text).split("<details>")
+    assert re.findall(r"<th [^>]*>(.*)</th>", shown) == [
+        *("benchmark", "mode", "engine", "time", "ratio", "verdict"),
+        *("SOL GB/s", "algorithmic GB/s", "of limit"),
+    ]
+    assert folded.count("<table>") == 2 and folded.endswith("</details>")
+    for detail in ("a note", "The kernel alone", "first call", "torch 2.13.0", FLAGS["overhead"]):
+        assert detail in folded and detail not in shown
+
+
+def test_a_gpu_s_own_times_are_not_folded_away():
+    on_gpu = {"device": "cuda:0", "device_us": 40.0}
+    text = table([faulting(100, 40, **on_gpu)], "markdown")
+    assert text.index("between events on the GPU") < text.index("<details>")
+
+
+@pytest.mark.parametrize("output", ["table", "markdown"])
+def test_sol_and_the_ratio_are_explained_once(output):
+    far = {"benchmark": "b", "environment": ENVIRONMENT | {"host": "far"}}
+    there = compared([record(**far), record(engine="tf", **far)])
+    text = prose(table(six_cases_on_three_engines() + there, output))
+    assert text.count("speed of light") == text.count("below 1 is faster") == 1
+    assert "below 1" not in table([record()], output)
+
+
+def test_the_two_bandwidths_are_one_column_where_they_are_equal():
+    alike = record(benchmark="a", workload=Workload(2**29, 2**29))
+    assert row(table([alike]), "50.0 ms")[2:] == ["10.7", "27%", "passed"]
+    assert "The algorithmic bandwidth is the same." in prose(table([alike]))
+    assert row(table([alike, record()]), "a")[3:] == ["10.7", "10.7", "27%"]
+
+
+@pytest.mark.parametrize(
+    ("header", "usual", "telling"),
+    [
+        ("error", {"error": 1.3}, {"error": 40.0}),
+        ("check", {}, {"check": Check.UNCHECKED}),
+        ("flags", {"flags": ("overhead",)}, {"flags": ()}),
+        ("interval", {"count": 1}, {"count": 8}),
+    ],
+)
+def test_a_column_is_shown_only_if_it_tells_something(header, usual, telling):
+    def headers(second):
+        first = record(**usual | {"count": second.get("count", 8)})
+        return row(table(compared([first, record(engine="tf", **second)])), "engine")
+
+    assert header not in headers(usual) and header in headers(telling)
 
 
 def test_nine_engines_keep_every_figure_within_the_width():
@@ -199,10 +195,9 @@ def test_nine_engines_keep_every_figure_within_the_width():
             group[2] = replace(group[2], comparison=paying, first_call_us=8e6)
             records += group
     text = table(records)
-    assert "\ninstance_norm, mode=both, flags: busy\n" in text
+    assert "\ninstance_norm, mode=both\n" in text and "Every row is flagged busy" in text
     assert row(text, "pt-script")[1:] == [
         *("50.0 ms", "±0.2%", "0.50x", "0.50-0.50", "faster", "10.7", "16.1", "27%", "43%"),
-        "passed",
     ]
     assert "algorithmic" in text
     assert len(re.findall(r"pt-compile +8.00 s +1,230 calls", text)) == 6
@@ -227,7 +222,11 @@ def test_a_crowded_table_keeps_its_engines_headings_and_flags_in_words():
                 config=(n, 32, 128, 128),
                 check=Check.UNCHECKED,
                 workload=Workload(2**14, 2**15, 1e9),
-                flags=("cache-resident", "page-faults", *("drifting", "busy") * (k == 2)),
+                flags=(
+                    *("cache-resident",) * (n < 9),
+                    "page-faults",
+                    *("drifting", "busy") * (k == 2),
+                ),
                 page_fault_share=0.5,
             )
             for k, engine in NINE
@@ -235,7 +234,7 @@ def test_a_crowded_table_keeps_its_engines_headings_and_flags_in_words():
         records += compared(sides)
     text = table(records)
     assert re.search(r"^ *engine +time", text, re.MULTILINE)
-    assert text.count("drifting, busy") == text.count("flags: cache-resident") == 10
+    assert (text.count("drifting, busy"), text.count("flags: cache-resident")) == (10, 9)
     assert not re.search(r"\(A\)|\b(CR|PF|BU|DR)\b|\u00f7|\*", text)
     assert "algorithmic" in text
 
@@ -247,7 +246,7 @@ def test_long_expressions_are_named_once_in_full():
     assert f"(A) x.sum(-1) (B) {long}" in prose(text)
     assert "3.00x" in row(text, "(B)")
     assert re.search(r"^expr +time", text, re.MULTILINE)
-    assert "(A) is fastest; (B) takes 3.00x" in text
+    assert f"x.sum(-1) is fastest. {long} takes 30.0 µs, 3.00x" in prose(text)
 
 
 def test_hosts_are_never_pooled():
@@ -255,10 +254,11 @@ def test_hosts_are_never_pooled():
     here = compared([record(10), record(20, engine="tf")])
     there = compared([record(10, **far), record(80, engine="tf", **far)])
     there += compared([record(**far), failed(benchmark="b", engine="jax", environment={})])[1:]
-    first, second = table(here + there).split("Host far: Xeon")
-    assert "1 case: tf 2.00x" in first
-    assert "1 case: tf 8.00x" in second
-    assert "jax" in second
+    text = table(here + there)
+    first, second = text.split("Host far: Xeon")
+    assert "2.00x" in row(first, "tf") and "8.00x" in row(second, "tf")
+    assert "jax" in second and "jax" not in first and "mean" not in text
+    assert re.search(r"\(host far\): pt is fastest. tf takes 80.0 µs, 8.00x", prose(text))
 
 
 def test_interpreters_have_their_own_versions_and_no_home(monkeypatch):

@@ -82,7 +82,7 @@ def _to_win(scene: Scene, model: Breakdown) -> Card:
         part = f"{duration(op.to_win_us)} of" if op.limit_share else "No limit is known for"
         text = f"{part} its {duration(op.us)}: {whereabouts(op.own)}."
         if choice := faster.get(id(op)):
-            name = setting_name(choice.best.record.case, model)
+            name = setting_name(choice.record.case, model)
             text += f" {name} would save an estimated {percent(choice.saving)} of the pass."
         lines.append(Line(plain(op.own.case.benchmark), plain(text), items[op.own.case.key].index))
     return Card(f"Most time to win in mode {model.whole.case.mode}", lines)

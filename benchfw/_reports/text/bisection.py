@@ -6,10 +6,12 @@ from typing import Any
 
 from benchfw._core.case import Case, goes_without_saying
 from benchfw._reports import numbers
+from benchfw._reports.answers.question import Answer, Question
 from benchfw._reports.axes import axes_of, describe
 from benchfw._reports.captions import ASSUMED_RATIO
 from benchfw._reports.escape import plain
-from benchfw._reports.text.grid import Column, Grid, page
+from benchfw._reports.text.document import document
+from benchfw._reports.text.grid import Column, Grid
 from benchfw._results import codec
 from benchfw._results.bisection import Finding, Step
 from benchfw._results.records import Estimate
@@ -54,4 +56,5 @@ def render(case: Case | None, steps: Sequence[Step], finding: Finding, output: s
     )
     grids = [Grid(columns, [], title=describe(axes))] if steps else []
     assumed = [ASSUMED_RATIO] if any(ratio and ratio.assumed for ratio in ratios) else []
-    return page([*grids, [*skipped, *assumed], [finding.sentence]], markdown=output == "markdown")
+    question = Question("Bisection", [Answer("", finding.sentence.removesuffix("."))])
+    return document([*grids, [*skipped]], output == "markdown", [question], assumed)

@@ -8,11 +8,13 @@ from typing import Any
 
 from benchfw._core.case import SETTINGS
 from benchfw._reports import captions, numbers
+from benchfw._reports.answers.question import Answer, Question, sentences
 from benchfw._reports.axes import by_host
 from benchfw._reports.culprits import culprits
 from benchfw._reports.text import views
+from benchfw._reports.text.document import Detail, document
 from benchfw._reports.text.formats import as_csv, case_cells
-from benchfw._reports.text.grid import Column, Grid, fitted, page
+from benchfw._reports.text.grid import Column, Grid, fitted
 from benchfw._reports.text.labels import label_columns
 from benchfw._reports.text.remarks import remarks
 from benchfw._results import codec
@@ -157,28 +159,31 @@ def _table(comparison: RunComparison, markdown: bool) -> str:
     changes = [c for c in comparison.changes if not all(r.minor for r in (c.old, c.new) if r)]
     above = [_about("old", comparison.old), _about("new", comparison.new)]
     if not changes:
-        return page([above], markdown)
+        return document([above], markdown)
     records = [_remarkable(change) for change in changes]
     shared, labels = label_columns(records)
     above += captions.shared_line(records, shared)
     for host in (hosts := by_host(comparison.new.records)):
         above += captions.machine_lines(host, name_host=len(hosts) > 1)
     figures = _figures(changes)
-    flags, lines = remarks(records)
+    flags, lines = remarks(records, has_warnings=False)
     roomy, crowded = Grid(labels, [*figures, flags]), Grid(labels, figures, trailer=flags)
     grids = [fitted([roomy, *list(roomy.narrowings())[:-1], crowded], markdown)]
     if kernels := comparison.kernels:
         title = views.kernel_alone(_latest(change) for change in kernels)
         frame = Grid(labels, (), title=title).only([bool(c.kernel) for c in changes])
         grids.append(fitted([replace(frame, figures=_figures(kernels))], markdown))
-    below = [*_summary(comparison, changes), *differences(comparison), *lines]
-    return page([above, *grids, below, list(culprits(comparison))], markdown)
+    question = Question("Changes", [_answer(comparison, changes)])
+    parts = [above, *grids, lines, Detail(_method_lines(comparison))]
+    return document(parts, markdown, [question], _warnings(comparison))
 
 
 def _about(side: str, run: Run) -> str:
     started = run.info.started[:16].replace("T", " ")
     facts = [numbers.counted(len(run.records), "case"), started and f"{started} UTC"]
-    return f"{side}: " + ", ".join(filter(None, [*facts, *captions.about_run(run)]))
+    return f"{side}: " + ", ".join(
+        filter(None, [*facts, *captions.about_run(run), *captions.incomplete(run)])
+    )
 
 
 def _figures(changes: Sequence[Change]) -> list[Column]:
@@ -203,25 +208,36 @@ def _figures(changes: Sequence[Change]) -> list[Column]:
 def _counts(changes: Sequence[Change]) -> str:
     counts = Counter(str(change.verdict or change.fate) for change in changes)
     order = [Verdict.SLOWER, Verdict.FASTER, Verdict.SAME, Verdict.UNCLEAR, *Fate]
-    return ", ".join(f"{counts[word]:,} {word}" for word in order if counts[word]) + "."
+    return ", ".join(f"{counts[word]:,} {word}" for word in order if counts[word])
 
 
-def _summary(comparison: RunComparison, shown: Sequence[Change]) -> list[str]:
-    lines = [_counts(shown)]
-    if comparison.kernels:
-        lines.append(f"The kernel alone: {_counts(comparison.kernels)}")
+def _answer(comparison: RunComparison, shown: Sequence[Change]) -> Answer:
+    kernels = f"The kernel alone: {_counts(comparison.kernels)}." if comparison.kernels else ""
+    text = sentences(_mean(comparison), kernels)
+    return Answer("New against old", _counts(shown), text, list(culprits(comparison)))
+
+
+def _mean(comparison: RunComparison) -> str:
+    ratios = [change.ratio.value for change in comparison.changes if change.ratio]
+    # Ratios from different machines are not pooled.
+    if not ratios or any(len(by_host(side)) > 1 for side in zip(*comparison.pairs, strict=True)):
+        return ""
+    said = f"The new run takes {numbers.factor(geometric_mean(ratios))}x the time of the old"
+    return f"{said}, as a geometric mean over {len(ratios):,} cases." if ratios[1:] else f"{said}."
+
+
+def _warnings(comparison: RunComparison) -> list[str]:
+    changes = (*comparison.changes, *comparison.kernels)
+    is_assumed = any(change.ratio and change.ratio.assumed for change in changes)
+    return [*differences(comparison), *([captions.ASSUMED_RATIO] if is_assumed else [])]
+
+
+def _method_lines(comparison: RunComparison) -> list[str]:
+    lines = []
     if any(c.verdict is Verdict.SAME for c in (*comparison.changes, *comparison.kernels)):
         lines.append(captions.same_between_runs(comparison.least_effect))
-    if any(c.ratio and c.ratio.assumed for c in (*comparison.changes, *comparison.kernels)):
-        lines.append(captions.ASSUMED_RATIO)
-    pairs = comparison.pairs
-    if not pairs:
-        return lines
-    # Ratios from different machines are not pooled.
-    if all(len(by_host(side)) == 1 for side in zip(*pairs, strict=True)):
-        mean = geometric_mean(c.ratio.value for c in comparison.changes if c.ratio)
-        over = numbers.counted(len(pairs), "case")
-        lines.append(f"New time against old, geometric mean over {over}: {numbers.factor(mean)}x")
-    drift = f"{comparison.drift * 100:g}%"
-    busy = ", twice that where busy" if any(c.busy for c in comparison.changes) else ""
-    return [*lines, f"Intervals allow for {drift} drift between the runs (--drift){busy}."]
+    if comparison.pairs:
+        drift = f"{comparison.drift * 100:g}%"
+        busy = ", twice that where busy" if any(c.busy for c in comparison.changes) else ""
+        lines.append(f"Intervals allow for {drift} drift between the runs (--drift){busy}.")
+    return lines

@@ -1,6 +1,7 @@
 """The columns of figures in a run's table."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from benchfw._reports import numbers
@@ -14,6 +15,8 @@ _SLOW_START = 10
 _FELT_US = 100_000
 #: Peak memory matters from here on.
 _MUCH_MEMORY = 2**30
+#: In units of rounding noise. A smaller error is no reason to choose between rows.
+_NOTABLE_ERROR = 10
 
 
 class Columns:
@@ -50,22 +53,33 @@ class Columns:
         def rate(header: str, value: Callable[[Record], float | None]) -> Column:
             return self._column(header, lambda r: (v := value(r)) and numbers.significant(v))
 
+        bandwidths = [
+            rate("SOL\nGB/s", lambda r: r.sol),
+            rate(f"{algorithmic}\nGB/s", lambda r: r.algorithmic),
+        ]
+        if bandwidths[0].cells == bandwidths[1].cells:
+            bandwidths = [replace(bandwidths[0], header="GB/s")]
         return [
             rate("tokens/s", lambda r: r.tokens_per_s if r.time else None),
             rate("calls/s", lambda r: 1e6 / r.us if r.us and r.workload.sol is None else None),
-            rate("SOL\nGB/s", lambda r: r.sol),
-            rate(f"{algorithmic}\nGB/s", lambda r: r.algorithmic),
+            *bandwidths,
             rate("GFLOP/s", lambda r: r.gflops),
             self.share_of_limit(),
         ]
+
+    def rates_by_host(self, algorithmic: str = "algorithmic") -> list[Column]:
+        """Those by a device's time stand beside that time, in the kernel's grid."""
+        records = [replace(r, time=None) if r.device_us else r for r in self._records]
+        return Columns(records).rates(algorithmic)
 
     def share_of_limit(self) -> Column:
         def share(record: Record) -> str:
             if record.limit is None:
                 return ""
-            text = numbers.percent(record.limit[1]) + ("F" if is_compute_bound(record) else "")
+            text = numbers.percent(record.limit[1]) + ("F" if _is_compute_bound(record) else "")
             # Any other's interval is that of its time.
-            return f"{text} {numbers.margin(record.paired_share)}" if record.paired_share else text
+            share = record.paired_share
+            return f"{text} {numbers.margin(share)}" if share and not share.assumed else text
 
         return self._column("of\nlimit", share)
 
@@ -78,13 +92,13 @@ class Columns:
 
         def first_call(record: Record) -> str:
             first, us = record.first_call_us, record.us
-            if first and us and (first > max(_SLOW_START * us, _FELT_US) or break_even(record)):
+            if first and us and (first > max(_SLOW_START * us, _FELT_US) or _break_even(record)):
                 return numbers.duration(first)
             return ""
 
         return [
             self._column("first\ncall", first_call),
-            self._column("pays off\nafter", break_even),
+            self._column("pays off\nafter", _break_even),
             *(self._column(f.column, partial(_figure, n)) for n, f in FIGURES.items() if f.column),
         ]
 
@@ -104,20 +118,23 @@ class Columns:
 
         return [self._column("page\nfaults", share)]
 
-    def accuracy(self, always: bool = False) -> list[Column]:
-        """Errors are worth their width beside a comparison's speeds, or where one stands out."""
+    def errors(self, always: bool = False) -> list[Column]:
+        """They are worth their width where one stands out."""
 
         def figure(name: str) -> Column:
             values = [getattr(record, name) for record in self._records]
             show = numbers.error if name == "error" else "{:g}".format
             return Column(name, ["" if v is None else show(v) for v in values], right=True)
 
-        wanted = always or any(r.comparison or "inexact" in r.flags for r in self._records)
+        wanted = always or any(
+            "inexact" in r.flags or (r.comparison and (r.error or 0) >= _NOTABLE_ERROR)
+            for r in self._records
+        )
         # Each dtype has its own unit of error, so those figures would mislead side by side.
         dtypes = {r.case.dtype for r in self._records if r.error is not None}
         if len(dtypes) > 1 and any(record.snr_db is not None for record in self._records):
             wanted = False
-        return [*([figure("error")] if wanted else []), figure("tolerance"), *self.loss()]
+        return [*([figure("error")] if wanted else []), figure("tolerance")]
 
     def check(self) -> list[Column]:
         def check(record: Record) -> str:
@@ -125,10 +142,30 @@ class Columns:
                 return ""
             if record.case.is_lossy and record.status is Status.OK:
                 return "lossy"
-            small = record.check is Check.PASSED and record.checked_config is not None
-            return record.check + " small" * small
+            is_small = record.check is Check.PASSED and record.checked_config is not None
+            return "passed small" if is_small else record.check
 
         return [self._column("check", check, right=False)]
+
+    def differing_checks(self) -> list[Column]:
+        """None where several rows have all passed, which one line can say."""
+        passed = (r.status is Status.OK and r.check is Check.PASSED for r in self._records)
+        is_lossy = any(record.case.is_lossy for record in self._records)
+        return [] if len(self._records) > 1 and all(passed) and not is_lossy else self.check()
+
+
+def joined(times: Sequence[Column]) -> list[Column]:
+    """`Columns.times` for Markdown: each figure in one cell with its interval."""
+
+    def together(figure: Column, interval: Column, form: str) -> Column:
+        cells = [
+            cell if known in ("", numbers.UNKNOWN) else form.format(cell, known)
+            for cell, known in zip(figure.cells, interval.cells, strict=True)
+        ]
+        return replace(figure, cells=cells)
+
+    time, margin, ratio, span, verdict = times
+    return [together(time, margin, "{} {}"), together(ratio, span, "{} ({})"), verdict]
 
 
 def _figure(name: str, record: Record) -> str:
@@ -136,11 +173,11 @@ def _figure(name: str, record: Record) -> str:
     return "" if value is None else numbers.in_unit(value, FIGURES[name].unit)
 
 
-def is_compute_bound(record: Record) -> bool:
+def _is_compute_bound(record: Record) -> bool:
     return record.limit is not None and record.limit[0] == "compute"
 
 
-def break_even(record: Record) -> str:
+def _break_even(record: Record) -> str:
     calls = record.comparison.break_even_calls if record.comparison and record.time else None
     if not calls:
         return ""

@@ -1,4 +1,4 @@
-"""`--fastest` as a table: the answers, the winners' figures and code, and every candidate."""
+"""`--fastest` as a table: the winners' figures, and every candidate."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,15 +6,15 @@ from dataclasses import replace
 from benchfw._reports import captions, numbers
 from benchfw._reports.axes import shown_axes, split_axes
 from benchfw._reports.fastest import Outcome, outcomes, relative_time, way
-from benchfw._reports.text.columns import Columns
-from benchfw._reports.text.grid import Code, Column, Grid, Part, fitted
+from benchfw._reports.text.columns import Columns, joined
+from benchfw._reports.text.document import Detail, Part
+from benchfw._reports.text.grid import Column, Grid, fitted
 from benchfw._reports.text.remarks import remarks
 from benchfw._results.flags import OTHER_PRECISION
 from benchfw._results.records import Check, Record
 
 _LEGEND = (
-    "ratio: the time over the baseline's. Among all candidates, that of one which is far behind is "
-    "from a single process.",
+    "The ratio of a candidate that is far behind is from a single process.",
     "memory: the peak of its process, which also holds the model as it stands. set-up: exporting, "
     "quantising and compiling, beside other set-ups.",
 )
@@ -25,10 +25,6 @@ _BESIDE_THE_POINT = ("cache-resident", "overhead", "page-faults", OTHER_PRECISIO
 def parts(records: Sequence[Record], markdown: bool) -> list[Part]:
     """`records` are one machine's candidates."""
     found = outcomes(records)
-    answers: list[Part] = [
-        [f"{each.subject}:", *(f"{question}: {answer}." for question, answer in each.answers())]
-        for each in found
-    ]
     details = [part for each in found for part in _details(each, markdown, len(found) > 1)]
     afresh = [record for each in found for record in each.afresh]
     shared, _ = split_axes(shown_axes(records))
@@ -40,7 +36,6 @@ def parts(records: Sequence[Record], markdown: bool) -> list[Part]:
     legend = [
         *_LEGEND,
         *captions.loss_lines(records),
-        *captions.assumed_lines(afresh),
         *captions.check_lines([record for record in afresh if record.check is Check.PASSED]),
     ]
     machine = [
@@ -49,7 +44,7 @@ def parts(records: Sequence[Record], markdown: bool) -> list[Part]:
         *captions.revision_lines(records),
         *captions.ceiling_lines(afresh),
     ]
-    return [*answers, *details, legend, machine]
+    return [machine, *details, Detail(legend)]
 
 
 def _ways(records: Sequence[Record]) -> Column:
@@ -61,24 +56,23 @@ def _details(outcome: Outcome, markdown: bool, is_one_of_several: bool) -> list[
         return [list(outcome.without_a_time())]
     afresh, timed = outcome.afresh, outcome.timed
     columns = Columns(afresh)
-    figures = [*columns.times("time"), columns.share_of_limit(), *columns.check()]
+    times = joined(columns.times("time")) if markdown else columns.times("time")
+    figures = [*times, columns.share_of_limit(), *columns.check()]
     subject = f"{outcome.subject}: " if is_one_of_several else ""
     title = f"{subject}measured afresh, after the race:"
     winners = Grid([_ways(afresh)], figures, title=title if subject else title.capitalize())
     # What holds for all the others needs no mark on each.
     others = [record.notes for record in timed if record is not outcome.baseline] or [()]
     shared = tuple(note for note in others[0] if all(note in notes for notes in others))
-    flags, explanations = remarks([_with_remarks(record, shared) for record in timed])
+    flags, explanations = remarks([_with_remarks(r, shared) for r in timed], has_warnings=False)
     every = Grid([_ways(timed)], _of_all(outcome), trailer=flags, title="Every candidate:")
     if markdown:
         every = replace(every, figures=[*every.figures, flags], trailer=None)
-    code = [Code(f"{way(r.case)}, in its key lines:", r.code) for r in afresh if r.code]
     return [
         *([fitted([winners], markdown)] if outcome.best else []),
-        *code,
-        fitted([every], markdown),
-        explanations,
-        list(outcome.without_a_time()),
+        Detail(fitted([every], markdown)),
+        Detail(explanations),
+        Detail(list(outcome.without_a_time())),
     ]
 
 

@@ -10,6 +10,7 @@ from tabulate import tabulate
 
 from benchfw._reports import escape
 from benchfw._reports.axes import phrase
+from benchfw._reports.numbers import UNKNOWN
 
 WIDTH = 100
 _GAP = 2
@@ -47,7 +48,9 @@ class Grid:
 
     @property
     def columns(self) -> list[Column]:
-        return [column for column in (*self.labels, *self.figures) if any(column.cells)]
+        """Without those that are empty, or unknown throughout."""
+        figures = (column for column in self.figures if {*column.cells} - {"", UNKNOWN})
+        return [*(column for column in self.labels if any(column.cells)), *figures]
 
     @property
     def width(self) -> int:
@@ -159,31 +162,28 @@ class Grid:
 class Code:
     """Python, which is never wrapped."""
 
-    title: str
     lines: Sequence[str]
 
     def _plain(self) -> list[str]:
         return [" " * (len(x) - len(x.lstrip(" "))) + escape.plain(x) for x in self.lines]
 
     def text(self) -> list[str]:
-        return [*wrap(self.title), *(_INDENT * 2 + line for line in self._plain())]
+        return [_INDENT * 2 + line for line in self._plain()]
 
     def markdown(self) -> list[str]:
         runs = (len(run) for line in self.lines for run in re.findall("`+", line))
         fence = "`" * (max([2, *runs]) + 1)
-        return [escape.markdown(self.title), "", f"{fence}python", *self._plain(), fence]
+        return [f"{fence}python", *self._plain(), fence]
 
 
-#: A list is of sentences.
-Part = Grid | Code | Sequence[str]
-
-
-def wrap(text: str) -> list[str]:
+def wrap(text: str, indent: str = "") -> list[str]:
     text = escape.plain(text)
-    if escape.width(text) <= WIDTH:
-        return [text] if text else []
+    if escape.width(indent + text) <= WIDTH:
+        return [indent + text] if text else []
     limit = WIDTH if escape.width(text) == len(text) else WIDTH // 2
-    return textwrap.wrap(text, limit, subsequent_indent="    ", break_on_hyphens=False)
+    return textwrap.wrap(
+        text, limit, initial_indent=indent, subsequent_indent=_INDENT * 2, break_on_hyphens=False
+    )
 
 
 def _cut(line: str) -> list[str]:
@@ -195,16 +195,3 @@ def fitted(grids: Sequence[Grid], markdown: bool) -> Grid:
     """The first that is narrow enough; failing that, the last with labels as headings."""
     grids = [*grids, *grids[-1].narrowings()]
     return next((grid for grid in grids if markdown or grid.width <= WIDTH), grids[-1])
-
-
-def page(parts: Sequence[Part], markdown: bool) -> str:
-    """Grids and lists of sentences, with a blank line between them."""
-    blocks = []
-    for part in parts:
-        if isinstance(part, Grid | Code):
-            blocks.append(part.markdown() if markdown else part.text())
-        elif markdown:
-            blocks.append([f"- {escape.markdown(sentence)}" for sentence in part])
-        else:
-            blocks.append([line for sentence in part for line in wrap(sentence)])
-    return "\n\n".join("\n".join(block) for block in blocks if block)

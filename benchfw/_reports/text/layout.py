@@ -7,8 +7,8 @@ from benchfw._reports.escape import plain
 from benchfw._reports.text.columns import Columns
 from benchfw._reports.text.grid import WIDTH, Column, Grid
 from benchfw._reports.text.labels import abbreviated
-from benchfw._reports.text.remarks import remarks
-from benchfw._results.records import Check, Record
+from benchfw._reports.text.remarks import flags_of_every_row, remarks
+from benchfw._results.records import Record
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class Layout:
         return replace(self, grids=[replace(g, labels=labels) for g in self.grids], names=names)
 
 
-def fitting(layouts: Iterator[Layout], markdown: bool) -> Layout:
+def fitting(layouts: Iterator[Layout]) -> Layout:
+    """The first that fits, or else the last."""
     for layout in layouts:
-        # Markdown has no width, but its reader's screen has; it only sheds the extras.
-        if layout.fits or (markdown and not layout.has_start_up):
+        if layout.fits:
             break
     return layout
 
@@ -43,10 +43,8 @@ def fitting(layouts: Iterator[Layout], markdown: bool) -> Layout:
 def plain_layouts(records: Sequence[Record], frame: Grid) -> Iterator[Layout]:
     """From the most explicit to the narrowest. `frame` has the labels and the groups."""
     columns = Columns(records)
-    times = [*columns.times("time"), *columns.accuracy()]
-    # Rates by a device's time stand beside that time, in the kernel's grid.
-    by_host = Columns([replace(r, time=None) if r.device_us else r for r in records])
-    rates, check = by_host.rates(), columns.check()
+    times = [*columns.times("time"), *columns.errors(), *columns.loss()]
+    rates, check = columns.rates_by_host(), columns.differing_checks()
     flags, _ = remarks(records)
 
     def whole(*extras: Column) -> Layout:
@@ -59,14 +57,10 @@ def plain_layouts(records: Sequence[Record], frame: Grid) -> Iterator[Layout]:
     heading = Column("", [plain(f"flags: {', '.join(own)}") if own else "" for own in shared])
     faults = [{"page-faults"} if record.page_fault_share else set() for record in records]
     rest, _ = remarks(records, [{*own, *more} for own, more in zip(shared, faults, strict=True)])
-    crowded = replace(frame, headings=[heading] * any(heading.cells), trailer=rest)
-    front, short = [*times, *columns.faults()], by_host.rates("alg.")
+    crowded = replace(frame, headings=[heading] if any(heading.cells) else [], trailer=rest)
+    front, short = [*times, *columns.faults()], columns.rates_by_host("alg.")
     tight = [[*times, *each, *columns.faults(), *check] for each in (rates, short)]
-    if len({(r.check, r.checked_config is None) for r in records if r.time}) == 1 and any(
-        record.check is Check.PASSED for record in records
-    ):
-        tight.append(tight[-1][: -len(check)])  # A line below the table says so.
-    inline = [replace(crowded, figures=[*figures, rest], trailer=None) for figures in tight[:2]]
+    inline = [replace(crowded, figures=[*figures, rest], trailer=None) for figures in tight]
     spilling = [replace(crowded, figures=figures) for figures in tight]
     single = [Layout([grid]) for grid in (*inline, *spilling)]
     split = Layout([replace(crowded, figures=[*front, *check]), _rates_grid(frame, rates)])
@@ -111,11 +105,11 @@ def _narrowing(
 
 
 def _shared_flags(records: Sequence[Record], groups: Sequence[int]) -> list[tuple[str, ...]]:
-    """For each row, the flags of all timed rows in its comparison, or else in the table."""
-    keys = groups or [0] * len(records)
+    """For each row, the flags of all timed rows in its comparison, unless all rows have them."""
+    keys, unmarked = groups or [0] * len(records), {"page-faults", *flags_of_every_row(records)}
     shared: dict[int, tuple[str, ...]] = {}
     for key, record in zip(keys, records, strict=True):
         if record.time:
             so_far = shared.get(key, record.flags)
-            shared[key] = tuple(f for f in so_far if f in record.flags and f != "page-faults")
+            shared[key] = tuple(f for f in so_far if f in record.flags and f not in unmarked)
     return [shared.get(key, ()) for key in keys]

@@ -1,0 +1,48 @@
+"""What a reader must know before relying on any of a run's answers."""
+
+from collections.abc import Iterator, Sequence
+
+from benchfw._core.case import goes_without_saying
+from benchfw._reports import captions
+from benchfw._reports.axes import describe, parameters_of, shared_and_varying
+from benchfw._reports.comparisons import is_baseline
+from benchfw._reports.escape import plain
+from benchfw._reports.numbers import percent
+from benchfw._results.flags import is_warning, meaning_of
+from benchfw._results.model import WHOLE
+from benchfw._results.records import Record, Run
+
+
+def warnings(run: Run) -> list[str]:
+    rows = [record for record in run.records if not record.minor]
+    # Those that lost a race early are no part of an answer.
+    timed = [r for r in rows if r.time and (r.best is not False or r.best_exact or is_baseline(r))]
+    said = captions.incomplete(run)
+    if failed := [record for record in rows if record.status.failed]:
+        statuses = ", ".join(dict.fromkeys(record.status for record in failed))
+        said.append(f"{_which(failed, rows)} failed ({statuses}).")
+    return [plain(each) for each in (*said, *_flags(timed), *captions.assumed_lines(timed))]
+
+
+def _flags(records: Sequence[Record]) -> Iterator[str]:
+    for flag in dict.fromkeys(flag for r in records for flag in r.flags if is_warning(flag)):
+        flagged = [record for record in records if flag in record.flags]
+        verb = "is" if len(flagged) in (1, len(records)) else "are"
+        shares = [r.page_fault_share or 0 for r in flagged] if flag == "page-faults" else []
+        extent = ""
+        if any(shares):
+            extent = f", at {'up to ' if len(shares) > 1 else ''}{percent(max(shares))}"
+        yield f"{_which(flagged, records)} {verb} flagged {flag}{extent}: {meaning_of(flag)}."
+
+
+def _which(some: Sequence[Record], records: Sequence[Record]) -> str:
+    """How many they are, and what they have in common that others lack."""
+    if len(some) == len(records):
+        return "Every row" if len(records) > 1 else "The row"
+    (shared, _), (_, varying) = shared_and_varying(some), shared_and_varying(records)
+    # A model's sizes are no help in finding its row.
+    sizes = parameters_of(some[0].case) if some[0].case.benchmark == WHOLE else []
+    own = {k: v for k, v in shared.items() if k in varying and k not in sizes}
+    common = describe({k: v for k, v in own.items() if not goes_without_saying(k, v)})
+    count = f"{len(some):,} of {len(records):,} rows"
+    return f"{count} ({common})" if common else count
