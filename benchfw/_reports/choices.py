@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from benchfw._core.case import Case
 from benchfw._reports.axes import axes_of, describe
+from benchfw._reports.escape import plain
 from benchfw._reports.numbers import first_few, percent
 from benchfw._reports.ranking import Rules, Standing
 from benchfw._results.flags import WORK_IN_DOUBT
@@ -128,6 +129,11 @@ def label(op: Op, most: int = sys.maxsize) -> str:
             if last[0] != "*" and len(text := f"{kind} in {'.'.join(last)}{more}") <= most:
                 return text
     return kind if len(kind) <= most else f"{kind[: most - 1]}…"
+
+
+def full_name(op: Op) -> str:
+    """Such as `linear in mlp.fc2 (linear_a599)`, which ends in the name that `--op` takes."""
+    return plain(label(op) if op.kind == OTHER_CODE else f"{label(op)} ({op.own.case.benchmark})")
 
 
 def whereabouts(record: Record) -> str:

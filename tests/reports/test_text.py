@@ -197,7 +197,8 @@ def test_nine_engines_keep_every_figure_within_the_width():
     text = table(records)
     assert "\ninstance_norm, mode=both\n" in text and "Every row is flagged busy" in text
     assert row(text, "pt-script")[1:] == [
-        *("50.0 ms", "±0.2%", "0.50x", "0.50-0.50", "faster", "10.7", "16.1", "27%", "43%"),
+        *("50.0 ms", "±0.2%", "0.50x", "0.50-0.50", "faster", "10.7", "16.1", "27%"),
+        "page-faults 43%",
     ]
     assert "algorithmic" in text
     assert len(re.findall(r"pt-compile +8.00 s +1,230 calls", text)) == 6

@@ -213,11 +213,11 @@ class _Contest:
                 return
         for alike in grouped(ranking.ahead_of(name), lambda each: each[0]):
             other, case = alike[0]
-            where = self._subject(case.common[0])
+            where = f"on {self._subject(case.common[0])}"
             if len(alike) > 1:
-                where = f"{counted(len(alike), 'case')}, most of all on {where}"
+                where = f"in {counted(len(alike), 'case')}, most of all {where}"
             ratios = wording.ratios(case, [other, name])
-            yield f"But {other} is faster than {name} on {where}: {ratios}."
+            yield f"But {other} is faster than {name} {where}: {ratios}."
 
 
 def _over(ranking: Ranking) -> str:

@@ -9,15 +9,15 @@ from benchfw._reports.choices import (
     LEAST_SHARE,
     choices,
     coverages,
+    full_name,
     is_overcounted,
-    label,
     setting_name,
     share_of,
 )
 from benchfw._reports.comparisons import grouped
 from benchfw._reports.culprits import between
 from benchfw._reports.escape import plain
-from benchfw._results.model import OTHER_CODE, WHOLE, Breakdown, Op, breakdowns
+from benchfw._results.model import WHOLE, Breakdown, breakdowns
 from benchfw._results.records import Phase, Record
 
 _PHASES = {
@@ -78,13 +78,6 @@ def _time(whole: Record, model: Breakdown | None, shared: Collection[str]) -> An
     return Answer(name, f"{headline} on {engine}", " ".join(said), record=whole)
 
 
-def _named(op: Op) -> str:
-    """With the name that `--op` takes."""
-    if op.kind == OTHER_CODE:
-        return "the time between ops"
-    return plain(f"{label(op)} ({op.own.case.benchmark})")
-
-
 def _of_ops(model: Breakdown) -> Iterator[Answer]:
     first, *tied = model.leaders
     buts = []
@@ -97,12 +90,12 @@ def _of_ops(model: Breakdown) -> Iterator[Answer]:
             f"Timed alone, the ops add up to {numbers.factor(1 / first.scale)}x the pass, so their "
             "shares are scaled down and no saving is estimated."
         )
-    tie = f"That is a tie with {listed([*map(_named, tied)])}." if tied else ""
-    headline = f"{_named(first)}, with {numbers.percent(first.share)} of the pass"
-    yield Answer("Most time", headline, tie, buts, first.own)
+    tie = f"That is a tie with {listed([*map(full_name, tied)])}." if tied else ""
+    headline = f"{full_name(first)}, with {numbers.percent(first.share)} of the pass"
+    yield Answer("Largest share", headline, tie, buts, first.own)
     most = max(model.ops, key=lambda op: op.to_win_us)
     if model.whole.us and most.to_win_us >= LEAST_SHARE * model.whole.us:
-        above = f"{_named(most)}, at {numbers.duration(most.to_win_us)} above its limit"
+        above = f"{full_name(most)}, at {numbers.duration(most.to_win_us)} above its limit"
         total = numbers.duration(sum(op.to_win_us for op in model.ops))
         yield Answer("Most to win", above, f"All ops are {total} above theirs.", record=most.own)
 
@@ -120,7 +113,7 @@ def _help(model: Breakdown, least_effect: float) -> Iterator[Answer]:
         "What would help",
         f"The best choice for every op would save {numbers.percent(saved)} of the pass",
         plain(
-            f"Most of all, {name} for {_named(op)} saves {numbers.percent(found[0].saving)}. This "
+            f"Most of all, {name} for {full_name(op)} saves {numbers.percent(found[0].saving)}. This "
             "estimate leaves out fusion, and the cost of moving data between frameworks or dtypes."
         ),
         record=found[0].record,

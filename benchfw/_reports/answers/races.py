@@ -24,11 +24,11 @@ def questions(records: Sequence[Record], least_effect: float) -> Iterator[Questi
         _answer(subject(race[0].case, shared, without=tuned), race, records, least_effect)
         for race in found
     ]
-    yield Question(plain(f"Best {' and '.join(tuned)}"), answers, captions.revision_lines(records))
     if len(found) > 1:
         timed_afresh = [r for r in records if r.best is not False and compared_axis(r) not in tuned]
         overall = compared.questions(timed_afresh, least_effect, tuned)
         yield from (question for question in overall if not question.is_supporting)
+    yield Question(plain(f"Best {' and '.join(tuned)}"), answers, captions.revision_lines(records))
 
 
 def _value(record: Record) -> str:

@@ -15,7 +15,7 @@ def of_fastest(records: Sequence[Record]) -> Iterator[Question]:
     for outcome in outcomes(records):
         yield Question(outcome.subject, list(_ways(outcome)))
         lines = [
-            Answer("", plain(f"{way(record.case)}, in its key lines"), code=record.code)
+            Answer("", f"The key lines for {way(record.case)}", code=record.code)
             for record in outcome.afresh
             if record.code
         ]

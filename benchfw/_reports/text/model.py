@@ -11,6 +11,7 @@ from benchfw._reports.choices import (
     Choice,
     choices,
     coverages,
+    full_name,
     label,
     setting_name,
     share_of,
@@ -91,13 +92,13 @@ def _ranking(model: Breakdown, ops: Sequence[Op], flags: Column, markdown: bool)
     if case.revision:
         subject += f" {'in' if model.whole.phase else 'of'} {case.revision}"
     title = f"{subject}, by their share of the pass:"
-    where = _column("name, arguments and modules", ops, _particulars, right=False)
     if markdown:
-        labels = [_column("op", ops, label, right=False)]
+        labels = [_column("op", ops, full_name, right=False)]
+        where = _column("arguments and modules", ops, lambda op: whereabouts(op.own), right=False)
         return [Grid(labels, figures, title=title), Detail(Grid(labels, [flags, where]))]
     room = WIDTH - Grid([], figures).width - 2
     names = _column("op", ops, lambda op: label(op, room), right=False)
-    cells = zip(where.cells, flags.cells, strict=True)
+    cells = zip(map(_particulars, ops), flags.cells, strict=True)
     details = ["; ".join(filter(None, pair)).replace("; [", " [") for pair in cells]
     return [Grid([names], figures, details=details, title=title)]
 

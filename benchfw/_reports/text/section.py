@@ -42,7 +42,10 @@ class Section:
         notes = [*remarks(records)[1], *([POINTER] if far_from_limit(records) else [])]
         if self._markdown:
             folded = [*([hardware] if name_host else []), *software, *ceilings]
-            grids = self._markdown_grids()
+            # A note on all rows may be why they are unchecked.
+            everywhere = [note for note in notes if all(note in r.notes for r in records)]
+            grids, trust = self._markdown_grids(), [*trust, *everywhere]
+            notes = [note for note in notes if note not in everywhere]
             return [[*caption, *revisions], Detail(folded), *grids, trust, Detail(notes)]
         main = fitting(plain_layouts(records, self._frame))
         return [
@@ -64,12 +67,9 @@ class Section:
             figures = [*joined(alone.times("kernel time")), *alone.rates()]
             grid = replace(self._kernel_frame(frame.labels), figures=figures)
             grids.append(grid if any(r.device_us for r in self._kernels) else Detail(grid))
-        rest = [
-            *columns.errors(),
-            *columns.start_up(),
-            *columns.memory(),
-            remarks(self._records)[0],
-        ]
+        rest = [*columns.errors(), *columns.start_up(), *columns.memory()]
+        if len(self._records) > 1:
+            rest.append(remarks(self._records)[0])
         return [*grids, *map(Detail, _of_rows_that_have(frame.labels, rest))]
 
     def _kernel_frame(self, labels: Sequence[Column]) -> Grid:
