@@ -1,5 +1,7 @@
 """The manual's commands run, and its links lead somewhere."""
 
+import argparse
+import importlib
 import re
 from pathlib import Path
 
@@ -19,7 +21,7 @@ ELSEWHERE = {"cluster.md", "kernel-recipe.md", "recipes.md", "revisions.md", "wa
 #: A page whose commands name another engine takes up to a minute, and runs with --full.
 QUICK_ENGINES = {"pt", "pt-script", "numpy"}
 #: So do these, whose commands measure many cases.
-MANY_CASES = {"comparing-runs.md", "gpus.md", "tuning.md"}
+MANY_CASES = {"comparing-runs.md", "gpus.md", "tuning.md", "why.md"}
 
 
 def value_of(flag, arguments):
@@ -129,6 +131,23 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def flags_of(verb):
+    parser = argparse.ArgumentParser()
+    importlib.import_module(f"benchfw._cli.{verb}").configure(parser)
+    return {flag for flag in parser._option_string_actions if flag.startswith("--")}
+
+
+def test_the_manual_names_every_flag():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    flags = set().union(*map(flags_of, ["run", *VERBS]))
+    assert flags - set(re.findall(r"--[a-z][a-z-]*", text)) == set()
+
+
+def test_figures_name_scripts_that_exist():
+    named = set(re.findall(r"scripts/\w+\.py", (DOCS / "figures.md").read_text("utf-8")))
+    assert named and [name for name in named if not (DOCS.parent / name).exists()] == []
 
 
 def test_the_architecture_page_shows_the_real_tree():
