@@ -17,7 +17,7 @@ VERBS = {
     "list": "show the benchmarks",
     "machine": "measure this machine's ceilings",
     "expr": "time and compare expressions",
-    "model": "rank a model's ops by the time to be won",
+    "model": "rank a model's ops by their share of its time",
     "check": "check results on ordinary and hard inputs, without timing",
     "bisect": "find the first commit that is slower, or wrong",
     "compare": "compare two saved runs",

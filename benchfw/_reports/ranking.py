@@ -12,7 +12,6 @@ from benchfw._results.records import Estimate, Record, Verdict
 from benchfw._results.statistics import estimate_ratio, verdict
 
 _OPPOSITE = {Verdict.FASTER: Verdict.SLOWER, Verdict.SLOWER: Verdict.FASTER}
-_ONE = Estimate(1, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,12 @@ class Standing:
 
     ratio: Estimate
     verdict: Verdict
+
+    @property
+    def inverse(self) -> "Standing":
+        ratio = self.ratio
+        inverse = Estimate(1 / ratio.value, 1 / ratio.high, 1 / ratio.low, ratio.assumed)
+        return Standing(inverse, _OPPOSITE.get(self.verdict, self.verdict))
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Rules:
         """
         assert record.time and over.time
         if record is over:
-            return Standing(_ONE, Verdict.SAME)
+            return Standing(Estimate(1, 1, 1), Verdict.SAME)
         ratio = _quotient(record.time, over.time)
         if not _took_turns(record, over):
             # The machine may have changed in between.
@@ -49,8 +54,7 @@ class Rules:
         if is_baseline(over) and own and own.ratio and own.verdict:
             return Standing(own.ratio, own.verdict)
         if is_baseline(record) and theirs and theirs.ratio and theirs.verdict:
-            opposite = _OPPOSITE.get(theirs.verdict, theirs.verdict)
-            return Standing(_quotient(_ONE, theirs.ratio), opposite)
+            return Standing(theirs.ratio, theirs.verdict).inverse
         if (first := ratio_of(record)) and (second := ratio_of(over)):
             ratio = _quotient(first, second)
         rest = [
@@ -73,13 +77,13 @@ class Ranking:
     """
 
     def __init__(self, cases: Sequence[Mapping[str, Record]], rules: Rules) -> None:
-        self.rules = rules
-        self.cases = [{name: r for name, r in case.items() if r.time} for case in cases]
+        self.cases, self.rules = cases, rules
         every = dict.fromkeys(name for case in cases for name in case)
+        timed = [{name: r for name, r in case.items() if r.time} for case in cases]
         #: In the table's order. Waiting for one that has no time at all would leave no case.
-        self.timed = [name for name in every if any(name in case for case in self.cases)]
+        self.timed = [name for name in every if any(name in case for case in timed)]
         self.left_out = [name for name in every if name not in self.timed]
-        self.common = [case for case in self.cases if case and len(case) == len(self.timed)]
+        self.common = [case for case in timed if case and len(case) == len(self.timed)]
         self._standings: dict[tuple[str, str], Standing] = {}
 
     @property
@@ -96,19 +100,28 @@ class Ranking:
         return self.names[0]
 
     def standing(self, name: str, over: str) -> Standing:
-        if (name, over) not in self._standings:
-            each = [self.rules.standing(c[name], c[over], [*c.values()]) for c in self.common]
-            mean = each[0] if len(each) == 1 else self.rules.judged(_mean([s.ratio for s in each]))
-            self._standings[name, over] = mean
-        return self._standings[name, over]
+        known = self._standings
+        if (over, name) in known:
+            return known[over, name].inverse
+        if (name, over) not in known:
+            known[name, over] = self._estimated(name, over)
+        return known[name, over]
+
+    def _estimated(self, name: str, over: str) -> Standing:
+        if len(self.cases) == 1:
+            (case,) = self.common
+            return self.rules.standing(case[name], case[over], [*case.values()])
+        common = (case for case in self.by_case if len(case.timed) == len(self.timed))
+        each = [case.standing(name, over) for case in common]
+        return each[0] if len(each) == 1 else self.rules.judged(_mean([s.ratio for s in each]))
 
     def behind_best(self, name: str) -> Verdict:
         """Slower than the best, the same, or unclear."""
-        verdicts = [self.standing(name, over).verdict for over in (self.best, self.reference)]
         # What is slower than the baseline is not among the fastest.
-        if Verdict.SLOWER in verdicts:
+        if self.standing(name, self.reference).verdict is Verdict.SLOWER:
             return Verdict.SLOWER
-        return Verdict.SAME if verdicts[0] is Verdict.SAME else Verdict.UNCLEAR
+        verdict = self.standing(name, self.best).verdict
+        return Verdict.UNCLEAR if verdict is Verdict.FASTER else verdict
 
     def that_are(self, behind_best: Verdict) -> list[str]:
         return [name for name in self.names[1:] if self.behind_best(name) is behind_best]
@@ -122,7 +135,8 @@ class Ranking:
     @cached_property
     def by_case(self) -> list["Ranking"]:
         """Of each case that has a time, also of those that the means leave out."""
-        return [Ranking([case], self.rules) for case in self.cases if case]
+        timed = (case for case in self.cases if any(record.time for record in case.values()))
+        return [Ranking([case], self.rules) for case in timed]
 
     def ahead_of(self, name: str) -> list[tuple[str, "Ranking"]]:
         """The cases in which another is surely faster, each with the fastest such one.
@@ -131,7 +145,8 @@ class Ranking:
         """
         found = []
         for case in (case for case in self.by_case if name in case.timed):
-            faster = (n for n in case.names if case.standing(name, n).verdict is Verdict.SLOWER)
+            ahead = case.names[: case.names.index(name)]
+            faster = (n for n in ahead if case.standing(name, n).verdict is Verdict.SLOWER)
             if other := next(faster, None):
                 found.append((other, case))
         return sorted(found, key=lambda each: -each[1].standing(name, each[0]).ratio.value)

@@ -103,7 +103,7 @@ class _Contest:
         ranking = Ranking(self._cases, self._rules)
         if len(ranking.timed) < 2 or not ranking.common:
             return
-        answer, notes = self._answer(self._cases, only_leaders=True), []
+        answer, notes = self._answer(ranking, only_leaders=True), []
         if any(record.comparison for record in self._records):
             notes.append(f"Unlike the table's, these ratios are all against {ranking.reference}.")
         notes.append(f"Settings that were not timed in turns allow for {DRIFT:.0%} drift.")
@@ -116,12 +116,12 @@ class _Contest:
         title = "Change between revisions" if self._is_of_revisions else f"Fastest {axis}"
         notes = captions.revision_lines(self._records)
         cases = [c for c in self._cases if len(c) > 1 and any(r.time for r in c.values())]
-        each = [self._answer([case]) for case in cases]
         ranking = Ranking(cases, self._rules)
+        each = list(map(self._answer, ranking.by_case))
         if len(cases) < 2 or not ranking.common:
             yield Question(title, each, notes)
             return
-        overall = replace(self._answer(cases), subject="Overall" if is_overall else f"By {axis}")
+        overall = replace(self._answer(ranking), subject="Overall" if is_overall else f"By {axis}")
         yield Question(title, [overall], notes)
         yield Question(f"{title}, case by case", each, is_supporting=True, repeats_table=True)
 
@@ -143,9 +143,9 @@ class _Contest:
         beyond_runner_up = ranking.that_are(Verdict.SLOWER)[1:] if only_leaders else []
         return wording.ratios(ranking, [name for name in names if name not in beyond_runner_up])
 
-    def _answer(self, cases: Sequence[Mapping[str, Record]], only_leaders: bool = False) -> Answer:
-        """Over these cases, of which at least one has a time for every name that has any."""
-        ranking = Ranking(cases, self._rules)
+    def _answer(self, ranking: Ranking, only_leaders: bool = False) -> Answer:
+        """The ranking must have a common case."""
+        cases = ranking.cases
         ratios = self._ratios(ranking, only_leaders)
         if len(cases) > 1:
             said = [ratios and f"{ratios}, {_over(ranking)}.", self._tally(ranking)]

@@ -113,8 +113,8 @@ def _help(model: Breakdown, least_effect: float) -> Iterator[Answer]:
         "What would help",
         f"The best choice for every op would save {numbers.percent(saved)} of the pass",
         plain(
-            f"Most of all, {name} for {full_name(op)} saves {numbers.percent(found[0].saving)}. This "
-            "estimate leaves out fusion, and the cost of moving data between frameworks or dtypes."
+            f"Most of all, {name} for {full_name(op)} saves {numbers.percent(found[0].saving)}. "
+            "This estimate leaves out fusion, and moving data between frameworks or dtypes."
         ),
         record=found[0].record,
     )
