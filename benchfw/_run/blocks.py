@@ -10,7 +10,7 @@ from benchfw._protocol import Block
 #: Long against the clock's cost, and short against the machine's noise: the sides of a comparison
 #: take turns block by block, and noise that outlasts a turn cancels.
 BLOCK_SECONDS = 0.002
-#: What is done for a number of calls or blocks, slow calls get only this long for.
+#: A step that asks for a number of calls or blocks is cut to this long if the calls are slow.
 SLOW_SECONDS = 0.3
 #: What a page fault roughly costs, for weighing faults against a time.
 FAULT_US = 2.0
@@ -45,9 +45,10 @@ def faults_vary(blocks: Sequence[Block]) -> bool:
 
 
 def faults_us(blocks: Sequence[Block]) -> tuple[float, ...]:
-    """The part of each block's time per call that it has lost to more faults than the luckiest.
+    """For each block, the µs per call that it lost by taking more page faults than the fewest.
 
-    A fault's cost comes from the blocks that differ most in them. Nothing if the faults are steady.
+    A fault's cost is estimated from the blocks whose counts differ most. The result is empty if the
+    counts are steady.
     """
     if not faults_vary(blocks):
         return ()

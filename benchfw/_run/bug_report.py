@@ -50,7 +50,7 @@ def why_no_script(case: Case) -> str | None:
 
 
 def cells_of_notebook() -> dict[str, list[str]]:
-    """They are in no file."""
+    """The source lines of notebook cells, by name. They are in no file that a worker could read."""
     return {n: e[2] for n, e in list(linecache.cache.items()) if len(e) == 4 and e[1] is None}
 
 
@@ -69,7 +69,7 @@ def _entry(host: Host, task: Task, record: Record, label: str) -> script.Entry:
 
 
 def _without_names(record: Record) -> Record:
-    """Before the table is made, which may escape, shorten or wrap what it is given."""
+    """Anonymise a record. That must precede the table, which may escape, shorten or wrap a name."""
 
     def cleaned(value: object) -> object:
         if isinstance(value, tuple):
@@ -81,9 +81,9 @@ def _without_names(record: Record) -> Record:
     return replace(
         record,
         case=replace(case, **{name: cleaned(value) for name, value in own.items()}),  # type: ignore[arg-type]
-        reason=record.reason and anonymous(record.reason),
+        reason=anonymous(record.reason) if record.reason else None,
         notes=tuple(map(anonymous, record.notes)),
-        checked_against=record.checked_against and anonymous(record.checked_against),
+        checked_against=anonymous(record.checked_against) if record.checked_against else None,
         code=tuple(map(anonymous, record.code)),
     )
 

@@ -39,7 +39,10 @@ class KernelWorkers(ExitStack):
     def rates(
         self, kernel: PeakKernel, threads: int, tries: int, has_torch: bool = False
     ) -> list[float]:
-        """With `has_torch` that is imported anyway, and then its products stand in for NumPy's."""
+        """The kernel's rate in each of `tries` runs.
+
+        `has_torch` says that the group imports PyTorch anyway, whose products then replace NumPy's.
+        """
         is_product = not is_traffic(kernel.kind)
         if is_product and (has_torch or kernel.kind not in ("float32", "float64")):
             interpreter = base_interpreter("torch", threads, None, ())
@@ -49,14 +52,14 @@ class KernelWorkers(ExitStack):
             launcher = self._host.launcher
             worker = launcher.start(launcher.with_imports_of(interpreter))
             self._workers[interpreter] = self.enter_context(worker)
-        # It stands beside the cases' own workers.
+        # Half of the memory, since the cases' own workers are alive at the same time.
         job = Job(Case("probe"), threads, memory=available_memory() // 2)
         worker = self._workers[interpreter]
         return worker.request(Requests.peak_rates, job, kernel, tries)(_CEILING_SECONDS)
 
 
 def with_kinds(ceiling: Ceiling, host: Host, threads: int, kinds: Iterable[str]) -> Ceiling:
-    """With the best rates of these dtypes, and of these kinds of traffic in main memory."""
+    """`ceiling` with a measured peak for each of `kinds`: a dtype, or traffic in main memory."""
     with KernelWorkers(host) as workers:
         for kind in kinds:
             ceiling = ceiling.raised(kind, None, max(workers.rates(PeakKernel(kind), threads, 8)))
@@ -83,19 +86,19 @@ class Ceilings:
         self.gains: dict[tuple[PeakKernel, int], float] = {}
 
     def interpreters(self, task: Task) -> list[Interpreter]:
-        """What measuring its ceiling is going to need, to be imported beside its framework."""
+        """The interpreter that will measure the task's ceiling, so that it can be started early."""
         threads = threads_of(task)
         is_needed = task.case.device == "cpu" and (threads,) not in self._ceilings
         return [_interpreter(threads)] if is_needed else []
 
-    def ceiling(self, side: Side, doubt: bool = False) -> Ceiling | None:
-        """It has a peak for each dtype that the side multiplies in, as far as that can be measured.
+    def ceiling(self, side: Side, remeasure: bool = False) -> Ceiling | None:
+        """The ceiling of the side's device, with a peak for each dtype of its products if possible.
 
-        With `doubt`, it is measured a second time, once, and the higher figures are kept.
+        With `remeasure`, it is measured a second time, once, and the higher figures are kept.
         """
         assert side.examined is not None
         case = _in_effect(side)
-        if (found := self._measured(side, case, doubt)) is None:
+        if (found := self._measured(side, case, remeasure)) is None:
             return None
         for dtype in side.examined.workload.flops_by_dtype.keys() - found.gflops.keys():
             if not side.on_gpu:
@@ -106,11 +109,13 @@ class Ceilings:
         self._ceilings[_key(case)] = found
         return found
 
-    def _measured(self, side: Side, case: Case, doubt: bool = False) -> Ceiling | None:
+    def _measured(self, side: Side, case: Case, remeasure: bool = False) -> Ceiling | None:
         """On a GPU, each framework measures it with its own kernels, and the highest is kept."""
         key = _key(case)
-        attempt = (key, side.on_gpu and side.task.engine.framework, doubt)
-        if attempt in self._attempts or (not side.on_gpu and not doubt and key in self._ceilings):
+        attempt = (key, side.task.engine.framework if side.on_gpu else None, remeasure)
+        if attempt in self._attempts or (
+            not side.on_gpu and not remeasure and key in self._ceilings
+        ):
             return self._ceilings.get(key)
         self._attempts.add(attempt)
         with self._notifying(case):
@@ -127,7 +132,7 @@ class Ceilings:
             self._host.notify(f"cannot measure the ceiling of {case.device}: {failure.reason}")
 
     def note_rate(self, side: Side, kernel: PeakKernel, rate: float) -> None:
-        """The side's device has reached that. It has a ceiling already."""
+        """Raise the ceiling, which is measured already, to a rate that the device has reached."""
         key = _key(_in_effect(side))
         self._ceilings[key] = self._ceilings[key].raised(kernel.kind, kernel.size, rate)
 

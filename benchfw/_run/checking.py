@@ -18,7 +18,7 @@ class CheckDriver(Driver):
         if flags.get("output") == "stdout":
             raise UsageError("--output=stdout is a line of times, and `benchfw check` has none")
         super().__init__(flags)
-        #: By a case's key.
+        #: Each case's rival, by the case's key.
         self._rivals: dict[str, Case] = {}
 
     def _groups(self) -> list[Group]:

@@ -33,7 +33,7 @@ class Diagnosed:
 
 
 def prepare(options: Options) -> None:
-    """Fail before the run, not after it."""
+    """Check that profiles can be written, so that a bad folder fails before the run."""
     if options.profile:
         check_output(str(make_folder(options.profile, "profiles") / "trace.json"))
 
@@ -116,5 +116,5 @@ def show(run: Run, diagnoses: Mapping[str, Diagnosis], options: Options) -> None
         for section in map(credentials.hidden, _sections(record, found, options) if found else ()):
             if options.output in (None, "table", "stdout"):
                 emit(f"\n{section}")
-            else:  # Programs read these.
+            else:  # Other formats are read by programs, so stdout must hold nothing else.
                 print(f"\n{section}", file=sys.stderr)

@@ -38,7 +38,8 @@ class Place:
     tree: Tree | None = None
     threads: int | None = None
     sizes: FirstSizes = field(default_factory=FirstSizes)
-    #: That of a model's ops, if it takes a template of its own. It is imported beside the file's.
+    #: The allocator for a model's ops, if that needs its own template process. That template does
+    #: its imports while the file's does.
     ops_allocator: str | None = None
 
 
@@ -76,7 +77,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
 
 
 def _frameworks_at_top(source: Source) -> tuple[str, ...]:
-    """What a file is sure to import. The seconds that this takes are not the file's own."""
+    """The frameworks that a file imports at its top level, which are imported off its time-out."""
     if source.kind is not SourceKind.FILE:
         return ()
     names = re.findall(r"^(?:import|from) +(\w+)", files.decode(source.content), re.MULTILINE)
@@ -86,7 +87,10 @@ def _frameworks_at_top(source: Source) -> tuple[str, ...]:
 def _inspect_on_each_path(
     source: Source, timeout: float, launcher: Launcher, places: Sequence[Place]
 ) -> dict[str | None, Contents]:
-    """By `PYTHONPATH`, from the first place where it loads. If in none, the first one's failure."""
+    """A source's contents for each `PYTHONPATH`, from the first place where it loads.
+
+    If it loads nowhere, the first failure is raised.
+    """
     found: dict[str | None, Contents] = {}
     failures = []
     for place in places:
@@ -101,7 +105,7 @@ def _inspect_on_each_path(
 
 
 def _worker_for(source: Source, launcher: Launcher, place: Place) -> Worker:
-    """A framework that the file imports is the one that its cases will need, so it is kept."""
+    """A worker from the template of the file's framework, which its cases will then reuse."""
     imported = [name for name in _frameworks_at_top(source) if name != "numpy"]
     return _worker_with(imported, launcher, place)
 
@@ -137,7 +141,7 @@ def _inspect(source: Source, timeout: float, launcher: Launcher, place: Place) -
 
 @contextmanager
 def worker_with(imported: Sequence[str], host: Host, place: Place) -> Iterator[Worker]:
-    """One that has those modules, of which the first is a framework."""
+    """A worker that has imported those modules, of which the first is a framework."""
     with host.progress.shown(), _worker_with(imported, host.launcher, place) as worker:
         yield worker
 

@@ -55,9 +55,9 @@ class Driver:
         with self.host.progress.shown():
             self.catalogue: Catalogue = open_catalogue(sources, notify, self.host, places)
         self.catalogue.trees |= trees
-        #: Whatever ends `drive`, this has all that had finished.
+        #: The records that have finished, even if `drive` ends by an error or Ctrl-C.
         self.run = Run(RunInfo(), ())
-        #: A caller's last say in the plan.
+        #: A caller may replace this to change the planned groups before they run.
         self.adapt: Callable[[Sequence[Group]], list[Group]] = list
 
     def _places(self, trees: Mapping[tuple[str, Variables], Tree]) -> list[Place]:
@@ -178,7 +178,7 @@ def _print_plan(groups: Sequence[Group], output: str | None) -> None:
             emit(json.dumps({key: getattr(case, key) for key in keys} | {"axes": case.axes()}))
         else:
             emit(plain(title(case)))
-    notice(f"{len(cases):,} case{'s' * (len(cases) != 1)}")
+    notice(f"{len(cases):,} {'case' if len(cases) == 1 else 'cases'}")
 
 
 def _stream(records: Sequence[Record], output: str | None, axes: Container[str]) -> None:

@@ -25,7 +25,7 @@ class Estimates:
 
     @property
     def kinds(self) -> list[TimeKind]:
-        """Those that some side is measured in, as the baseline has them."""
+        """The kinds of time that any side is measured in, as their counterparts on the baseline."""
         own = {kind: None for side in self.sides for kind in side.measurements}
         return list(dict.fromkeys(counterpart(kind, self.sides[0].task.case) for kind in own))
 
@@ -56,7 +56,7 @@ class Estimates:
         self.add_reused()
         kinds = [self.rule.kind] if self.rule.kind else self.kinds
         loops = [(side, LOOP) for side in self.sides if side.needs_a_process]
-        needs = [(side, own.timed_with) for kind in kinds for side, own in self._open_in(kind)]
+        needs = [(side, own.timed_with) for kind in kinds for side, own in self._unsettled_in(kind)]
         return list(dict.fromkeys([*loops, *needs]))
 
     def add_reused(self) -> list[Need]:
@@ -76,7 +76,7 @@ class Estimates:
             side.add_reused()
         return [(side, REUSED) for side in alive]
 
-    def _open_in(self, kind: TimeKind) -> Iterator[tuple[TimedSide, Measurement]]:
+    def _unsettled_in(self, kind: TimeKind) -> Iterator[tuple[TimedSide, Measurement]]:
         able = {
             side: own
             for side in self.sides
@@ -97,16 +97,17 @@ class Estimates:
                 yield from zip((side, over), pair, strict=True)
 
     def _effort(self, kind: TimeKind, *parts: Measurement) -> Effort:
-        """Of the rounds that all the parts of a figure have run in."""
+        """The rounds and seconds spent on a figure, counting only rounds that all `parts` ran."""
         by_round = [{replicate.round: replicate for replicate in own.replicates} for own in parts]
         shared = set.intersection(*map(set, by_round))
         seconds = fmean(own.seconds * len(shared) / max(len(own.replicates), 1) for own in parts)
-        by_luck = any(faults_differ(own.replicates) for own in parts)
-        if by_luck and shared and len(parts) > 1:  # What luck the sides share has cancelled.
+        faults_vary = any(faults_differ(own.replicates) for own in parts)
+        # Page faults that both sides took in a round cancel in their ratio.
+        if faults_vary and shared and len(parts) > 1:
             gaps = ([page_fault_share([own[round]]) for own in by_round] for round in shared)
-            by_luck = fmean(max(each) - min(each) for each in gaps) >= MANY_FAULTS
+            faults_vary = fmean(max(each) - min(each) for each in gaps) >= MANY_FAULTS
         in_all = sum(own.seconds for side in self.sides if (own := side.measurement(kind)))
-        is_secondary = by_luck and kind is not self.deciding
+        is_secondary = faults_vary and kind is not self.deciding
         spread = scatter(*(own.replicates for own in parts)) if len(parts) <= 2 else 0.0
         return Effort(len(shared), seconds, in_all, is_secondary, spread)
 
@@ -136,6 +137,6 @@ class Comparisons(Estimates):
 
     def needs(self) -> list[Need]:
         self.add_reused()
-        # A pair also gives the time of a case that stands alone.
+        # A case with no comparison of its own gets its time from its pair.
         parts = [self.own, *self.pairs] if self.axis or not self.pairs else self.pairs
         return list(dict.fromkeys(need for part in parts for need in part.needs()))

@@ -14,11 +14,12 @@ from benchfw._run.progress import Progress
 from benchfw._run.side import Side
 from benchfw._run.verifying import Examiner, S
 
-#: Each may bring a worker of its rival's.
+#: Half of the limit on workers, since each side may start a second one for its rival.
 _MOST_OPEN = MOST_AT_ONCE // 2
 #: No further case is opened once less than this share of the memory is left.
 _LEAST_FREE = 0.9
-#: A longer call may be many ops, each of which waits for a thread that a neighbour holds up.
+#: Checks of a slower call do not overlap others. It may consist of many ops, each of which would
+#: wait for a thread that another worker delays.
 _SLOW_US = 50e3
 
 
@@ -32,7 +33,11 @@ def may_overlap(side: Side, cost: Cost | None) -> bool:
 
 
 def rival_of(side: Side, sides: Sequence[Side]) -> Task | None:
-    """A baseline that has failed is no measure, and the first case after it stands in."""
+    """The task whose results the side must match.
+
+    That is its planned rival. If the rival is the baseline and has failed, the first side that has
+    not failed replaces it.
+    """
     rival, baseline = side.task.rival, sides[0]
     if side.failure or not (rival and baseline.failure and rival.case == baseline.task.case):
         return rival
@@ -69,14 +74,17 @@ class Examining(Generic[S]):
             yield from self._finished(waiting)
 
     def _opened(self) -> Iterator[list[Examiner[S]]]:
-        """As many at a time as there is room for. On a GPU, each would hold a context."""
+        """Open the sides in batches that fit in memory.
+
+        A side on a GPU ends its batch, since each would hold a context there.
+        """
         batch: list[Examiner[S]] = []
         for side in (side for side in self._sides if not (side.failure or side.examined)):
             self._progress.stage("checking", [side.task.case])
             with side.isolated():
                 batch.append(Examiner(side, tempfile.mkdtemp(dir=self._folder)))
-            is_tight = available_memory() < _LEAST_FREE * (side.job.memory or 0)
-            if side.on_gpu or is_tight or len(batch) == _MOST_OPEN:
+            is_memory_low = available_memory() < _LEAST_FREE * (side.job.memory or 0)
+            if side.on_gpu or is_memory_low or len(batch) == _MOST_OPEN:
                 yield batch
                 batch = []
         yield batch

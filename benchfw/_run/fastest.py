@@ -1,4 +1,4 @@
-"""`--fastest`: heats, a race among those that are close, and the winners measured afresh."""
+"""`--fastest`: each candidate is timed once, the close ones race, and winners are timed afresh."""
 
 import math
 import os
@@ -28,17 +28,20 @@ if TYPE_CHECKING:
     from benchfw._run.measuring import Measurer
 
 _ONE = Estimate(1, 1, 1)
-#: Starting a model's process takes seconds, so the usual time would give too few for an interval.
-_PATIENCE_FOR_WINNERS = 2
+#: The winners get this many times the usual seconds. Starting a model's process takes seconds, so
+#: the usual time would give too few processes for an interval.
+_TIME_FACTOR_FOR_WINNERS = 2
 
 
 def _ratio(record: Record) -> Estimate:
     """Its time over the baseline's."""
-    return (record.comparison and record.comparison.ratio) or _ONE
+    if record.comparison and record.comparison.ratio:
+        return record.comparison.ratio
+    return _ONE
 
 
-def _may_lose(record: Record) -> bool:
-    """By design."""
+def _is_lossy_by_design(record: Record) -> bool:
+    """Whether it computes in a lower precision on purpose."""
     return record.case.is_lossy or ("tf32", "on") in record.case.options
 
 
@@ -47,7 +50,7 @@ def _product(a: Estimate, b: Estimate) -> Estimate:
 
 
 class Fastest:
-    """Finds the answers for one case as it stands."""
+    """Finds the fastest way to run one case: with the same results, and within `--min-snr`."""
 
     def __init__(self, group: Group, rule: StoppingRule, measurer: "Measurer", host: Host) -> None:
         self._group, self._measurer, self._host = group, measurer, host
@@ -56,14 +59,15 @@ class Fastest:
         self._baseline = group.tasks[0].case.key
         self._min_snr = group.tasks[0].min_snr or 0.0
         self._unchecked = replace(host.settings, check=CheckSize.OFF)
-        #: By the cases' keys: the heats' sides, their tasks once set up, and all that is known.
+        #: By the cases' keys: the side of each heat, its task with what the heat found, and its
+        #: latest record.
         self._sides: dict[str, TimedSide] = {}
         self._tasks: dict[str, Task] = {}
         self._records: dict[str, Record] = {}
         self._checked: set[str] = set()
 
     def records(self) -> list[Record]:
-        with scratch_folder() as folder, ExitStack() as self._parking:
+        with scratch_folder() as folder, ExitStack() as self._kept_workers:
             self._heats(folder)
             heats = dict(self._records)
             winners = self._winners() if self._records[self._baseline].time else []
@@ -81,7 +85,7 @@ class Fastest:
             cache = os.path.join(folder, "onnx" if task.engine.runs_onnx else str(index))
             os.makedirs(cache, exist_ok=True)
             tasks.append(replace(task, cache=cache))
-        kind = partial(RaceHeats, self._parking)
+        kind = partial(RaceHeats, self._kept_workers)
         sides, records = run_heats(tasks, kind, "engine", self._rule, self._measurer, self._host)
         for side, record in zip(sides, records, strict=True):
             self._tasks[record.case.key] = replace(side.task, from_heat=side.examined)
@@ -92,21 +96,21 @@ class Fastest:
         record = self._records[key]
         if key == self._baseline:
             return True
-        if _may_lose(record):
+        if _is_lossy_by_design(record):
             return False
         if record.check is Check.PASSED or "inexact" in record.flags:
             return "inexact" not in record.flags
         if record.snr_db is None:
             return key not in self._checked
-        # Half of the dtype's digits.
+        # Exact enough if the results agree in half of the dtype's digits.
         return record.snr_db >= -10 * math.log10(roundoff(record.case.dtype) or roundoff("float32"))
 
     def _meets_min_snr(self, key: str) -> bool:
         snr = self._records[key].snr_db
         return self._is_exact(key) if snr is None else snr >= self._min_snr
 
-    def _standings(self) -> dict[str, tuple[bool, bool]]:
-        """The answers that each could be, if any: the exact one, and that within `--min-snr`."""
+    def _eligibility(self) -> dict[str, tuple[bool, bool]]:
+        """For each candidate that can win: whether it is exact, and whether within `--min-snr`."""
         timed = (key for key, record in self._records.items() if record.time)
         found = {key: (self._is_exact(key), self._meets_min_snr(key)) for key in timed}
         return {key: own for key, own in found.items() if any(own)}
@@ -115,36 +119,39 @@ class Fastest:
         return _ratio(self._records[key]).value
 
     def _winners(self) -> list[str]:
-        """Measured afresh and checked.
+        """The keys of the winners, which are measured afresh and checked.
 
-        One that was wrong, or lucky in its heat, may have driven others out, who then return.
+        A winner may turn out wrong, or slower than in its heat. The candidates that it had
+        eliminated then race again.
         """
-        self._check_suspects()
+        self._check_unexpected_losses()
         tried = {self._baseline}
         while self._records[self._baseline].time:
-            standings, contests = self._standings(), self._contests()
+            eligibility, contests = self._eligibility(), self._contests()
             races = list(map(self._raced, contests))
             winners = [leader for leader, _ in races]
-            self._end_parked()
-            rule = replace(self._rule, needs_interval=True, patience=_PATIENCE_FOR_WINNERS)
+            self._end_kept_workers()
+            rule = replace(self._rule, needs_interval=True, patience=_TIME_FACTOR_FOR_WINNERS)
             self._compare([self._baseline, *winners], rule)
             for leader, behind in races:
                 self._place_behind(leader, behind)
             tried.update(*contests)
             ahead = {min(each, key=self._relative_time) for each in self._contests()}
-            if ahead <= tried and all(self._standings().get(k) == standings[k] for k in winners):
+            if ahead <= tried and all(
+                self._eligibility().get(k) == eligibility[k] for k in winners
+            ):
                 return winners
         return []
 
-    def _end_parked(self) -> None:
-        self._parking.close()
+    def _end_kept_workers(self) -> None:
+        self._kept_workers.close()
         for side in self._sides.values():
             side.parked = None
 
-    def _check_suspects(self) -> None:
-        """Those that should give the same results, and seem not to."""
+    def _check_unexpected_losses(self) -> None:
+        """Check the candidates that should give the same results, but did not in their heats."""
         for key, record in list(self._records.items()):
-            if record.time and not (_may_lose(record) or self._is_exact(key)):
+            if record.time and not (_is_lossy_by_design(record) or self._is_exact(key)):
                 found = self._compare([key], replace(self._rule, budget=0))[0]
                 kept = (
                     replace(found, comparison=record.comparison)
@@ -154,21 +161,27 @@ class Fastest:
                 self._records[key] = kept
 
     def _contests(self) -> list[list[str]]:
-        """For each standing, those that may be faster than all with the same or a better one."""
-        standings = self._standings()
+        """The keys that race, with a list for each kind of eligibility.
+
+        A candidate races if its heat was close to the fastest of those that are eligible for the
+        same, or for both.
+        """
+        eligibility = self._eligibility()
 
         def is_close(key: str) -> bool:
-            rivals = (k for k, own in standings.items() if own in (standings[key], (True, True)))
+            rivals = (
+                k for k, own in eligibility.items() if own in (eligibility[key], (True, True))
+            )
             least = min(map(self._relative_time, rivals))
             return self._rule.is_close_in_heat(self._relative_time(key) / least)
 
         contests: dict[tuple[bool, bool], list[str]] = {}
-        for key in filter(is_close, standings):
-            contests.setdefault(standings[key], []).append(key)
+        for key in filter(is_close, eligibility):
+            contests.setdefault(eligibility[key], []).append(key)
         return list(contests.values())
 
     def _raced(self, keys: Sequence[str]) -> tuple[str, dict[str, Estimate]]:
-        """The leader, and the others' times over its."""
+        """Race these candidates. Returns the leader, and each other's time over the leader's."""
         if len(keys) == 1:
             return keys[0], {}
 
@@ -196,7 +209,7 @@ class Fastest:
         return records
 
     def _keep(self, record: Record) -> None:
-        """A failed one keeps its loss."""
+        """Store a newer record. One that has failed keeps the loss that was measured before."""
         earlier = self._records[record.case.key]
         if not record.time:
             record = replace(
@@ -206,7 +219,7 @@ class Fastest:
         self._records[record.case.key] = record
 
     def _place_behind(self, leader: str, behind: dict[str, Estimate]) -> None:
-        """Their race says more than their heats did."""
+        """Give a race's losers their ratios via the leader, which is more precise than a heat."""
         for key, ratio in behind.items():
             record = self._records[key]
             if key != self._baseline and record.time and self._records[leader].time:
@@ -216,7 +229,11 @@ class Fastest:
                 self._records[key] = replace(record, comparison=comparison)
 
     def _chosen(self, winners: Sequence[str]) -> str:
-        """A change, and then a loss, must each gain more than the least effect."""
+        """The winner to recommend.
+
+        An exact one must beat the baseline by more than the least effect, and a lossy one must beat
+        that choice by as much.
+        """
         best = self._baseline
         for key in sorted(winners, key=lambda key: not self._is_exact(key)):
             if self._relative_time(key) / self._relative_time(best) < 1 - self._rule.least_effect:
@@ -224,7 +241,7 @@ class Fastest:
         return best
 
     def _name_lossy_layer(self, best: str) -> None:
-        """Of the fastest, if its loss has ruled it out."""
+        """If its loss ruled the fastest candidate out, note the layer where that loss begins."""
         timed = (key for key, record in self._records.items() if record.time)
         key = min(timed, key=self._relative_time, default=best)
         if key != best and (record := self._records[key]).case.is_lossy:
@@ -249,6 +266,6 @@ class Fastest:
             over_best=over_best,
             code=examined.key_lines if examined and key in (best, best_exact) else (),
             notes=tuple(note for note in record.notes if note != CHECK_IS_OFF or is_off),
-            # The same for all: of the process that set it up.
+            # From the heat's process, which set it up, so that all rows are measured alike.
             peak_memory_bytes=heat.peak_memory_bytes if record.time else None,
         )

@@ -1,4 +1,8 @@
-"""The heats of `--fastest`: early ones spare later ones, and the close keep their workers."""
+"""The heats of `--fastest`.
+
+Candidates that are quick to set up run first, and their results rule out others that cannot win.
+Those that are close to the leader keep their workers for the race.
+"""
 
 import math
 from collections.abc import Sequence
@@ -20,13 +24,13 @@ from benchfw._run import overlap
 from benchfw._run.heats import FAR_BEHIND, LONG_US, Heats
 from benchfw._run.timed_side import TimedSide
 
-_MOST_PARKED = 6
+_MOST_KEPT_WORKERS = 6
 #: Compiling changes a precision's loss by less than this.
 _MARGIN_DB = 3.0
 
 
 def _changes(case: Case, baseline: Case) -> set[tuple[str, str]]:
-    """What it does otherwise than the baseline, apart from its engine."""
+    """The options and precision in which a case differs from the baseline."""
     own, theirs = ({*each.options, ("precision", each.precision)} for each in (case, baseline))
     return own - theirs
 
@@ -37,21 +41,22 @@ def _is_too_lossy(side: TimedSide) -> bool:
 
 
 class RaceHeats(Heats):
-    def __init__(self, parking: ExitStack, *arguments: Any) -> None:
-        """`parking` ends the workers that are kept for the race. The rest is as for `Rounds`."""
+    def __init__(self, kept_workers: ExitStack, *arguments: Any) -> None:
+        """`kept_workers` ends the workers kept for the race. The rest is as for `Rounds`."""
         super().__init__(*arguments)
-        self._parking = parking
+        self._kept_workers = kept_workers
 
     def _stages(self, others: Sequence[TimedSide]) -> list[Sequence[TimedSide]]:
-        """What is quick to try comes first, and may spare a compiler its minutes."""
-        self._scouts = [*self._exporting, *filter(self._is_quick, others)]
-        rest = [side for side in others if side not in self._scouts]
+        """Quick candidates come first, since their results may save minutes of compiling."""
+        self._first_stage = [*self._exporting, *filter(self._is_quick, others)]
+        rest = [side for side in others if side not in self._first_stage]
         rest.sort(
             key=lambda side: (side.task.engine.runs_onnx, side.task.engine.name != "pt-compile")
         )
-        return [self._scouts, rest]
+        return [self._first_stage, rest]
 
     def _is_quick(self, side: TimedSide) -> bool:
+        """Whether it compiles nothing, and differs from the baseline in one setting."""
         baseline = self.sides[0].task.case
         return not side.task.engine.compiles and len(_changes(side.task.case, baseline)) == 1
 
@@ -63,16 +68,16 @@ class RaceHeats(Heats):
     def _leave(self, side: TimedSide) -> None:
         """Keep the workers of those that may win, since a new one would have to compile again."""
         if side.worker:
-            side.parked, side.worker = self._parking.enter_context(side.worker), None
+            side.parked, side.worker = self._kept_workers.enter_context(side.worker), None
         ratios = {s: self._ratio(s) for s in self.sides if s.parked and not _is_too_lossy(s)}
-        leading = sorted(ratios, key=ratios.__getitem__)[:_MOST_PARKED]
+        leading = sorted(ratios, key=ratios.__getitem__)[:_MOST_KEPT_WORKERS]
         least = min([1, *(ratios[s] for s in leading if not s.task.case.is_lossy)])
-        is_tight = available_memory() < self._memory / 2
+        is_memory_low = available_memory() < self._memory / 2
         for each in self.sides:
             is_close = each in leading and self._estimates.rule.is_close_in_heat(
                 ratios[each] / least
             )
-            if each.parked and (not is_close or (is_tight and each is side)):
+            if each.parked and (not is_close or (is_memory_low and each is side)):
                 each.parked.close()
                 each.parked = None
 
@@ -91,24 +96,25 @@ class RaceHeats(Heats):
         if baseline.failure or side.task.engine.runs_onnx:
             return super()._why_left_out(side)
         own = _changes(case, baseline.task.case)
-        for scout in filter(self._is_quick, self._scouts):
-            is_part = scout is not side and _changes(scout.task.case, baseline.task.case) <= own
-            is_alike = scout.task.engine.framework == side.task.engine.framework
-            if is_part and is_alike and (reason := self._lesson_of(scout)):
+        for earlier in filter(self._is_quick, self._first_stage):
+            is_part = earlier is not side and _changes(earlier.task.case, baseline.task.case) <= own
+            is_alike = earlier.task.engine.framework == side.task.engine.framework
+            if is_part and is_alike and (reason := self._why_change_cannot_win(earlier)):
                 return reason
         return None
 
-    def _lesson_of(self, scout: TimedSide) -> str | None:
-        """Why nothing can win that has the scout's change."""
-        if scout.failure:
-            return scout.failure.reason if scout.failure.status is Status.SKIPPED else None
-        if not (scout.examined and (ratio := self._estimates.ratio(LOOP, scout, self.sides[0]))):
+    def _why_change_cannot_win(self, earlier: TimedSide) -> str | None:
+        """Why no candidate with the change of `earlier` can win, if its heat shows that."""
+        if earlier.failure:
+            return earlier.failure.reason if earlier.failure.status is Status.SKIPPED else None
+        baseline = self.sides[0]
+        if not (earlier.examined and (ratio := self._estimates.ratio(LOOP, earlier, baseline))):
             return None
-        case, snr = scout.task.case, scout.examined.figures.snr_db
+        case, snr = earlier.task.case, earlier.examined.figures.snr_db
         change = case.precision if case.is_lossy else "=".join(case.options[-1])
-        if OTHER_PRECISION in scout.examined.flags:
+        if OTHER_PRECISION in earlier.examined.flags:
             return f"on {case.engine}, little of it ran in {change}"
-        if snr is not None and snr < (scout.task.min_snr or 0) - _MARGIN_DB and case.is_lossy:
+        if snr is not None and snr < (earlier.task.min_snr or 0) - _MARGIN_DB and case.is_lossy:
             return f"on {case.engine}, {change} gave only {decibels(snr)}"
         # Eager code unpacks such weights in each call, which a compiler does not.
         is_slow = ratio.value > FAR_BEHIND and case.precision != INT8_WEIGHTS

@@ -31,16 +31,16 @@ from benchfw.engines._onnx.base import CANNOT_EXPORT
 if TYPE_CHECKING:
     from benchfw._run.measuring import Measurer
 
-#: Set-ups that run at once. Each may hold several copies of the model, and a compiler.
+#: How many set-ups run at once, and how many copies of the model each may hold, beside a compiler.
 _MOST_AT_ONCE, _COPIES = 4, 4
-#: A pass this long is about its kernels, and takes long to compile. What is slower than it by that
-#: factor is not going to win, whatever compiles it.
+#: A pass that takes over `LONG_US` spends its time in kernels, and takes long to compile. A
+#: candidate that is `FAR_BEHIND` times slower than such a baseline will not win, even if compiled.
 LONG_US, FAR_BEHIND = 10e3, 2.0
 _NO_BASELINE = "there is no baseline to hold it against"
 
 
 class _Once(Estimates):
-    """The heats leave nothing to be timed."""
+    """Asks for no rounds, since the heats do all the timing."""
 
     def needs(self) -> list[Need]:
         return []
@@ -78,17 +78,21 @@ class Heats(Rounds):
         self._leave(baseline)
 
     def _stages(self, others: Sequence[TimedSide]) -> list[Sequence[TimedSide]]:
-        """Each ends before the next begins. What takes longest to set up starts first."""
+        """The sides in stages, which run one after another. In each, slow set-ups start first."""
         later = [s for s in others if s.task.engine.runs_onnx and s not in self._exporting]
         first = (side for side in others if side not in later)
         return [sorted(first, key=lambda side: not side.task.engine.compiles), later]
 
     def _leave(self, side: TimedSide) -> None:
-        """Its heat is over."""
+        """Dispose of a side's worker once its heat is over."""
         side.stop()
 
     def _at_once(self) -> int:
-        """On a GPU a compiler times its kernels, and Windows cannot hold a process still."""
+        """How many set-ups may overlap.
+
+        Only one on a GPU, where a compiler times its kernels, and on Windows, which cannot pause a
+        process.
+        """
         baseline = self.sides[0]
         if baseline.failure or baseline.on_gpu or sys.platform == "win32":
             return 1
@@ -106,7 +110,8 @@ class Heats(Rounds):
         with side.isolated():
             examiner = Examiner(side, tempfile.mkdtemp(dir=self._folder))
             examined = yield from examiner.whole(None)
-            if examined.not_lowered:  # It is another candidate under a false name.
+            # Nothing ran in its precision, so it repeats another candidate.
+            if examined.not_lowered:
                 raise Failure(Status.SKIPPED, examined.not_lowered)
             us = examined.figures.first_call_us
             if us and examiner.cost:
@@ -121,7 +126,7 @@ class Heats(Rounds):
             self._leave(side)
 
     def _once_set_up(self, side: TimedSide) -> overlap.Steps[None]:
-        """Whatever else its worker is asked before it is timed."""
+        """A hook for further requests to the side's worker before it is timed."""
         yield from ()
 
     def _show(self, stage: str, sides: Sequence[TimedSide]) -> None:
@@ -170,6 +175,6 @@ class Heats(Rounds):
 
 
 def _held_us(side: TimedSide, cost: Cost) -> float:
-    """Of its first call."""
+    """How long the worker was paused during its first call, while other sides were timed."""
     start, end = cost.span
     return sum(max(min(end, until) - max(start, since), 0) for since, until in side.holds) * 1e6

@@ -43,7 +43,7 @@ class Host:
     """Gives workers on this machine, and ends their templates when it is closed."""
 
     def __init__(self, settings: Settings, notify: Notify, stays_warm: bool = False) -> None:
-        """With `stays_warm`, it goes on with an earlier one's templates, and leaves its own."""
+        """With `stays_warm`, it reuses an earlier host's templates, and keeps them for the next."""
         self.settings, self.notify = settings, cache(notify)
         self.progress = Progress()
         now = warm.circumstances(settings.verbose)

@@ -26,12 +26,12 @@ _PATTERNS = (
     *("PYTORCH_NO_CUDA_MEMORY_CACHING", "TF_GPU_*", "TF_CUDNN_*", "XLA_PYTHON_CLIENT_*"),
 )
 _CHANGES_TIMING = re.compile("|".join(map(translate, _PATTERNS)))
-#: Places, and what libraries set in the caller's process when they are imported.
+#: Left out: paths, and variables that libraries set in the caller's process on import.
 _INCIDENTAL = re.compile(r".*_(DIR|HOME|PATH|ROOT)|KMP_(DUPLICATE_LIB_OK|INIT_AT_FORK)")
 
 
 def inherited(environment: Mapping[str, str]) -> str:
-    """As a shell takes them, or `none`."""
+    """Those variables as `NAME=value` words that are quoted for a shell, or `none`."""
     settings = [
         f"{name}={without_home(value)}"
         for name, value in sorted(environment.items())

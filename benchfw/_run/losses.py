@@ -28,7 +28,7 @@ class Losses:
         self._references: dict[Case, Outputs | Failure] = {}
 
     def _reference_of(self, side: Side) -> Task | None:
-        """Never a lossy one, whatever the baseline is."""
+        """The task that the side's loss is measured against, if any. It is never a lossy one."""
         task, baseline = side.task, self._sides[0]
         if task.from_heat:
             return None
@@ -89,7 +89,8 @@ def _loss(
         raise theirs
     if theirs.varies:
         raise Mismatch("the outputs differ from call to call")
-    # A rival has been held against the same values, and may keep them otherwise.
+    # Not for a rival: the check compared it on the same values, and it may store them in another
+    # form.
     if reference.case.benchmark == task.case.benchmark and not loss.had_same_values(ours, theirs):
         raise Mismatch("the baseline has other inputs or weights")
     return loss.loss(ours, theirs)
@@ -109,7 +110,10 @@ def _native(task: Task) -> Task:
 
 
 def _asked(side: Side, twice: bool) -> Outputs | Failure:
-    """A case that has passed its check keeps its row, unless this ends its worker."""
+    """The side's outputs, or the failure to get them.
+
+    Only a crash or a time-out is raised: otherwise a case that has passed its check keeps its row.
+    """
     try:
         with side.on_own_time():
             return side.ask(Requests.outputs, twice)

@@ -81,7 +81,8 @@ class Measurer:
                     if not rounds.go_on():
                         break
             for side in sides:
-                side.failure = side.failure and classified(side.failure, side.task, host)
+                if side.failure:
+                    side.failure = classified(side.failure, side.task, host)
             for side in sides:  # So that sides on one GPU are all held against the highest.
                 if side.on_gpu and not side.failure:
                     self._ceilings.ceiling(side)
@@ -104,17 +105,21 @@ class Measurer:
         return self.measured(tasks, scheme, records_of_comparisons, self._settings(group))[1]
 
     def _tune(self, group: Group, rule: StoppingRule) -> list[Record]:
-        """Checks take longer than a race, so at first only the values that it chooses get one."""
+        """Race the values of `--best`.
+
+        Checks take longer than a race, so by default the race runs unchecked and only the values
+        that it chooses are checked. If one of those fails, the race is repeated with checks.
+        """
         if self._host.settings.check is None:
             raced = self._races(group, rule, checked=False)
             records = self._confirmed(group, rule, raced, checked=False)
-            # A wrong value may have driven right ones out.
+            # A wrong value may have eliminated right ones.
             if all(r.time or not raced.get(r.case.key, r).time for r in records):
                 return records
         return self._confirmed(group, rule, self._races(group, rule, checked=True), checked=True)
 
     def _races(self, group: Group, rule: StoppingRule, checked: bool) -> dict[str, Record]:
-        """By their keys. A single value has no race."""
+        """Run the group's races, and return their records by key. A single value has no race."""
         found, own = {}, self._host.settings
         settings = own if checked else replace(own, check=CheckSize.OFF)
         for tasks in (tasks for tasks in group.contests if len(tasks) > 1):
@@ -141,7 +146,7 @@ class Measurer:
         if not checked:
             done = {record.case.key for record in anew}
             close = {key for key, r in raced.items() if r.is_as_good(rule.least_effect)}
-            wanted = (close | _witnesses(group, raced)) - done
+            wanted = (close | _slowest_to_check(group, raced)) - done
             for task in (task for task in group.tasks if task.case.key in wanted):
                 anew += self.compare(Group((task,)), replace(rule, budget=0))
         found = dict(raced)
@@ -152,10 +157,10 @@ class Measurer:
         return [replace(found[task.case.key], tuned=group.tuned) for task in group.tasks]
 
 
-def _witnesses(group: Group, raced: Mapping[str, Record]) -> set[str]:
+def _slowest_to_check(group: Group, raced: Mapping[str, Record]) -> set[str]:
     """The keys of the slowest values, in races where only other values can confirm the first.
 
-    Values that skip work are fast, and may agree with one another.
+    Values that skip work are fast and may agree with one another, so a slow one is checked too.
     """
     slowest = set()
     for first, *others in group.contests:
@@ -168,7 +173,10 @@ def _witnesses(group: Group, raced: Mapping[str, Record]) -> set[str]:
 
 
 def _finals(group: Group, raced: Mapping[str, Record]) -> list[Group]:
-    """The baseline with the winners, and with those that had no race. Without it, each is alone."""
+    """The groups to time after the races: the baseline, the winners and those that had no race.
+
+    If the baseline is not among them, each is timed alone.
+    """
 
     def goes_on(task: Task) -> bool:
         record = raced.get(task.case.key)

@@ -77,7 +77,7 @@ class ModelDriver(Driver):
                 f"{name} is a folder; for a Hugging Face model, say {hub.PREFIX}{name}"
             )
         is_file = name.lower().endswith(".py") or os.path.isfile(name)
-        if is_file:  # It is the code that differs between revisions, and not just its benchmark.
+        if is_file:  # The file holds the model itself, so each revision must run its own copy.
             per_revision = flags.get("load_per_revision") or has_revisions
             load = [*several(flags.get("load")), name]
             flags = {**flags, "load": load, "load_per_revision": per_revision}
@@ -122,7 +122,7 @@ class ModelDriver(Driver):
             request = replace(request, sets=self.saved.sets)
         plans = plans_of(self.catalogue, request, self.model, self.model_options, notice)
         self.request = replace(request, names=[self.model.name])
-        folder = self.options.write_ops and make_folder(self.options.write_ops, "the ops")
+        folder = make_folder(self.options.write_ops, "the ops") if self.options.write_ops else None
         with self.host.progress.shown():
             captures = {
                 (plan, mode): {name: self._capture(plan, mode, name) for name in plan.revisions}

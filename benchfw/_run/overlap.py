@@ -1,4 +1,4 @@
-"""Has several workers do, side by side, what no clock depends on.
+"""Lets several workers do untimed work at the same time.
 
 Such work is written as `Steps`: a generator that gets each reply by `yield from asked(...)`.
 """
@@ -25,7 +25,7 @@ def asked(
 
 
 def together(jobs: Iterable[Steps[T]], at_once: int) -> list[T]:
-    """Their results, in their order."""
+    """Run up to `at_once` jobs at a time, and return their results in the jobs' order."""
     results: dict[int, T] = {}
     waiting: dict[Side, tuple[int, Steps[T]]] = {}
 
@@ -53,7 +53,7 @@ def alone(job: Steps[T]) -> T:
 
 
 def _due(sides: list[Side]) -> list[Side]:
-    """Those whose wait will end at once, or else need not."""
+    """The sides that have an answer or have timed out. A single side is simply waited for."""
     if len(sides) == 1:
         return sides
     ready = sides[0].launcher.with_answers([side.worker for side in sides if side.worker])

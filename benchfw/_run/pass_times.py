@@ -29,7 +29,10 @@ _SLOWER_ALONE = (
 
 
 def with_pass_times(records: Sequence[Record], earlier: Sequence[Record]) -> list[Record]:
-    """`earlier` has their pass. Its samples replace the shares from the pass that captured them."""
+    """`records`, with each op's time inside the pass. `earlier` holds the record of that pass.
+
+    Its samples replace the rough shares from the single pass that captured the ops.
+    """
     if not any(record.calls for record in records):
         return list(records)
     found, new = {}, set(map(id, records))
@@ -37,7 +40,7 @@ def with_pass_times(records: Sequence[Record], earlier: Sequence[Record]) -> lis
         for op in model.ops if model.whole.us else ():
             if new.isdisjoint(map(id, [op.own, *op.others])):
                 continue
-            # At a further size, its name has a number after it.
+            # An op that recurs at another of the model's sizes is named `NAME.2` and so on.
             part = model.whole.parts.get(op.own.case.benchmark.partition(".")[0])
             found[id(op.own)] = own = _in_pass(op, model.whole, part or Part((op.share,)))
             found |= {id(r): replace(r, model_share=own.model_share) for r in op.others}

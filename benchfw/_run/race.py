@@ -21,7 +21,7 @@ class Race(Estimates):
             side.alike = [other for other in sides if other.task.engine == side.task.engine]
 
     def _running(self) -> dict[TimedSide, Measurement]:
-        """Those that have been in every round."""
+        """The sides that are still in the race: they have been timed in every round."""
         kind = self.deciding
         timed = {s: own for s in self.sides if (own := s.measurement(kind)) and own.replicates}
         most = max((len(own.replicates) for own in timed.values()), default=0)
@@ -41,7 +41,10 @@ class Race(Estimates):
         return {side: ratio for side in sides if (ratio := self.ratio(kind, side, leader))}
 
     def _fail_if_disputed(self) -> None:
-        """Values are held against the first, which may be the wrong one. So most must agree."""
+        """Fail the sides that agree with the first value, unless they are the majority.
+
+        Values are checked against the first, which may itself be the wrong one.
+        """
         first = self.sides[0].task
         agreeing = [side for side in self.sides if side.examined]
         differing = sum(isinstance(side.failure, Disagreement) for side in self.sides)
@@ -77,8 +80,5 @@ class Race(Estimates):
         needs = [(side, running[side].timed_with) for side in close]
         if undecided <= {leader} or not all(side.has_time_for(kind) for side, kind in needs):
             return []
-        return (
-            []
-            if rule.race_is_over(self._effort(self.deciding, *(running[s] for s in close)))
-            else needs
-        )
+        effort = self._effort(self.deciding, *(running[s] for s in close))
+        return [] if rule.race_is_over(effort) else needs

@@ -27,7 +27,7 @@ from benchfw._run.estimates import Comparisons, Estimates
 from benchfw._run.host import host_environment
 from benchfw._run.shares import Shares
 from benchfw._run.timed_side import TimedSide
-from benchfw._run.verifying import with_way_on
+from benchfw._run.verifying import reason_with_advice
 
 _TWO_SPEEDS = (
     "some processes keep taking page faults and others take none, by the luck of the heap's "
@@ -50,7 +50,7 @@ def planned_record(task: Task) -> Record:
         Status.OK,
         environment=host_environment(),
         source=task.benchmark.digest,
-        commit=(task.tree and task.tree.commit) or None,
+        commit=task.tree.commit if task.tree and task.tree.commit else None,
         **task.facts,
     )
 
@@ -81,7 +81,9 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings | None) -
     )
     if failure := side.failure:
         check = Check.FAILED if failure.status is Status.MISMATCH else Check.UNCHECKED
-        return replace(record, status=failure.status, reason=with_way_on(failure), check=check)
+        return replace(
+            record, status=failure.status, reason=reason_with_advice(failure), check=check
+        )
     assert examined is not None
     notes = [*examined.notes, *_thread_notes(task, side.job.threads, examined.threads)]
     loop = side.measurements[LOOP]
@@ -130,8 +132,8 @@ def _with_ceiling_and_flags(record: Record, side: TimedSide, ceilings: Ceilings 
     overhead = None
     if ceilings and record.workload.sol is not None:
         record = replace(record, device_ceiling=ceilings.ceiling(side))
-        if guards.above_ceiling(record):  # A disturbed ceiling must not accuse anyone.
-            record = replace(record, device_ceiling=ceilings.ceiling(side, doubt=True))
+        if guards.above_ceiling(record):  # The ceiling's own run may have been disturbed.
+            record = replace(record, device_ceiling=ceilings.ceiling(side, remeasure=True))
         # With the device's time, the case itself shows what launching costs.
         small = (record.us or 0) < guards.MOST_OVERHEAD_US and not record.device_us
         if small and (record.workload.sol or 0) >= guards.TRIVIAL_BYTES:
@@ -150,7 +152,7 @@ def _records_of(sides: Sequence[TimedSide], shares: Shares | None) -> list[Recor
 
 
 def records_of_comparisons(comparisons: Comparisons, shares: Shares | None) -> list[Record]:
-    """The group's own, and then two for each case that was timed beside its previous version."""
+    """The group's records, with a pair (previous, saved) for each case that `--watch` compared."""
     own = records_of(comparisons.own, shares)
     found = compared(own, comparisons.axis, comparisons.own) if comparisons.axis else own
     for pair in comparisons.pairs:
@@ -164,7 +166,7 @@ def records_of_comparisons(comparisons: Comparisons, shares: Shares | None) -> l
             continue
         now = replace(own[index], case=replace(side.task.case, revision=AS_SAVED))
         both = compared([*_records_of([previous], shares), now], "revision", pair)
-        # A model's ops are held against its own row.
+        # The case's own row stays if it is in a comparison, or if a model's ops refer to it.
         found = [*found, *both] if comparisons.axis or side.task.role else both
     return found
 
@@ -207,4 +209,4 @@ def _thread_notes(task: Task, asked: int, in_effect: int) -> Iterator[str]:
         who = task.engine.name if task.engine.runs_onnx else "its own code"
         yield f"{who} changed the thread count from {asked} to {in_effect}"
     if in_effect > (cores := min(asked, machine.cores())):
-        yield f"{in_effect} threads share {cores} core{'s' * (cores > 1)}"
+        yield f"{in_effect} threads share {cores} {'cores' if cores > 1 else 'core'}"

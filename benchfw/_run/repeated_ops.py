@@ -27,11 +27,13 @@ class RepeatedOps:
 
 
 def _as_measured(task: Task) -> tuple[Case, str]:
-    """Its file also holds values, such as indices, which its name does not tell."""
+    """What makes two ops the same. The digest covers values, such as indices, that a name omits."""
     case = replace(task.case, benchmark=task.benchmark.name, family="", revision=None)
     return case, task.benchmark.digest
 
 
 def _as_row(record: Record, task: Task, baseline: Task) -> Record:
-    comparison = record.comparison and replace(record.comparison, baseline=baseline.case.key)
+    comparison = record.comparison
+    if comparison:
+        comparison = replace(comparison, baseline=baseline.case.key)
     return replace(record, case=task.case, comparison=comparison, **task.facts)

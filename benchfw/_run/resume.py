@@ -110,7 +110,7 @@ def remaining(
         # The sides of a comparison are measured together or not at all.
         found = [records.get(task.case.key) for task in group.tasks]
         baseline = group.tasks[0].case.key if group.axis else None
-        # A mismatch is what one gives these flags for, so it is then tried again.
+        # These flags are how a user answers a mismatch, so with them such a case runs again.
         is_other_check = settings.check or settings.tolerance or info.different_values
         again = Status.MISMATCH if is_other_check else None
         return all(
@@ -119,7 +119,7 @@ def remaining(
             and not was_for_lack_of_space(r.reason)
             and r.tuned == group.tuned
             and r.is_candidate == (group.way is Way.FASTEST)
-            and (group.tuned or (r.comparison and r.comparison.baseline) == baseline)
+            and (group.tuned or (r.comparison.baseline if r.comparison else None) == baseline)
             for r in found
         )
 

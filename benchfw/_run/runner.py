@@ -89,7 +89,7 @@ class Runner:
         )
         self._records: list[Record] = []
         self._trials: list[Record] = []
-        #: By the case's key.
+        #: What `--print-ir`, `--print-kernel` and `--profile` have found, by the case's key.
         self.diagnoses: dict[str, Diagnosis] = {}
 
     @property
@@ -148,7 +148,7 @@ class Runner:
                 self._explain(writer)
 
     def _explain(self, writer: RunWriter | None) -> None:
-        """Last, since a model's ops are chosen by all of their times."""
+        """Run `--why`. It comes last, since choosing among a model's ops takes all their times."""
         for record, trials in Explainer(self._catalogue, self._tasks, self._host).each(self.run):
             self._records = [record if r.case == record.case else r for r in self._records]
             self._trials += trials
@@ -160,7 +160,7 @@ class Runner:
         """A resumed file's records, with what they lack of the diagnosis that is now asked for."""
         options, records = self._options, []
         for record in kept:
-            is_profiled = record.profile and trace_path(record.case, options).exists()
+            is_profiled = bool(record.profile) and trace_path(record.case, options).exists()
             if options.print_ir or options.print_kernel or not is_profiled:
                 self._host.launcher.trim()
                 found = diagnose(self._host, [self._tasks[record.case.key]], [record])

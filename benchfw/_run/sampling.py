@@ -17,7 +17,8 @@ from benchfw._run.blocks import (
 )
 from benchfw._run.warm_up import WarmUp
 
-#: A replicate times this long, and slower calls for a few blocks.
+#: A replicate times calls for this many seconds. Slower calls still get a few blocks, as far as
+#: `SLOW_SECONDS` allows.
 _REPLICATE_SECONDS, _FEW_BLOCKS = 0.04, 6
 #: Untimed calls lead into a block for this long.
 _LEAD_IN_US = 500.0
@@ -39,20 +40,24 @@ class Sampler:
     least_calls: float = 1
     cold: bool = False
     reuses_memory: bool = False
-    #: If only some calls may be slow: how many it took to show that, and so takes for a mean.
+    #: If some calls may be much slower than others: how many calls it took to show that. A mean
+    #: needs as many.
     uneven_calls: int = 0
-    #: Those that have been timed.
+    #: The blocks that have been timed.
     blocks: list[Block] = field(default_factory=list)
 
     def plan(self, baseline_us: float, alone: bool) -> int:
-        """The blocks to time. Sides about as fast as the baseline get as many, which form pairs."""
+        """How many blocks to time.
+
+        A side about as fast as the baseline gets as many as the baseline, so that blocks pair up.
+        """
         warm, seconds = self.warm, self.warm.us / 1e6
         paired = not alone and 1 / ALIKE <= warm.us / baseline_us <= ALIKE
         blocks = blocks_for(baseline_us if paired else warm.us)
         affordable = round(SLOW_SECONDS * 1e6 / warm.elapsed_us)
         self._uneven_calls = min(self.uneven_calls, affordable)
         calls = max(self.least_calls, self._uneven_calls)
-        # Another process has had the cores and the caches, which a long call hardly notices.
+        # Untimed calls warm the caches after another side's turn. A long call has no need of that.
         self._leads_in = not (alone or self.cold or seconds > _REPLICATE_SECONDS)
         self._latest, self._retries = warm.steady[-1], blocks if warm.settled else 0
         slow = SLOW_SECONDS if paired else _REPLICATE_SECONDS / _FEW_BLOCKS
@@ -68,7 +73,11 @@ class Sampler:
         return blocks
 
     def time_block(self, chance: float = 0) -> None:
-        """`chance`, from 0 to 1, varies the untimed calls, so that slow ones are timed as often."""
+        """Time one block.
+
+        `chance`, from 0 to 1, varies the number of untimed calls before it. Otherwise a slow call
+        that recurs regularly could always, or never, fall into a block.
+        """
         lead_in = math.ceil(_LEAD_IN_US / self.warm.elapsed_us) if self._leads_in else 0
         if self.uneven_calls and not self.blocks:
             lead_in += round(chance * self._uneven_calls)

@@ -44,7 +44,7 @@ class SavedModels:
         self._place, self.sets = place, sets
         #: The Hugging Face model that was given inputs, and their names.
         self._given: tuple[str, Sequence[str]] | None = None
-        #: What `--sample` has beyond the batch.
+        #: The inputs from `--sample` that did not fit into the batch.
         self._spare: tuple[Mapping[str, Stored], ...] = ()
 
     def from_hub(self, name: str, patterns: Sequence[Pattern]) -> BenchmarkInfo:
@@ -72,7 +72,7 @@ class SavedModels:
         return self._add(title, _HUB, partial(Pretrained, model), patterns, True)
 
     def from_file(self, name: str, patterns: Sequence[Pattern]) -> BenchmarkInfo:
-        """Of Keras or ONNX."""
+        """Add a Keras or an ONNX file."""
         path, is_usual = os.path.abspath(os.path.expanduser(name)), not patterns
         if onnx_files.is_one(name):
             self._place = replace(self._place, ops_allocator=None)  # No node runs alone.

@@ -18,9 +18,9 @@ from benchfw._run.timed_side import TimedSide
 
 #: Work that takes less at the limit is timed mostly as an engine's cost per call.
 _LEAST_US = 25.0
-#: A turn's tries, and how many of a case's processes get turns.
+#: Runs of the ceiling's kernel in one turn, and how many of a case's processes get such turns.
 _TRIES, _MOST_PROCESSES = 3, 8
-#: With one of these, a rate says nothing of what the machine can do.
+#: With one of these flags, a case's rate says nothing of what the machine can do.
 _DOUBTFUL = {"view", "constant-output", "declared-bytes"}
 _RAISED = "it beat benchfw's own kernel by at least {:.0%}, so the ceiling was raised to its rate"
 _SLOW_SPELL = "the machine ran at about {:.0%} of its best meanwhile, which `of limit` allows for"
@@ -56,7 +56,7 @@ def bound_of(workload: Workload, ceiling: Ceiling, cold: bool) -> Bound | None:
 
 
 class Shares:
-    """Those of one group's sides."""
+    """Measures the share of the limit for each side of one group."""
 
     def __init__(
         self, ceilings: Ceilings, workers: KernelWorkers, sides: Sequence[TimedSide]
@@ -64,9 +64,9 @@ class Shares:
         self.ceilings, self._workers = ceilings, workers
         self._has_torch = any(side.task.engine.framework == "torch" for side in sides)
         self._bounds: dict[TimedSide, Bound | None] = {}
-        #: As `Ceilings.gains`, and with what may be the luck of this group's moments.
+        #: As `Ceilings.gains`, but this group's gains count in full, and not only their sure part.
         self._gains = dict(ceilings.gains)
-        #: The kernel's, by a side, its kind of time and the round.
+        #: The rates of the ceiling's kernel, by the side, its kind of time and the round.
         self._rates: dict[tuple[TimedSide, TimeKind, int], list[float]] = defaultdict(list)
 
     def _bound(self, side: TimedSide) -> Bound | None:
@@ -78,7 +78,7 @@ class Shares:
         return self._bounds[side]
 
     def take_turn(self, batch: Sequence[TimedSide], round: int) -> None:
-        """Before and after the batch is timed. Its workers must be paused."""
+        """Time the ceiling's kernels before or after a batch, whose workers must be paused."""
         found: dict[tuple[PeakKernel, int], list[float]] = {}
         for side in (side for side in batch if side.worker and not side.on_gpu):
             bound, done = self._bound(side), len(side.measurements[side.kind].replicates)
@@ -112,8 +112,9 @@ class Shares:
     def _raise(self, record: Record, side: TimedSide) -> Record:
         """Raise the ceiling to an honest case that has beaten it.
 
-        The machine's speed may change between a turn and the case. Its rivals share that luck,
-        so they take the whole gain. Later groups take the part that is sure.
+        Part of the gain may be a change in the machine's speed between a turn and the case. The
+        group's other sides ran under the same change, so the whole gain applies to them. For later
+        groups only the lower end of its interval does.
         """
         assert side.examined is not None
         is_doubtful = side.examined.declares_counts or _DOUBTFUL.intersection(record.flags)
@@ -139,7 +140,7 @@ class Shares:
         return replace(record, notes=(*record.notes, _RAISED.format(sure - 1)))
 
     def added_to(self, records: Sequence[Record], sides: Sequence[TimedSide]) -> list[Record]:
-        """All of them are held against the ceiling as the fastest has left it."""
+        """The records with their shares, all against the ceiling after any case has raised it."""
         raised = [
             self._raise(record, side) if record.device_ceiling else record
             for record, side in zip(records, sides, strict=True)

@@ -24,7 +24,7 @@ _SEARCH_SECONDS = 60
 
 
 def _at(task: Task, config: Config) -> Task:
-    rival = task.rival and _at(task.rival, config)
+    rival = _at(task.rival, config) if task.rival else None
     return replace(task, case=replace(task.case, config=config), rival=rival)
 
 
@@ -50,11 +50,12 @@ class Trials:
     def __init__(self, task: Task, host: Host) -> None:
         self._task, self._host = task, host
         self._extents = Extents(task.case.config, ())
-        #: As the ordinary check has found it to need, and to allow.
+        #: From the ordinary check: whether the case keeps its own weights, and how many trials may
+        #: run at once.
         self._own_weights, self._at_once = False, 1
 
     def record(self) -> Record:
-        """On ordinary and on hard inputs, with the smallest failing case."""
+        """Check on ordinary and on hard inputs. On a fault, find the smallest failing case."""
         task, host = self._task, self._host
         record = replace(planned_record(task), timed=False)
         if task.skip:
@@ -174,7 +175,7 @@ class Trials:
     def _smallest(
         self, config: Config, hard: Hard | None, failure: Failure
     ) -> tuple[Config, Failure]:
-        """Each extent in turn: the first of 1, 2, 3, 5, 9 and so on that fails, then bisected."""
+        """Shrink each extent in turn: try 1, 2, 3, 5, 9 and so on until one fails, then bisect."""
         deadline = running_time() + _SEARCH_SECONDS
         for index in self._extents.dimensions:
             passes, growing = 0, True

@@ -30,10 +30,12 @@ from benchfw._run.side import Side, fresh_side
 S = TypeVar("S", bound=Side)
 #: The share of the time-out after which a check at full size gives way to a smaller one.
 _FOR_FULL_SIZE = 1 / 3
+#: Results are checked again once a worker has made this many times the calls of the last recheck.
+_RECHECK_GROWTH = 1.5
 
 
 class Examiner(Generic[S]):
-    """One side's examination. `whole` is its steps in their order; other sides' may overlap them.
+    """One side's examination. `whole` runs its steps in order; `Examining` interleaves several.
 
     The side is left with the worker that examined it.
     """
@@ -52,9 +54,9 @@ class Examiner(Generic[S]):
         is_checked = job.role is not Role.MODEL or side.task.engine.compiles
         by_default = job.check is None and job.is_users and is_checked
         #: A user's reference may be far too slow or too large at the size that is timed.
-        self._has_smaller = by_default and side.ask(Requests.extents).config != job.case.config
-        #: What became of the check at full size, if that gives way to a smaller one.
-        self._trouble: str | None = None
+        self._has_smaller_size = by_default and side.ask(Requests.extents).config != job.case.config
+        #: Why the check at full size was given up, if it was.
+        self._full_size_failure: str | None = None
         self.cost: Cost | None = None
 
     def whole(self, rival: Task | None) -> Steps[Examined]:
@@ -73,10 +75,10 @@ class Examiner(Generic[S]):
         side = self.side
         examined = yield from self._at_full_size(Requests.examine)
         examined = examined or (yield from self._at_a_smaller_size())
-        if time_stopped() != self._stopped:  # Its times may include the stop.
+        if time_stopped() != self._stopped:  # The run was suspended, as by Ctrl-Z.
             figures = replace(examined.figures, first_call_us=None)
             examined = replace(examined, figures=figures, rough_us=0)
-        if heat := side.task.from_heat:  # That made the first call, and measured the loss.
+        if heat := side.task.from_heat:  # Its heat made the first call, and measured the loss.
             figures = replace(examined.figures, **known(heat.figures))
             examined = replace(
                 examined, figures=figures, loss_notes=heat.loss_notes, key_lines=heat.key_lines
@@ -93,7 +95,8 @@ class Examiner(Generic[S]):
         except Disagreement as disagreement:
             if not examined.took_weights:
                 raise
-            # Its constructor may have packed or folded its weights, which the model's then undid.
+            # It was given the reference model's weights, which may have overwritten ones that its
+            # constructor had packed or folded. So try again with its own.
             side.job = replace(side.job, own_weights=True)
             side.stop()
             try:
@@ -108,10 +111,10 @@ class Examiner(Generic[S]):
             self.side.task.on_files(self.side.ask(Requests.used_files))
 
     def _at_full_size(self, method: Method[[], Reply]) -> Steps[Reply | None]:
-        """None once that size has given way."""
-        if self._trouble:
+        """The worker's reply, or None once the check at full size has been given up."""
+        if self._full_size_failure:
             return None
-        if not self._has_smaller:
+        if not self._has_smaller_size:
             return (yield from asked(self.side, method))
         try:
             with self.side.on_own_time(_FOR_FULL_SIZE):
@@ -119,7 +122,9 @@ class Examiner(Generic[S]):
         except Failure as failure:
             if failure.status not in (Status.TIMEOUT, Status.CRASHED):
                 raise
-            self._trouble = "took too long" if failure.status is Status.TIMEOUT else "crashed"
+            self._full_size_failure = (
+                "took too long" if failure.status is Status.TIMEOUT else "crashed"
+            )
         self.side.stop()
         return None
 
@@ -128,7 +133,7 @@ class Examiner(Generic[S]):
         side.job = replace(side.job, check=CheckSize.SMALL, compile_cache=cache)
         side.open()
         examined = yield from asked(side, Requests.examine)
-        note = f"the check at full size {self._trouble}; --check=small saves the attempt"
+        note = f"the check at full size {self._full_size_failure}; --check=small saves the attempt"
         return replace(examined, checked=examined.checked.merged(Checked(notes=(note,))))
 
 
@@ -175,7 +180,7 @@ def _judged(side: Side, rival: Task, path: str, name: str) -> Steps[Checked]:
 
 
 def name_of(rival: Case, *others: Case) -> str:
-    """What tells it from the others."""
+    """A name for `rival`: its benchmark, or the axes on which it differs from the other cases."""
     if any(case.benchmark != rival.benchmark for case in others):
         return rival.benchmark
     theirs = [case.axes() for case in others]
@@ -189,15 +194,16 @@ def recheck(side: Side) -> None:
 
     That is done whenever a worker has made clearly more calls than those before it.
     """
-    expected = side.examined and side.examined.expected
+    expected = side.examined.expected if side.examined else None
     calls = side.calls
-    if not (side.worker and expected) or calls <= 1.5 * side.rechecked_calls:
+    if not (side.worker and expected) or calls <= _RECHECK_GROWTH * side.rechecked_calls:
         return
     side.rechecked_calls = calls
     with side.on_own_time():
         if not side.ask(Requests.recheck, expected):
             return
-        # Processes may rightly differ, by unseeded weights for one. So one is held to itself.
+        # Processes may rightly differ, as with unseeded weights. So compare a fresh one's results
+        # with its own after as many calls.
         side.rechecked_calls = math.inf
         side.stop()
         side.open()
@@ -209,7 +215,7 @@ def recheck(side: Side) -> None:
             raise Failure(Status.MISMATCH, reason)
 
 
-def with_way_on(failure: Failure) -> str:
+def reason_with_advice(failure: Failure) -> str:
     """A failure's reason. That of a mismatch says how to get a time all the same."""
     if failure.status is not Status.MISMATCH or isinstance(failure, Disagreement):
         return failure.reason

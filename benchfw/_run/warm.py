@@ -16,7 +16,7 @@ from benchfw._run.processes.launcher import Launcher
 class Kept:
     launcher: Launcher
     ceilings: dict[tuple[Any, ...], Ceiling]
-    #: Those of the call that started them.
+    #: What `circumstances()` gave in the call that started these templates.
     circumstances: object
 
 
@@ -35,7 +35,7 @@ def circumstances(echo: bool) -> object:
 
 
 def take(now: object) -> Kept | None:
-    """It is the caller's alone, until that keeps it again."""
+    """Take what was kept, if it is still valid. No other thread gets it until `keep` is called."""
     if (kept := _kept.pop(os.getpid(), None)) is None:
         return None
     if kept.circumstances == now and kept.launcher.is_fresh():

@@ -2,7 +2,7 @@
 
 The rule is the same on every engine: the latest blocks take as long as those before them, and the
 process has stopped growing. A start that is slow but level passes that test, so a case's first
-process looks further, and the later ones make at least the calls that it found to be slow.
+process runs for longer, and the later ones make at least the calls that it found to be slow.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,8 +22,9 @@ from benchfw._run.blocks import (
 _WINDOW_BLOCKS = 3
 #: Times within this factor are level.
 _LEVEL = 1.08
-#: The first process looks this long, and then on to that many calls within the second limit.
-_LOOK_SECONDS, _LOOK_CALLS, _SLOW_LOOK_SECONDS = 0.15, 32, 0.9
+#: A case's first process warms up for at least these seconds and calls. If the calls are slow, the
+#: second number of seconds is enough.
+_FIRST_SECONDS, _FIRST_CALLS, _FIRST_SECONDS_IF_SLOW = 0.15, 32, 0.9
 #: A process that has not settled after this long, and two whole windows, is timed as it is.
 _MOST_SECONDS = 3.0
 
@@ -55,7 +56,7 @@ def _typical_us(blocks: Sequence[Block]) -> float:
 
 
 def _window(blocks: Sequence[Block]) -> int:
-    """It grows with the warm-up, so that a slow change shows too."""
+    """The blocks in each of the two windows. It grows with the warm-up, so a slow change shows."""
     affordable = round(SLOW_SECONDS / seconds(blocks[-1:]))
     return max(1, min(affordable, _WINDOW_BLOCKS), len(blocks) // 3)
 
@@ -70,14 +71,14 @@ def _is_steady(blocks: Sequence[Block]) -> bool:
 
 
 def _without_slow_start(blocks: Sequence[Block]) -> Sequence[Block]:
-    """From the first that is as quick as the latest ones."""
+    """The blocks from the first one that is as quick as the latest ones."""
     bar = _LEVEL * _typical_us(blocks[-_window(blocks) :])
     return list(dropwhile(lambda block: block.us_per_call > bar, blocks))
 
 
-def _has_looked(blocks: Sequence[Block]) -> bool:
-    many = sum(block.calls for block in blocks) >= _LOOK_CALLS
-    return seconds(blocks) >= (_LOOK_SECONDS if many else _SLOW_LOOK_SECONDS)
+def _is_enough_for_first_process(blocks: Sequence[Block]) -> bool:
+    many = sum(block.calls for block in blocks) >= _FIRST_CALLS
+    return seconds(blocks) >= (_FIRST_SECONDS if many else _FIRST_SECONDS_IF_SLOW)
 
 
 def warm_up(
@@ -94,7 +95,7 @@ def warm_up(
     while True:
         evidence = [each for each in blocks if each.calls_before >= (slow_start or 0)]
         own = [each for each in evidence if each is not so_far[0]]
-        enough = _has_looked(own) if slow_start is None else bool(own)
+        enough = _is_enough_for_first_process(own) if slow_start is None else bool(own)
         settled = enough and _is_steady(evidence)
         too_long = seconds(own) >= _MOST_SECONDS and len(own) >= 2 * _WINDOW_BLOCKS
         if settled or too_long or (len(blocks) > 1 and seconds(blocks[1:]) >= most_seconds):

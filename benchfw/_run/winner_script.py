@@ -28,7 +28,7 @@ def _require_free(path: str | Path, options: Options) -> None:
 
 
 def prepare(path: str, groups: Sequence[Group], options: Options) -> None:
-    """Fail before the race, and not after it."""
+    """Check that the script can be written, so that a run fails before its race."""
     others = filter(None, [options.save, options.bug_report, *options.load])
     check_output(path, others, "write the script to")
     _require_free(path, options)
@@ -40,7 +40,9 @@ def prepare(path: str, groups: Sequence[Group], options: Options) -> None:
         )
     case = groups[0].tasks[0].case
     why = "scripts time the forward pass alone" if case.mode != "fwd" else why_no_script(case)
-    if why := why or (case.revision and "scripts run the working tree's code"):
+    if not why and case.revision:
+        why = "scripts run the working tree's code"
+    if why:
         raise UsageError(f"--script cannot write this case: {why}")
 
 

@@ -28,7 +28,7 @@ def write(codes: Mapping[Path, str], overwrite: bool, notify: Notify) -> None:
 
 
 def _without_large_arrays(code: str, stem: str) -> tuple[str, dict[str, bytes]]:
-    """They go into .npy files beside it, since no editor and no `--load` takes such a file."""
+    """Move large arrays into .npy files, since no editor and no `--load` takes a file with them."""
     arrays = {}
 
     def loaded(found: re.Match[str]) -> str:

@@ -36,7 +36,7 @@ from benchfw._run.diagnosis import Diagnosed
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 60
 _SURVEY_SECONDS = 1.0
-#: A group that has taken this many workers with it is not offered to another.
+#: A group is not tried again once this many workers were lost while they ran it.
 _MOST_LOSSES = 3
 
 
@@ -126,7 +126,7 @@ class Cluster:
             raise UsageError(f"lost the Dask scheduler at {self._address}") from None
 
     def _workers(self) -> list[str]:
-        """Those that are alive and not frozen."""
+        """The addresses of the workers that are alive and not frozen."""
         if self._client.status != "running":
             raise ConnectionError
         # Some versions of Dask list only a few workers by default, and earlier ones take no count.

@@ -56,7 +56,10 @@ class Bisector(Driver):
         self._revisions, self._report = self.revisions, report
         self._repository = self.revisions.repository
         ends = [self._repository.commit("HEAD" if n == WORKING_TREE else n) for n in (good, bad)]
-        self._line = [*self._repository.line(*ends), *[WORKING_TREE] * (bad == WORKING_TREE)]
+        #: The revisions to search, from the good one to the bad one.
+        self._line = self._repository.line(*ends)
+        if bad == WORKING_TREE:
+            self._line.append(WORKING_TREE)
         self._names, self._measurer = (good, bad), Measurer(self.host)
         #: The case that is followed, once it has been chosen.
         self.case: Case | None = None
@@ -79,7 +82,7 @@ class Bisector(Driver):
         usable = [new for old, new in pairs if old.time]
         if wrong := next((new for new in usable if new.status is Status.MISMATCH), None):
             self.case = wrong.case
-            self._say(self._line[-1], self._line[0], Mark.BAD, reason=wrong.reason)
+            self._report_step(self._line[-1], self._line[0], Mark.BAD, reason=wrong.reason)
             return self._descend(self._line, self._first_wrong)
         if not (timed := [new for new in usable if new.time]):
             failed = next(record for pair in pairs for record in pair if not record.time)
@@ -90,19 +93,20 @@ class Bisector(Driver):
             return self._follow(worst, counterpart(kind, worst.case))
         ratios = (new.comparison.ratio for new in timed if new.comparison and new.comparison.ratio)
         most, (good, bad) = max(ratios, key=lambda ratio: ratio.value), self._names
-        at = "at most " * (len(timed) > 1)
+        at = "at most " if len(timed) > 1 else ""
         sentence = f"{bad} is not surely slower than {good}: it takes {at}{_times(most)} as long."
         return Finding(Outcome.NO_LOSS, sentence, ratio=most)
 
     def _follow(self, record: Record, kind: TimeKind) -> Finding:
         self.case, known = record.case, _loss(record, kind)
-        if kind is REUSED and kind in record.others:  # This spares each step the other time.
+        # Each step then measures only that kind of time.
+        if kind is REUSED and kind in record.others:
             self.case = without_page_faults(record.case)
             self.request = self.request.along(allocator=[self.case.allocator])
         elif kind in record.others:
             self._kind = kind
         if known and Loss.is_precise(known):
-            self._say(self._line[-1], self._line[0], Mark.BAD, known)
+            self._report_step(self._line[-1], self._line[0], Mark.BAD, known)
         return self._descend(self._line, self._first_slow, known)
 
     def _descend(
@@ -111,7 +115,7 @@ class Bisector(Driver):
         search: Callable[[Sequence[str], Estimate | None], Finding],
         known: Estimate | None = None,
     ) -> Finding:
-        """A merge is to blame only if no commit on the branch that it brought is."""
+        """Search `line`. A merge is blamed only if no commit on the merged branch is."""
         found = search(line, known)
         if found.commit:
             parent = line[line.index(found.commit) - 1]
@@ -138,7 +142,7 @@ class Bisector(Driver):
         before, record = self._measurer.measure(group, rule)
         return (record, record.reason) if before.time else (None, before.reason)
 
-    def _say(
+    def _report_step(
         self,
         new: str,
         old: str,
@@ -155,12 +159,12 @@ class Bisector(Driver):
         mark = marks.get(record.status, Mark.SKIPPED) if record else Mark.SKIPPED
         if record and mark is Mark.GOOD and not record.checked_against:
             mark, reason = Mark.SKIPPED, "; ".join(record.notes) or "nothing checked its result"
-        return self._say(new, old, mark, reason=reason)
+        return self._report_step(new, old, mark, reason=reason)
 
     def _timed(self, old: str, new: str, until: Until, mark: Callable[[Estimate], Mark]) -> Step:
         record, reason = self._pair(old, new, until)
         ratio = record.comparison.by(self._kind).ratio if record and record.comparison else None
-        return self._say(new, old, mark(ratio) if ratio else Mark.SKIPPED, ratio, reason)
+        return self._report_step(new, old, mark(ratio) if ratio else Mark.SKIPPED, ratio, reason)
 
     def _first_wrong(self, line: Sequence[str], _: Estimate | None) -> Finding:
         if line is not self._line and self._checked(line[0], line[-1]).mark is not Mark.BAD:
@@ -168,7 +172,7 @@ class Bisector(Driver):
         marks = {0: Mark.GOOD, len(line) - 1: Mark.BAD}
         good, bad = narrow(marks, lambda place: self._checked(line[0], line[place]).mark)
         if bad - good > 1:
-            return self._hidden(line[good + 1 : bad + 1], "wrong")
+            return self._among_skipped(line[good + 1 : bad + 1], "wrong")
         step = self._checked(line[0], line[bad])
         if step.mark is Mark.BAD and (
             not good or self._checked(line[0], line[good]).mark is Mark.GOOD
@@ -203,7 +207,9 @@ class Bisector(Driver):
             ratio = self._timed(line[good], line[bad], loss.is_apportioned, sure).ratio
             if ratio and loss.is_explained_by(ratio):
                 if bad - good > 1:
-                    return replace(self._hidden(line[good + 1 : bad + 1], "slow"), ratio=ratio)
+                    return replace(
+                        self._among_skipped(line[good + 1 : bad + 1], "slow"), ratio=ratio
+                    )
                 return self._slow(line[bad], ratio, loss)
             again = {place: judge(place) for place in (good, bad) if 0 < place < len(line) - 1}
             if again.items() <= marks.items():
@@ -226,7 +232,7 @@ class Bisector(Driver):
             sentence += f" The rest of the loss of {_times(loss.whole)} is in other commits."
         return replace(self._blame(Outcome.SLOWER, sentence, commit), ratio=ratio)
 
-    def _hidden(self, commits: Sequence[str], kind: str) -> Finding:
+    def _among_skipped(self, commits: Sequence[str], kind: str) -> Finding:
         sentence = (
             f"The first {kind} commit is one of {len(commits)}, since all but the last of them do "
             f"not build or run: {', '.join(map(self._name, commits))}."

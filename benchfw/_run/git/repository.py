@@ -13,7 +13,8 @@ from benchfw._core.case import WORKING_TREE
 from benchfw._core.errors import UsageError
 
 _SUBMODULE = "160000"
-#: A hook that runs benchfw has these set, and they would turn every command on its repository.
+#: git sets these for a hook. If the hook runs benchfw, they would point every command at the hook's
+#: repository.
 _OF_HOOKS = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 _SETTINGS = ("core.sparseCheckout=false", "core.splitIndex=false", "core.fsmonitor=false")
 
@@ -48,7 +49,7 @@ class Repository:
 
     @classmethod
     def around(cls, folders: Sequence[Path]) -> "Repository":
-        """That of the first folder that is in one."""
+        """The repository of the first of these folders that is in one."""
         causes = []
         for folder in folders:
             try:
@@ -61,7 +62,7 @@ class Repository:
         """Its full hash. The working tree's ends in `-dirty` if a tracked file has changed."""
         if revision == WORKING_TREE:
             changed = _git(self.root, "status", "--porcelain", "--untracked-files=no")
-            return self.commit("HEAD") + "-dirty" * bool(changed)
+            return self.commit("HEAD") + ("-dirty" if changed else "")
         self._refuse_range(revision)
         try:
             name = _git(self.root, "rev-parse", "--verify", "--end-of-options", revision)

@@ -12,14 +12,14 @@ from benchfw._protocol import SourceKind, Tree
 from benchfw._results.flags import CHANGE_NOT_TIMED
 from benchfw._sources import describe, files
 
-_WAYS_ON = {
+_ADVICE = {
     SourceKind.FILE: "--load-per-revision times each revision's own",
     SourceKind.PICKLE: "move the kernel to a module that this file imports",
 }
 
 
 def flagged(groups: Sequence[Group], notify: Notify) -> list[Group]:
-    """With a flag on each case in whose revision such a file is not what it is in the first."""
+    """The groups, with a flag on each case whose revision changes such a file from the first's."""
     first: dict[str, str] = {}
     digest_in, notify = cache(_digest_in), cache(notify)
 
@@ -35,7 +35,7 @@ def flagged(groups: Sequence[Group], notify: Notify) -> list[Group]:
                     notify(
                         f"{os.path.relpath(path, tree.checkout)} differs between the revisions, "
                         "and that change is not timed: every side runs your checkout's copy; "
-                        f"{_WAYS_ON[source.kind]}"
+                        f"{_ADVICE[source.kind]}"
                     )
         return replace(task, flags=(CHANGE_NOT_TIMED,)) if differs else task
 

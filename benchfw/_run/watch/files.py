@@ -61,7 +61,7 @@ class Watched:
     def __init__(self) -> None:
         self._stamps: dict[str, Stamp] = {}
         self._since = time.time_ns()
-        #: Of source files, each with the stamp that it belongs to.
+        #: Each source file's digest, with the stamp that the file had then.
         self._digests: dict[str, tuple[Stamp, bytes | None]] = {}
         self._saved: set[str] = set()
 
@@ -76,7 +76,7 @@ class Watched:
             self._holds_the_same(path)
 
     def _holds_the_same(self, path: str) -> bool:
-        """As when this was last asked. That is known of source files alone."""
+        """Whether a file's content is as at the last call. False for anything but a source file."""
         if not is_one_of(path, SOURCES):
             return False
         stamp, before = self._stamps[path], self._digests.get(path)
@@ -89,28 +89,28 @@ class Watched:
         return (stamp := stamp_of(path)) is not None and stamp[0] >= self._since
 
     def add(self, paths: Iterable[str], are_new: bool = False) -> None:
-        """Those that turn out to matter only later. If they `are_new`, that is no save."""
+        """Watch further files. One written since `begin` counts as saved, unless they `are_new`."""
         for path in (path for path in paths if path not in self._stamps):
             self._stamps[path] = None if self.is_recent(path) and not are_new else stamp_of(path)
 
     def saved(self) -> set[str]:
-        """While the run goes on, or when it has just ended."""
+        """The files saved since `begin`. For use during a run, or right after it."""
         self._saved |= {path for path in self._touched() if not self._holds_the_same(path)}
         return self._saved
 
     def _touched(self) -> set[str]:
-        """Since the last look."""
+        """The files whose stamps have changed since they were last read."""
         before, self._stamps = self._stamps, {path: stamp_of(path) for path in self._stamps}
         return {path for path, stamp in before.items() if self._stamps[path] != stamp}
 
     def touched(self, listed: Iterable[str]) -> set[str]:
-        """Since the last look, and between runs. Those of `listed` that are new count too."""
+        """For use between runs: the files that have changed, and those of `listed` that are new."""
         self._stamps = dict.fromkeys(listed) | self._stamps
         return self._touched()
 
 
 def await_saves(saved: set[str], look: Callable[[], set[str]]) -> set[str]:
-    """With those that are `saved` already. It returns once there are some, and no more come."""
+    """Wait until files have been saved and no more follow. Returns them, with those in `saved`."""
     pause = _QUIET_SECONDS
     while True:
         time.sleep(pause)
@@ -123,7 +123,7 @@ def await_saves(saved: set[str], look: Callable[[], set[str]]) -> set[str]:
 
 
 def forget_bytecode(paths: Iterable[str]) -> None:
-    """Python takes a module for unchanged if its size is, and its time in whole seconds."""
+    """Delete cached bytecode, which Python trusts if the size and the whole second are the same."""
     for path in (Path(path) for path in paths if path.endswith(".py")):
         for cached in (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc"):
             with suppress(OSError):

@@ -68,7 +68,8 @@ class Watch(Generic[D, T]):
         for name in (name for name in _REFUSED if flags.get(name)):
             raise UsageError(f"--watch takes no --{name.replace('_', '-')}")
         self._make, self._drive = make, drive
-        #: Revisions are then what is compared, and each is built in its own folder.
+        #: With `--git`, revisions are compared in place of saves, and each is built in its own
+        #: folder.
         self._has_revisions = bool(request_of(flags).values("revision"))
         self._flags, self._build = {**flags, "stays_warm": True}, None
         if options.build and not self._has_revisions:
@@ -81,7 +82,7 @@ class Watch(Generic[D, T]):
         self._used, self._sources = files.Watched(), files.Watched()
         self._modules: set[str] = set()
         self._launcher: Launcher | None = None
-        #: The latest that has any row.
+        #: The latest run that has any row.
         self.run = Run(RunInfo(), ())
 
     def until_interrupted(self) -> T:
@@ -124,7 +125,7 @@ class Watch(Generic[D, T]):
             ):
                 return self._measure()
         except UsageError as error:
-            # No save mends a wrong flag.
+            # Editing a file cannot mend a wrong flag, so stop.
             if isinstance(error, OutputLost) or (is_first and not isinstance(error, BrokenCode)):
                 raise
             notice(f"error: {error}")
@@ -166,7 +167,7 @@ class Watch(Generic[D, T]):
             previous = self._versions.previous(task) if group.way is Way.TIMED else None
             return replace(
                 task,
-                previous=previous and replace(previous, capture=None),
+                previous=replace(previous, capture=None) if previous else None,
                 rival=task.rival or (previous if same_values else None),
                 tries_hard_inputs=comes_from_files(task) and not task.role,
                 on_files=None if self._has_revisions else self._note,

@@ -23,7 +23,7 @@ class _Copy:
     tree: Tree
     #: The files that were copied.
     paths: Collection[str]
-    #: Those that it shares with the present version.
+    #: The files that were not copied, which it shares with the present version.
     shared: Mapping[str, Stamp]
 
     @property
@@ -45,7 +45,7 @@ def comes_from_files(task: Task) -> bool:
 
 
 class Versions:
-    """They lie in `folder`."""
+    """Keeps the last right version of each case, with the copied files in `folder`."""
 
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder).resolve()
@@ -53,7 +53,7 @@ class Versions:
         self._kept: dict[str, tuple[Task, _Copy]] = {}
 
     def previous(self, task: Task) -> Task | None:
-        """None where there is none, or where it is sure to be the same code."""
+        """The task's last right version, unless there is none or it is surely the same code."""
         if task.case.key not in self._kept:
             return None
         old, copy = self._kept[task.case.key]
@@ -64,7 +64,7 @@ class Versions:
         return replace(old, case=replace(old.case, revision=LAST_RIGHT), rival=None, tree=copy.tree)
 
     def copy(self, root: str, paths: Iterable[str]) -> _Copy:
-        """Of files as they are now. Those outside `root` stay where they are."""
+        """Copy files as they are now. Those outside `root` are shared instead."""
         folder = Path(tempfile.mkdtemp(dir=self._folder), os.path.basename(root) or "root")
         tree, copied, shared = Tree(root, str(folder), "", has_own_copies=True), [], {}
         for path in filter(os.path.isfile, paths):
@@ -81,7 +81,7 @@ class Versions:
         return _Copy(tree, copied, shared)
 
     def keep(self, right: Iterable[tuple[Task, Record]], copy: _Copy) -> None:
-        """These cases were right with those files."""
+        """Remember that these cases were right with the files in `copy`. Unused copies go."""
         for task, record in right:
             checked = Checked(
                 record.checked_against if record.check is Check.PASSED else None,

@@ -49,7 +49,7 @@ class Causes:
 
     @property
     def _is_emulated(self) -> bool:
-        """The limit of a half precision is then that of the same slow code."""
+        """Whether the device emulates the case's half precision, whose peak is then as slow."""
         record = self._record
         in_half = not record.workload.flops_by_dtype.keys().isdisjoint(HALVES)
         usual = record.device_ceiling.gflops.get("float32", 0) if record.device_ceiling else 0
@@ -60,25 +60,28 @@ class Causes:
         return (self._record.us or 0) / max(self._calls, 1) < _CALL_US
 
     @property
-    def _is_mostly_outside(self) -> bool:
-        """Of its kernels. The profile's calls find warm caches and reuse their memory."""
+    def _is_mostly_outside_kernels(self) -> bool:
+        """Whether most of its time is spent outside its kernels.
+
+        The profiled calls have warm caches and reuse their memory, so only such a time is compared.
+        """
         us = self._record.as_kernel().us if self._task.case.cache == "warm" else None
         # Where counts are unknown, it runs code that the framework does not see.
         is_seen = self._calls > 0 and not self._record.workload.unknown
         return bool(us and is_seen and 0 < self._total_us < _MUCH * us)
 
     @property
-    def _is_about_calls(self) -> bool:
+    def _is_bound_by_calls(self) -> bool:
         return (
             self._has_short_calls
-            or self._is_mostly_outside
+            or self._is_mostly_outside_kernels
             or not {"overhead", "launch-bound"}.isdisjoint(self._record.flags)
         )
 
     @property
     def _has_idle_threads(self) -> bool:
         is_few = self._evidence.busy_threads < _BUSY * self._threads
-        # A neighbour on the cores looks the same.
+        # Other processes on the cores would also make its threads look idle.
         return self._on_cpu and self._threads > 1 and is_few and "busy" not in self._record.flags
 
     @property
@@ -96,7 +99,7 @@ class Causes:
             return Bottleneck.PAGE_FAULTS
         if record.limit and record.is_near_limit:
             return Bottleneck(record.limit[0])
-        if self._is_about_calls:
+        if self._is_bound_by_calls:
             return Bottleneck.CALLS
         busy = self._evidence.busy_threads / self._threads
         are_efficient = record.limit is None or record.limit[1] >= FAR_FROM_LIMIT * busy
@@ -133,15 +136,15 @@ class Causes:
             yield f"Copies and casts take {percent(share)} of its kernels' time: {names}."
         if scalar := [kernel for kernel in self._named if kernel.is_scalar]:
             yield f"The compiler left a loop scalar, with no vector instructions: {_names(scalar)}."
-        if self._is_mostly_outside:
+        if self._is_mostly_outside_kernels:
             yield f"The profiler finds only {duration(self._total_us)} of it in kernels."
-        if self._is_about_calls and self._is_chain:
+        if self._is_bound_by_calls and self._is_chain:
             yield f"It is an unfused chain of {self._calls:,} small kernels, each a call."
         elif self._is_chain and self._task.engine.compiles:
             yield f"The compiler broke it into {self._calls:,} kernels, each a pass over memory."
         elif self._is_chain:
             yield f"It is an unfused chain of {self._calls:,} kernels, each a pass over memory."
-        if self._has_idle_threads and not (self._is_about_calls or record.has_too_many_threads):
+        if self._has_idle_threads and not (self._is_bound_by_calls or record.has_too_many_threads):
             yield f"It keeps {self._evidence.busy_threads:.1f} of its {self._threads} threads busy."
 
 

@@ -17,25 +17,25 @@ from benchfw._run.why.causes import Causes
 from benchfw._run.why.trials import Trials, with_cache
 from benchfw.engines._engine import FRAMEWORKS
 
-#: Of a model: the ops that are explained, and the share of the pass that each must have to win.
-_MOST_OPS, _LEAST_TO_WIN = 3, 0.03
+#: How many of a model's ops are explained, and the least share of the pass that each could save.
+_MOST_OPS, _LEAST_GAIN = 3, 0.03
 Wanted = Callable[[Remedy, Change], bool]
 #: A row with its causes, and the rows of the remedies that were tried on it.
 Explained = tuple[Record, Sequence[Record]]
 
 
-def _to_win(op: Op) -> float:
-    """Without a limit, all of its time may be."""
+def _possible_gain_us(op: Op) -> float:
+    """The time that an op would save at its limit. If that is unknown, all of its time."""
     return op.to_win_us if op.limit_share else op.us
 
 
 def _slow_ops(model: Breakdown) -> list[Record]:
-    ops = sorted(model.timed, key=_to_win, reverse=True)[:_MOST_OPS]
-    return [op.own for op in ops if _to_win(op) >= _LEAST_TO_WIN * (model.whole.us or 0)]
+    ops = sorted(model.timed, key=_possible_gain_us, reverse=True)[:_MOST_OPS]
+    return [op.own for op in ops if _possible_gain_us(op) >= _LEAST_GAIN * (model.whole.us or 0)]
 
 
 def _only_remedy(subject: Subject) -> tuple[str, str] | None:
-    """Its name and why, if one cause must go before anything else can be judged."""
+    """A remedy's name and the reason, if one cause must be removed before others can be judged."""
     record = subject.record
     if record.has_too_many_threads:
         return (
@@ -112,7 +112,7 @@ def _any(remedy: Remedy, change: Change) -> bool:
 
 
 def _won_by(ops: Sequence[Record], trials: Sequence[Record]) -> Wanted:
-    """What is tried on a whole pass."""
+    """Selects for a whole pass the changes that helped its ops, and those meant for passes."""
     keys = {op.case.key for op in ops}
     own = (r for r in trials if r.comparison and r.comparison.baseline in keys and r.helps)
     words = {word for record in own for word in record.case.changes}

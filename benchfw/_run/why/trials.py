@@ -33,10 +33,12 @@ from benchfw._run.recording import compared, records_of
 from benchfw._run.shares import Shares
 from benchfw._run.timed_side import TimedSide
 
-#: Gains are large, so an op's get less time than usual, and those that have a verdict far less.
-_PATIENCE, _SECONDS_PER_SIDE = 0.4, 1.2
-#: Behind this many, one that compiles is not worth the seconds that confirming it takes.
-_MOST = 3
+#: Gains are large, so an op's remedies get this share of the usual time, and one that has a verdict
+#: gets only these seconds.
+_TIME_FACTOR, _SECONDS_PER_SIDE = 0.4, 1.2
+#: A remedy that compiles is confirmed only if it is among this many fastest, since that takes
+#: seconds.
+_TOP_PLACES = 3
 _ONE_PROCESS = "it was timed in one process only, and not checked"
 
 
@@ -47,8 +49,8 @@ def with_cache(task: Task, folder: str) -> Task:
     return replace(task, cache=cache)
 
 
-class _HeatsWithoutLuck(Heats):
-    """Where page faults come by luck, one process can only compare the kernels."""
+class _HeatsReusingMemory(Heats):
+    """Heats with freed memory reused: one process's page faults depend on its heap's layout."""
 
     def _once_set_up(self, side: TimedSide) -> overlap.Steps[None]:
         if _reuses_memory(self.sides[0]):
@@ -64,7 +66,10 @@ def _converts(side: TimedSide) -> bool:
 
 
 class _Gains(Estimates):
-    """Each remedy needs a verdict. Its form with the conversions on the clock only goes along."""
+    """Times each remedy until it has a verdict.
+
+    Its variant that converts the inputs in every call is timed in the same rounds, and needs none.
+    """
 
     def __init__(self, sides: Sequence[TimedSide], rule: StoppingRule) -> None:
         super().__init__(sides, rule)
@@ -99,7 +104,7 @@ def _ratio(record: Record) -> float:
 
 
 def _refused(record: Record, reason: str) -> Record:
-    comparison = record.comparison and Comparison(CHANGE, record.comparison.baseline)
+    comparison = Comparison(CHANGE, record.comparison.baseline) if record.comparison else None
     record = replace(record, time=None, replicates=(), others={}, comparison=comparison)
     return replace(record, status=Status.MISMATCH, reason=reason, check=Check.FAILED)
 
@@ -115,7 +120,7 @@ class Trials:
         self._rule = StoppingRule(
             own.budget,
             own.least_effect,
-            patience=1 if is_pass else _PATIENCE,
+            patience=1 if is_pass else _TIME_FACTOR,
             kind=LOOP,
             seconds_per_side=_SECONDS_PER_SIDE,
         )
@@ -138,7 +143,7 @@ class Trials:
         best = next((trial for trial in singles if trial.combines), None)
         sure += [both for trial in sure if best and (both := trial.together_with(best))]
         keys = [*self._leaders(), *map(self._add, sure)]
-        while keys:  # One that turns out wrong or lucky makes way for the next of its kind.
+        while keys:  # If one proves wrong or no faster, its remedy's next variant is tried.
             self._confirm(keys)
             keys = [key for key in self._leaders() if key not in self._confirmed]
         found = {key: self._unconfirmed(record) for key, record in self._heats.items()}
@@ -162,7 +167,7 @@ class Trials:
             return
         tasks = [self._subject.task, *(self._tasks[self._add(trial)] for trial in trials)]
         (given, *sides), (_, *records) = run_heats(
-            tasks, _HeatsWithoutLuck, CHANGE, self._rule, self._measurer, self._host
+            tasks, _HeatsReusingMemory, CHANGE, self._rule, self._measurer, self._host
         )
         self._given = replace(self._given, from_heat=given.examined)
         self._heats_reuse_memory = bool(given.examined) and _reuses_memory(given)
@@ -171,7 +176,7 @@ class Trials:
             self._heats[record.case.key] = self._unless_changed(record)
 
     def _unless_changed(self, record: Record) -> Record:
-        """One that loses much is no remedy, whatever its speed."""
+        """The record, or a mismatch if the remedy changes the results too much."""
         if record.snr_db is None or record.snr_db >= self._trials[record.case.key].least_snr:
             return record
         loss = decibels(record.snr_db)
@@ -186,17 +191,19 @@ class Trials:
             if has_held and _ratio(heat) < WORTHWHILE * self._to_beat(trial):
                 found.setdefault(trial.name, key)
         ranked = enumerate(found.values())
-        return [key for place, key in ranked if place < _MOST or not self._trials[key].compiles]
+        return [
+            key for place, key in ranked if place < _TOP_PLACES or not self._trials[key].compiles
+        ]
 
     def _to_beat(self, trial: Trial) -> float:
-        """The case as given or, for two together, each of them alone."""
+        """The ratio that a trial must beat: 1 or, for two remedies together, the best of either."""
         parts = (key for key in self._heats if self._trials[key].is_part_of(trial))
         return min([1, *(_ratio(self._heats[key]) for key in parts)])
 
     def _pairs(self, untried: Sequence[Trial]) -> list[Trial]:
-        """The best so far with each that may turn out to be second, or else first.
+        """Trials of the best remedy so far with the second best, and with each untried one.
 
-        Those that compile then do so side by side, and not after one another.
+        Pairing them before their own heats lets all that compile do so at the same time.
         """
         leaders = [self._trials[key] for key in self._leaders() if self._trials[key].combines]
         partners = [*leaders[1:2], *untried] if leaders else []
@@ -215,24 +222,24 @@ class Trials:
             [self._given, *tasks], scheme, _records_of, self._host.settings
         )
         found = {record.case.key: record for record in records}
-        has_luck = bool(gains.sides[0].examined) and _reuses_memory(gains.sides[0])
+        faults_can_vary = bool(gains.sides[0].examined) and _reuses_memory(gains.sides[0])
         for key in keys:
-            record = self._with_kernels(self._unless_changed(found[key]), has_luck)
+            record = self._with_kernels(self._unless_changed(found[key]), faults_can_vary)
             self._confirmed[key] = record
             if key in converting and record.time:
                 self._confirmed[converting[key]] = _checked_as(record, found[converting[key]])
 
-    def _with_kernels(self, record: Record, has_luck: bool) -> Record:
-        """Where page faults come by luck, it also gets its ratio with none on either side."""
+    def _with_kernels(self, record: Record, faults_can_vary: bool) -> Record:
+        """Add the ratio without page faults, if those may differ from process to process."""
         if not (record.comparison and record.time and self._subject.on_cpu):
             return record
         has_faults = self._subject.has_page_faults or "page-faults" in record.flags
         ratio = self._without_faults(self._trials[record.case.key])
-        others = {REUSED: Judged(ratio, None)} if ratio and has_luck and has_faults else {}
+        others = {REUSED: Judged(ratio, None)} if ratio and faults_can_vary and has_faults else {}
         return replace(record, comparison=replace(record.comparison, others=others))
 
     def _without_faults(self, trial: Trial) -> Estimate | None:
-        """From its heat, or that of its part which had one. The allocator alone gains nothing."""
+        """The ratio in its heat, or in that of its part. It is 1 for the allocator alone."""
         if not any(change.needs_heat for change in trial.changes.values()):
             return Estimate(1, 1, 1, assumed=True)
         heats = {self._trials[key]: heat for key, heat in self._heats.items()}
@@ -240,7 +247,7 @@ class Trials:
         return ratio_of(heats[trial if trial in heats else part])
 
     def _unconfirmed(self, record: Record) -> Record:
-        """Nothing is claimed for it."""
+        """A heat's record, noted as unconfirmed and with no verdict other than `slower`."""
         note = _ONE_PROCESS
         if self._heats_reuse_memory:
             note += "; both sides reused their memory"
