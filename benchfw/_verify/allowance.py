@@ -11,7 +11,7 @@ ERROR_SIZE = "measuring its error"
 
 @dataclass
 class Allowance:
-    """The seconds that each kind of probe may take, and those that have had to give way."""
+    """The seconds that each kind of probe may take, and the probes that were cut short."""
 
     seconds: float = 2.0
     left_out: list[str] = field(default_factory=list)

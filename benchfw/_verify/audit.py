@@ -18,6 +18,8 @@ from benchfw.engines._framework import Array, Framework
 Span = tuple[int, int]
 #: Above this share of the results' bytes, views spoil the bandwidth.
 _VIEW_SHARE = 0.1
+#: Above this share of one input's values, denormals get a flag.
+_DENORMAL_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def _checksum(values: Array) -> int:
 
 
 def checksums(feed: Feed) -> list[int]:
-    """To be taken before the first call."""
+    """A checksum of each input. Take them before the first call, to see what calls change."""
     framework = feed.framework
     return [_checksum(framework.numpy(x)) if framework.mutable else 0 for x in feed.inputs]
 
@@ -142,12 +144,16 @@ def _denormal_share(prepared: PreparedCase) -> float:
     return max(shares)
 
 
-def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
-    """Raises `Mismatch` if the call does not compute. `slow` spares that, and a call."""
+def audit(prepared: PreparedCase, before: Sequence[int], skip_repeat: bool) -> Audit:
+    """Run the guards. `before` has the inputs' checksums from before the first call.
+
+    Raises `Mismatch` if the call returns a stored result. `skip_repeat` leaves out that guard,
+    which takes another call, and a further pass over the inputs for their checksums.
+    """
     framework, feed = prepared.framework, prepared.feeds[0]
     flags, notes = [], []
     # Changes can cancel, as two negations do, so one call is watched on its own as well.
-    lately = before if slow else checksums(feed)
+    lately = before if skip_repeat else checksums(feed)
     start = time.perf_counter()
     outputs, gradients = prepared.split(prepared.finish(prepared.calls[0]))
     call_us = (time.perf_counter() - start) * 1e6
@@ -156,7 +162,7 @@ def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
     changed = [len(set(sums)) > 1 for sums in zip(before, lately, checksums(feed), strict=True)]
     spans = [framework.span(x) for x in [*feed.inputs, *feed.cotangents]]
     returned = [framework.span(y) for y in outputs]
-    # An optimiser reads all that it writes, and finding that out takes three steps a tensor.
+    # An optimiser has no input that is only written, and testing each would take three steps.
     candidates = [] if isinstance(prepared.program.assembly, Optimisers) else prepared.program.specs
     buffers = frozenset(
         spec
@@ -175,10 +181,10 @@ def audit(prepared: PreparedCase, before: Sequence[int], slow: bool) -> Audit:
     finite = all(_is_finite(framework.stored(y)) for y in outputs)
     if not (finite and all(_is_finite(framework.numpy(g)) for g in gradients)):
         flags.append("non-finite")
-    if (share := _denormal_share(prepared)) > 1e-4:
+    if (share := _denormal_share(prepared)) > _DENORMAL_SHARE:
         flags.append("denormals")
         notes.append(f"{share * 100:.2g}% of an input's values are denormal")
     del gradients
-    if not slow:
+    if not skip_repeat:
         call_us = min(call_us, _require_afresh(prepared, outputs, sources))
     return Audit(tuple(flags), tuple(notes), finite, call_us, buffers, tuple(mutated))

@@ -21,7 +21,7 @@ def doubts(
 ) -> list[str]:
     """A sentence for each such output. `compute` gives `right` at `point`, and then any gradients.
 
-    A few zeros beside other results, such as an unused loss, raise none.
+    A small output of zeros beside other results, such as an unused loss, is not doubted.
     """
     blank = [index for index, y in enumerate(right) if _is_blank(y)]
     return [
@@ -36,12 +36,15 @@ def doubts(
 def _is_blank(array: Array) -> bool:
     if array.dtype.kind == "U":
         return False
-    parts = closeness.sample(array, 1000), array  # The first settles nearly all.
+    parts = closeness.sample(array, 1000), array  # The sample nearly always decides.
     return not any((np.isfinite(x) & (x != 0)).any() for x in parts)
 
 
 def _is_always_zero(index: int, compute: Compute, point: Sequence[Array]) -> bool:
-    """As a sum of centred values is. A mask or a weight of zeros may hide what else it would be."""
+    """Whether an output stays zero when the inputs are scaled, as a sum of centred values does.
+
+    False if an input holds only whole numbers: a mask or a weight of zeros may be the cause.
+    """
     if not all(map(has_fractions, point)):
         return False
     with suppress(Unusable):

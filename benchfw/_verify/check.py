@@ -25,8 +25,9 @@ NO_BACKWARD = (
 )
 #: From this many elements on, finite differences take fewer directions.
 _MANY = 1 << 22
+_MOST_NAMED = 3
 #: Judging by the code's own run in float64 takes about as long as this many calls.
-_CALLS_FOR_DIGITS = 16
+_CALLS_FOR_FLOAT64 = 16
 
 
 class Checker:
@@ -59,9 +60,13 @@ class Checker:
         if not self.prepared.framework.own_methods and (text := references.ambiguity(self.program)):
             self._notes.append(text)
         # A comparison or an argmax may well give the same answer twice.
-        signs = [(y.dtype.kind == "f", y.size > 1) for y in self.seen.found.outputs]
-        suspect = constant and any(map(all if against else any, signs))
-        return self._checked(against, ("constant-output",) * suspect)
+        outputs = self.seen.found.outputs
+        if against:
+            should_vary = any(y.dtype.kind == "f" and y.size > 1 for y in outputs)
+        else:
+            should_vary = any(y.dtype.kind == "f" or y.size > 1 for y in outputs)
+        suspect = constant and should_vary
+        return self._checked(against, ("constant-output",) if suspect else ())
 
     def against_eager(self) -> Checked:
         """Hold a compiled case against nothing but its framework's own ops."""
@@ -120,11 +125,11 @@ class Checker:
     def _own_code(self) -> Judge | None:
         """The most precise form of the benchmark's own code that gives the same outputs."""
         framework = self.prepared.framework
-        if is_too_slow_for_digits(self.seen, self.program):
+        if is_too_slow_for_float64(self.seen, self.program):
             with suppress(Mismatch, Unusable):
                 judge = Judge(self.seen, OwnCode(self.program, framework, None), self._tolerance)
                 finding = judge.finding(self._draw) if framework.compiles else Finding()
-                if stands_without_digits(finding, self.seen):
+                if accept_without_float64(finding, self.seen):
                     self._findings.append(finding)
                     return judge
         for reference in references.own_code(self.program, framework):
@@ -146,7 +151,8 @@ class Checker:
         seen = self.seen
         wanted = [index for index, spec in enumerate(self.program.specs) if spec.requires_grad]
         names = dict(zip(wanted, seen.sources, strict=False))
-        # Only the benchmark's own code moves with its weights, and draws the same mask twice.
+        # Only the benchmark's own code can be run with other weights, or with the same random mask
+        # twice.
         random = any(finding.random for finding in self._findings) or seen.varies
         if own and (seen.weights or random or not independent or _is_precise(own)):
             judge = own
@@ -215,7 +221,9 @@ class Checker:
                     raise Mismatch(f"the gradient of {names[index]} holds NaN or infinity")
 
     def _doubt(self, names: Sequence[str], why: str) -> None:
-        listed = ", ".join([*names[:3], *["..."] * (len(names) > 3)])
+        listed = ", ".join(names[:_MOST_NAMED])
+        if len(names) > _MOST_NAMED:
+            listed += ", ..."
         self._doubts.append(f"the gradient of {listed} is not confirmed: {why}")
 
 
@@ -225,15 +233,21 @@ def _is_precise(judge: Judge) -> bool:
     return arithmetic == "float64" or roundoff(arithmetic) < roundoff(judge.dtype)
 
 
-def is_too_slow_for_digits(seen: Observation, program: Program) -> bool:
-    """Then the code is first held against its reference as that is. Gradients need the digits."""
+def is_too_slow_for_float64(seen: Observation, program: Program) -> bool:
+    """Whether to try the reference in the case's own dtype first, since float64 would be slow.
+
+    Never with gradients, which need float64.
+    """
     has_more_digits = roundoff(references.precision_of(program)) > roundoff("float64")
-    is_slow = not seen.allowance.affords(_CALLS_FOR_DIGITS * seen.seconds)
+    is_slow = not seen.allowance.affords(_CALLS_FOR_FLOAT64 * seen.seconds)
     return has_more_digits and is_slow and not program.backward
 
 
-def stands_without_digits(finding: Finding, seen: Observation) -> bool:
-    """Anything but plain agreement may be the reference's own rounding."""
+def accept_without_float64(finding: Finding, seen: Observation) -> bool:
+    """Whether a finding in the case's own dtype is final. If so, the skipped run is noted.
+
+    Only plain agreement is final: anything else may be the reference's own rounding.
+    """
     if finding.inexact or finding.doubts:
         return False
     seen.allowance.left_out.append(MORE_DIGITS)
@@ -241,7 +255,7 @@ def stands_without_digits(finding: Finding, seen: Observation) -> bool:
 
 
 def as_checked(finding: Finding, against: str | None = None) -> Checked:
-    notes = ("random, so checked by its distribution",) * finding.random
+    notes = ("random, so checked by its distribution",) if finding.random else ()
     return Checked(
         against, notes=notes, doubts=finding.doubts, error=finding.error, inexact=finding.inexact
     )

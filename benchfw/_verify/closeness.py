@@ -11,13 +11,14 @@ from benchfw.engines._framework import Array
 
 #: The largest error allowed, as a share of the largest right value.
 _TOLERANCE = {"float64": 1e-9, "float32": 1e-4, "float16": 4e-3, "bfloat16": 2e-2}
-#: The same for an element that cancels to zero: a root brings out half of float32's digits.
+#: The same for an element whose terms cancel to zero. A square root after such a sum keeps only
+#: half of float32's digits.
 _CANCELLED = 1e-3
 
 
 @dataclass(frozen=True)
 class Limits:
-    """In units of rounding noise."""
+    """The errors that are allowed, in units of rounding noise."""
 
     #: Beyond either of these, for the worst element or the median one, a result is inexact.
     worst: float
@@ -41,7 +42,7 @@ def tolerance(dtype: str, elements: int) -> float:
 class Grade:
     #: The largest error, in units of rounding noise. Infinity where it has no known size.
     error: float = 0.0
-    #: Each is a sentence that says where.
+    #: If the array is inexact or wrong, a sentence that says where.
     inexact: str | None = None
     wrong: str | None = None
 
@@ -77,13 +78,13 @@ def largest(array: Array) -> float:
 
 
 def distance(a: Array, b: Array) -> Array:
-    """In float64, and in new memory."""
+    """`|a - b|` in float64, as a new array."""
     found = np.asarray(np.subtract(a, b, dtype=np.result_type(a, b, float)))
     return np.asarray(np.abs(found, out=found if found.dtype.kind == "f" else None))
 
 
 def errors(got: Array, want: Array, ceiling: float, in_domain: bool) -> Array:
-    """Each element's, and infinity where just one side is NaN or infinite.
+    """Each element's error, which is infinity where just one side is NaN or infinite.
 
     `ceiling` is the largest value of `got`'s dtype. With `in_domain`, only elements count whose
     right value is finite in that dtype.

@@ -24,7 +24,10 @@ _MOST_PROBED = 8
 
 
 def watched(prepared: PreparedCase, feed: Feed, on_numpy: bool) -> Work | None:
-    """None where the code cannot be watched. `on_numpy` says that NumPy can afford this size."""
+    """What one call reads, writes and multiplies, or None where the code cannot be watched.
+
+    `on_numpy` says that NumPy can afford this size.
+    """
     program, bound = feed.program, prepared.bound
     is_numpy = prepared.framework.engine.framework == "numpy"
     portable = references.is_portable(program) and not references.doubt(program, prepared.framework)
@@ -45,7 +48,11 @@ def watched(prepared: PreparedCase, feed: Feed, on_numpy: bool) -> Work | None:
 
 
 def _on_numpy(feed: Feed, is_numpy: bool) -> Work | None:
-    """Every float is float32 there, so another engine's products in several dtypes get None."""
+    """Count a call on NumPy's arrays.
+
+    Every float is float32 there, so the result is None for another engine's products in several
+    dtypes.
+    """
     program = feed.program.at()
     held = holdings.of(program.benchmark)
     if held.installed - {"numpy"}:  # Another library may take plain arrays out of ours.

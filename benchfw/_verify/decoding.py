@@ -7,8 +7,9 @@ from benchfw._core.dtypes import roundoff, with_tf32
 from benchfw._protocol import Checked, Mismatch
 
 _REFERENCE = "a pass without a cache"
-#: The two round differently in every layer. In a model of 30 that comes to ten roundoffs of the
-#: largest logit, and a token too many in the cache to over half of it.
+#: The error allowed, in roundoffs of the largest logit and at least as a share of it. The two
+#: passes round differently in every layer, which comes to ten roundoffs in a model of 30 layers.
+#: One token too many in the cache gives an error of over half of the largest logit.
 _ROUNDOFFS, _LEAST_ALLOWED = 16, 1e-4
 
 

@@ -67,7 +67,10 @@ class Examination:
         self._expected: Expected | None = None
 
     def _start_compiler(self) -> None:
-        """That can take longer than compiling, and is no part of a first call."""
+        """Compile a trivial case, since starting a compiler can take longer than compiling.
+
+        That time would otherwise count as the case's first call.
+        """
         is_needed = self.framework.compiles and not self.program.onnx_file
         if (
             self.job.compile_cache
@@ -87,7 +90,7 @@ class Examination:
         return self._opened.prepared
 
     @property
-    def _is_watched(self) -> bool:
+    def _gets_state_guards(self) -> bool:
         """Whether it gets the guards that take many calls. A slow model's ops stand in for it."""
         is_slow_model = self.job.role is Role.MODEL and self._prepared.first_call_us > _SLOW_US
         if is_slow_model or self.job.step:
@@ -95,14 +98,17 @@ class Examination:
         return bool(self.job.is_users or self.job.engine_source)
 
     def _note_expected(self) -> None:
-        """Before the check's many calls. A built-in benchmark on eager ops has no state."""
-        has_state = self._is_watched or self.framework.compiles
+        """Record the results that later calls must give, before the check's many calls.
+
+        A built-in benchmark on eager ops has no state, and so needs none.
+        """
+        has_state = self._gets_state_guards or self.framework.compiles
         if has_state and self.job.check is not CheckSize.OFF and self._expected is None:
             self._expected = state.expectation(self._prepared)
 
     @cached_property
     def _elements(self) -> int:
-        """In and out, with weights. Broadcasting makes large outputs from small inputs."""
+        """The elements of inputs, weights and outputs, which broadcasting can make large."""
         program, framework = self.program, self.framework
         bound = Binding(program, framework)
         if framework.compiles and "_prepared" not in vars(self):
@@ -252,14 +258,13 @@ class Examination:
             raise Unsupported(NO_BACKWARD)
         slow = checked.config is not None and prepared.first_call_us > _SLOW_US
         held_before = growth.held_elements(prepared) if self.job.is_users else 0
-        found = audit.audit(
-            prepared, self._checksums, (slow and not self.job.is_users) or not strict
-        )
+        skip_repeat = (slow and not self.job.is_users) or not strict
+        found = audit.audit(prepared, self._checksums, skip_repeat)
         grows = self.job.is_users and growth.keeps_growing(prepared, held_before)
         small = self._checked_case if checked.config is not None else None
         if small and not found.finite_outputs and audit.has_finite_outputs(small):
             raise Mismatch("the output holds NaN or infinity at full size")
-        if strict and self._is_watched:
+        if strict and self._gets_state_guards:
             state.require_finished(prepared)
             if expected:
                 state.require_no_memory(prepared, expected)

@@ -9,7 +9,7 @@ from benchfw._sources import frameworks, snapshot
 
 
 def held_elements(prepared: PreparedCase) -> int:
-    """Of all the arrays that the timed code can reach."""
+    """The number of elements in all the arrays that the timed code can reach."""
     benchmark = prepared.program.benchmark
     owners = [prepared.instance or benchmark, benchmark]
     held = snapshot.held_by([*map(vars, owners), *frameworks.reached(benchmark.forward, benchmark)])
@@ -24,7 +24,10 @@ def _elements(value: Any) -> int:
 
 
 def keeps_growing(prepared: PreparedCase, before: int) -> bool:
-    """`before` is from before the latest calls. What grows only once is being set up."""
+    """Whether the state has grown from `before` elements, and grows again in one more call.
+
+    State that grows only once is just being set up.
+    """
     if (now := held_elements(prepared)) <= before:
         return False
     prepared.finish(prepared.calls[0])

@@ -11,7 +11,9 @@ from benchfw._verify.references import OnNumPy
 
 
 def judge_of(seen: Observation, hook: OnNumPy, tolerance: float | None) -> tuple[Judge, Checked]:
-    """Also returns what is to be said of the form. Raises `Mismatch` and `Unusable`.
+    """A judge for the hook, with any notes and doubts on its shapes and dtypes.
+
+    Raises `Mismatch` and `Unusable`.
 
     A portable `forward` defines the op, so there the hook need only give its values.
     """
@@ -43,7 +45,7 @@ def _has_axis_of_the_list(judge: Judge) -> bool:
 
 
 def _require_axes(judge: Judge) -> None:
-    """Those of size 1. The judge sees to other shapes, which rounding may decide."""
+    """Require the same axes of size 1. `Judge` compares other shapes, which rounding may decide."""
     for pair in judge.pairs:
         got = judge.seen.found.results[pair.ours].values
         want = judge.first.results[pair.theirs].values
@@ -52,11 +54,15 @@ def _require_axes(judge: Judge) -> None:
 
 
 def _require_dtypes(judge: Judge) -> Checked:
-    """A hook computes in float64. It asks for that dtype by giving it for float32 as well."""
+    """Require the dtypes that the hook implies.
+
+    A hook runs in float64, so a float64 result alone says nothing. It asks for float64 only if it
+    also returns that for float32 inputs.
+    """
     program, seen, said = judge.reference.program, judge.seen, Checked()
     own = {spec.dtype for spec in program.specs if roundoff(spec.dtype)}
     own.add(references.precision_of(program))
-    usual = {"float32", *own}  # Sums and losses of half precision often are.
+    usual = {"float32", *own}  # Sums and losses of half precision are often float32.
     for pair in judge.pairs:
         got, want = seen.found.results[pair.ours], judge.first.results[pair.theirs]
         if not (got.dtype and want.dtype):

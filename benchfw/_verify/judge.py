@@ -14,7 +14,7 @@ from benchfw._sources import frameworks
 from benchfw._verify import blanks, closeness, randomness, structure
 from benchfw._verify.allowance import ERROR_SIZE, RARE_RANDOMNESS
 from benchfw._verify.closeness import Grade
-from benchfw._verify.noise import Noise, drowns
+from benchfw._verify.noise import Noise, noise_hides_result
 from benchfw._verify.observation import Observation, lowest_precision
 from benchfw._verify.references import HasState, OwnCode, Reference, Unusable, precision_of
 from benchfw.benchmark import Benchmark
@@ -24,7 +24,8 @@ from benchfw.engines._framework import Array
 _MANY, _SLOW = 1 << 22, 2.0
 #: From this many elements on, results are first tried with a rougher idea of the noise.
 _LARGE = 1 << 20
-#: The nudges for the noise, and for a rough idea of it, which takes up to `_ROUGH_RUNS` runs.
+#: How many nudges measure the noise, and how many give a rough estimate. That estimate takes up to
+#: `_ROUGH_RUNS` runs of the reference.
 _NUDGES, _FEW_NUDGES, _ROUGH_RUNS = 6, 2, 5
 _DECOMPOSITIONS = {"svd", "eig", "eigh", "qr"}
 #: An array's name, its values, and its dtype if that is known.
@@ -90,7 +91,7 @@ class Judge:
         return pairs
 
     def cotangents(self) -> list[Array]:
-        """The observed ones, in the order of the reference's floating-point outputs."""
+        """The observed cotangents, in the order of the reference's floating-point outputs."""
         ours = {pair.theirs: self.seen.cotangents.get(pair.ours) for pair in self.pairs}
         return [
             np.zeros_like(y.values) if (c := ours.get(index)) is None else c
@@ -120,7 +121,11 @@ class Judge:
         return self._steady_finding()
 
     def _has_free_signs(self) -> bool:
-        """Where no other reference is left to try, and no hook has settled them."""
+        """Whether the code calls a decomposition, whose signs are arbitrary.
+
+        That excuses a mismatch only if no other reference is left to try, and no
+        `canonical_outputs` hook has fixed the signs.
+        """
         benchmark = self._program.benchmark
         if self._canonical or self._gradients or getattr(self.reference, "dtype", None):
             return False
@@ -144,7 +149,7 @@ class Judge:
         return True
 
     def _is_random(self) -> bool:
-        """Sums that come in another order on each call, as atomics do, are not."""
+        """Whether the results depend on the seed, beyond the rounding of atomics' sums."""
         reference, first, elements = self.reference, self.first.arrays, self._program.elements
         own = closeness.tolerance(reference.arithmetic, elements)
         rounding = min(own, closeness.tolerance("float32", elements))
@@ -177,7 +182,7 @@ class Judge:
         """Of results in the order of `pairs`, what is compared."""
         named = zip(self.pairs, results, strict=True)
         outputs = [(p.name, y.values, y.dtype) for p, y in named if not only or p.name in only]
-        # Gradients belong to the answer that was given, so with them it stays as it is.
+        # Gradients belong to the outputs as they were returned, so those are not made canonical.
         if only or self._gradients or not self._canonical:
             return outputs
         found = self._canonical(*(np.array(y.values) for y in results))
@@ -218,7 +223,7 @@ class Judge:
     def _grades(
         self, dtype: str, only: Collection[str] | None, explaining: bool = False
     ) -> tuple[list[Grade], int]:
-        """One for each output and then each gradient, and how many are outputs'.
+        """A grade for each output and then each gradient, and the number of outputs.
 
         With `explaining`, nothing but the noise of `dtype` is allowed.
         """
@@ -239,7 +244,7 @@ class Judge:
 
         point = [*self.point, *(self.cotangents() if self._gradients else ())]
         want = compute(point) if self._gradients else self._arrays(self.first, only)
-        if self._program.is_users:  # Where a built-in gives zeros, its inputs are chosen so.
+        if self._program.is_users:  # A built-in benchmark that gives zeros is meant to.
             names = [name for name, _, _ in items]
             self._doubts += blanks.doubts(names, want[:outputs], compute, point)
         errors = [self._errors(*item, right) for item, right in zip(items, want, strict=True)]
@@ -266,10 +271,14 @@ class Judge:
         excused = noise.excuse_jumps(errors, [unit * limits.worst for unit in units], slow)
         finer = roundoff(reference.arithmetic) < roundoff(dtype)
         for item, y, unit, count in zip(items[:outputs], want, units, excused, strict=False):
-            if y.size >= 64 and (count > y.size / 4 or (finer and drowns(y, unit, limits.typical))):
+            if y.size < 64:
+                continue
+            if count > y.size / 4 or (finer and noise_hides_result(y, unit, limits.typical)):
                 self._doubts.append(f"{item[0]} is not confirmed: rounding decides its values")
         allowed = closeness.tolerance(dtype, self._program.elements)
-        allowed *= 2 if roundoff(reference.arithmetic) >= roundoff(dtype) else 1  # It rounds too.
+        # The reference rounds too.
+        if not finer:
+            allowed *= 2
         grades = []
         for index, (name, ours, _) in enumerate(items):
             share = self._tolerance or allowed * (1 if index < outputs else 2)

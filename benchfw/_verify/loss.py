@@ -16,12 +16,13 @@ from benchfw.engines._framework import Array, ready, some_values
 
 #: Of a larger output, evenly spaced rows with about this many elements stand for all.
 _MOST_ELEMENTS = 1 << 22
-#: Values that were only rounded or quantised are far above this, and other random ones far below.
+#: Signal over error above which two arrays hold the same values. Rounded or quantised copies are
+#: far above it, and other random values far below.
 _SAME_VALUES_DB = 6.0
 
 
 def _rows(values: Array) -> Array:
-    """Along the last dimension that has several elements."""
+    """A sample of the rows, which run along the last dimension that has several elements."""
     rows = np.atleast_2d(values.squeeze())
     rows = rows.reshape(math.prod(rows.shape[:-1]), rows.shape[-1])
     rows = rows[:: rows.size // _MOST_ELEMENTS + 1]
@@ -99,7 +100,7 @@ def _paired(
 
 
 def loss(ours: Outputs, theirs: Outputs) -> Figures:
-    """That of the worst output. Raises `Mismatch` if the outputs do not pair up."""
+    """The loss of the worst output. Raises `Mismatch` if the outputs do not pair up."""
     pairs = _paired(ours.samples, theirs.samples)
     rows = [(got.rows, want.rows) for got, want in pairs]
     agreements = [

@@ -14,7 +14,7 @@ from benchfw.engines._framework import Array
 #: From a point, the arrays that are compared.
 Compute = Callable[[Sequence[Array]], list[Array]]
 
-#: Gives the root mean square of the movements the size of the largest of six.
+#: Scales the root mean square of an element's movements to about the largest of six.
 _PEAK = 1.6
 #: Results this small may be flushed to zero, or have fewer digits.
 _UNDERFLOW = {"float64": 2.0**-1022, "float16": 2.0**-24}
@@ -77,7 +77,7 @@ class Noise:
         return list(map(self._unit, moves, self._want, floors))
 
     def least_units(self) -> list[Array]:
-        """What `units` come to at least. It takes no run of the reference."""
+        """A lower bound of `units`, which takes no run of the reference."""
         moves = [np.zeros(y.shape) for y in self._want]
         return list(map(self._unit, moves, self._want, map(self._floor, moves, self._want)))
 
@@ -105,7 +105,7 @@ class Noise:
         return max(_median(some_moves[live]), _median(some[live]) * self._size)
 
     def _unit(self, moves: Array, want: Array, floor: float) -> Array:
-        """It is made in `moves`."""
+        """Each element's unit of noise. For floats, `moves` is overwritten with it."""
         if want.dtype.kind not in "fc":
             return np.full(want.shape, _UNDERFLOW["float64"])
         size = _distance(np.zeros(()), want)
@@ -124,14 +124,14 @@ class Noise:
         places = [np.flatnonzero(e > bound) for e, bound in zip(errors, bounds, strict=True)]
         first = [e.flat[at] for e, at in zip(errors, places, strict=True)]
         left, excused = [sum(map(len, places))], [0] * len(places)
-        patience = 2 if slow else 8
+        stall_after = 2 if slow else 8
         reaches = (2, 6) if self._size > 1e-4 else (8, 32)
         # A threshold may lie behind an op that flattens its input's nudges, and rounds on its own.
         pairs = zip(self._want, places, strict=True)
         if all(y.dtype.kind == "b" for y, at in pairs if at.size):
             reaches = (reaches[1], 2 * reaches[1])
         for attempt in range(_MOST_SEARCHES):
-            stalled = attempt >= patience and left[-1] >= 0.9 * left[-1 - patience]
+            stalled = attempt >= stall_after and left[-1] >= 0.9 * left[-1 - stall_after]
             if not left[-1] or stalled:
                 break
             nudge = self._nudge(self._size * reaches[attempt % 2])
@@ -151,7 +151,7 @@ class Noise:
         return any(self._at(point) is None for point in points)
 
 
-def drowns(want: Array, unit: Array, typical: float) -> bool:
+def noise_hides_result(want: Array, unit: Array, typical: float) -> bool:
     """Whether `typical` units of noise are as large as a result that is not simply zero."""
     top = closeness.largest(want)
     usual = _median(closeness.sample(unit)[np.abs(closeness.sample(want)) <= np.float64(top)])
@@ -175,7 +175,7 @@ def _moved(point: Sequence[Array], nudge: Sequence[Array | None], sign: int = 1)
 
 
 def _distance(a: Array, b: Array) -> Array:
-    """It is 0 where either is not finite."""
+    """`|a - b|`, and 0 where either is not finite."""
     if b.dtype.kind not in "fc":
         return np.zeros(b.shape)
     found = closeness.distance(a, b)

@@ -24,9 +24,9 @@ class Observation:
 
     inputs: Sequence[Array]
     found: Values
-    #: By the index of their result. There are none in mode `fwd`.
+    #: The cotangents, by the index of their result. There are none in mode `fwd`.
     cotangents: dict[int, Array]
-    #: What each gradient is of.
+    #: For each gradient, the name of its input or weight.
     sources: Sequence[str]
     #: The values of the trainable weights, whose gradients come last.
     weights: Sequence[Array]
@@ -125,7 +125,11 @@ def _with_gradients(
 
 
 def _cotangent(y: Array, random: np.random.Generator) -> Array:
-    """It has a mean and follows `y`, or a normalisation's missing terms would not show."""
+    """A random cotangent for `y`.
+
+    It has a mean and correlates with `y`. Otherwise terms that are missing from a normalisation's
+    gradient would average out.
+    """
     if y.dtype.kind == "c":
         return _cotangent(y.real, random) + 1j * _cotangent(y.imag, random)
     usable = np.abs(y) <= np.float64(closeness.largest(y))
@@ -144,7 +148,7 @@ def _survey(prepared: PreparedCase, inputs: Sequence[Array]) -> Survey:
         bound = Binding(prepared.program, framework)
         held = [np.array(framework.numpy(weight)) for weight in bound.held_weights]
         with bound.as_reference(None, held, 0):
-            if prepared.bound.kernels:  # It holds those in another order.
+            if prepared.bound.kernels:  # The timed case holds its kernels in another order.
                 return framework.survey(bound, list(map(framework.tensor, inputs, bound.specs)))
             return framework.survey(bound, prepared.tensors(inputs))
     return Survey()

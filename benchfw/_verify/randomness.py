@@ -18,10 +18,11 @@ from benchfw.engines._framework import Array
 #: How many elements are watched from an array's start, spread over it, and from its end.
 _HEAD, _SPREAD, _TAIL = 1 << 14, 1 << 12, 1 << 8
 #: How many standard errors two samples of one distribution may lie apart.
-_CHANCE = 6.5
+_STANDARD_ERRORS = 6.5
 #: A likelihood ratio that right code exceeds at some element less than once in a million runs.
 _UNLIKELY = 60
-#: Draws are all that confirms a random op, so they may take as long as this many other probes.
+#: The fewest draws, and how many probes' allowances they may take. Nothing else confirms a random
+#: op.
 _LEAST, _DRAWING_SHARES = 32, 5
 
 
@@ -30,7 +31,7 @@ class Draws:
     """The results of many calls. In `first`, each array has a row for each call."""
 
     first: Values
-    #: Those of the outputs and then of the gradients.
+    #: The shapes of the outputs and then of the gradients.
     shapes: Sequence[tuple[int, ...] | None]
     count: int
 
@@ -65,7 +66,8 @@ def draws_of(prepared: PreparedCase, seen: Observation) -> Draws:
     count = min(max(20_000 // max(min(sizes), 1), 96), 500, max((1 << 25) // max(work, 1), _LEAST))
     count = seen.allowance.count(RANDOM_DRAWS, count, _LEAST, seen.seconds / _DRAWING_SHARES)
     cotangents = list(seen.cotangents.values()) or None
-    # One call goes on from its last random key, and new ones get inputs that none has changed.
+    # With immutable tensors one call is repeated, so that it advances its random key. With mutable
+    # ones each call gets fresh inputs, which no earlier call has changed.
     one = None if prepared.framework.mutable else prepared.call_on(seen.inputs, cotangents)
     calls = (one or prepared.call_on(seen.inputs, cotangents) for _ in range(count))
     return collect(prepared.on_host(prepared.finish(call)) for call in calls)
@@ -121,14 +123,17 @@ def _require_alike(
 def _require_distribution(
     name: str, ours: Array, theirs: Array, slack: float, allowed: float
 ) -> None:
-    """The draw is the unit, because broadcasting and sums tie one draw's elements to each other."""
+    """Compare the distributions at 20 quantiles.
+
+    Each call counts as one sample, since broadcasting and sums tie its elements to each other.
+    """
     for threshold in np.quantile(closeness.sample(theirs), np.linspace(0.025, 0.975, 20)):
         right = (theirs <= threshold).mean(1)
         # Rounding may carry values over the threshold, either way.
         least, most = ((ours <= threshold + shift).mean(1) for shift in (-slack, slack))
         spread = max(least.var(ddof=1), most.var(ddof=1)) + right.var(ddof=1)
         error = max(math.sqrt(spread / len(ours)), 1 / math.sqrt(ours.size) / 4)
-        band = _CHANCE * error + allowed
+        band = _STANDARD_ERRORS * error + allowed
         if not least.mean() - band <= right.mean() <= most.mean() + band:
             raise Mismatch(
                 f"{name} has the wrong distribution: mean {ours.mean():.3g} and deviation "
@@ -161,7 +166,7 @@ def _entropy(share: Array) -> Array:
     return -(share * np.log(np.maximum(share, 1e-300)) + (1 - share) * np.log1p(1e-15 - share))
 
 
-def _likeness(draws: Array) -> Array:
+def _correlation_by_distance(draws: Array) -> Array:
     """By their distance, how far elements rise and fall together: 0 if never, 1 if always."""
     moves = np.sign(draws[0:-1:2] - draws[1::2])
     # Whether an element rises or falls also depends on its input's sign, which this cancels.
@@ -174,7 +179,7 @@ def _likeness(draws: Array) -> Array:
 
 
 def _require_independence(name: str, ours: Array, theirs: Array) -> None:
-    own, right = _likeness(ours), _likeness(theirs)
+    own, right = _correlation_by_distance(ours), _correlation_by_distance(theirs)
     if own.max() > 0.4 and right.max() < 0.15:
         raise Mismatch(f"{name} repeats its random draws every {own.argmax():,} elements")
     if right.max() > 0.4 and own.max() < 0.15:

@@ -27,7 +27,7 @@ from benchfw.engines._numpy.framework import WideNumPy
 from benchfw.engines._numpy.ops import ReferenceOps, reseed
 
 NUMPY = "NumPy in float64"
-#: These show a tensor's precision, or turn a rounding error into a step.
+#: Tensor methods that reveal the precision, or turn a rounding error into a jump.
 _BY_PRECISION = {"argsort", "astype", "itemsize", "nbytes", "round", "strides", "view"}
 
 
@@ -119,7 +119,7 @@ class OnNumPy(Reference):
 
 
 def _in_form(outputs: Sequence[Output], form: Sequence[Output]) -> list[Output]:
-    """They pair up by their keys if they have the same, and else by their order."""
+    """`outputs` with the keys and axes of size 1 of `form`, paired by keys or else by order."""
     if sorted(y.keys for y in outputs) == sorted(y.keys for y in form):
         form = [form[pair.ours] for pair in structure.paired(form, outputs)]
     return [

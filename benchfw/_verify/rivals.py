@@ -15,7 +15,7 @@ from benchfw._core.case import Case
 from benchfw._core.dtypes import roundoff
 from benchfw._protocol import Checked, Mismatch
 from benchfw._verify import randomness, references, structure
-from benchfw._verify.check import as_checked, is_too_slow_for_digits, stands_without_digits
+from benchfw._verify.check import accept_without_float64, as_checked, is_too_slow_for_float64
 from benchfw._verify.judge import Finding, Judge
 from benchfw._verify.observation import Observation, rescaled
 from benchfw._verify.references import HasState, OwnCode, Unusable
@@ -30,7 +30,7 @@ def save(
 
 
 def save_first_call(program: Program, opened: OpenCase, tolerance: float | None, path: str) -> None:
-    """Of outputs alone, op by op. Nothing may have called `program` yet."""
+    """Save the outputs of a first call, run op by op. Nothing may have called `program` yet."""
     own, inputs = OwnCode(program, opened.framework, None), program.inputs(CHECKED)
     found, framework = own.run([*inputs, *own.weights]), opened.framework
     seen = Observation(
@@ -66,7 +66,7 @@ def _store(
 
 
 def _inputs(program: Program, seen: Observation, drawn: Mapping[int, Array]) -> list[Array]:
-    """Those that the stored results belong to."""
+    """The inputs that the stored results were computed from."""
     inputs = program.inputs(CHECKED)
     if seen.is_rescaled:
         inputs = rescaled(program, inputs)
@@ -107,7 +107,7 @@ def judge(opened: OpenCase, path: str, name: str) -> Checked:
             raise Mismatch("the output should be random, but is the same on every call")
         return draws
 
-    if not seen.is_first_call:  # Code may make its weights, or load its kernels, in that one.
+    if not seen.is_first_call:  # Code may make its weights, or load its kernels, in its first call.
         OwnCode(program, opened.framework, None).call(seen.inputs)
     try:
         plain = Judge(seen, OwnCode(program, opened.framework, None), tolerance)
@@ -122,11 +122,11 @@ def judge(opened: OpenCase, path: str, name: str) -> Checked:
 def _finding(
     plain: Judge, framework: Framework, tolerance: float | None, draw: randomness.Draw
 ) -> Finding:
-    """By the most precise form of the rival that agrees. `plain` has it as it is."""
+    """Judge by the rival in the most precise dtype that agrees. `plain` has its own dtype."""
     seen, program = plain.seen, plain.reference.program
-    if is_too_slow_for_digits(seen, program):
+    if is_too_slow_for_float64(seen, program):
         with suppress(Mismatch, Unusable):
-            if stands_without_digits(finding := plain.finding(draw), seen):
+            if accept_without_float64(finding := plain.finding(draw), seen):
                 return finding
     for reference in references.own_code(program, framework):
         if reference.dtype is None:
@@ -145,7 +145,7 @@ def _require_dtypes(judge: Judge, framework: str) -> str | None:
             judge.first.results[pair.theirs].dtype,
         )
         if got and want:
-            floats = [case, *[want] * bool(roundoff(want))]
+            floats = [case, want] if roundoff(want) else [case]
             structure.require_dtype(pair.name, got, want, floats, judge.seen.framework == framework)
             if roundoff(got) > roundoff(want):
                 narrower = f"{pair.name} is {got}, where its rival's is {want}"

@@ -10,12 +10,13 @@ from benchfw._verify.workload import flops_of
 SMALL = 1 << 19
 #: The same for FLOPs.
 SMALL_FLOPS = 2e8
-#: What a check takes for each element, in and out: of values alone, and with gradients.
+#: The bytes that a check needs for each element of inputs and outputs: without gradients, and with
+#: them.
 BYTES_FOR_VALUES, BYTES_FOR_GRADIENTS = 56, 120
 
 
 def looks_small(program: Program) -> bool:
-    """By its inputs and its FLOPs, which are known without a call."""
+    """Whether it is small by its inputs and its FLOPs, which are known without a call."""
     return program.elements <= SMALL and (flops_of(program) or 0) <= SMALL_FLOPS
 
 
@@ -28,7 +29,8 @@ def extents(program: Program) -> Extents:
             if type(value) is int and value > 0:
                 other = program.at([*config[:index], 2 * value, *config[index + 1 :]])
                 pairs = zip(other.specs, program.specs, strict=False)
-                dimensions += [index] * any(a.shape != b.shape for a, b in pairs)
+                if any(a.shape != b.shape for a, b in pairs):
+                    dimensions.append(index)
     return Extents(config, tuple(dimensions))
 
 

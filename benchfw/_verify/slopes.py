@@ -18,16 +18,34 @@ from benchfw.engines._framework import Array
 
 #: From a point, the floating-point outputs.
 Forward = Callable[[Sequence[Array]], list[Array]]
-#: By their indices in the point; an array that is left out does not move.
+#: Arrays by their indices in the point. In a direction, an array that is left out does not move.
 Arrays = Mapping[int, Array]
 
-#: As shares of an input's size. A step is lengthened while rounding blurs the slope.
-_STEPS = (3e-8, 1e-5, 2e-3, 4e-2)
+#: The steps to try, as shares of an input's size. The next is tried while rounding blurs the slope.
+_STEPS: tuple[float, ...] = (3e-8, 1e-5, 2e-3, 4e-2)
 #: How many standard errors the two sides may lie apart.
-_CHANCE = 6
+_STANDARD_ERRORS = 6
 #: With a bound beyond this share of the gradient, agreement confirms nothing.
 _BLURRED = 0.4
+#: Gradients are checked in at most this many groups, each along its own directions.
 _MOST_GROUPS = 6
+#: A second step, this many times as long, shows how well the slope at the first is known.
+_FAR = 2.3
+#: No longer step is tried once the slope's uncertainty is below this share of the gradient.
+_PRECISE = 1e-4
+#: With an uncertainty above this share, the gradient's own direction is tried too.
+_IMPRECISE = 1e-3
+#: A slope within its uncertainty is zero if longer steps have shrunk that to this share.
+_FLAT = 1e-2
+#: The roundoffs allowed in a gradient that should be zero, and in a slope along the gradient.
+_ROUNDOFFS_IF_FLAT, _ROUNDOFFS_ALONG = 8, 4
+#: A gap at a step up to `_SHORT_STEP` must persist at a step `_LONGER` times as long.
+_SHORT_STEP, _LONGER = 1e-3, 16
+#: Outputs move in steps if, of those that change by `_CHANGED` of their size over `_HUGE_STEP`,
+#: less than the share `_STEPWISE` have a slope.
+_HUGE_STEP, _CHANGED, _STEPWISE = 0.5, 1e-6, 0.1
+#: The elements that are worked on at once, so that they stay in cache.
+_CHUNK = 1 << 16
 
 
 class Stepwise(WrongGradient):
@@ -74,14 +92,19 @@ class Slopes:
         dtypes: tuple[str, str],
         slow: bool,
     ) -> None:
-        """`dtypes` are those of the gradients and of `forward`. If `slow`, it is spared runs."""
+        """`dtypes` are those of the gradients and of `forward`. `slow` means fewer runs."""
         self._function, self._point, self._slow = forward, list(map(_real, point)), slow
         self._complex = [x.dtype.kind == "c" for x in point]
         # Code that takes float64 may still compute in float32, out of sight.
         self._rounding = max(roundoff(dtypes[0]), roundoff("float32"))
         self._own_rounding = roundoff(dtypes[1])
         coarsest = max(map(roundoff, dtypes))
-        self._steps = _STEPS[0 if coarsest < 1e-10 else 1 if coarsest < 1e-4 else 3 :]
+        if coarsest <= roundoff("float64"):
+            self._steps = _STEPS
+        elif coarsest <= roundoff("float32"):
+            self._steps = _STEPS[1:]
+        else:
+            self._steps = _STEPS[-1:]
         self._random = np.random.default_rng(0)
         self._y = self._forward(self._point)
         pairs = zip(map(_real, cotangents), self._y, strict=True)
@@ -107,16 +130,17 @@ class Slopes:
         """Parts of a cotangent, its output and that output on each side, which fit in cache."""
         for arrays in zip(self._cotangents, self._y, *sides, strict=True):
             flat = [np.ravel(array) for array in arrays]
-            for start in range(0, flat[0].size, 1 << 16):
-                yield [array[start : start + (1 << 16)] for array in flat]
+            for start in range(0, flat[0].size, _CHUNK):
+                yield [array[start : start + _CHUNK] for array in flat]
 
     def _slope(self, direction: Arrays, step: float) -> _Slope:
-        """A second, longer step shows how well the first is known."""
-        sides = [self._at(direction, factor * step) for factor in (1, -1, 2.3, -2.3)]
+        """The slope by central differences, with its uncertainty."""
+        sides = [self._at(direction, factor * step) for factor in (1, -1, _FAR, -_FAR)]
         value = scattered = aligned = terms = 0.0
         moved = 0
         for c, y, ahead, behind, far_ahead, far_behind in self._chunks(sides):
-            slope, far = (ahead - behind) / (2 * step), (far_ahead - far_behind) / (4.6 * step)
+            slope = (ahead - behind) / (2 * step)
+            far = (far_ahead - far_behind) / (2 * _FAR * step)
             slope, drift, bend = (
                 np.where(c == 0, 0, c * x)
                 for x in (slope, slope - far, (ahead - 2 * y + behind) / (2 * step))
@@ -126,7 +150,7 @@ class Slopes:
             aligned += abs(float(drift.sum())) + float(np.abs(bend).sum())
             moved += int(np.count_nonzero(slope))
         rounding = self._own_rounding * self._weighted / step
-        scattered = _CHANCE * (math.sqrt(scattered) + rounding)
+        scattered = _STANDARD_ERRORS * (math.sqrt(scattered) + rounding)
         if not math.isfinite(scattered):  # The step left the function's domain.
             return _Slope(0, math.inf, math.inf, 0, moved)
         return _Slope(value, scattered, scattered + aligned, math.sqrt(terms), moved)
@@ -144,6 +168,10 @@ class Slopes:
         ]
 
     def _confirm(self, gradients: Arrays, names: Mapping[int, str]) -> bool:
+        """Whether finite differences are precise enough to confirm these gradients.
+
+        Raises `WrongGradient` if they contradict them.
+        """
         sizes = {i: closeness.rms(_finite(self._point[i])) or 1.0 for i in gradients}
         usable = {i: np.isfinite(g) * sizes[i] for i, g in gradients.items()}
         g = {index: _finite(gradient) for index, gradient in gradients.items()}
@@ -158,44 +186,50 @@ class Slopes:
             tried[step] = slope = self._slope(direction, step)
             if not (norm or slope.moved):
                 return True
-            if slope.scattered <= 1e-4 * max(norm, slope.terms):
+            if slope.scattered <= _PRECISE * max(norm, slope.terms):
                 break
         step = min(tried, key=lambda step: tried[step].scattered)
         slope, first = tried[step], tried[self._steps[0]]
         # A result that is the same whatever the input has a gradient of rounding errors alone.
-        flat = len(tried) > 1 and slope.terms <= slope.scattered < 1e-2 * first.scattered
+        flat = len(tried) > 1 and slope.terms <= slope.scattered < _FLAT * first.scattered
         flat |= not any(each.moved for each in tried.values())
-        elements = sum(x.size for x in g.values())
-        floor = flat * 8 * (self._weighted + _norm(self._cotangents) * math.sqrt(elements))
-        rounding = _CHANCE * self._rounding * (2 * max(norm, slope.terms) + floor)
+        floor = 0.0
+        if flat:
+            elements = sum(x.size for x in g.values())
+            scale = self._weighted + _norm(self._cotangents) * math.sqrt(elements)
+            floor = _ROUNDOFFS_IF_FLAT * scale
+        rounding = _STANDARD_ERRORS * self._rounding * (2 * max(norm, slope.terms) + floor)
         trials = [(direction, slope, slope.scattered + rounding)]
         if not self._slow:
             other = self._slope(direction := drawn(), step)
             trials.append((direction, other, other.scattered + rounding))
-        if norm and not flat and slope.scattered + rounding > 1e-3 * norm:
+        if norm and not flat and slope.scattered + rounding > _IMPRECISE * norm:
             # Along the gradient itself, rounding errors average out and a wrong factor does not.
             direction = {i: g[i] * usable[i] / (closeness.rms(g[i]) or 1) for i in g}
             along = self._slope(direction, step)
-            trials.append((direction, along, along.aligned + 4 * self._rounding * abs(along.value)))
+            bound = along.aligned + _ROUNDOFFS_ALONG * self._rounding * abs(along.value)
+            trials.append((direction, along, bound))
         for direction, found, bound in trials:
             gap = abs(_dot(g, direction) - found.value)
-            if gap > max(bound, rounding) and self._lasts(gap, g, direction, step):
+            if gap > max(bound, rounding) and self._persists(gap, g, direction, step):
                 raise self._fault(g, direction, step, found, names)
         return flat or slope.scattered + rounding <= _BLURRED * max(norm, slope.terms)
 
-    def _lasts(self, gap: float, g: Arrays, direction: Arrays, step: float) -> bool:
+    def _persists(self, gap: float, g: Arrays, direction: Arrays, step: float) -> bool:
         """A rounding error that many outputs share, as in their mean, fades at a longer step."""
-        return step > 1e-3 or abs(self._gap(g, direction, 16 * step)) > gap / 2
+        return step > _SHORT_STEP or abs(self._gap(g, direction, _LONGER * step)) > gap / 2
 
     def _fault(
         self, g: Arrays, direction: Arrays, step: float, found: _Slope, names: Mapping[int, str]
     ) -> WrongGradient:
-        far = self._at(direction, 0.5)
+        """The error to raise. Unless runs are slow, it names a wrong element, found by halving."""
+        far = self._at(direction, _HUGE_STEP)
         sides = zip(self._cotangents, far, self._y, strict=True)
         moving = sum(
-            np.count_nonzero(c * _finite(a - y) * (abs(a - y) > 1e-6 * abs(y))) for c, a, y in sides
+            np.count_nonzero(c * _finite(a - y) * (abs(a - y) > _CHANGED * abs(y)))
+            for c, a, y in sides
         )
-        if found.moved < 0.1 * moving:
+        if found.moved < _STEPWISE * moving:
             return Stepwise(", ".join(names[index] for index in g))
         while len(direction) > 1:
             parts = [dict(list(direction.items())[half::2]) for half in (0, 1)]
@@ -221,6 +255,7 @@ class Slopes:
         return WrongGradient(f"{sentence} (at {at}: got {got:.5g}, expected {want:.5g})")
 
     def _gap(self, g: Arrays, direction: Arrays, step: float) -> float:
+        """The slope that the gradients predict along `direction`, less the measured one."""
         sides = zip(self._cotangents, *(self._at(direction, s) for s in (step, -step)), strict=True)
         slope = sum(float(np.vdot(c, _finite(a - b))) for c, a, b in sides) / (2 * step)
         return _dot(g, direction) - slope

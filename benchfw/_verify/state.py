@@ -21,7 +21,8 @@ from benchfw._verify.references import precision_of
 from benchfw.engines._framework import Array, Call
 
 _SAMPLE = 4096
-#: Code whose path is random takes the shorter one second in all of these turns next to never.
+#: How often a second call on the same values must run less code than the first. Code that takes a
+#: random path next to never does so every time.
 _TURNS = 16
 
 
@@ -68,7 +69,8 @@ def _difference(prepared: PreparedCase, found: Sequence[Array], expected: Expect
     for got, sample in zip(found, expected.samples, strict=True):
         want = np.array(sample, got.dtype)
         errors = closeness.errors(got, want, np.inf, in_domain=False)
-        share = np.mean(errors > allowed * closeness.largest(want) * (got.dtype.kind in "fc"))
+        bound = allowed * closeness.largest(want) if got.dtype.kind in "fc" else 0.0
+        share = np.mean(errors > bound)
         if got.size and share > 0.01:
             return f"{share:.0%} of a result's elements are wrong"
     return None

@@ -22,7 +22,7 @@ class Pair:
 
 
 def paired(got: Sequence[Output], want: Sequence[Output]) -> list[Pair]:
-    """In the reference's order. Lists and tuples are alike, however they nest."""
+    """Pair the results, in the reference's order. Lists and tuples are alike, however they nest."""
     ours, theirs = list(range(len(got))), list(range(len(want)))
     if len(got) != len(want):  # Compiling drops Python scalars, and a hook may leave them out.
         ours, theirs = ([i for i, y in enumerate(side) if y.dtype] for side in (got, want))
@@ -59,7 +59,10 @@ def _kind(dtype: str) -> str:
 def require_dtype(
     name: str, dtype: str, right: str, floats: Collection[str], exactly: bool
 ) -> None:
-    """It may be no more precise than all of `floats`. Whole numbers' widths count if `exactly`."""
+    """Require the same kind of dtype as `right`, and no more precision than the best of `floats`.
+
+    With `exactly`, integer dtypes must be equal.
+    """
     if _kind(dtype) != _kind(right) or (exactly and _kind(dtype) == "whole" and dtype != right):
         raise Mismatch(f"{name} is {dtype}, not {right}")
     if 0 < roundoff(dtype) < min(map(roundoff, floats)):

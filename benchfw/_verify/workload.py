@@ -90,18 +90,18 @@ class Tally:
 
     @property
     def _was_watched(self) -> bool:
-        """Whether all of its reading was."""
+        """Whether all of the call's reads were seen."""
         return self._work is not None and OUTSIDE not in self._work.opaque
 
     def _held_sizes(self) -> list[int]:
-        """Those of the arrays that it holds beside its inputs."""
+        """The sizes in bytes of the arrays that the code holds beside its inputs."""
         if self._held is None:
             return [self._size([weight]) for weight in self._prepared.bound.held_weights]
         inputs = self._prepared.program.held
         return [_stored_bytes(x) for x in self._held.arrays if id(x) not in inputs]
 
     def _read(self, among: Collection[TensorSpec]) -> float:
-        """The bytes of weights, and of those of the first shape's inputs."""
+        """The bytes read from weights and from the inputs `among`, given as the first shape's."""
         prepared, seen = self._prepared, self._work.inputs if self._work else {}
         pairs = enumerate(zip(self._program.specs, prepared.program.specs, strict=True))
         inputs = sum(
@@ -177,7 +177,10 @@ class Tally:
         with suppress(Exception):  # `whole` has the note.
             counts = declared(self._program.at(mode="fwd"))
             own = counts.get("algorithmic")
-            extra -= own - (counts.get("sol") or own) if own else counts.get("extra") or 0
+            if own:
+                extra -= own - (counts.get("sol") or own)
+            else:
+                extra -= counts.get("extra") or 0
         return sol, max(sol, self._of_gradients() + extra), whole[2]
 
     @property
@@ -186,7 +189,7 @@ class Tally:
         return self._held.sealed if self._held and not self._was_watched else []
 
     def flops(self) -> dict[str, float] | None:
-        """By the dtype that they are done in. None if they are unknown."""
+        """The FLOPs by the dtype that they are done in. None if they are unknown."""
         program, work = self._program, self._work
         seen: dict[str, float] = defaultdict(float)
         if work and not self._unseen:
@@ -240,7 +243,7 @@ class Tally:
 
 
 def _stored_bytes(array: Any) -> int:
-    """Of an array of any library, as it is stored."""
+    """The bytes that an array of any library takes as it is stored."""
     if framework_of(array) == "torch":
         from benchfw.engines._torch.counting import stored_parts
 
