@@ -40,7 +40,7 @@ def add_rivals(
         while name in added:
             name = f"{definition.name} #{len(added) + 1}"
         added[name] = replace(definition, name=name)
-    # Tables call that axis `expr`.
+    # Tables call the benchmark axis `expr`, so `--best` takes that name too.
     best = tuple("benchmark" if n == "expr" and n not in sets else n for n in request.best)
     used = {name for definition in added.values() for name in definition.names}
     for name in sets:

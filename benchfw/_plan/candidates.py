@@ -21,7 +21,7 @@ from benchfw._plan.request import Request, assignments
 from benchfw._protocol import BenchmarkInfo, EngineInfo
 from benchfw.engines._engine import ENGINES
 
-#: Those that are not the engine's default.
+#: The options whose values are not the engine's defaults.
 Options = tuple[tuple[str, str], ...]
 #: What Linux calls a CPU's arithmetic in each half precision. Without it, that is emulated.
 ARITHMETIC = {
@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
 
 
 def _raced(engine: EngineInfo, case: Case) -> Mapping[str, Sequence[str]]:
-    """A plug-in races in all of its options."""
+    """The options that race, with their values. For a plug-in, that is all of its options."""
     if engine.source:
         return engine.options
     return ENGINES.built_in[engine.name]._raced_options(case.device != "cpu", case.mode != "fwd")
@@ -46,8 +46,8 @@ def _unusual(engine: EngineInfo, options: Options) -> Options:
     return tuple(sorted(pair for pair in options if pair[1] != engine.options[pair[0]][0]))
 
 
-def _as_it_stands(engine: EngineInfo, request: Request, case: Case) -> Options:
-    """The baseline has only those of the given options that are no way to speed, as `keras`."""
+def _baseline_options(engine: EngineInfo, request: Request, case: Case) -> Options:
+    """The baseline's options: those that were given and do not race, such as `keras`."""
     raced = _raced(engine, case)
     given = ((key, values[0]) for key, values in request.options.items() if key not in raced)
     return _unusual(engine, tuple(pair for pair in given if pair[0] in engine.options))
@@ -113,7 +113,9 @@ def _race_of(
             needs_arithmetic=is_unasked and case.device == "cpu",
         )
 
-    tasks = [task_of(own.engine, Candidate(_as_it_stands(own.engine, request, own.case), NATIVE))]
+    tasks = [
+        task_of(own.engine, Candidate(_baseline_options(own.engine, request, own.case), NATIVE))
+    ]
     tasks += [task_of(e, each) for e in engines for each in _candidates(e, request, own.case)]
     options = (option_axis(key) for task in tasks for key, _ in task.case.options)
     raced = tuple(dict.fromkeys(["engine", "precision", *options]))

@@ -41,7 +41,7 @@ class Subject:
 
     @property
     def is_long(self) -> bool:
-        """Each experiment then takes seconds, so the unlikely ones are left out."""
+        """Whether each experiment would take seconds. Unlikely ones are then left out."""
         return (self.record.us or 0) > _LONG_US
 
     @property
@@ -72,7 +72,7 @@ class Change:
     least_snr: float = USUAL_MIN_SNR
     #: Whether it can be tried with another. Their code must be of one framework.
     combines: bool = True
-    #: Whether what it does for a model's op, it does for the whole pass under the same words.
+    #: Whether, if it helps a model's op, the change of the same `words` is tried on the whole pass.
     suits_pass: bool = True
     #: False if the case's own row shows that it gains, and the results stay as they are.
     needs_heat: bool = True
@@ -83,9 +83,10 @@ class Remedy:
     """One declaration in `remedies.py`. Several may share a name, and then compete."""
 
     name: str
-    #: Those that apply to a case, if any.
+    #: Gives the changes that apply to a case, if any.
     changes: Callable[[Subject], Iterable[Change]]
-    #: A model's ops are timed on other values and with memory reused, which would hide its gain.
+    #: Whether it is tried only on a model's whole pass. The ops are timed on other values and with
+    #: memory reused, which would hide its gain.
     needs_pass: bool = False
 
 

@@ -17,7 +17,8 @@ COMPILING = {
     "tf-xla": "f = tf.function(f, jit_compile=True)",
     "jax": "f = jax.jit(f)",
 }
-#: Each has kernels of its own. The other built-in engines run the same ones as one of these.
+#: The engines that have kernels of their own. Any other built-in engine runs the same kernels as
+#: one of these.
 WORTH_TRYING = ("pt", "pt-compile", "tf-graph", "jax", "numpy", "onnxruntime", "openvino")
 _TENSORS = {
     "torch": "torch.tensor({})",
@@ -28,7 +29,7 @@ _TENSORS = {
 
 
 def lines_for(engine: EngineInfo, subject: Subject) -> list[str]:
-    """There are none where it is known that the engine cannot take the case as it is."""
+    """The lines that run the case on `engine`. Empty if it is known not to take the case."""
     task, inputs = subject.task, subject.evidence.inputs
     is_forward_only = engine.runs_onnx or engine.framework == "numpy"
     if is_forward_only and (task.case.mode != "fwd" or not subject.on_cpu):
@@ -67,7 +68,7 @@ def _on_runtime(name: str, subject: Subject) -> list[str]:
     names = [x.name if x.name.isidentifier() else f"x{i}" for i, x in enumerate(inputs)]
     arguments = ", ".join(x.name if i in weights else names[i] for i, x in enumerate(inputs))
     fed = {names[i]: x.name for i, x in enumerate(inputs) if i not in weights}
-    examples = ", ".join(fed.values()) + "," * (len(fed) == 1)
+    examples = ", ".join(fed.values()) + ("," if len(fed) == 1 else "")
     bind = _on_openvino if name == "openvino" else _on_onnxruntime
     return [
         f"class Graph(torch.nn.Module): forward = lambda self, {', '.join(fed)}: f({arguments})",

@@ -33,7 +33,8 @@ from benchfw.engines._engine import FRAMEWORKS
 from benchfw.engines._framework import FORWARD_ONLY, ONNX_ENGINES_ONLY
 from benchfw.engines._onnx.base import EXPORTER_PACKAGES
 
-#: The built-in engines' options that the second release lacked.
+#: Options that the built-in engines gained after the second release, so a plug-in may have its own
+#: of the same name.
 _LATER_OPTIONS = {"freeze", "channels_last"}
 
 
@@ -48,7 +49,7 @@ class Task:
     imports: tuple[str, ...] = ()
     #: The same case of the benchmark whose results this one must give.
     rival: "Task | None" = None
-    #: A `--baseline` by which it could be compared if it is meant to differ from that.
+    #: A `--baseline` to suggest, in case it is meant to give other results than its rival.
     other_baseline: str | None = None
     #: The user has named this value of a race as the baseline, so its results count as right.
     is_trusted: bool = False
@@ -61,11 +62,12 @@ class Task:
     #: Fields of its record that the plan already knows.
     facts: Mapping[str, Any] = field(default_factory=dict, hash=False)
     tree: Tree | None = None
-    #: Those of its row that the plan already knows.
+    #: Flags of its row that the plan already knows.
     flags: tuple[str, ...] = ()
     #: Under `--watch`: its last right version, which is timed beside it.
     previous: "Task | None" = None
-    #: What stands for its check, if it gets none: of such a version, what was found then.
+    #: If set, it is not checked and this is the outcome, such as what was found for a previous
+    #: version when that was saved.
     checked: Checked | None = None
     tries_hard_inputs: bool = False
     #: Is told which of the user's files its examination has used so far.
@@ -235,9 +237,11 @@ def _why_not(case: Case, info: BenchmarkInfo, engine: EngineInfo) -> str | None:
 def _with_rivals(
     catalogue: Catalogue, group: Group, firsts: Mapping[str | None, BenchmarkInfo]
 ) -> Group:
-    """Along the benchmark axis a case answers to the baseline, and else to the first of its set.
+    """Give each task its rival: the task whose results it must match.
 
-    That first one answers to the baseline's revision or build, and to the first value of its race.
+    Along the benchmark axis, that is the baseline. Otherwise it is the first benchmark of the
+    task's set of rivals. That first benchmark is itself checked against the baseline's revision or
+    build, or else against the first value of its race.
     """
     starters = {id(task): contest[0] for contest in group.contests for task in contest}
 
@@ -355,7 +359,7 @@ def selected(catalogue: Catalogue, request: Request) -> tuple[list[Selected], li
 
 
 def _with_plug_ins_options(catalogue: Catalogue, named: Sequence[str]) -> Catalogue:
-    """An option that a named plug-in may have had before the built-in engines did stays its own."""
+    """Hide the built-in engines' `_LATER_OPTIONS` that a named plug-in also has."""
     engines = dict(catalogue.engines)
     taken = {k for n in named if engines[n].source for k in engines[n].options} & _LATER_OPTIONS
     for name, engine in engines.items() if taken else ():
@@ -404,7 +408,7 @@ def _trusting_baseline(group: Group) -> Group:
     return replace(group, tasks=(replace(baseline, is_trusted=True), *others))
 
 
-def _without_idle_values(tasks: Iterable[Task], raced: Sequence[str]) -> list[Task]:
+def _without_ignored_values(tasks: Iterable[Task], raced: Sequence[str]) -> list[Task]:
     """A benchmark that ignores a raced parameter runs at its first value alone."""
     kept: dict[object, Task] = {}
     for task in tasks:
@@ -445,7 +449,7 @@ def _compared(
 
     used = list({e.name: e for item in chosen for e in engines_of(item.info)}.values())
     every = (task for item in chosen for task in tasks_of(catalogue, item, engines_of(item.info)))
-    tasks = _without_idle_values({task.case.key: task for task in every}.values(), request.best)
+    tasks = _without_ignored_values({task.case.key: task for task in every}.values(), request.best)
     if baseline is None and request.best:
         values = (task.case.axes().get(request.best[0]) for task in tasks)
         baseline = next(((request.best[0], value) for value in values if value), None)

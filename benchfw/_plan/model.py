@@ -111,11 +111,11 @@ class ModelPlan:
         if info.is_onnx_file:
             asked = request.along(engine=()) if request.is_for_fastest else request
             self._own_engine = _runtime(catalogue, asked)
-        #: What the pass whose ops are ranked is made into.
+        #: The step whose ops are ranked, if it is no plain pass: decoding, or an optimiser's name.
         self._step = Phase.DECODE if options.decode else options.optimizer
         dtype = info.default_dtype if roundoff(info.default_dtype) else "float32"
         request = request.along(dtype=request.values("dtype") or [dtype])
-        if not request.is_for_fastest:  # That has the model's own setting as its baseline.
+        if not request.is_for_fastest:  # `--fastest` adds the model's own setting itself.
             request = request.along(
                 engine=[self._own_engine, *request.engines],
                 precision=[NATIVE, *request.values("precision")],
@@ -146,7 +146,7 @@ class ModelPlan:
         return (races if request.is_for_fastest else plan)(catalogue, request)
 
     def whole(self, mode: str, captures: Mapping[str | None, Capture]) -> list[Group]:
-        """On its framework's engines. `captures` are by the revision."""
+        """The whole pass's groups, on its framework's engines. `captures` are by revision."""
         steps = [Phase.PREFILL, Phase.DECODE] if self._step == Phase.DECODE else [self._step]
         imports = dict.fromkeys(name for each in captures.values() for name in each.imports)
 
@@ -178,7 +178,7 @@ class ModelPlan:
         )
 
     def ops(self, capture: Capture, revision: str | None) -> list[Group]:
-        """The largest first. Those that are not measured have their groups too, as skipped ones."""
+        """The ops' groups, the largest first. An op that is not measured gets a skipped one."""
         ops = sorted(capture.ops, key=lambda op: op.share)
         minor, total = set(), 0.0
         for op in (op for op in ops if not op.obstacle):
@@ -219,7 +219,7 @@ class ModelPlan:
 def _runtime(catalogue: Catalogue, request: Request) -> str:
     """The engine whose nodes of an ONNX file are ranked: the baseline."""
     axis, value = request.baseline or ("", "")
-    names = [*[value] * (axis == "engine"), *request.engines]
+    names = [value, *request.engines] if axis == "engine" else request.engines
     asked = [catalogue.engines[name] for name in names if name in catalogue.engines]
     if not all(engine.runs_onnx for engine in asked):
         raise UsageError(ONNX_ENGINES_ONLY)
@@ -252,7 +252,7 @@ def _with_tasks(group: Group, change: Callable[[Task], Task]) -> Group:
 
 
 def _as_op(op: CapturedOp, task: Task) -> Task:
-    skip = op.obstacle and f"cannot be replayed: {op.obstacle}"
+    skip = f"cannot be replayed: {op.obstacle}" if op.obstacle else None
     if not (skip or op.portable or task.engine.framework == task.benchmark.framework):
         title = FRAMEWORKS[task.benchmark.framework or ""].title
         skip = f"no portable op does this, so it runs as {title} code, on {title}'s engines only"

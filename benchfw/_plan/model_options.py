@@ -13,7 +13,7 @@ from benchfw._sources.training import OPTIMIZERS
 
 @dataclass(frozen=True)
 class ModelOptions:
-    #: Without them, only the whole pass is timed.
+    #: Whether the ops are timed too, or only the whole pass.
     with_ops: bool = True
     #: The names of the rows that run alone, in place of the pass.
     chosen: tuple[str, ...] = ()

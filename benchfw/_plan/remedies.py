@@ -61,8 +61,8 @@ def _where(
 
 def _has_strides(subject: Subject) -> bool:
     """Whether another layout is possible, and could matter."""
-    is_about_calls = "overhead" in subject.record.flags
-    return subject.can_convert and subject.framework in ("torch", "numpy") and not is_about_calls
+    is_overhead = "overhead" in subject.record.flags
+    return subject.can_convert and subject.framework in ("torch", "numpy") and not is_overhead
 
 
 def _large_matrices(subject: Subject) -> list[int]:
@@ -155,12 +155,16 @@ def thread_count(subject: Subject) -> Iterator[Change]:
         if subject.task.engine.runs_onnx:
             line = f"# {subject.task.case.engine}'s own setting for threads: {count}"
         if subject.on_cpu:
-            yield Change(f"{count} thread{'s' * (count > 1)}", {"threads": count}, first=[line])
+            words = f"{count} threads" if count > 1 else f"{count} thread"
+            yield Change(words, {"threads": count}, first=[line])
 
 
 @remedy("denormals", needs_pass=True)
 def flushed(subject: Subject) -> Iterator[Change]:
-    """TensorFlow and XLA flush them anyway. They may arise unseen, inside a kernel."""
+    """Flush denormals, even if none were seen: they may arise inside a kernel.
+
+    TensorFlow and XLA flush them anyway.
+    """
     evidence = subject.evidence
     are_seen = evidence.operands.with_denormals or "denormals" in subject.record.flags
     has_floats = any(x.dtype in FLOATS for x in (*evidence.inputs, *evidence.outputs))
@@ -180,7 +184,7 @@ def flushed(subject: Subject) -> Iterator[Change]:
 
 
 def _padded(subject: Subject, margins: Sequence[int]) -> str:
-    """With that many zeros after each dimension."""
+    """Code that pads a tensor with that many zeros at the end of each dimension."""
     if subject.framework != "torch":
         return f"{_PADS[subject.framework]}({{}}, {[[0, margin] for margin in margins]})"
     first = next(dim for dim, margin in enumerate(margins) if margin)
@@ -189,7 +193,7 @@ def _padded(subject: Subject, margins: Sequence[int]) -> str:
 
 @remedy("padding")
 def whole_vectors(subject: Subject) -> Iterator[Change]:
-    """Zeros change no product. Where they do change a result, the check refuses it."""
+    """Pad extents to whole vectors. Zeros change no product; the check refuses any other change."""
     evidence, is_product = subject.evidence, bool(subject.record.workload.flops)
     if not (is_product and subject.can_convert) or evidence.has_layers:
         return
@@ -236,7 +240,7 @@ def longer_rows(subject: Subject) -> Iterator[Change]:
 
 
 def _on_engine(name: str, subject: Subject, **options: str) -> dict[str, object]:
-    """It keeps the options that both engines have."""
+    """The axes that move the case to that engine. It keeps the options that both engines have."""
     known = subject.catalogue.engines[name].options
     kept = {key: value for key, value in subject.task.case.options if key in known}
     return {"engine": name, "options": tuple((kept | options).items())}

@@ -16,7 +16,7 @@ DEFAULT_TIMEOUT = 600.0
 
 
 def _is_number(value: object, kind: type = Real) -> bool:
-    """A caller in Python may pass anything."""
+    """A caller in Python may pass a value of any type."""
     return isinstance(value, kind)
 
 
@@ -143,7 +143,7 @@ class Options:
     write_ops: str | None = None
     script: str | None = None
     why: bool = False
-    #: No flag: a call from Python leaves its templates and ceilings for the next.
+    #: Set by calls from Python, and by no flag: keep templates and ceilings for the next call.
     stays_warm: bool = False
 
     def __post_init__(self) -> None:

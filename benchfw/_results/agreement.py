@@ -1,7 +1,8 @@
 """Makes a comparison's times agree with its ratios, as far as their intervals allow.
 
-The machine's wandering is in every time, and has cancelled in a ratio. So the quotient of two times
-can miss the ratio's interval, and then the ratio shows where in their own intervals the times lie.
+Changes in the machine's speed affect every time, but cancel in a ratio. So the quotient of two
+times can miss the ratio's interval, and then the ratio shows where in their own intervals the times
+lie.
 """
 
 import math
@@ -52,7 +53,7 @@ def _baseline_us(baseline: Estimate, sides: Sequence[tuple[Estimate, Estimate]])
 
 
 def _variance(estimate: Estimate) -> float:
-    """Up to a factor."""
+    """A number in proportion to the variance of the estimate's logarithm."""
     return math.log(estimate.high / estimate.low) ** 2
 
 

@@ -58,7 +58,8 @@ def narrow(marks: dict[int, Mark], judge: Callable[[int], Mark]) -> tuple[int, i
         known = [place for place in marks if good <= place <= bad]
         if len(known) == bad - good + 1:
             return good, bad
-        # The middle, and else far from what does not build, since that comes in runs.
+        # Test the place furthest from all known ones: the middle or, since commits that do not
+        # build come in runs, one far from those.
         place = max(range(good, bad), key=lambda own: min(abs(own - other) for other in known))
         marks[place] = judge(place)
 
@@ -77,7 +78,7 @@ class Loss:
         return Mark.BAD if ratio.value > math.sqrt(self.whole.value) else Mark.GOOD
 
     def is_clear(self, ratio: Estimate) -> bool:
-        """Whether it rules out the end that it is further from."""
+        """Whether a bad commit is surely slower, or a good one surely short of the whole loss."""
         return ratio.low > 1 if self.mark(ratio) is Mark.BAD else ratio.high < self.whole.low
 
     def share(self, ratio: Estimate) -> float:

@@ -167,7 +167,7 @@ def _time_keys(record: Record) -> dict[str, Any]:
 
 
 def _assumed_intervals(record: Record) -> list[str]:
-    """The keys of those that too few processes ran to measure."""
+    """The keys of the intervals that are assumed, since too few processes ran to measure them."""
     keys = []
     for kind in kinds_of(record.case):
         own = record.by(kind)
@@ -214,8 +214,10 @@ def encode(record: Record, samples: bool = False) -> dict[str, Any]:
         "options": dict(case.options),
         "env": dict(case.env),
         "key": case.key,
-        "comparison": comparison and {"axis": comparison.axis, "baseline": comparison.baseline},
-        "machine": machine and _encode_ceiling(machine),
+        "comparison": (
+            {"axis": comparison.axis, "baseline": comparison.baseline} if comparison else None
+        ),
+        "machine": _encode_ceiling(machine) if machine else None,
         "environment": {name: str(value) for name, value in record.environment.items()},
         "profile": [_saved(op, _PROFILED_OP) for op in record.profile],
     }
@@ -317,7 +319,7 @@ def _estimate(fields: Fields, key: str, interval_key: str) -> Estimate | None:
     if len(interval) != 2 or not interval[0] <= value <= interval[1]:
         raise Malformed(f"{interval_key!r} {expected(f'[low, high] around {value:g}', interval)}")
     assumed = fields.get("assumed_intervals", list_of(text))
-    if assumed is None:  # Before that key, only a single process is sure to have had no measure.
+    if assumed is None:  # An older file. Only with one process is the interval known to be assumed.
         is_single = len(fields.get("replicates", list_of(lambda each: each)) or ()) == 1
         return Estimate(value, interval[0], interval[1], is_single)
     return Estimate(value, interval[0], interval[1], interval_key in assumed)

@@ -94,10 +94,11 @@ class RunComparison:
 class _Noise:
     """The uncertainty of one log time."""
 
-    #: Among the processes, and how many there were.
+    #: The variance among the processes, and their number.
     variance: float
     count: int
-    #: Infinite where only an interval is known, as that already allows for few processes.
+    #: Degrees of freedom. Infinite where only an interval is known, as that already allows for few
+    #: processes.
     freedom: float
 
 

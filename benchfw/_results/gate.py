@@ -47,16 +47,16 @@ def failed(records: Iterable[Record]) -> list[Record]:
 
 
 def has_ratio(records: Iterable[Record]) -> bool:
-    """In a race that its baseline wins, the losers have one."""
+    """Whether anything was compared. In a race that the baseline wins, `over_best` counts."""
     return any(r.over_best or (r.comparison and r.comparison.ratio) for r in records)
 
 
 def doubts(records: Sequence[Record], threshold: float) -> list[str]:
-    """Cases that do not trip, and have not shown that they should not."""
+    """A sentence for each case that does not trip the gate, but has not been shown to pass it."""
     sentences = _unsure(_against_baselines(records), threshold)
     by_key = {record.case.key: record for record in records}
     for record in records:
-        baseline = record.comparison and by_key.get(record.comparison.baseline)
+        baseline = by_key.get(record.comparison.baseline) if record.comparison else None
         if not baseline or baseline is record or record.status.failed:
             continue
         if record.status is not Status.OK:

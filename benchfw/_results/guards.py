@@ -11,7 +11,7 @@ from benchfw._results.records import Record, Replicate
 _BANDWIDTH_MARGIN = 1.6
 #: Winograd convolutions and skipped masks do fewer FLOPs than are counted.
 _FLOPS_MARGIN = 3.0
-#: No call on fewer bytes than this is about its kernel.
+#: A call on fewer bytes than this measures the engine's overhead, not its kernel.
 TRIVIAL_BYTES = 4096
 #: No engine's cost per call is near this, so slower cases need no probe of it.
 MOST_OVERHEAD_US = 2000.0
@@ -55,7 +55,7 @@ def page_fault_share(replicates: Sequence[Replicate]) -> float:
 
 
 def faults_differ(replicates: Sequence[Replicate]) -> bool:
-    """Whether processes differ in their page faults, by the luck of their heaps' layouts."""
+    """Whether processes differ in their page faults, as the layouts of their heaps can cause."""
     shares = [page_fault_share([replicate]) for replicate in replicates]
     if max(shares, default=0) - min(shares, default=0) < MANY_FAULTS:
         return False
@@ -67,9 +67,9 @@ def faults_differ(replicates: Sequence[Replicate]) -> bool:
 def has_two_speeds(replicates: Sequence[Replicate]) -> bool:
     """Whether some processes take next to no page faults, and those that take many are slower."""
     shares = [(page_fault_share([r]), r.us) for r in replicates]
-    lucky = [us for share, us in shares if share < FEW_FAULTS]
-    unlucky = [us for share, us in shares if share >= MANY_FAULTS]
-    return bool(lucky and unlucky) and median(unlucky) > _TWO_SPEEDS * median(lucky)
+    with_few = [us for share, us in shares if share < FEW_FAULTS]
+    with_many = [us for share, us in shares if share >= MANY_FAULTS]
+    return bool(with_few and with_many) and median(with_many) > _TWO_SPEEDS * median(with_few)
 
 
 def drifting(replicates: Sequence[Replicate]) -> bool:
@@ -94,7 +94,7 @@ def timing_flags(record: Record, overhead_us: float | None) -> list[str]:
     """`overhead_us` is the engine's time for a trivial call, if that was measured."""
     assert record.us is not None
     size, machine = record.workload.sol, record.device_ceiling
-    bandwidth = size is not None and "view" not in record.flags
+    has_rate = size is not None and "view" not in record.flags
     compute_bound = record.limit is not None and record.limit[0] == "compute"
     fits = bool(size and machine and size <= machine.cache_bytes)
     trivial = size is not None and size < TRIVIAL_BYTES and record.us < MOST_OVERHEAD_US
@@ -102,8 +102,8 @@ def timing_flags(record: Record, overhead_us: float | None) -> list[str]:
     series = [record.replicates, *(each.replicates for each in record.others.values())]
     raised = {
         "above-ceiling": above_ceiling(record),
-        "cache-resident": bandwidth and fits and record.case.cache == "warm" and not compute_bound,
-        "overhead": bandwidth and overhead,
+        "cache-resident": has_rate and fits and record.case.cache == "warm" and not compute_bound,
+        "overhead": has_rate and overhead,
         "launch-bound": record.us > _LAUNCH_BOUND * (record.device_us or math.inf),
         "page-faults": page_fault_share(record.replicates) >= MANY_FAULTS,
         "drifting": any(map(drifting, series)),

@@ -15,7 +15,7 @@ from benchfw._results.kinds import DEVICE, LOOP, REUSED, TimeKind, kernel_kind
 
 #: Shares of the limit: from the first on little is left to win, and below the second much is.
 NEAR_LIMIT, FAR_FROM_LIMIT = 0.7, 0.3
-#: The ratio that a remedy must be below. Where tensors happen to lie can make a smaller gain.
+#: The ratio that a remedy must be below. A smaller gain can come from the tensors' addresses alone.
 WORTHWHILE = 0.9
 
 
@@ -185,13 +185,13 @@ def falling(curve: Sequence[tuple[int, float]]) -> Curve:
 class Ceiling:
     """What one device delivers at one thread count."""
 
-    #: Of a copy.
+    #: The bandwidth of a copy.
     curve: Curve
     #: Matrix-multiply GFLOP/s by dtype.
     gflops: Mapping[str, float]
     #: The size of the last-level cache.
     cache_bytes: int
-    #: Of the other kinds of traffic, where they were seen to beat a copy.
+    #: The curves of the other kinds of traffic, where they were seen to beat a copy.
     other_curves: Mapping[Traffic, Curve] = field(default_factory=dict)
 
     def of(self, traffic: Traffic) -> "Ceiling":
@@ -200,7 +200,10 @@ class Ceiling:
         return replace(self, curve=curve) if curve else self
 
     def raised(self, kind: str, size: int | None, rate: float) -> "Ceiling":
-        """With a rate that a kind of traffic or a dtype has reached. No size is main memory."""
+        """This ceiling, raised to a rate that a kind of traffic or a dtype has reached.
+
+        A `size` of None means main memory.
+        """
         if not is_traffic(kind):
             return replace(self, gflops={**self.gflops, kind: max(rate, self.gflops.get(kind, 0))})
         own, largest = self.of(Traffic(kind)), self.curve[-1][0]
@@ -239,11 +242,11 @@ class ProfiledOp:
 class Part:
     """The raw samples of one of a model's rows, from inside the pass."""
 
-    #: Of the pass, in each process.
+    #: The row's share of the pass, in each process.
     shares: tuple[float, ...]
-    #: In one pass.
+    #: Its page faults in one pass.
     faults: float = 0.0
-    #: Of the weights among its arguments.
+    #: The size of the weights among its arguments.
     weight_bytes: int = 0
 
 
@@ -346,7 +349,7 @@ class Record(Figures):
 
     def __post_init__(self) -> None:
         """Whatever a worker has said reaches tables, files and pages through here."""
-        object.__setattr__(self, "reason", self.reason and _public(self.reason))
+        object.__setattr__(self, "reason", _public(self.reason) if self.reason else self.reason)
         for name in ("notes", "code", "causes", "kernels"):
             object.__setattr__(self, name, tuple(map(_public, getattr(self, name))))
 
@@ -355,7 +358,7 @@ class Record(Figures):
         return self.time.value if self.time else None
 
     def series(self, kind: TimeKind) -> Series | None:
-        """None where that kind could not be had. Without page faults, reuse changes nothing."""
+        """That kind of time, or None. Without page faults, `REUSED` is the loop's time."""
         if self.time is None:
             return None
         if kind in self.others:
@@ -373,7 +376,7 @@ class Record(Figures):
             time=series.time if series else None,
             replicates=series.replicates if series else (),
             paired_share=series.paired_share if series else None,
-            comparison=self.comparison and self.comparison.by(kind),
+            comparison=self.comparison.by(kind) if self.comparison else None,
         )
 
     def with_series(self, kind: TimeKind, series: Series) -> "Record":
@@ -410,7 +413,7 @@ class Record(Figures):
 
     @property
     def has_too_many_threads(self) -> bool:
-        """More than there are cores."""
+        """Whether it has more threads than there are cores."""
         cores = self.environment.get("cores", "")
         return self.case.device == "cpu" and cores.isdecimal() and (self.threads or 1) > int(cores)
 
@@ -542,5 +545,5 @@ class Run:
 
     @property
     def rows(self) -> tuple[Record, ...]:
-        """As a file, JSON and CSV have them."""
+        """Records and then trials, as a saved file, JSON and CSV list them."""
         return (*self.records, *self.trials)

@@ -21,8 +21,9 @@ LEAST_SPREAD = 0.0025
 #: With few processes Student's t allows for spreads that no machine has. The spread is then assumed
 #: to be at most this, or three times what was seen, and the estimate says so.
 _ASSUMED_SPREAD = 0.20
-#: Page faults that come by luck account for a large spread. It is assumed to be this, or as seen.
-_ASSUMED_WITH_LUCK = 0.35
+#: Page faults that differ between processes explain a large spread. It is then assumed to be this,
+#: or what was seen if that is more.
+_ASSUMED_IF_FAULTS_VARY = 0.35
 #: The share of the values that is cut from each end, so that a disturbed process does no harm.
 _TRIM = 0.2
 #: A comparison's other sides count for at most this many degrees of freedom.
@@ -49,7 +50,7 @@ def _estimate(
     alpha: float,
     others: Sequence[Sequence[float]] = (),
     known_spread: float = 0.0,
-    has_luck: bool = False,
+    faults_vary: bool = False,
 ) -> Estimate:
     """The interval round the mean of `count` logarithms, back on the linear scale.
 
@@ -59,17 +60,17 @@ def _estimate(
 
     level = 1 - alpha / 2
     measured = float(stdtrit(freedom, level)) * spread if freedom else math.inf
-    if freedom and (lenders := [trimmed(each)[1:] for each in others if len(each) > 1]):
-        lent = sum(degrees for _, degrees in lenders)
-        pooled = sum(degrees * theirs**2 for theirs, degrees in lenders) / lent
-        # They all hold the baseline's noise, so each says only half as much.
+    if freedom and (other_sides := [trimmed(each)[1:] for each in others if len(each) > 1]):
+        lent = sum(degrees for _, degrees in other_sides)
+        pooled = sum(degrees * theirs**2 for theirs, degrees in other_sides) / lent
+        # All ratios share the baseline's noise, so their degrees of freedom count by half.
         borrowed = min(lent / 2, _MOST_BORROWED)
         blend = math.sqrt((freedom * spread**2 + borrowed * pooled) / (freedom + borrowed))
         spread = max(spread, blend)  # A noisy side among quiet ones keeps its own.
         measured = min(measured, float(stdtrit(freedom + borrowed, level)) * spread)
     normal = NormalDist().inv_cdf(level)
     measured = max(measured, normal * known_spread)
-    most = max(_ASSUMED_WITH_LUCK, spread) if has_luck else max(_ASSUMED_SPREAD, 3 * spread)
+    most = max(_ASSUMED_IF_FAULTS_VARY, spread) if faults_vary else max(_ASSUMED_SPREAD, 3 * spread)
     assumed = normal * max(most, known_spread)
     half = min(measured, assumed) / math.sqrt(count)
     value, low, high = (math.exp(centre + step) for step in (0, -half, half))
@@ -81,8 +82,8 @@ def estimate_time(replicates: Sequence[Replicate]) -> Estimate:
     found = _estimate(*trimmed(list(map(math.log, times))), len(times), TIME_ALPHA)
     if not faults_differ(replicates):
         return found
-    # How many processes are lucky says more of our heaps than of the code. A user's own loop may be
-    # like any of them, so none is trimmed, and the interval spans them all.
+    # How many processes escape page faults depends more on our heaps than on the code. A user's own
+    # loop may be like any of them, so none is trimmed, and the interval spans them all.
     return Estimate(fmean(times), min(found.low, *times), max(found.high, *times), found.assumed)
 
 
@@ -102,18 +103,20 @@ def estimate_ratio(
 
     `comparisons` is how many the run makes; they share one error rate (Bonferroni). `others` are
     the comparison's other sides, which show how far ratios to this baseline scatter.
-    With `faults_are_certain`, it is no luck that one side takes page faults and the other none.
+    With `faults_are_certain`, a difference in the sides' page faults is the code's, not chance.
     """
     if not (pairs := _pairs(side, baseline)):
         return None
     own = side[0].us
     alike = (other for other in others if other and 1 / ALIKE < other[0].us / own < ALIKE)
-    lenders = [[*map(_log_ratio, _pairs(each, baseline))] for each in islice(alike, _MOST_BORROWED)]
+    other_sides = [
+        [*map(_log_ratio, _pairs(each, baseline))] for each in islice(alike, _MOST_BORROWED)
+    ]
     alpha = LOOK_ALPHA / max(comparisons, 1) / math.sqrt(len(pairs))
     logs = list(map(_log_ratio, pairs))
-    has_luck = faults_differ(side) or faults_differ(baseline)
+    faults_vary = faults_differ(side) or faults_differ(baseline)
     by_faults = 0.0 if faults_are_certain else _spread_by_faults(pairs)
-    return _estimate(*trimmed(logs), len(logs), alpha, lenders, by_faults, has_luck)
+    return _estimate(*trimmed(logs), len(logs), alpha, other_sides, by_faults, faults_vary)
 
 
 def scatter(side: Sequence[Replicate], baseline: Sequence[Replicate] | None = None) -> float:
@@ -146,7 +149,8 @@ def _log_ratio(pair: tuple[Replicate, Replicate]) -> float:
 def _spread_by_faults(pairs: Sequence[tuple[Replicate, Replicate]]) -> float:
     """How far ratios would scatter if these processes' page faults were dealt out at random.
 
-    They often are. A few rounds in which one side drew all the faults agree well and mean nothing.
+    They often are random. A few rounds in which one side happened to take all the faults then agree
+    well, and yet mean nothing.
     """
     gaps = []
     for pair in pairs:

@@ -13,14 +13,15 @@ from benchfw._results.kinds import TimeKind
 from benchfw._results.records import Estimate, Verdict
 from benchfw._results.statistics import verdict
 
-#: A figure that is of no use yet goes on until its group has had this many for that kind of time.
+#: A figure that is still rough or has no verdict goes on until its group has spent these seconds on
+#: that kind of time.
 _GROUP_SECONDS = 16.0
 #: An interval that reaches further than this factor is rough.
 _ROUGH = 1.15
 #: Fewer processes say next to nothing of how far processes differ.
 _LEAST_ROUNDS = 3
-#: Where page faults depend on the heap's layout, fewer processes may all have been lucky.
-_ROUNDS_TO_SHOW_LUCK = 10
+#: Where page faults depend on the heap's layout, fewer processes may all have escaped them.
+_ROUNDS_IF_FAULTS_VARY = 10
 #: A value leaves a race if it is this far behind, divided by the number of rounds.
 _RACE_MARGIN = 0.35
 #: A large ratio is settled once its interval reaches this share of its way from 1.
@@ -34,10 +35,11 @@ class Effort:
     """What has gone into a figure so far."""
 
     rounds: int
-    #: For each side, and for all of the group's together.
+    #: The seconds spent: the mean for one side, and the sum over the group's sides.
     seconds: float
     group_seconds: float
-    #: Luck with page faults scatters the figure, and the kernel's time has the answer.
+    #: Page faults that differ between processes scatter this figure, and another kind of time
+    #: decides the comparison. So it gets less time.
     is_secondary: bool = False
     #: How far its logarithm differs from round to round.
     spread: float = 0.0
@@ -63,9 +65,9 @@ class StoppingRule:
     #: Without a budget, for each side of a figure.
     seconds_per_side: float = 2.0
 
-    def time_is_known(self, time: Estimate, effort: Effort, luck_possible: bool = False) -> bool:
-        """For a case that stands alone."""
-        too_few = luck_possible and effort.rounds < _ROUNDS_TO_SHOW_LUCK
+    def time_is_known(self, time: Estimate, effort: Effort, faults_may_vary: bool = False) -> bool:
+        """Whether a case that is in no comparison has had enough rounds."""
+        too_few = faults_may_vary and effort.rounds < _ROUNDS_IF_FAULTS_VARY
         settled = time.reach <= 1 + self.least_effect and not too_few
         is_of_use = time.reach <= _ROUGH
         aim = 1 + self.least_effect if is_of_use else _ROUGH
@@ -88,7 +90,10 @@ class StoppingRule:
         return self._is_over(effort, settled, is_of_use=answered)
 
     def _least_error(self, effort: Effort, is_of_use: bool) -> float:
-        """The figure's standard error once its time is up; 0 under a budget, which is spent."""
+        """The standard error that the figure would have once its time is up.
+
+        It is 0 under `--budget`, so that no figure gives up early.
+        """
         if self.budget is not None or not (effort.spread and effort.seconds):
             return 0.0
         spread, more = effort.spread, self.seconds_per_side * self.patience / effort.seconds
@@ -103,11 +108,11 @@ class StoppingRule:
         return behind.value > 1 + margin or verdict(behind, self.least_effect) is Verdict.SLOWER
 
     def is_close_in_heat(self, behind: float) -> bool:
-        """For one process's time over the leader's, by the margin of a race's first round."""
+        """Whether a heat's time over the leader's is within the margin of a race's first round."""
         return behind <= 1 + max(_RACE_MARGIN, self.least_effect)
 
     def race_is_over(self, effort: Effort) -> bool:
-        """For values that are still close."""
+        """Whether the time is up for values that are still close."""
         return self._is_over(effort, settled=False, is_of_use=True)
 
     def _is_answered(self, ratio: Estimate) -> bool:

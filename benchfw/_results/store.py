@@ -52,7 +52,7 @@ def read_run(path: StrPath) -> Run:
 
 
 def read_times(path: StrPath) -> Run:
-    """For what has no use for a run without them."""
+    """`read_run`, but a run of `benchfw check`, which has no times, is refused."""
     run = read_run(path)
     if not all(record.timed for record in run.records):
         name = os.fspath(path)
@@ -195,7 +195,7 @@ class RunWriter:
         return cls(path, info, keep, True, _JUST_MADE)
 
     def rewrite(self, run: Run) -> None:
-        """For rows that have changed since they were saved. If this fails, those stay."""
+        """Replace the file, since rows have changed. If this fails, the file stays as it was."""
         self.close()
         self._open(run.info, run.rows, True, _JUST_MADE)
 

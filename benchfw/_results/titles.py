@@ -11,7 +11,9 @@ def title(case: Case) -> str:
 
 def beyond_desc(case: Case, only: Container[str] | None = None) -> str:
     """The axes that `desc` leaves out, as ` [dtype=float16]`, unless they have their defaults."""
-    in_desc = ["engine", "mode", "device"] + ["threads"] * (case.device == "cpu")
+    in_desc = ["engine", "mode", "device"]
+    if case.device == "cpu":
+        in_desc.append("threads")
     extra = [pair for pair in case.unusual().items() if pair[0] not in in_desc]
     if case.has_own_precision:
         extra = [(ENGINE_PRECISION if n == "precision" else n, value) for n, value in extra]
