@@ -47,7 +47,7 @@ class Binding:
         self.layers: Sequence[Any] = []
         self.weights: Sequence[Tensor] = []
         self.held_weights: Sequence[Tensor] = []
-        #: Those of the outputs, once a call has been watched.
+        #: The outputs' keys, once a call has been watched.
         self.keys: Sequence[Keys] = ()
         self._needs_gradients = program.backward or program.trains
         self._layers: dict[int, Any] = {}
@@ -73,7 +73,7 @@ class Binding:
         self._spread = bool(takes) and hasattr(program.benchmark, "inputs")
 
     def _builder(self, value: Any) -> Builder | None:
-        """None where `value` holds nothing to swap."""
+        """What rebuilds `value` with the framework's tensors and layers. None if it can stay."""
         if (slot := self.program.slots.get(id(value))) is not None:
             return lambda tensors: tensors[slot]
         if isinstance(value, LayerSpec):

@@ -63,7 +63,7 @@ class Calibration:
 
 
 def _like(given: Array, random: np.random.Generator) -> Array:
-    """Random values in its range. A mask has no others."""
+    """Random values in the range of `given`. A mask of zeros and ones stays as it is."""
     if np.isin(given, (0, 1)).all():
         return given
     low, high = given.min(), given.max()

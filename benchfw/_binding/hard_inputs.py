@@ -39,7 +39,7 @@ def hardened(specs: Sequence[TensorSpec], hard: Hard) -> list[TensorSpec]:
 
 
 def _keeping_zeros(spec: TensorSpec) -> TensorSpec:
-    """Where the user's code draws, they may be its structure, as in a triangular matrix."""
+    """Keep the zeros that the user's code draws, which may be structure, as in a triangle."""
     if (redraw := spec.redraw) is None:
         return spec
 
@@ -51,7 +51,7 @@ def _keeping_zeros(spec: TensorSpec) -> TensorSpec:
 
 
 def _span(spec: TensorSpec) -> Span | None:
-    """None for indices, masks, constants and the user's own arrays, which keep their values."""
+    """An input's range. None for indices, masks, constants and given arrays, which stay."""
     if not spec.is_differentiable:
         return None
     if ends := _UNSCALED.get(spec.distribution):

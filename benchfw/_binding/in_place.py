@@ -11,7 +11,7 @@ def find_results(programs: Sequence[Program], framework: Framework) -> None:
     """Set their `results_in`, by a call of the first."""
     if not framework.mutable or programs[0].backward:
         return
-    # Hard inputs may be just what it would write.
+    # Use ordinary inputs: hard ones may equal what the code writes, which would hide the change.
     plain = programs[0]
     plain = Program(plain.cls, plain.case, plain.seed, plain.threads, is_users=plain.is_users)
     inputs = list(map(framework.tensor, plain.inputs(TIMED), plain.specs))

@@ -39,7 +39,7 @@ class PreparedCase:
     ) -> None:
         """`feeds` has one entry, or one for each shape of a dynamic benchmark.
 
-        `types`, `kernels` and `constants` are found out, unless the first is given.
+        Unless `types` is given, it is found by a call, and so are `kernels` and `constants`.
         """
         self.feeds = feeds
         first = feeds[0]
@@ -77,7 +77,7 @@ class PreparedCase:
         self.span = start, time.perf_counter()
         self.first_call_us = (self.span[1] - start) * 1e6
         self._compiled = self.framework.compilations(self.step)
-        #: Those of the copies that changed inputs are restored from.
+        #: The size of the copies that changed inputs are restored from.
         self.spare_bytes = 0
         self._reused: list[Tensor] = []
 
@@ -171,7 +171,7 @@ class PreparedCase:
         return Values(found.results, restored)
 
     def tensors(self, inputs: Sequence[Array]) -> list[Tensor]:
-        """Others than the timed ones. If they are large, the next ones take their memory."""
+        """Tensors with these values, apart from the timed ones. Large ones are reused next time."""
         framework, specs = self.framework, self.program.specs
         if self._reused and all(map(framework.refill, self._reused, inputs, specs)):
             return self._reused
@@ -181,7 +181,7 @@ class PreparedCase:
         return made
 
     def free_tensors(self) -> None:
-        """Those that `tensors` keeps."""
+        """Free the tensors that `tensors` keeps for reuse."""
         self._reused = []
 
     def seeded_cotangents(self, inputs: Sequence[Array]) -> list[Tensor]:
@@ -195,7 +195,7 @@ class PreparedCase:
     def call_on(self, inputs: Sequence[Array], cotangents: Sequence[Array] | None = None) -> Call:
         """The timed call's code, bound to other values."""
         if cotangents is None:
-            seeded = self.seeded_cotangents(inputs)  # First, since its call may change them.
+            seeded = self.seeded_cotangents(inputs)  # First, since its call may change the inputs.
             return self.step.bind(self.tensors(inputs), seeded)
         dtypes = [output.dtype for output in self.feeds[0].types if output.is_differentiable]
         seeds = [
@@ -220,5 +220,5 @@ def _changing(feeds: Sequence[Feed]) -> dict[int, list[int]]:
 
 
 def tensor_of(framework: Framework, array: Array, spec: TensorSpec) -> Tensor:
-    """From values of any dtype and layout."""
+    """A tensor of that spec, from values of any dtype and layout."""
     return framework.tensor(values.in_layout(values.rounded(array, spec.dtype), spec.layout), spec)

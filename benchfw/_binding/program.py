@@ -48,8 +48,8 @@ def _leaves(value: Any) -> Iterator[Any]:
 class Program:
     """A benchmark constructed for one case. It holds specs, not values.
 
-    `Benchmark` underscores what is ours, since its plain names are the user's. Other packages get
-    at that through this class.
+    `Benchmark`'s internal members start with an underscore, since plain names belong to the user.
+    Other packages read those members through this class.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class Program:
         if self.backward_alone and not self.backward:
             raise Unsupported("no gradient: no output depends on an input")
         self.least_calls = cls._least_calls
-        #: A class may use that name for other ends, which then need not be a share.
+        #: A class may use the name `tolerance` for something else, so only a share counts.
         share = getattr(cls, "tolerance", None)
         self.tolerance = share if isinstance(share, float) and 0 < share < 1 else None
         arguments = _thaw(case.config, cls.default_configs())
@@ -129,10 +129,10 @@ class Program:
 
     def computing_in(self, dtype: str) -> "Program":
         """This instance, with the same layers, but with another `self.dtype`."""
-        twin = copy.copy(self)
-        twin.benchmark = copy.copy(self.benchmark)
-        twin.benchmark.dtype = _dtype(self.cls, dtype)
-        return twin
+        other_dtype = copy.copy(self)
+        other_dtype.benchmark = copy.copy(self.benchmark)
+        other_dtype.benchmark.dtype = _dtype(self.cls, dtype)
+        return other_dtype
 
     def variants(self) -> list["Program"]:
         """The instances whose inputs the timed calls cycle through."""
@@ -158,7 +158,7 @@ class Program:
         return [self.values(spec, draw) for spec in self.specs]
 
     def judged_inputs(self) -> list[Array]:
-        """Those that a loss is measured on: the same on every engine and in every dtype."""
+        """The inputs that a loss is measured on: the same on every engine and in every dtype."""
         return [values.draw_alike(s, self.key(s, TIMED), self.threads) for s in self.specs]
 
     def named(self) -> dict[str, TensorSpec]:

@@ -69,7 +69,7 @@ def tensor_keys(result: Any) -> list[Keys]:
 def on_host(
     framework: Framework, result: Any, gradients: Sequence[Any] = (), keys: Sequence[Keys] = ()
 ) -> Values:
-    """Copies. `keys` are for a result that compiling has flattened."""
+    """Copy a call's results to the host. `keys` are for a result that compiling has flattened."""
     found = list(leaves(result))
     if len(keys) == len(found) and not any(own for own, _ in found):
         found = [(own, leaf) for own, (_, leaf) in zip(keys, found, strict=True)]

@@ -31,7 +31,9 @@ def _converter(conversions: Conversions) -> Callable[[Sequence[Tensor]], list[Te
 
 
 def set_up_threads(rewrite: Rewrite, framework: Framework) -> None:
-    """Before any op: a thread takes its floating-point mode from the one that starts it.
+    """Start the framework's threads with the rewrite's switch on. It must precede any op.
+
+    A thread takes its floating-point mode from the one that starts it.
 
     The main thread is switched for each call only, since it also draws and compares values.
     """
@@ -59,7 +61,10 @@ def _switched(on: Call, off: Call, call: Call) -> Call:
 
 @dataclass(frozen=True)
 class _ConvertedOnce:
-    """Checks call it whole, with the conversions. The clock gets what lies between those."""
+    """A call with converted inputs. Checks run `whole`; the clock gets what `between` gives.
+
+    That is the call alone, with its inputs converted beforehand.
+    """
 
     whole: Call
     between: Callable[[], Call]
@@ -103,7 +108,7 @@ def step(bound: Binding, inputs: Sequence[Tensor], cotangents: Sequence[Tensor])
 
 
 def _restorer(bound: Binding, conversions: Conversions) -> Callable[[Any], Any]:
-    """It gives what a call returned the shapes and dtypes that the case's own results have."""
+    """A function that converts a call's results back to the case's own shapes and dtypes."""
     framework, convert = bound.framework, _converter(conversions)
     cast, dtypes = framework.ops().cast, [bound.specs[index].dtype for index in bound.wanted]
 

@@ -49,7 +49,7 @@ def rounded(values: Array, dtype: str) -> Array:
 
 
 def has_fractions(x: Array) -> bool:
-    """Floats that are all whole numbers are masks, counts or indices."""
+    """Whether it holds floats that are not all whole, as masks, counts and indices would be."""
     some = x.flat[:: x.size // 100_000 | 1]
     return x.dtype.kind in "fc" and not np.array_equal(some, np.round(some))
 

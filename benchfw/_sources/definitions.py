@@ -44,8 +44,8 @@ class Definition:
     inputs: InputSet
     #: What `forward` returns. For a function, this is the call of `_function`.
     code: str
-    #: The inputs, parameters and modules that `code` reads. No set, whose order would change its
-    #: pickle, and so its digest, from one process to the next.
+    #: The inputs, parameters and modules that `code` reads. Not a set: its order would change the
+    #: pickle, and so the digest, from one process to the next.
     names: tuple[str, ...]
     function: Callable[..., Any] | None = None
     #: What its class declares as `framework`.
@@ -67,7 +67,7 @@ class Definition:
 
     @property
     def dtype(self) -> str:
-        """Inputs that are whole numbers may be indices. The weights' dtype is then the case's."""
+        """The inputs' dtype or, if they are integers such as indices, that of the weights."""
         if roundoff(self.inputs.dtype) or self.function is None:
             return self.inputs.dtype
         return frameworks.dtype_of_weights(self.function) or self.inputs.dtype
@@ -171,7 +171,7 @@ class DefinedBenchmark(Benchmark):
         # Binding readies the layers that it finds here: device, dtype and gradients.
         reached = frameworks.reached(definition.function)
         if stepped := list(filter(optimisers.is_optimiser, reached)):
-            self._optimisers = optimisers.Optimisers(stepped)  # Their layers are theirs to train.
+            self._optimisers = optimisers.Optimisers(stepped)  # The optimisers own the layers.
         else:
             self._layers = list(filter(frameworks.is_layer, reached))
 
@@ -236,7 +236,8 @@ def _forward(definition: Definition) -> Callable[..., Any]:
     inputs = definition.inputs
     given = [name for name in [*inputs.names, *inputs.sets] if name in definition.names]
     lines = [f"{name} = _self.{_attribute(name)}" for name in given]
-    lines += ["ops = _self"] * ("ops" in definition.names)
+    if "ops" in definition.names:
+        lines.append("ops = _self")
     code = definition.code
     if any(map(optimisers.is_optimiser, frameworks.reached(definition.function))):
         lines, code = [*lines, "_self._optimisers.before()"], f"_self._optimisers.after({code})"

@@ -100,7 +100,7 @@ def _own_digest(function: Any) -> str | None:
 
 
 def _tokens_of(function: FunctionType) -> list[tuple[int, str]]:
-    """Without comments and blank lines."""
+    """A function's tokens, without comments and blank lines."""
     tokens = tokenize.generate_tokens(io.StringIO(inspect.getsource(function)).readline)
     return [(t.type, t.string) for t in tokens if t.type not in (tokenize.COMMENT, tokenize.NL)]
 
@@ -187,7 +187,7 @@ def built_in() -> Contents:
 def _modules(loaded: Iterable[str], source: Source | None) -> set[str]:
     """The user's among those that are `loaded`, and those that the source's statements name."""
     modules = set(filter(imported.is_on_path, loaded))
-    for file in (source, source and source.problem):
+    for file in (source, source.problem if source else None):
         if file and file.kind is SourceKind.FILE:
             modules |= imported.named_in(file.content, files._PACKAGE)
     return modules

@@ -117,5 +117,5 @@ def _pointing(message: str, text: str, node: ast.expr) -> UsageError:
 
 def _marked(message: str, line: str, start: int, end: int) -> UsageError:
     line = line.replace("\t", " ")
-    indent = sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in line[:start])
+    indent = sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in line[:start])
     return UsageError(f"{message}\n  {line}\n  {' ' * indent}{'^' * max(end - start, 1)}")

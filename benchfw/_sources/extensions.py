@@ -25,7 +25,7 @@ _folders: dict[str, dict[str, Path]] = {}
 
 
 def separate_builds() -> None:
-    """From now on. The module takes long to import, so that is left to the code that needs it."""
+    """Patch PyTorch's builder. It is slow to import, so if need be that waits for its import."""
     if _MODULE in sys.modules:
         _wrap(sys.modules[_MODULE])
     else:
@@ -65,7 +65,11 @@ def _separated(module: ModuleType, load: Callable[..., Any]) -> Callable[..., An
 
 
 def _folder(module: ModuleType, given: dict[str, Any]) -> Path:
-    """`load` takes paths, and ninja sees to what they hold. `load_inline` takes the code."""
+    """The build's folder, by a digest of its arguments and its tools.
+
+    `load_inline` has the code among those. `load` has only paths, but ninja notices when those
+    files change.
+    """
     name, arguments = given["name"], {k: v for k, v in given.items() if k != "verbose"}
     if sources := arguments.get("sources"):
         files = sources if isinstance(sources, list | tuple) else [sources]
@@ -94,7 +98,7 @@ def _building_in(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        if unfinished.exists():  # So PyTorch's lock file is a stopped worker's.
+        if unfinished.exists():  # A stopped worker has left PyTorch's lock file behind.
             (folder / "lock").unlink(missing_ok=True)
         unfinished.touch()
         yield

@@ -20,7 +20,7 @@ _KNOWN = ("benchfw", "numpy", "torch", "jax", "jaxlib", "ml_dtypes")
 
 @dataclass(frozen=True)
 class Holdings:
-    #: Of any library, with the weights of layers.
+    #: Arrays of any library, including the weights of layers.
     arrays: list[Any]
     #: The dictionaries, lists and cells that it reaches them through.
     containers: list[Any]
@@ -85,7 +85,7 @@ def _enter(value: Any, found: Holdings, named: set[str]) -> Iterable[object]:
 
 
 def _package(value: object) -> str:
-    """A wrapper takes its function's `__module__`, so an object's is its class's."""
+    """A value's package. An object's is its class's, since wrappers copy `__module__`."""
     owner = value if isinstance(value, type | FunctionType) else type(value)
     name = value.__name__ if isinstance(value, ModuleType) else owner.__module__
     return str(name).partition(".")[0]
@@ -108,7 +108,10 @@ def _is_native(cls: type) -> bool:
 
 
 def versions(held: Holdings) -> dict[str, str]:
-    """Also of packages that are only on the path, which is how other versions are often tried."""
+    """The versions of the packages that the code uses.
+
+    That includes those that are only on the path, which is how other versions are often tried.
+    """
     files = {name: _file(name) for name in held.packages}
     on_path = {
         name for name, file in files.items() if file.endswith("__init__.py") and is_users_file(file)

@@ -12,7 +12,7 @@ from benchfw._core.errors import UsageError, install_hint, unknown
 from benchfw._sources.pretrained import Pretrained
 
 PREFIX = "hf:"
-#: Of the dimensions that `usual_inputs` names. Speech is five seconds at 16 kHz.
+#: The default sizes of the dimensions that `usual_inputs` names. Speech is five seconds at 16 kHz.
 USUAL_SIZES = {"batch": 1, "tokens": 128, "output_tokens": 32, "samples": 80_000}
 #: What every model needs, and what takes most of the time to import.
 IMPORTS = ("transformers.modeling_utils", "transformers.models.auto.modeling_auto")
@@ -39,7 +39,7 @@ def load(name: str, inputs: tuple[str, ...]) -> Pretrained:
 
 
 def usual_inputs(name: str) -> dict[str, str]:
-    """As `--input` takes them. No weight is read for this."""
+    """The model's default inputs, as `--input` takes them. No weight is read for this."""
     config = _fetched(name, partial(_config, name))
     return inputs_of(_class_of(config), config)
 
@@ -56,10 +56,10 @@ def processor(name: str) -> tuple[Any, list[str]]:
 
 
 def inputs_of(cls: Any, config: Any) -> dict[str, str]:
-    """The usual ones of a class of transformers, with that config."""
+    """The default inputs of a class of transformers, with that config."""
     text, vision = config.get_text_config(), getattr(config, "vision_config", None)
     names = [cls.main_input_name]
-    if vision and not cls.can_generate():  # It holds a text against a picture.
+    if vision and not cls.can_generate():  # It compares a text with a picture.
         names = ["input_ids", "pixel_values"]
     if config.is_encoder_decoder:
         names.append("decoder_input_ids")
@@ -110,7 +110,7 @@ def _config(name: str, **options: bool) -> Any:
 
 
 def _class_of(config: Any) -> Any:
-    """The class that it was saved as has its head, which `AutoModel` leaves out."""
+    """The class that the model was saved as, which has the head that `AutoModel` leaves out."""
     import transformers
 
     if saved := getattr(transformers, (config.architectures or [""])[0], None):

@@ -19,10 +19,13 @@ _MOST_NAMED = 6
 
 
 def only_weights(name: str) -> str | None:
-    """The file's path, once it is downloaded. None also where the hub does not answer."""
+    """Download the ONNX file and return its path.
+
+    None if there is no such file, if there are other weights, or if the hub does not answer.
+    """
     if os.path.isdir(name):
         own = _chosen(_files_in(name))
-        return own and os.path.abspath(os.path.join(name, own))
+        return os.path.abspath(os.path.join(name, own)) if own else None
     try:
         import huggingface_hub as hub
     except ImportError:

@@ -81,7 +81,7 @@ def _spec(name: str) -> ModuleSpec | None:
 
 
 def _search(name: str) -> ModuleSpec | None:
-    """`importlib.util.find_spec` would run the packages above it."""
+    """Find a module. Not by `importlib.util.find_spec`, which would run its parent packages."""
     package, folders = name.rpartition(".")[0], None
     if package in sys.modules:
         folders = getattr(sys.modules[package], "__path__", None)

@@ -29,7 +29,7 @@ def load(path: str, digest: str = "") -> Pretrained:
 
 
 def usual_inputs(path: str) -> dict[str, str]:
-    """As `--input` takes them, in the model's order."""
+    """The model's default inputs, as `--input` takes them and in the model's order."""
     declared = getattr(load(path).model, "inputs", None)
     if not declared:
         raise UsageError("it declares no inputs; give them in their order, as in --input x=8,32")
@@ -46,7 +46,7 @@ def usual_inputs(path: str) -> dict[str, str]:
 
 
 def _values(path: str, x: Any) -> str:
-    """Whole numbers must be rows of every table that they may be looked up in."""
+    """An input's qualifiers. Integers must be valid rows of every embedding table."""
     if x.dtype == "bool":
         return ":mask"
     if "int" not in x.dtype:

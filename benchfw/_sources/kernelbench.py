@@ -28,7 +28,7 @@ def _defines(source: Source, name: str) -> bool:
 
 
 def with_problems(sources: Sequence[Source]) -> list[Source]:
-    """A file with a `ModelNew` alone gets the nearest before it that has a model and inputs."""
+    """Pair a file that has only `ModelNew` with the nearest earlier one with model and inputs."""
     problems = [s for s in sources if _defines(s, "Model") and _defines(s, "get_inputs")]
     paired, latest = [], next(iter(problems), None)
     for source in sources:
@@ -91,7 +91,7 @@ class Problem:
 
 
 def _paired_weights(model: Any, rival: Any) -> list[tuple[Any, Any]] | None:
-    """By name or, failing that, by order. None unless all of the model's find a place."""
+    """Pair weights by name or else by order. None unless each of the model's has a partner."""
     ours, theirs = (each.state_dict() for each in (model, rival))
     by_name = [(x, theirs.get(name)) for name, x in ours.items()]
     by_order: list[Any] = [*zip(model.parameters(), [*rival.parameters(), None], strict=False)]
@@ -124,7 +124,11 @@ class KernelBenchmark(Benchmark):
 
     @classmethod
     def find_dtype(cls, config: Sequence[Any], sets: Sizes) -> None:
-        """At the sizes that will run, since NumPy draws its values even on the meta device."""
+        """Set `default_dtype` from the inputs.
+
+        It uses the sizes that will run and not the file's, since NumPy draws its values even on the
+        meta device.
+        """
         given = config if len(config) == len(cls._sizes) else cls._sizes.values()
         sizes = [sets.get(name, value) for name, value in zip(cls._sizes, given, strict=True)]
         try:
@@ -166,7 +170,7 @@ class KernelBenchmark(Benchmark):
 
 
 def with_own_weights(cls: type[Benchmark]) -> type[Benchmark]:
-    """A rival's class, which then keeps what its constructor makes."""
+    """A rival's class that keeps its constructor's weights, and does not take the model's."""
     return type(cls.__name__, (cls,), {"__module__": cls.__module__, "_keeps_weights": True})
 
 

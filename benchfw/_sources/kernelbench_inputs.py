@@ -106,7 +106,7 @@ def arguments_from(names: Mapping[str, Any], function: str) -> list[Any]:
 
 
 def main_dtype(arguments: object) -> str:
-    """That of the inputs which follow the case's dtype."""
+    """The inputs' floating-point dtype, if they have just one. It is replaced by the case's."""
     floats = {dtype_name(x.dtype) for x in _tensors(arguments)} & set(FLOATS)
     return floats.pop() if len(floats) == 1 else "float32"
 
@@ -123,7 +123,7 @@ def _users_modules() -> dict[str, ModuleType]:
 
 
 def _held_by(modules: Iterable[ModuleType]) -> list[Any]:
-    """Also what their classes hold."""
+    """All that these modules and their classes hold."""
     namespaces = [vars(module) for module in modules]
     own = (x for names in namespaces for x in names.values() if _is_class_of(x, names))
     return snapshot.held_by([*namespaces, *(x for cls in own for x in vars(cls).values())])
@@ -139,7 +139,7 @@ def _has_meta_tensor(modules: Iterable[ModuleType]) -> bool:
 
 @contextmanager
 def _keeping_no_meta_tensor() -> Iterator[None]:
-    """Takes back what the user's modules keep of a call whose tensors have no values."""
+    """Undo what the user's modules have stored during a call on tensors without values."""
     modules = _users_modules()
     held = _held_by(modules.values())
     caches = [(x, x.cache_info().currsize) for x in held if type(x) is _CACHED]
@@ -169,7 +169,7 @@ class Inputs:
             return arguments_from(self._names, "get_inputs")
 
     def without_values(self) -> list[Any] | None:
-        """On the meta device, since many files are sized for more memory than there is."""
+        """The arguments on the meta device, since many files ask for more memory than there is."""
         import torch
 
         with _keeping_no_meta_tensor(), suppress(Exception), torch.device("meta"):

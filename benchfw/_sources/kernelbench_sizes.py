@@ -34,7 +34,7 @@ def _constants(statement: ast.stmt) -> list[str]:
 
 
 def sizes_of(source: Source, names: Mapping[str, Any]) -> dict[str, Any]:
-    """Each with the value that it has in `names`, once the file has run: it may set one twice."""
+    """The file's sizes, with their final values from `names`: a file may set one twice."""
     constants = (name for each in files.parse(source).body for name in _constants(each))
     return {name: copy.copy(names[name]) for name in constants if _is_size(names.get(name))}
 
@@ -49,7 +49,7 @@ def _as_imported(source: Source) -> str:
 
 
 def unread(sources: Collection[Source], sizes: Sizes) -> tuple[str, ...]:
-    """Those that no code of these files looks at."""
+    """The sizes that no code in these files reads."""
     tables = [symtable.symtable(_as_imported(source), source.name, "exec") for source in sources]
     read = set()
     for table in tables:

@@ -48,7 +48,7 @@ def is_one(path: str | os.PathLike[str]) -> bool:
 
 
 def digest(path: str | os.PathLike[str]) -> str:
-    """Of the graph, and of the weights that lie in the same file."""
+    """The digest of the file: the graph, and the weights that are not stored beside it."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -90,7 +90,7 @@ def _described(path: str) -> tuple[OnnxInputs, OnnxFile]:
     for x in declared:
         shape = []
         for extent, dimension in _extents(x):
-            name = dimension and _identifier(dimension, names.values())
+            name = _identifier(dimension, names.values()) if dimension else None
             if name:
                 sizes.setdefault(name, extent)
             shape.append(name or str(extent))
@@ -136,7 +136,7 @@ def _dtype(value: Any) -> str:
 
 
 def _main_dtype(graph: Any) -> str:
-    """The floating-point one of most weights, or else of an input or an output."""
+    """The floating-point dtype of most weights, or else of an input or an output."""
     counts = Counter(
         graphs.DTYPES.get(x.type.tensor_type.elem_type, "") for x in [*graph.input, *graph.output]
     )
@@ -155,7 +155,7 @@ def _identifier(text: str, taken: Collection[str]) -> str:
 
 
 def _extents(x: Any) -> Iterator[tuple[int, str | None]]:
-    """Each with its name if it is dynamic, and then a usual value."""
+    """Each extent and None or, for a dynamic one, a default value and its name."""
     if not x.type.tensor_type.HasField("shape"):
         raise UsageError(f"it declares no shape for its input {x.name}")
     dims = x.type.tensor_type.shape.dim
@@ -175,7 +175,9 @@ def _extents(x: Any) -> Iterator[tuple[int, str | None]]:
 
 
 def _values(graph: Any, name: str, dtype: str, weights: Mapping[str, Any]) -> str:
-    """Whole numbers must be rows of every table that they are looked up in. Others are ones,
+    """The qualifier that says how an input's values are drawn.
+
+    Indices must be valid rows of every table that they are looked up in. Other integers are ones,
     which are right for a mask, a length and a divisor.
     """
     if roundoff(dtype):

@@ -13,7 +13,8 @@ from benchfw._sources import frameworks
 Held = Mapping[str, Any]
 _PARAMETER, _GRADIENT = "the parameter", "its gradient"
 
-#: What each optimiser held when it came. A worker constructs a benchmark again after calls.
+#: What each optimiser held when it was first seen. A worker may construct the benchmark again after
+#: calls have changed that.
 _AT_FIRST: weakref.WeakKeyDictionary[object, list[Held]] = weakref.WeakKeyDictionary()
 
 
@@ -41,7 +42,8 @@ class Optimisers(Assembly):
 
     def __init__(self, optimisers: Sequence[Any]) -> None:
         self._owners = [(each, p) for each in optimisers for p in _parameters(each)]
-        #: One for all that `assemble` makes: the one whose tensors the optimisers hold now.
+        #: Shared by every `_Stepping` that `assemble` makes: the one whose tensors the optimisers
+        #: hold now.
         self._current: list[object] = [None]
         for each in optimisers:
             if each not in _AT_FIRST:

@@ -41,7 +41,7 @@ class _Pickler(cloudpickle.Pickler):
 
 
 class _NamelessPickler(_Pickler):
-    """If a function's globals name a module, `torch.compile` imports that and looks there."""
+    """Drops the module's name from functions' globals, or `torch.compile` would look there."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType):
@@ -72,7 +72,7 @@ def _calling_modules() -> list[ModuleType]:
 
 
 def _calling_files(code: object) -> tuple[str, ...]:
-    """Those that define a part of `code`."""
+    """The files on the call stack that define a part of `code`."""
     named = {getattr(value, "__module__", None) for value in frameworks.reached(code)}
     return tuple({str(m.__file__): None for m in _calling_modules() if m.__name__ in named})
 
@@ -102,7 +102,7 @@ def _is_users_module(module: object) -> bool:
 
 
 def _is_importable(module: ModuleType) -> bool:
-    """A test runner loads modules from where a plain import would not find them."""
+    """Whether a plain import finds it. A test runner loads modules from other places too."""
     top = module.__name__.partition(".")[0]
     finders: list[Any] = [PathFinder, *(f for f in sys.meta_path if "editable" in repr(f).lower())]
     return any(finder.find_spec(top, None) for finder in finders)

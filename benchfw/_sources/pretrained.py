@@ -8,7 +8,7 @@ from typing import Any
 @dataclass(frozen=True)
 class Pretrained:
     model: Any
-    #: The checkpoint's.
+    #: The dtype of the checkpoint.
     dtype: str | None = None
     #: The weights that the checkpoint lacks.
     missing: Sequence[str] = ()

@@ -14,7 +14,8 @@ from types import ModuleType
 from benchfw._core.errors import UsageError
 from benchfw._protocol import Source, Tree
 
-#: A hook that runs benchfw has these set, and they would turn any git command on its repository.
+#: git sets these for a hook. If the hook runs benchfw, they would point any git command at the
+#: hook's repository.
 _OF_REPOSITORY = (
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_PREFIX"),
     *("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
@@ -26,7 +27,7 @@ _libraries: set[str] = set()
 
 
 class _Redirect:
-    """Takes what any other finder finds in the checkout, as an editable install's does."""
+    """Redirects to the revision any module found in the checkout, as by an editable install."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -54,7 +55,10 @@ def _watch(event: str, arguments: tuple[object, ...]) -> None:
 
 
 def note_opened_files() -> None:
-    """For `digest` and `opened`. It slows some calls down, so most timed processes go without."""
+    """Record opened files for `digest` and `opened`.
+
+    That slows some calls down, so most timed processes go without.
+    """
     sys.addaudithook(_watch)
 
 
@@ -70,7 +74,7 @@ def enter(tree: Tree | None) -> None:
     os.makedirs(cwd, exist_ok=True)
     os.chdir(cwd)
     # Before installed packages, one of which may be a copy of the project.
-    roots = dict.fromkeys([*[cwd] * (cwd.startswith(tree.folder)), tree.folder])
+    roots = dict.fromkeys([cwd, tree.folder] if cwd.startswith(tree.folder) else [tree.folder])
     own = [folder for root in roots for folder in (os.path.join(root, "src"), root)]
     given = [tree.moved(folder) for folder in sys.path]
     library = given.index(os.path.dirname(os.__file__))
@@ -85,7 +89,7 @@ def enter(tree: Tree | None) -> None:
 
 
 def without_repository(variables: Mapping[str, str], tree: Tree) -> dict[str, str]:
-    """For a command in the tree. With these, git finds no way to the user's repository."""
+    """Variables for a command in the tree, with which git cannot find the user's repository."""
     kept = {name: value for name, value in variables.items() if name not in _OF_REPOSITORY}
     # The temporary folder may lie inside the checkout.
     return kept | {"GIT_CEILING_DIRECTORIES": os.path.dirname(tree.folder)}
@@ -104,7 +108,7 @@ def own_copy(source: Source) -> Source:
     """With the content of `own_path`."""
     if (path := own_path(source.name)) == source.name:
         return source
-    problem = source.problem and own_copy(source.problem)
+    problem = own_copy(source.problem) if source.problem else None
     return replace(source, content=Path(path).read_bytes(), problem=problem)
 
 
@@ -125,7 +129,10 @@ def _code_files() -> Iterator[str]:
 
 
 def digest(benchmark_files: Sequence[str]) -> str:
-    """Of the revision's files that this process has used. Raises if it was not timing those."""
+    """A digest of the revision's files that this process has used.
+
+    Raises `UsageError` if it used none, or took code from the checkout.
+    """
     assert _tree is not None
     code = set(_code_files())
     if stray := next((file for file in sorted(code) if moved(file) != file), None):

@@ -50,7 +50,7 @@ class Sparse(Assembly):
 
 
 def given(stored: Stored, dtype: str) -> Sparse:
-    """The user's own, with its values in `dtype`."""
+    """The user's own sparse tensor, with its values in `dtype`."""
 
     def spec(part: Stored, dtype: str) -> TensorSpec:
         return TensorSpec(part.shape, dtype, Distribution.GIVEN, data=part.array)

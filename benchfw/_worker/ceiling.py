@@ -24,13 +24,15 @@ from benchfw.engines._framework import Array, Call
 _TRIES = 4
 #: Each try moves at least this much on each thread.
 _BYTES_PER_TRY = 24 << 20
-#: Smaller slices live in a core's own cache, and threads would mostly wait for the GIL.
+#: Slices up to this size fit in a core's own cache. One thread times them, since several would
+#: mostly wait for the GIL.
 _PRIVATE = 128 << 10
-#: A try in main memory takes the next of this many parts, which has left the cache since its last.
+#: Main memory is split into this many parts. Each try takes the next, which has left the cache
+#: since it was last used.
 _PARTS = 4
 #: Large enough for a library's best kernel, and over in milliseconds.
 _SIDE = 768
-#: From a side's extent, a product whose result is that square and whose depth is half of it.
+#: Given n, a call that multiplies an n x n/2 matrix by an n/2 x n one.
 Product = Callable[[int], Call]
 
 
@@ -78,7 +80,7 @@ class PeakKernels:
         self._pool, self._together = ThreadPoolExecutor(threads), threading.Barrier(threads)
         self._memory = [values.untracked(self._largest // threads, "uint8") for _ in range(threads)]
         self._touched = 0
-        #: For each thread, a try. And the bytes or FLOPs of one.
+        #: By the kernel: each thread's call for one try, and the bytes or FLOPs of such a call.
         self._made: dict[PeakKernel, tuple[list[Call], float]] = {}
 
     def _seconds(self, calls: list[Call]) -> float:
@@ -149,7 +151,7 @@ class PeakKernels:
         return [amount * self._threads / self._seconds(calls) / 1e9 for _ in range(tries)]
 
     def ceiling(self) -> Ceiling:
-        """That of copies, and of products in float32 and float64."""
+        """The ceiling for copies, and for products in float32 and float64."""
 
         def best(kind: str, size: int | None = None) -> float:
             return max(self.rates(PeakKernel(kind, size), _TRIES))

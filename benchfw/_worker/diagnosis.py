@@ -23,7 +23,8 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
     framework, step = prepared.framework, prepared.step
     for _ in range(framework.warm_up_calls):
         prepared.finish(prepared.calls[0])
-    ops, trace = (profiled_calls and profile(prepared, profiled_calls)) or (None, None)
+    found = profile(prepared, profiled_calls) if profiled_calls else None
+    ops, trace = found or (None, None)
     return Diagnosis(
         framework.graph(step) if graph else None,
         framework.kernel(step) if kernel else None,
@@ -33,7 +34,7 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
 
 
 def profile(prepared: PreparedCase, calls: int, tries: int = _PROFILES) -> Profile | None:
-    """None without a profiler."""
+    """The quickest of `tries` profiles. None if the engine has no profiler."""
     found = filter(None, (_profile(prepared, calls) for _ in range(tries)))
     return min(found, key=lambda each: sum(op.us for op in each[0]) or math.inf, default=None)
 

@@ -59,7 +59,7 @@ def gather(opened: OpenCase) -> Evidence:
 
 @contextmanager
 def _output_in_a_file() -> Iterator[IO[bytes]]:
-    """Libraries print to the descriptor, past `sys.stdout`."""
+    """Capture standard output at its descriptor, since libraries print past `sys.stdout`."""
     original = os.dup(1)
     with tempfile.TemporaryFile(buffering=0) as file:
         os.dup2(file.fileno(), 1)
@@ -110,7 +110,7 @@ def _by_name(ops: Iterable[ProfiledOp]) -> list[OpTime]:
 
 
 def _names(program: Program) -> dict[int, str]:
-    """By each input's index. `forward` may have a better name than `inputs[0]`."""
+    """Each input's name by its index. `forward` may have a better name than `inputs[0]`."""
     own = inspect.signature(program.benchmark.forward).parameters.values()
     better = {f"inputs[{i}]": p.name for i, p in enumerate(own) if p.kind is not p.VAR_POSITIONAL}
     if definition := definition_of(program.cls):

@@ -9,7 +9,7 @@ from types import ModuleType
 
 
 def has_changed_since(time: float) -> bool:
-    """By the time of a file's last change of any kind, which an installer cannot set back."""
+    """Whether an imported file is newer, by its ctime, which an installer cannot set back."""
     try:
         return any(os.stat(path).st_ctime >= time for path in _paths())
     except OSError:  # One has been removed.

@@ -17,7 +17,7 @@ class MemoryWatch:
         self._start = machine.peak_memory()
 
     def peak(self, flush_bytes: int) -> int:
-        """On the case's device. `flush_bytes` have been taken on the host since the start."""
+        """The peak on the case's device. `flush_bytes`, the cache flush's buffer, is left out."""
         prepared = self._prepared
         if prepared.framework.on_gpu:
             return prepared.framework.device_memory_peak(prepared.step, prepared.spare_bytes)

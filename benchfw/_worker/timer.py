@@ -41,7 +41,7 @@ def _peak_memory() -> int:
 
 
 def _move_to_first_core() -> None:
-    """Cores differ, and a thread stays on the one that it began on. This way all sides share one.
+    """Start every side on the same core: cores differ, and a thread tends to stay where it is.
 
     It is not pinned there, since the threads that it starts would be too.
     """
