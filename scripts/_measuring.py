@@ -30,7 +30,7 @@ while True:
 
 @contextmanager
 def bursts() -> Iterator[None]:
-    """A neighbour that comes and goes, as on a CI runner."""
+    """Run another process that takes a core in bursts, as on a CI runner."""
     with subprocess.Popen([sys.executable, "-c", _NEIGHBOUR]) as neighbour:
         try:
             yield

@@ -1,4 +1,4 @@
-"""How well `--fastest` chooses, what it takes, and whether its script holds its word.
+"""How well `--fastest` chooses, what it takes, and whether its script is as fast as claimed.
 
 python scripts/fastest.py [--runs N] [--models minilm-1,minilm-8,resnet]
 

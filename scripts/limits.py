@@ -54,7 +54,7 @@ def _highest(title: str, rows: list[api.Result]) -> None:
 
 
 def catalogue() -> None:
-    """Every case in every way would take a day, so a first pass picks those that get that."""
+    """Timing every case in every way would take a day, so a first pass picks the cases."""
     firsts: dict[str, dict[str, Any]] = {}
     for case in benchfw("--dry-run", "--mode=fwd")[0]:
         firsts.setdefault(case["benchmark"], case)

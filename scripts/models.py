@@ -68,7 +68,7 @@ def _driver(model: Model) -> ModelDriver:
 
 @contextmanager
 def _worker(model: Model) -> Iterator[Side]:
-    """One that has warmed up on the pass whose ops are ranked."""
+    """A worker that has warmed up on the pass whose ops are ranked."""
     with closing(_driver(model)) as driver:
         task = next(task for group in driver._groups() for task in group.tasks if task.capture)
         with driver.host.worker_for(task) as side:
@@ -94,7 +94,7 @@ def rows(model: Model) -> None:
 
 
 def _without_times_alone(groups: Sequence[Group]) -> list[Group]:
-    """The order does not depend on them."""
+    """Skip timing the ops alone, since their order does not depend on those times."""
     return [
         replace(group, tasks=tuple(replace(t, skip="not needed") for t in group.tasks))
         if group.tasks[0].role is Role.OP

@@ -1,4 +1,7 @@
-"""What benchfw costs its user: the main job against a bare script, and start-up against torch's."""
+"""What benchfw costs its user: a run against a bare script, and start-up against torch's.
+
+The "main job" is `MAIN_JOB`, the run that `scripts/run` makes without arguments.
+"""
 
 from statistics import median
 

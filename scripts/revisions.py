@@ -57,9 +57,11 @@ def bisect(folder: Path, runs: int) -> None:
     for seed in range(runs):
         (own := folder / str(seed)).mkdir()
         first = random.Random(seed).randint(1, _COMMITS)
-        commits = generate(own, [10 + (number >= first) for number in range(_COMMITS + 1)])
+        commits = generate(own, [11 if number >= first else 10 for number in range(_COMMITS + 1)])
         _, rows, seconds = _run(own, "bisect", commits[0], commits[-1])
-        right, times = right + (rows[-1]["commit"] == commits[first]), [*times, seconds]
+        if rows[-1]["commit"] == commits[first]:
+            right += 1
+        times.append(seconds)
         print(f"  commit {first}, {seconds:.0f} s: {rows[-1]['summary']}", flush=True)
     met = verdict(right >= 0.9 * runs and max(times) <= 90)
     print(

@@ -118,7 +118,10 @@ def loops(names: Sequence[str]) -> None:
     for name in names:
         layer, given = _CASES[name]
         is_hub = "transformers" in layer
-        parts = {"imports": "import transformers" * is_hub, "result": "[0]" * is_hub}
+        parts = {
+            "imports": "import transformers" if is_hub else "",
+            "result": "[0]" if is_hub else "",
+        }
         with tempfile.TemporaryDirectory() as folder:
             file, path = Path(folder, f"{name}.py"), f"{folder}/net.onnx"
             file.write_text(_FILE.format(layer=layer, input=given, **parts))

@@ -76,7 +76,8 @@ while request := os.read(0, 100):
         os._exit(0)
     os.wait()
 """
-#: Forks of one interpreter share its heap's layout, and so its luck. Each loop has its own.
+#: Each loop gets its own interpreter: forks of one share its heap's layout, and so take the same
+#: page faults.
 _LOOPS = 8
 
 
@@ -114,7 +115,7 @@ def compare(engine: str, names: list[str], sizes: list[int]) -> list[bool]:
                 f"{engine:9}{name:11}{mebibytes:3} MiB {mode:5}{time.value:9,.0f} us "
                 f"+{time.reach - 1:4.0%} of {len(record.replicates):2}, faults "
                 f"{record.page_fault_share:4.0%}; loops {min(loops):9,.0f} to {max(loops):9,.0f} "
-                f"us; ratio {ratio:.2f}{', covered' * covers}: {verdict(met[-1])}",
+                f"us; ratio {ratio:.2f}{', covered' if covers else ''}: {verdict(met[-1])}",
                 flush=True,
             )
     return met

@@ -52,7 +52,7 @@ def _comparisons(
             print(
                 f"  {side.case.desc:32}{side.us:8,.0f} us {len(side.replicates):3} rounds "
                 f"{seconds:5.1f} s  {found.ratio.value:.3f} {found.verdict}, on the kernel "
-                f"{kernel and kernel.verdict}",
+                f"{kernel.verdict if kernel else None}",
                 flush=True,
             )
             yield found, seconds

@@ -1,4 +1,4 @@
-"""Whether `--why` finds known remedies, whether its lines hold their word, and what it takes.
+"""Whether `--why` finds known remedies, whether they gain as claimed, and what it takes.
 
 python scripts/why.py [--only TEXT] [--processes N] [--against REVISION]
 

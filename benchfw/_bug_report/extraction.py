@@ -100,7 +100,7 @@ class BodyWriter:
         return [*lines, f"return {ast.unparse(tree)}"]
 
     def _callable(self, function: Any) -> str:
-        """`benchfw.model` has the places of the tensors among a model's arguments."""
+        """Code for the function. From `benchfw.model`, it is a model with its fixed arguments."""
         if not (isinstance(function, partial) and function.func is call_with):
             return self.source.code_for(function)
         model, args, kwargs = function.args
@@ -177,6 +177,13 @@ def _indented(blocks: Sequence[str]) -> str:
     return textwrap.indent("\n".join(blocks), "    ")
 
 
+def scaling(spec: TensorSpec) -> str:
+    """The code that follows a random draw to give it the spec's scale and shift."""
+    scale = f" * {spec.scale}" if spec.scale != 1 else ""
+    shift = f" + {spec.shift}" if spec.shift != 0 else ""
+    return scale + shift
+
+
 def _values(program: Program, spec: TensorSpec, arrays: dict[str, Stored]) -> str:
     if spec.data is not None:
         stored = store(program.values(spec, CHECKED), "an input")
@@ -190,7 +197,7 @@ def _values(program: Program, spec: TensorSpec, arrays: dict[str, Stored]) -> st
             Distribution.INTEGERS: f"rng.integers(0, {int(spec.parameter)}, {spec.shape})",
             Distribution.MASK: f"rng.random({spec.shape}) < {spec.parameter}",
         }[spec.distribution]
-        text += f" * {spec.scale}" * (spec.scale != 1) + f" + {spec.shift}" * (spec.shift != 0)
+        text += scaling(spec)
     if spec.layout is not Layout.CONTIGUOUS:
         text = f"stored_as({text}, {spec.layout.order(spec.ndim)})"
     return text

@@ -17,7 +17,7 @@ from typing import Any, cast
 from benchfw._core.dtypes import dtype_name
 from benchfw._core.errors import is_users_file
 
-#: benchfw's own would bring its error messages along.
+#: A plain `dtype_name` for scripts. benchfw's own would bring its error messages along.
 _DTYPE_NAME = 'def {}(dtype):\n    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")'
 
 
@@ -57,7 +57,7 @@ def _functions_in(text: str) -> list[ast.AST]:
 
 
 def syntax_of(function: FunctionType) -> ast.FunctionDef:
-    """Without decorators, annotations and docstring."""
+    """A function's syntax tree, without decorators, annotations and docstring."""
     code = function.__code__
     for node in _functions_in("".join(linecache.getlines(code.co_filename))):
         if isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and _covers(node, function):
@@ -78,7 +78,8 @@ def syntax_of(function: FunctionType) -> ast.FunctionDef:
             node.annotation = None
         elif isinstance(node, ast.FunctionDef):
             node.returns = None
-            node.body = node.body[ast.get_docstring(node) is not None :] or [ast.Pass()]
+            if ast.get_docstring(node) is not None:
+                node.body = node.body[1:] or [ast.Pass()]
     return definition
 
 
@@ -116,7 +117,7 @@ class SourceWriter:
 
     def _imported(self, value: object, hint: str, module: str, member: str | None = None) -> str:
         def define(name: str) -> str:
-            alias = f" as {name}" * (name != (member or module))
+            alias = f" as {name}" if name != (member or module) else ""
             return f"from {module} import {member}{alias}" if member else f"import {module}{alias}"
 
         return self.name_for(value, hint, define)
@@ -233,7 +234,9 @@ def _parsed(text: str) -> ast.expr:
 
 def sequence(value: list[Any] | tuple[Any, ...], code_for: Callable[[Any], str]) -> str:
     items = ", ".join(map(code_for, value))
-    return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, list):
+        return f"[{items}]"
+    return f"({items},)" if len(value) == 1 else f"({items})"
 
 
 def literal(value: Any) -> str | None:

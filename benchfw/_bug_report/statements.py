@@ -73,7 +73,7 @@ def _body_in_place(line: Line, source: SourceWriter) -> str:
 
 
 def _assign_result(body: list[ast.stmt], target: str | None) -> None:
-    """In place of the `return` that ends these statements."""
+    """Replace the `return` that ends these statements with an assignment to `target`."""
     last = body[-1]
     if isinstance(last, ast.With):
         _assign_result(last.body, target)
@@ -87,8 +87,11 @@ def _wrapped(code: str) -> str:
     ends, depth = [], 0
     with suppress(tokenize.TokenError, IndentationError):
         for token in tokenize.generate_tokens(io.StringIO(code).readline):
-            depth += (token.string in ("(", "[", "{")) - (token.string in (")", "]", "}"))
-            if token.string == "," and depth:
+            if token.string in ("(", "[", "{"):
+                depth += 1
+            elif token.string in (")", "]", "}"):
+                depth -= 1
+            elif token.string == "," and depth:
                 ends.append(token.end[1])
     lines, indent = [""], " " * (len(code) - len(code.lstrip()) + 3)
     for start, end in pairwise([0, *ends, len(code)]):
@@ -113,7 +116,7 @@ def statement(line: Line, source: SourceWriter) -> str:
 
 
 def key_lines(framework: Framework, bound: Bound, inputs: Sequence[Tensor]) -> tuple[str, ...]:
-    """Without their imports. There are none if the engine's code cannot be written out."""
+    """The lines that set the engine up, without imports. Empty if they cannot be written out."""
     source = SourceWriter()
     try:
         lines = [line for line in framework.script_lines(bound, inputs) if line.is_key]

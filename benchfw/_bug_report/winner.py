@@ -62,14 +62,14 @@ def _drawing(program: Program, spec: TensorSpec) -> str | None:
     """Code for its values in the variable `draw`, unless a few words would not give them."""
     is_float = bool(roundoff(spec.dtype)) and not spec.dtype.startswith("complex")
     call = {
-        Distribution.UNIFORM: is_float and "rng.random(n, 'float32')",
-        Distribution.NORMAL: is_float and "rng.standard_normal(n, 'float32')",
+        Distribution.UNIFORM: "rng.random(n, 'float32')" if is_float else None,
+        Distribution.NORMAL: "rng.standard_normal(n, 'float32')" if is_float else None,
         Distribution.INTEGERS: f"rng.integers(0, {int(spec.parameter)}, n)",
         Distribution.MASK: f"rng.random(n) < {spec.parameter}",
     }.get(spec.distribution)
     if not call or spec.data is not None or spec.strides:
         return None
-    call += f" * {spec.scale}" * (spec.scale != 1) + f" + {spec.shift}" * (spec.shift != 0)
+    call += extraction.scaling(spec)
     seed, _, origin = program.key(spec, TIMED)
     key = f"({seed}, {TIMED if spec in program.constants else 'draw'}, {origin})"
     dtype = values.host_dtype(spec.dtype)
@@ -93,7 +93,7 @@ class _Writer:
         self._kernels: frozenset[int] = frozenset()
 
     def parts(self) -> dict[str, str]:
-        """By their names in the template."""
+        """The script's parts, by their names in the template."""
         source, framework = self._source, self._framework
         file = self._program.onnx_file
         model = _from_onnx(file) if file else self._model()
@@ -203,7 +203,7 @@ def _together(layers: Sequence[Any], framework: Framework) -> Any:
 
 
 def _from_onnx(file: OnnxFile) -> str:
-    """On the runtime that runs a file unless another is asked for."""
+    """Code that runs an ONNX file on the default runtime."""
     given = f"{{name: x.numpy() for name, x in zip({list(file.inputs)}, inputs)}}"
     if importlib.util.find_spec("onnxruntime"):
         load = f"import onnxruntime\n    session = onnxruntime.InferenceSession({file.path!r})"

@@ -15,7 +15,7 @@ from benchfw._core.dtypes import ITEMSIZE
 from benchfw._core.specs import Layout, Tensor, overlaps
 from benchfw.engines._torch.checking import dtype_of
 
-#: The nearest first, since a function may stand in several.
+#: The namespaces that functions are looked up in. A function in several is named by the first.
 _OWNERS = ["torch", "torch.nn.functional", "torch.Tensor", "torch.fft", "torch.linalg"]
 _OWNERS += ["torch.special", "torch._C._nn"]
 #: The namespaces of `torch.ops` that a process has without the model's own files.
@@ -73,11 +73,11 @@ class Operand:
     """A tensor among the arguments, without its values."""
 
     shape: tuple[int, ...]
-    #: None is the case's.
+    #: None if it is the case's dtype.
     dtype: str | None
     requires_grad: bool
     layout: Layout = Layout.CONTIGUOUS
-    #: Where no layout describes it.
+    #: Set only where no layout describes the tensor.
     strides: tuple[int, ...] | None = None
 
     def __str__(self) -> str:
@@ -157,7 +157,8 @@ class Call:
             if isinstance(value, list):
                 return f"[{', '.join(map(write, value))}]"
             if isinstance(value, tuple):
-                return f"({', '.join(map(write, value))}{',' * (len(value) == 1)})"
+                comma = "," if len(value) == 1 else ""
+                return f"({', '.join(map(write, value))}{comma})"
             if isinstance(value, slice):
                 return f"slice{write((value.start, value.stop, value.step))}"
             return self._constant(value, lenient, portable)

@@ -76,7 +76,7 @@ class _Recorder(KerasWatcher):
     def _call(self, keras: Any, layer: Any, call: partial[Any]) -> Any:
         index, result = len(self.called), super()._call(keras, layer, call)
         self.timeline.begin(WATCHER)
-        given = {k: v for k, v in call.keywords.items() if _says_something(v)}
+        given = {k: v for k, v in call.keywords.items() if _is_set(v)}
         found = _LayerCall(keras, layer, call.args[1:], given, self._dtype)
         if found.key not in self.ops:
             self.ops[found.key] = found.distinct()
@@ -85,7 +85,7 @@ class _Recorder(KerasWatcher):
         return result
 
 
-def _says_something(value: Any) -> bool:
+def _is_set(value: Any) -> bool:
     return any(leaf is not None and leaf is not False for leaf in tf.nest.flatten(value))
 
 
@@ -97,7 +97,10 @@ def _is_literal(value: Any) -> bool:
 
 
 def _without_names(config: Any) -> Any:
-    """Those differ between layers that are alike. A dtype policy's name is all that it is."""
+    """A config without names, which differ between layers that are alike.
+
+    A dtype policy is replaced by its name, which says all about it.
+    """
     if not isinstance(config, dict):
         return config
     if "Policy" in config.get("class_name", ""):
@@ -132,7 +135,7 @@ class _LayerCall:
         return ", ".join(f"{name}={value!r}" for name, value in given.items())
 
     def _settings(self) -> Iterator[tuple[str, Any]]:
-        """Those that are not the constructor's defaults."""
+        """The layer's settings that are not the constructor's defaults."""
         for name, parameter in inspect.signature(type(self._layer)).parameters.items():
             value = self._config.get(name)
             is_usual = value is None or value in _USUAL or value == parameter.default

@@ -57,8 +57,9 @@ def _array(values: Array, shape: str) -> str:
 def _spec(given: Input, parameters: Mapping[int, str]) -> str:
     operand, values = given.operand, given.values
     shape = f"[{', '.join(parameters.get(n, str(n)) for n in operand.shape)}]"
-    options = f', dtype="{operand.dtype}"' * bool(operand.dtype)
-    options += ", requires_grad=True" * operand.requires_grad
+    options = f', dtype="{operand.dtype}"' if operand.dtype else ""
+    if operand.requires_grad:
+        options += ", requires_grad=True"
     strides = operand.strides
     view = f".strided({', '.join(map(str, strides))})" if strides else ""
     if isinstance(values, Span):
@@ -72,7 +73,7 @@ def _spec(given: Input, parameters: Mapping[int, str]) -> str:
 
 def _lines(name: str, replay: Replay, dtype: str, backward: bool) -> Iterator[str]:
     parameters = parameters_of(replay)
-    keywords = ", has_gradient=False" * (backward and not replay.has_gradient)
+    keywords = ", has_gradient=False" if backward and not replay.has_gradient else ""
     yield "@benchfw.register_benchmark_class"
     yield f"class Op(benchfw.Benchmark{keywords}):"
     yield f'    name = "{name}"'
@@ -80,7 +81,7 @@ def _lines(name: str, replay: Replay, dtype: str, backward: bool) -> Iterator[st
     yield f'    default_dtype = "{dtype}"'
     yield ""
     yield f"    def __init__({', '.join(['self, mode, device, dtype', *parameters.values()])}):"
-    note = f', note="{replay.note}"' * bool(replay.note)
+    note = f', note="{replay.note}"' if replay.note else ""
     yield f"        super().__init__(mode, device, dtype{note})"
     yield "        self.inputs = ["
     yield from (f"            {_spec(each, parameters)}," for each in replay.inputs)
@@ -98,13 +99,21 @@ def _lines(name: str, replay: Replay, dtype: str, backward: bool) -> Iterator[st
 def text(replay: Replay, dtype: str, name: str, mode: str) -> str:
     code = "\n".join(_lines(name, replay, dtype, mode != "fwd"))
     packs = "unpack(" in code
-    standard = ["base64", "io"] * packs + ["operator"] * ("operator." in code) + ["zlib"] * packs
-    others = ["benchfw", *["numpy as np"] * (packs or "(np." in code)]
-    others += ["torch"] * (not replay.portable)
-    imports = ("".join(f"import {module}\n" for module in group) for group in (standard, others))
+    standard, others = [], ["benchfw"]
+    if packs:
+        standard += ["base64", "io", "zlib"]
+    if "operator." in code:
+        standard.append("operator")
+    if packs or "(np." in code:
+        others.append("numpy as np")
+    if not replay.portable:
+        others.append("torch")
+    groups = sorted(standard), others
+    imports = ("".join(f"import {module}\n" for module in group) for group in groups)
     about = textwrap.fill(
         f"{replay.name}({replay.arguments})".replace("\\", "/").replace('"', "'"), 96
     )
     usage = f"benchfw --load {name}.py --mode={mode}"
     head = "\n".join([f'"""{about}\n\n{usage}\n"""\n', *filter(None, imports)])
-    return f"{head}\n{_UNPACK * packs}\n{code}\n".replace("\n\n\n\n", "\n\n\n")
+    unpack = _UNPACK if packs else ""
+    return f"{head}\n{unpack}\n{code}\n".replace("\n\n\n\n", "\n\n\n")

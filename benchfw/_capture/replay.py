@@ -75,7 +75,7 @@ class Witness:
             return Replay(call.name, self._described(*call.by_name()), obstacle=str(obstacle))
         outputs = tensors_in(result) or call.tensors[:1]
         wanted = any(each.operand.requires_grad for each in found.inputs)
-        arguments = found.arguments + ", in place" * call.in_place
+        arguments = f"{found.arguments}, in place" if call.in_place else found.arguments
         gradient = wanted and any(y.requires_grad for y in outputs)
         return replace(found, arguments=arguments, has_gradient=gradient)
 
@@ -104,7 +104,7 @@ class Witness:
         code = f"{found.function}({written})"
         if not self._gives(code, names, result):
             return None
-        note = _NEW_OUTPUT * (call.in_place and not found.in_place)
+        note = _NEW_OUTPUT if call.in_place and not found.in_place else ""
         arguments = self._described((), {**found.args, **found.kwargs})
         return Replay(
             found.name, arguments, self._inputs(names), [f"return {code}"], True, note=note
@@ -153,7 +153,8 @@ class Witness:
             context = f'with torch.autocast(self.device.partition(":")[0], {call.autocast_dtype}):'
             body = [context, *(f"    {line}" for line in body)]
         arguments = self._described(*call.by_name())
-        return Replay(call.name, arguments, self._inputs(names), body, note=_NEW_OUTPUT * copies)
+        note = _NEW_OUTPUT if copies else ""
+        return Replay(call.name, arguments, self._inputs(names), body, note=note)
 
 
 def _kind(x: Tensor) -> str:
@@ -171,7 +172,7 @@ def _same(ours: Tensor, theirs: Tensor) -> bool:
 
 
 def _random_state(call: Call) -> list[Tensor]:
-    """The CPU's, and then the GPU's if the call runs there."""
+    """The state of the CPU's generator, and then of the GPU's if the call runs there."""
     if any(x.is_cuda for x in call.tensors):
         return [torch.get_rng_state(), torch.cuda.get_rng_state()]
     return [torch.get_rng_state()]

@@ -81,5 +81,5 @@ class Watcher(ABC):
         """Make the pass."""
 
     def names(self) -> tuple[str, ...]:
-        """Of what was called. They are the same in every process."""
+        """The names of what was called. They are the same in every process."""
         return tuple(getattr(each, "__name__", "") for each in self.called)

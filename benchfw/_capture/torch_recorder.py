@@ -33,7 +33,7 @@ def layers_of(prepared: PreparedCase) -> Iterator[tuple[str, torch.nn.Module]]:
     held = prepared.bound.layers or frameworks.reached(benchmark.forward, benchmark)
     layers = [layer for layer in held if isinstance(layer, torch.nn.Module)]
     for layer in reversed(layers):
-        yield from layer.named_modules(prefix=type(layer).__name__ * (len(layers) > 1))
+        yield from layer.named_modules(prefix=type(layer).__name__ if len(layers) > 1 else "")
 
 
 def record(prepared: PreparedCase, timeline: Timeline, call: _framework.Call) -> Recording:
@@ -45,14 +45,15 @@ def record(prepared: PreparedCase, timeline: Timeline, call: _framework.Call) ->
 
 class _Recorder(TorchWatcher):
     def __init__(self, timeline: Timeline, names: Mapping[int, str], dtype: str) -> None:
-        """`names` has each module's, by its identity."""
+        """`names` has each module's name, by the module's id."""
         super().__init__(timeline)
         self._names, self._dtype = names, dtype
         self._ops: dict[str, Distinct] = {}
         self._calls: dict[int, tuple[str, str | None]] = {}
         self._optimizer: Distinct | None = None
         self._stack: list[torch.nn.Module] = []
-        #: Here each kind of module owns the time outside calls that its own code takes.
+        #: Time outside calls is owned by the class of the running module. For each such owner, the
+        #: names of its modules.
         self._modules: dict[Owner, dict[str, None]] = {}
 
     def recording(self) -> Recording:
@@ -87,7 +88,7 @@ class _Recorder(TorchWatcher):
         self._begin(self._outside)
 
     def _module_name(self) -> str | None:
-        """Of the innermost one that is part of the model, if any is."""
+        """The name of the innermost running module, preferring those that are part of the model."""
         known = [module for module in self._stack if id(module) in self._names] or self._stack
         if not known:
             return None
@@ -103,12 +104,13 @@ class _Recorder(TorchWatcher):
     def _call(self, func: Any, args: Any, kwargs: Any) -> Any:
         self._begin(WATCHER)
         index, call = len(self.called), Call(func, args, kwargs, self._dtype)
-        witness = None if call.key in self._ops else Witness(call)
+        before = None if call.key in self._ops else Witness(call)
         result = super()._call(func, args, kwargs)
         self._begin(WATCHER)
-        if key := _key(call, tensors_in(result) or call.tensors[: call.in_place]):
-            if witness and key not in self._ops:
-                self._ops[key] = self._distinct(witness.replay(result), call.tensors)
+        changed = call.tensors[:1] if call.in_place else []
+        if key := _key(call, tensors_in(result) or changed):
+            if before and key not in self._ops:
+                self._ops[key] = self._distinct(before.replay(result), call.tensors)
             self._calls[index] = key, self._module_name()
         self._begin(self._outside)
         return result
@@ -131,7 +133,10 @@ def _is_weight(x: Tensor) -> bool:
 
 
 def _key(call: Call, outputs: list[Tensor]) -> str | None:
-    """None for a call that does no work. A view's gradient does, if it pads or sums."""
+    """The key of the call's op, or None if it does no work.
+
+    A view does work only through its gradient, if that pads or sums.
+    """
     if not outputs or call.name in _FREE:
         return None
     if call.in_place or not all(map(is_plain, [*outputs, *call.tensors])):

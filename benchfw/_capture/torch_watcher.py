@@ -123,7 +123,10 @@ class TorchWatcher(Watcher, TorchFunctionMode):
 
 
 def _nodes_behind(tensors: Sequence[torch.Tensor]) -> set[Any]:
-    """Without those that add into `.grad`, which run right after the node that feeds them."""
+    """The backward pass's nodes, except those that add into `.grad`.
+
+    Each of those runs right after the node that feeds it, and so counts with that.
+    """
     found, waiting = set(), [x.grad_fn for x in tensors]
     while waiting:
         node = waiting.pop()
@@ -137,5 +140,5 @@ def _opened(name: str) -> Any:
     """While this is entered, a mode sees the ops inside that function of `F`, and not it."""
     function = getattr(F, name)
     scope = function.__globals__ | {"has_torch_function": lambda _: False}
-    twin = FunctionType(function.__code__, scope, name, function.__defaults__)
-    return patch.object(F, name, twin)
+    transparent = FunctionType(function.__code__, scope, name, function.__defaults__)
+    return patch.object(F, name, transparent)

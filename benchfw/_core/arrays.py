@@ -29,14 +29,14 @@ class Stored(TensorType):
     """An array's values, row-major and little-endian. Its dtype is one that NumPy has."""
 
     content: bytes = field(repr=False)
-    #: A sparse array's. `content` is then only the values that it stores.
+    #: Set for a sparse array. `content` is then only the values that it stores.
     sparse_layout: str | None = field(default=None, repr=False)
     indices: tuple["Stored", ...] = field(default=(), repr=False)
-    #: Of SciPy's: "array", or "matrix" for the classes whose `*` is a product.
+    #: For a SciPy array: "array", or "matrix" for the classes whose `*` is a product.
     scipy_kind: str | None = field(default=None, repr=False)
 
     def stored_values(self) -> "Stored":
-        """Those of a sparse array."""
+        """The values that a sparse array stores, as a flat dense one."""
         return Stored((len(self.content) // self.element_size(),), self.dtype, self.content)
 
     def array(self) -> Any:
@@ -144,7 +144,7 @@ def is_file(text: str) -> bool:
 
 
 def path_of(text: str) -> str:
-    """Without the key of `FILE.npz:KEY`."""
+    """The file's path, without the key of `FILE.npz:KEY`."""
     parts = _FILE.fullmatch(text)
     return os.path.expanduser(parts["path"] if parts and parts["key"] else text)
 

@@ -167,7 +167,7 @@ class Case:
         """Each axis's name and value, in the order that tables show them."""
         values = {name: getattr(self, name) for name in AXES} | {"threads": self.threads or "all"}
         fixed = {name: str(values.pop(name)) for name in SETTINGS}
-        if self.has_own_precision:  # That had the name before the axis did.
+        if self.has_own_precision:  # Its own `precision` keeps that name.
             del fixed["precision"]
             if self.is_lossy:
                 fixed[ENGINE_PRECISION] = self.precision

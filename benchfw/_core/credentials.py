@@ -79,7 +79,7 @@ def _note(credential: Masked) -> None:
 
 
 def _passwords(text: str) -> list[str]:
-    """Those of its URLs, as they are written and as code reads them."""
+    """The passwords in the text's URLs, both as they are written and percent-decoded."""
     logins = _LOGIN.findall(text)
     found = (secret for start, secret in logins if start.endswith(":") or len(secret) > _PART)
     return [spelt for secret in found for spelt in (secret, unquote(secret))]
@@ -110,7 +110,7 @@ def held(variables: Variables) -> dict[str, Masked]:
 
 @lru_cache(1)
 def _inherited(environment: tuple[tuple[str, str], ...]) -> list[str]:
-    """`SSH_AUTH_SOCK` and its like hold the path of a secret, which is none."""
+    """The secrets in the environment. A path, as in `SSH_AUTH_SOCK`, is not one itself."""
     secrets = []
     for name, value in environment:
         secrets += _passwords(value)
@@ -134,7 +134,7 @@ def hidden(text: str) -> str:
 
 
 def _without_parts(text: str, secret: str, stand_in: str) -> str:
-    """Long parts anywhere, and a start where a message has been cut short."""
+    """Hide long parts of a secret anywhere, and its start where a message was cut short."""
     for length in range(min(len(secret), _PART) - 1, _SHORTEST - 1, -1):
         text = text.replace(f"{secret[:length]}...", f"{stand_in}...")
     parts = {secret[at : at + _PART] for at in range(len(secret) - _PART + 1)}

@@ -73,7 +73,7 @@ def coarsest(dtypes: Iterable[str]) -> str:
 
 
 def real_dtype(dtype: str) -> str:
-    """That of a complex number's parts. Any other stays as it is."""
+    """The dtype of a complex number's parts. Any other dtype stays as it is."""
     return {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
 
 

@@ -20,7 +20,10 @@ def split(text: str) -> list[str]:
     """The items of a comma-separated list. Commas inside brackets separate nothing."""
     items, depth = [""], 0
     for character in text:
-        depth += (character in "([") - (character in ")]")
+        if character in "([":
+            depth += 1
+        elif character in ")]":
+            depth -= 1
         if character == "," and depth == 0:
             items.append("")
         else:

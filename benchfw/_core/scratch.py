@@ -38,7 +38,7 @@ def scratch_folder() -> Iterator[str]:
 
 
 def _mark() -> str:
-    """The host's own, since a lock on a network folder does not reach other hosts."""
+    """The name of the mark. It is this host's, since a lock on a network folder is local."""
     return f".benchfw-{machine.host_digest()}"
 
 

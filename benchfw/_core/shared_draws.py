@@ -96,7 +96,7 @@ class SharedDraws:
         return Address(path, self._name, round(memory * _SHARE))
 
     def make_room(self, memory: int) -> None:
-        """Before other cases, which may need other values."""
+        """Drop the draws if they fill half of their room, since the next cases may need others."""
         self.drop_above(memory * _SHARE / 2)
 
     def drop_above(self, size: float) -> None:

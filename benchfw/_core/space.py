@@ -15,7 +15,10 @@ _ADVICE = "make room, or set TMPDIR to another"
 
 
 def _fullest() -> tuple[int, str] | None:
-    """Its free bytes and path. Once a folder is full, `gettempdir` passes it over for another."""
+    """The free bytes and the path of the fullest temporary folder.
+
+    There may be two, since `gettempdir` passes over a folder that is full.
+    """
     folders, found = [os.environ.get("TMPDIR") or tempfile.tempdir or "/tmp"], []
     with suppress(OSError):
         folders.append(tempfile.gettempdir())

@@ -84,7 +84,7 @@ class TensorSpec(TensorType):
     redraw: Callable[[int], Any] | None = None
     #: The share of the elements that a call reads; below 1 for a table that is indexed.
     read_share: float = 1.0
-    #: Those of a PyTorch view that no `Layout` describes.
+    #: The strides of a PyTorch view that no `Layout` describes.
     strides: tuple[int, ...] | None = None
     #: Whether the frameworks that have no views may hold it contiguously.
     dense_elsewhere: bool = False

@@ -74,7 +74,7 @@ class Engine:
     _warm_up_calls: ClassVar[int] = 1
     #: Whether it runs the benchmark as an ONNX file.
     _runs_onnx: ClassVar[bool] = False
-    #: The lossy precisions that it has means for, and the case's, which is set before any use.
+    #: The lossy precisions that it supports, and the case's precision, which is set before any use.
     _precisions: ClassVar[Sequence[str]] = ()
     _precision = NATIVE
 
@@ -96,9 +96,9 @@ class Engine:
         return GPU_OPTIONS if on_gpu and "tf32" in cls.option_values else {}
 
     def _better_options(self, precision: str) -> Sequence[Mapping[str, str]]:
-        """Others that, in this precision, leave its own nothing to win in a race."""
-        is_idle = self.options.get("tf32") == "on" and precision != NATIVE
-        return [self.options | {"tf32": "off"}] if is_idle else []
+        """Other options that are surely as fast in this precision, so its own need not race."""
+        tf32_has_no_effect = self.options.get("tf32") == "on" and precision != NATIVE
+        return [self.options | {"tf32": "off"}] if tf32_has_no_effect else []
 
     def _adapter(self) -> str:
         """The `Framework` subclass that runs it, as "module:class"."""

@@ -14,7 +14,7 @@ from benchfw._core.specs import TensorType
 
 @dataclass(frozen=True)
 class SparseType(TensorType):
-    #: Of its values and indices.
+    #: The size of its values and indices.
     stored_bytes: int
 
     @property

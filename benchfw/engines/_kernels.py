@@ -15,7 +15,7 @@ _COPY = re.compile(
 #: Its primitive, the implementation, which ends in an instruction set, and milliseconds.
 _ONEDNN = re.compile(r"^onednn_verbose,(?:.*,)?exec,cpu,(\w+),([^,]+),.*,([\d.e+-]+)$", re.M)
 _MKL = re.compile(r"^MKL_VERBOSE (\w+)\(.*\) ([\d.]+)([num]?s) ", re.M)
-#: On another maker's processor, MKL names none.
+#: The instruction set that MKL uses. It names none on a processor that is not Intel's.
 _MKL_INSTRUCTIONS = re.compile(r"^MKL_VERBOSE .*\(Intel\(R\) ([\w.-]+)\)", re.M)
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 
@@ -26,7 +26,7 @@ class Kernel:
 
     name: str
     calls: float = 1
-    #: Of all its calls; None where no profiler times it.
+    #: The time of all its calls; None where no profiler times it.
     us: float | None = None
     is_fallback: bool = False
     #: Whether it only moves values, or changes their dtype or layout.
@@ -45,7 +45,7 @@ class Operands:
     weights: frozenset[int] = frozenset()
     #: The first op that reads or writes denormal numbers.
     with_denormals: str | None = None
-    #: The largest that combines, element by element, tensors that lie differently in memory.
+    #: The largest op that combines, element by element, tensors of different memory layouts.
     with_two_layouts: str | None = None
 
 

@@ -20,9 +20,10 @@ class Work:
     inputs: dict[int, int]
     #: The bytes read of weights and whatever else the code holds.
     held: int
-    #: Of the outputs, and of all that is changed in place.
+    #: The bytes of the outputs, and of all that is changed in place.
     written: int
-    #: Of matrix products and convolutions in each pass, by the dtype that they compute in.
+    #: The FLOPs of matrix products and convolutions in each pass, by the dtype that they compute
+    #: in.
     forward_flops: Mapping[str, float]
     backward_flops: Mapping[str, float]
     #: What it runs whose FLOPs cannot be seen: ops, or `OUTSIDE`.
@@ -91,7 +92,7 @@ class Ledger:
             own[real_dtype(dtype)] += flops * (4 if dtype in COMPLEX else 1)
 
     def work(self, inputs: Sequence[int], outputs: Sequence[tuple[int | None, int]]) -> Work:
-        """Given the inputs' keys, and each output's key and bytes."""
+        """The totals, given the inputs' keys, and each output's key and bytes."""
         touched = {key: memory for key, memory in self.memories.items() if memory.is_touched}
         written = {key: m.written.nbytes for key, m in touched.items() if m.written.nbytes}
         return Work(
@@ -105,7 +106,7 @@ class Ledger:
 
 
 class Reads:
-    """Bytes that are read, where the places are not known: they add up, to a block's size."""
+    """Counts the bytes read where the places are not known. Reads add up, to at most a block."""
 
     def __init__(self) -> None:
         self._bytes: dict[int, int] = {}
@@ -121,7 +122,7 @@ class Reads:
 
 
 def einsum_flops(equation: str, first: Sequence[int], second: Sequence[int], result: int) -> float:
-    """Of two operands with these shapes, and a result of that many elements."""
+    """The FLOPs for two operands of these shapes, and a result of that many elements."""
     given, _, kept = equation.replace(" ", "").partition("->")
     extents = []
     for term, shape in zip(given.split(","), (first, second), strict=True):
@@ -135,7 +136,7 @@ def einsum_flops(equation: str, first: Sequence[int], second: Sequence[int], res
 def attention_flops(
     query: Sequence[int], key: Sequence[int], value: Sequence[int], causal: bool
 ) -> float:
-    """Of a forward pass on tensors of these shapes. What a causal mask hides is not counted."""
+    """The FLOPs of a forward pass at these shapes. What a causal mask hides is not counted."""
     rows, columns = query[-2], key[-2]
     short = min(rows, columns)
     pairs = short * (short + 1) / 2 + (rows - short) * columns if causal else rows * columns

@@ -13,14 +13,14 @@ class OpTime(NamedTuple):
     """Part of a profile. Those with the same name and shapes add up."""
 
     name: str
-    #: Of its inputs; empty where they are not known.
+    #: The shapes of its inputs; empty where they are not known.
     shapes: str
     us: float
     calls: int
 
 
 def shapes_text(shapes: Iterable[Sequence[Any]]) -> str:
-    """Scalars are left out."""
+    """Shapes as text, such as `8x16, 16`. Scalars are left out."""
     flat = (s for each in shapes for s in (each if each and isinstance(each[0], list) else [each]))
     return ", ".join("x".join(map(str, shape)) for shape in flat if len(shape))
 

@@ -23,8 +23,8 @@ class Line:
     function: Callable[..., Any] | None
     #: As source code.
     arguments: Sequence[str] = ()
-    #: It is what makes this way differ from others. The function's body then stands in its place,
-    #: also in the table, so it may return only at its end.
+    #: Whether this line is what sets the engine apart. The function's body is then written in its
+    #: place, also in the table, so it may return only at its end.
     is_key: bool = False
 
 

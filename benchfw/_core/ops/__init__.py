@@ -97,8 +97,9 @@ def no_such_op(name: str, attributes: Collection[str] = ()) -> str:
     """What to tell someone who asks for an op that we lack. `attributes` may be what they meant."""
     close = difflib.get_close_matches(name, [*_DECLARATIONS, *attributes], n=1)
     guess = f" (did you mean {close[0]!r}?)" if close else ""
+    what = "attribute or portable op" if attributes else "portable op"
     return (
-        f"there is no {'attribute or ' * bool(attributes)}portable op {name!r}{guess}; for an op "
+        f"there is no {what} {name!r}{guess}; for an op "
         "that benchfw lacks, call a framework directly, through torch, tf or jnp, and the case "
         "runs on that framework's engines"
     )

@@ -37,7 +37,7 @@ def required(name: str, value: _T) -> _T:
 
 
 def axes(dims: Any) -> int | tuple[int, ...] | None:
-    """None is all of them. To PyTorch, so is an empty list."""
+    """The axes to reduce, or None for all. To PyTorch, an empty list also means all."""
     if dims is None or isinstance(dims, int) or not hasattr(dims, "__iter__"):
         return dims
     return tuple(dims) or None
@@ -90,7 +90,7 @@ def class_count(num_classes: int) -> int:
 
 
 def machine_epsilon(is_float64: bool) -> float:
-    """That of the dtype that `rms_norm` computes in, which is at least float32."""
+    """The epsilon of the dtype that `rms_norm` computes in, which is at least float32."""
     return 2.0**-52 if is_float64 else 2.0**-23
 
 
@@ -151,7 +151,7 @@ def shifted_slices(length: int, taps: int, stride: Extents, dilation: Extents) -
 def transposed_margins(
     padding: Extents, output_padding: Extents, kernel: Sequence[int], dilation: Sequence[int]
 ) -> Margins:
-    """Those of the plain convolution that a transposed one is, once its input is spread out."""
+    """The margins of the plain convolution that a transposed one is, on a spread-out input."""
     rank = len(kernel)
     sides = zip(each(padding, rank), each(output_padding, rank), kernel, dilation, strict=True)
     return [(d * (k - 1) - p, d * (k - 1) - p + extra) for p, extra, k, d in sides]

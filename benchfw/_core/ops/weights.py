@@ -28,5 +28,5 @@ def tap_of(weight: Tensor, index: int) -> Tensor:
 
 
 def kernel_of(weight: Tensor) -> Tensor:
-    """None for a weight in PyTorch's order."""
+    """The kernel behind a stand-in, or None for a weight in PyTorch's order."""
     return weight.kernel if type(weight) is SimpleNamespace else None

@@ -83,7 +83,8 @@ class _Walk:
             for jaxpr in inner:
                 self.through(jaxpr, [], None)
         elif name == "scan":
-            self.through(inner[0], [], times and times * equation.params["length"])
+            steps = equation.params["length"]
+            self.through(inner[0], [], None if times is None else times * steps)
         elif inner and not name.startswith(("scatter", "reduce", "select_and")):
             self.through(inner[0], operands, times)
             return

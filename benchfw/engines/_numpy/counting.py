@@ -39,7 +39,7 @@ class Counted(np.ndarray[Any, Any]):
     """An array in a counted call. Whatever is done with an input, but indexing, reads all of it."""
 
     ledger: ClassVar[Ledger]
-    #: An input's.
+    #: Tracks what is read and written, if this is an input or an array that the code holds.
     memory: Memory | None = None
     needs_gradient = False
 
@@ -219,7 +219,7 @@ class CountingNumPy(WideNumPy):
 
 
 def held(array: Array) -> Counted:
-    """In place of an array that the code holds."""
+    """A counting view, to replace an array that the code holds."""
     counted = _counted(array, False)
     counted.memory = Memory(array.size, array.itemsize)
     return counted
@@ -228,7 +228,7 @@ def held(array: Array) -> Counted:
 def count(
     forward: Call, inputs: Sequence[Counted], others: Sequence[Counted], outputs: Sequence[int]
 ) -> Work:
-    """`others` are the arrays that the code holds.
+    """Count one call. `others` are the arrays that the code holds.
 
     `outputs` are their bytes on the case's own engine, which has their true dtypes.
     """

@@ -22,7 +22,7 @@ class Node(NamedTuple):
     kind: str
     #: The runtime's own name for the code that ran.
     kernel: str
-    #: Those of its inputs.
+    #: The shapes of its inputs.
     shapes: Sequence[Sequence[int | str]]
     us: float
 
@@ -92,7 +92,7 @@ class OnnxEngine(Engine):
         return ()
 
     def _converter(self, native: Callable[[], str]) -> Converter | None:
-        """None if its precision needs no other file. `native` gives the path of the first."""
+        """What converts the file to its precision, if needed. `native()` is the original's path."""
         return None
 
     def _lowered_share(self, native: str, path: str, loaded: Any) -> tuple[float, str]:

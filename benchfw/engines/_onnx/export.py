@@ -32,7 +32,10 @@ with suppress(TypeError):  # Older versions have one table for all opsets.
 
 
 def torch_on_copies(module: Any) -> Any:
-    """A graph cannot write to its inputs. The exporter takes these copies out again."""
+    """Run `module` on copies, since a graph cannot write to its inputs.
+
+    The exporter removes these copies again.
+    """
 
     class OnCopies(torch.nn.Module):
         def forward(self, *inputs: Tensor) -> Sequence[Tensor]:
@@ -90,7 +93,11 @@ def write(
 
 
 def _settle_randomness(graph: Any) -> None:
-    """ONNX Runtime numbers the seeds that are not given, and the draws then follow one another.
+    """Give each random node a seed, and refuse dropout.
+
+    ONNX Runtime gives consecutive seeds to nodes that have none, and their draws are then
+    correlated. It does the same for each call of a dropout, which no seed mends. OpenVINO has no
+    dropout.
 
     It does so for each call of a dropout too, which no seed mends. OpenVINO has no dropout.
     """

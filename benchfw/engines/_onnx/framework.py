@@ -117,12 +117,13 @@ def _as_skip(engine: OnnxEngine) -> Iterator[None]:
     except Exception as error:
         text = re.sub("|".join(engine._boilerplate), "", str(error))
         why = " ".join(text.split()) or type(error).__name__
-        why = why[:_MOST_REASON] + "..." * (len(why) > _MOST_REASON)
+        if len(why) > _MOST_REASON:
+            why = why[:_MOST_REASON] + "..."
         raise Unsupported(f"{engine.name} cannot run it: {why}") from error
 
 
 class Exported(Frozen):
-    """Under an `OnnxEngine`."""
+    """The `Framework` of an `OnnxEngine`: PyTorch's tensors, and calls in the runtime."""
 
     engine: OnnxEngine
     strided = False
@@ -284,7 +285,7 @@ class Exported(Frozen):
         return self.engine.optimised_graph(step.compiled.path)
 
     def nodes(self, step: Step, calls: int) -> list[Node] | None:
-        """Each with its mean time in that many calls. None if the runtime has no profiler."""
+        """The nodes, each with its mean time in that many calls. None without a profiler."""
         loaded = step.compiled
         found = self.engine.profile(loaded.path, loaded.named(step.arguments), calls)
         return None if found is None else [Node(*each) for each in found]

@@ -42,7 +42,7 @@ def dtype_named(text: str) -> str:
 
 
 def read(path: str) -> Any:
-    """Without its external data."""
+    """The model in an ONNX file, without its external data."""
     import onnx
 
     return onnx.load(path, format="protobuf", load_external_data=False)
@@ -99,7 +99,7 @@ def _layer_of(node: Any) -> str:
 
 
 def text(path: str) -> str:
-    """Its nodes. Of weights it has only the types."""
+    """The graph's nodes as text. Large weights appear with their types alone."""
     import onnx
 
     model = read(path)
@@ -111,4 +111,5 @@ def text(path: str) -> str:
         graph.initializer.remove(weight)
     del graph.value_info[:]
     names = ", ".join(weight.name for weight in weights)
-    return onnx.printer.to_text(graph) + f"\n# constant: {names}" * bool(names)
+    listing = onnx.printer.to_text(graph)
+    return f"{listing}\n# constant: {names}" if names else listing

@@ -137,7 +137,10 @@ class OpenVino(OnnxEngine):
         call, count = openvino_bound(compiled, request, inputs), int(_is_dynamic(compiled))
 
         def totals(more: int) -> dict[str, float]:
-            """Its counters are means over all calls so far. The key "" has the time of these."""
+            """Make `more` calls, and return each node's seconds in all calls so far.
+
+            OpenVINO's counters are means over those. The key "" has the time of the new calls.
+            """
             nonlocal count
             count, start = count + more, perf_counter()
             for _ in range(more):
@@ -171,7 +174,7 @@ def _precisions_used(compiled: Any) -> set[str]:
 
 
 def _require_declared_ranks(compiled: Any, path: str) -> None:
-    """It misreads some nodes without a word, as it does `keepdims=0` of `ReduceL2`."""
+    """Refuse a graph that OpenVINO silently misreads, such as `keepdims=0` of `ReduceL2`."""
     for port, y in zip(compiled.outputs, graphs.read(path).graph.output, strict=True):
         rank, declared = port.get_partial_shape().rank, len(y.type.tensor_type.shape.dim)
         if declared and rank.is_static and rank.get_length() != declared:
@@ -197,7 +200,7 @@ def _is_dynamic(compiled: Any) -> bool:
 
 
 def _shared(x: Tensor, port: Any) -> Any:
-    """Over the same memory."""
+    """An OpenVINO tensor over the memory of `x`."""
     import openvino
 
     from benchfw.engines._torch.tensors import bytes_of

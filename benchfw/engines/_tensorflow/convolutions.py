@@ -124,7 +124,7 @@ def conv(
     groups: int,
     layout: str,
 ) -> Tensor:
-    """In two or three dimensions."""
+    """A convolution in two or three dimensions."""
     kernel = list(weight.shape[2:])
     strides, dilations = each(stride, len(kernel)), each(dilation, len(kernel))
     margins = conv_margins(padding, kernel, dilations)
@@ -159,7 +159,7 @@ def conv_transpose(
     dilation: Extents,
     layout: str,
 ) -> Tensor:
-    """In two dimensions."""
+    """A transposed convolution in two dimensions."""
     _, per_group, *kernel = weight.shape
     strides, dilations = each(stride, 2), each(dilation, 2)
     margins = transposed_margins(padding, output_padding, kernel, dilations)

@@ -47,7 +47,7 @@ def wide(x: Tensor) -> Tensor:
 
 
 def accumulating(x: Tensor) -> Tensor:
-    """The input of a kernel that sums: those for a GPU widen it themselves, those for a CPU not."""
+    """Widen the input of a kernel that sums. GPU kernels do that themselves, CPU ones do not."""
     return x if TARGET.on_gpu else wide(x)
 
 
@@ -146,7 +146,7 @@ def by_axis(spatial: Sequence[Any], layout: str, others: Any) -> list[Any]:
 def in_kernel_layout(
     op: Callable[[Tensor, str], Tensor], x: Tensor, layout: str, on_any_device: bool = False
 ) -> Tensor:
-    """Calls `op` with the channels last on a CPU, or wherever it runs."""
+    """Call `op` with the channels last: on a CPU, or with `on_any_device` also on a GPU."""
     if layout[-1] == "C" or (TARGET.on_gpu and not on_any_device):
         return op(x, layout)
     rank, channels_last = len(layout), f"N{layout[2:]}C"

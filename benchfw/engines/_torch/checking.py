@@ -25,7 +25,7 @@ def is_wrapper(value: object) -> bool:
 
 
 def op_by_op() -> AbstractContextManager[object]:
-    """For code that calls torch.compile itself."""
+    """A context in which code that calls torch.compile itself runs eagerly."""
     compiles = "torch._dynamo" in sys.modules
     return torch.compiler.set_stance("force_eager") if compiles else nullcontext()
 
@@ -51,7 +51,10 @@ def as_reference(
 
 @contextmanager
 def restoring(values: Sequence[Any], most: int) -> Iterator[None]:
-    """They stay where they are, since views and native code may point into them."""
+    """Restore the tensors among `values` afterwards, if they have at most `most` elements.
+
+    That is done in place, since views and native code may point into them.
+    """
     plain = (x for x in values if type(x) is torch.Tensor and x.layout is torch.strided)
     small = (x for x in plain if x.numel() <= most and not x.is_inference())
     before = [(x, x._version, x.detach().clone()) for x in small if 0 not in x.stride()]

@@ -131,7 +131,7 @@ class Converted(Torch):
             raise Unsupported(f"weights in {self._precision} cannot be trained")
 
     def _look_at(self, bound: Bound, inputs: Sequence[Tensor]) -> None:
-        """Before anything is converted."""
+        """Find how the weights are used. It must come before anything is converted."""
         if self._precision != NATIVE:
             uses = uses_in(bound, inputs)
             weights = [*bound.held_weights, *(inputs[index] for index in bound.constants)]
@@ -148,7 +148,7 @@ class Converted(Torch):
         return conversions
 
     def _for_weights(self, bound: Bound) -> dict[int, Function]:
-        """By an input's index."""
+        """The conversion of each input that is a weight, by its index."""
         places = (index for index in sorted(bound.constants) if bound.specs[index].ndim == 4)
         found: dict[int, Function] = dict.fromkeys(
             places if self._is_channels_last else (), torch_as_channels_last
@@ -158,7 +158,7 @@ class Converted(Torch):
         }
 
     def _wrappers(self) -> dict[str, Function]:
-        """By the names of the functions that they return."""
+        """What wraps the call, each under the name of the function that it returns."""
         wrappers: dict[str, Function] = {}
         if self._is_channels_last:
             wrappers["channels_last"] = torch_channels_last

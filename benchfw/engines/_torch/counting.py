@@ -56,7 +56,10 @@ def _key(tensor: Tensor) -> int:
 
 
 class _Exits(TorchFunctionMode):
-    """Under any such mode, PyTorch's transformer layers also run op by op."""
+    """Notices when code takes a tensor's memory out of PyTorch.
+
+    Under any `TorchFunctionMode`, PyTorch's transformer layers also run op by op.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         super().__init__()
@@ -80,7 +83,7 @@ class _Counter(EagerDispatchMode):
         super().__init__()
         self.ledger = Ledger()
         self._made: set[int] = set()
-        #: Those that were made without values, and that no op has written since.
+        #: The storages that were made without values, and that no op has written since.
         self._blank: set[int] = set()
         #: Packed weights are unpacked to be counted, once, and kept so that their addresses last.
         self._packed: dict[int, list[Tensor]] = {}
@@ -107,7 +110,7 @@ class _Counter(EagerDispatchMode):
         return result
 
     def read(self, x: Tensor) -> None:
-        """Values that no op has written are an extension's, which wrote through a pointer."""
+        """Note a read. If no op has written the values, an extension did so through a pointer."""
         if _key(x) in self._blank and x.numel():
             self.ledger.opaque.add(OUTSIDE)
 
@@ -128,8 +131,10 @@ class _Counter(EagerDispatchMode):
                 self.read(x)
             if not self.ledger.in_backward and (memory := self.memory(x)):
                 select = part if argument.name == target else None
-                for marks in [memory.read] * reads + [memory.written] * writes:
-                    _mark(marks, memory, x, select, given)
+                if reads:
+                    _mark(memory.read, memory, x, select, given)
+                if writes:
+                    _mark(memory.written, memory, x, select, given)
 
     def memory(self, x: Tensor) -> Memory | None:
         if _key(x) in self._made or not x.numel():

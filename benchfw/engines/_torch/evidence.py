@@ -49,7 +49,7 @@ def _is_kernel(name: str) -> bool:
 
 
 def own(ops: Sequence[OpTime], logged: Sequence[Kernel], dtype: str) -> Iterator[Kernel]:
-    """ATen's. The time of anything else, such as compiled code, stands under no name."""
+    """ATen's kernels. The time of anything else, such as compiled code, gets an empty name."""
     # Every BLAS has the usual dtypes. MKL and oneDNN print each product that they run in another.
     has_library = dtype in ("float32", "float64", *COMPLEX) or any(not k.is_copy for k in logged)
     has_library |= not torch.backends.mkl.is_available()
@@ -91,7 +91,7 @@ class _Watcher(EagerDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.with_denormals: str | None = None
-        #: The elements of each such op.
+        #: For each op that combines two layouts, the elements of its result.
         self.with_two_layouts: dict[str, int] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

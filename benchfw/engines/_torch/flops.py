@@ -128,7 +128,7 @@ _QUANTISED: dict[str, Formula] = {
 
 
 def of_op(op: Any, given: Arguments, result: Any) -> tuple[float, str] | None:
-    """None where they are unknown."""
+    """The op's FLOPs and their dtype, or None where they are unknown."""
     name = op.overloadpacket.__name__
     is_quantised = op.namespace == "quantized"
     formulas = _QUANTISED if is_quantised else _FORMULAS if op.namespace == "aten" else {}

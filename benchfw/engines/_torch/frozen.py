@@ -47,13 +47,13 @@ def module_line(function: str, bound: Bound) -> Line:
 
 
 def fingerprint(tensors: Sequence[Tensor]) -> tuple[object, ...]:
-    """Of their shapes and values. It is the same in every process."""
+    """The tensors' shapes and checksums, which are the same in every process."""
     plain = (x.detach() for x in tensors if x.layout is torch.strided and not is_wrapper(x))
     return tuple((x.shape, zlib.crc32(bytes_of(x.cpu().contiguous()))) for x in plain)
 
 
 class Frozen(Torch):
-    """Forward only."""
+    """PyTorch with the weights compiled in as constants. It runs forward passes only."""
 
     takes_gradients = False
 
@@ -68,7 +68,7 @@ class Frozen(Torch):
         by_weights: dict[object, Any] = {}
 
         def compiled_for(inputs: Sequence[Tensor]) -> Any:
-            """Other weights, such as those of `benchfw.evaluate`, are other code."""
+            """Compile once for each set of weights, since `benchfw.evaluate` may bring others."""
             key = fingerprint([inputs[index] for index in sorted(bound.constants)])
             if key not in by_weights:
                 by_weights[key] = self._compile(bound, inputs)

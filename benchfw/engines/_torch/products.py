@@ -12,10 +12,11 @@ from benchfw._core.dtypes import ITEMSIZE
 from benchfw._core.specs import Tensor
 from benchfw.engines._framework import Call
 
-#: From a side's extent, a product whose result is that square and whose depth is half of it.
+#: Given n, a call that multiplies an n x n/2 matrix by an n/2 x n one.
 Product = Callable[[int], Call]
-#: A fallback kernel is a hundred times slower, and shows that at a small size.
-_SMALL, _LARGE, _HOPELESS = 128, 512, 10
+#: Candidates are timed at the small size first, where a fallback kernel is a hundred times slower.
+#: Those within `_MOST_SLOWDOWN` of the fastest are timed at the large size.
+_SMALL, _LARGE, _MOST_SLOWDOWN = 128, 512, 10
 
 
 def _operand(dtype: str, side: int) -> Tensor:
@@ -28,7 +29,7 @@ def _plain(dtype: str, side: int) -> Call:
 
 
 def _onednn(dtype: str, side: int) -> Call:
-    """MKL, which has the plain product, is tuned for one maker's CPUs."""
+    """oneDNN's product, since MKL, which runs the plain one, is tuned for Intel's CPUs."""
     a, b = (_operand(dtype, side).to_mkldnn() for _ in range(2))
     return partial(torch._C._nn.mkldnn_linear, a, b)
 
@@ -64,10 +65,10 @@ def _seconds(products: list[Product], side: int) -> dict[Product, float]:
 
 
 def fastest(dtype: str) -> Product:
-    """On one thread, as all products in this process are from now on."""
+    """The fastest product on one thread. This process keeps to one thread from now on."""
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     small = _seconds(_candidates(dtype), _SMALL)
-    hopeful = [each for each, own in small.items() if own < _HOPELESS * min(small.values())]
-    large = _seconds(hopeful, _LARGE)
+    close = [each for each, own in small.items() if own < _MOST_SLOWDOWN * min(small.values())]
+    large = _seconds(close, _LARGE)
     return min(large, key=large.__getitem__)

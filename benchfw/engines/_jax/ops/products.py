@@ -24,7 +24,7 @@ def _transformed(transform: Any, x: Tensor, n: int | None, dim: int, norm: str |
 
 
 def _compute_capability() -> float:
-    """0 on a CPU, where no default device is set."""
+    """The GPU's compute capability. It is 0 on a CPU, where no default device is set."""
     return float(getattr(jax.config.jax_default_device, "compute_capability", 0))
 
 
