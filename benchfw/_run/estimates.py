@@ -23,6 +23,11 @@ class Estimates:
         """The first side is the baseline."""
         self.sides, self.rule = sides, rule
 
+    def _share_slow_starts(self) -> None:
+        """Let the sides on one engine take the length of a slow start from one another."""
+        for side in self.sides:
+            side.alike = [other for other in self.sides if other.task.engine == side.task.engine]
+
     @property
     def kinds(self) -> list[TimeKind]:
         """The kinds of time that any side is measured in, as their counterparts on the baseline."""

@@ -17,8 +17,7 @@ class Race(Estimates):
 
     def __init__(self, sides: Sequence[TimedSide], rule: StoppingRule) -> None:
         super().__init__(sides, rule)
-        for side in sides:
-            side.alike = [other for other in sides if other.task.engine == side.task.engine]
+        self._share_slow_starts()
 
     def _running(self) -> dict[TimedSide, Measurement]:
         """The sides that are still in the race: they have been timed in every round."""

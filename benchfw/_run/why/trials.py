@@ -73,8 +73,7 @@ class _Gains(Estimates):
 
     def __init__(self, sides: Sequence[TimedSide], rule: StoppingRule) -> None:
         super().__init__(sides, rule)
-        for side in sides:
-            side.alike = [other for other in sides if other.task.engine == side.task.engine]
+        self._share_slow_starts()
 
     def _faults_are_certain(self) -> bool:
         return self.sides[0].always_maps_its_outputs
