@@ -1,7 +1,6 @@
 """`--fastest`: each candidate is timed once, the close ones race, and winners are timed afresh."""
 
 import math
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,7 +16,7 @@ from benchfw._results.kinds import LOOP
 from benchfw._results.records import Check, Comparison, Estimate, Record
 from benchfw._results.stopping import StoppingRule
 from benchfw._run.fastest_heats import RaceHeats
-from benchfw._run.heats import run_heats
+from benchfw._run.heats import run_heats, with_cache_in
 from benchfw._run.host import Host
 from benchfw._run.losses import where_it_begins
 from benchfw._run.race import Race
@@ -79,12 +78,7 @@ class Fastest:
         return [self._finished(key, heats[key], best, best_exact) for key in self._records]
 
     def _heats(self, folder: str) -> None:
-        tasks = []
-        for index, task in enumerate(self._group.tasks):
-            # The runtimes share one export.
-            cache = os.path.join(folder, "onnx" if task.engine.runs_onnx else str(index))
-            os.makedirs(cache, exist_ok=True)
-            tasks.append(replace(task, cache=cache))
+        tasks = [with_cache_in(folder, str(i), task) for i, task in enumerate(self._group.tasks)]
         kind = partial(RaceHeats, self._kept_workers)
         sides, records = run_heats(tasks, kind, "engine", self._rule, self._measurer, self._host)
         for side, record in zip(sides, records, strict=True):

@@ -3,6 +3,7 @@
 Set-ups overlap. While one way is timed, the others' workers stand still.
 """
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -44,6 +45,13 @@ class _Once(Estimates):
 
     def needs(self) -> list[Need]:
         return []
+
+
+def with_cache_in(folder: str, name: str, task: Task) -> Task:
+    """The task with a subfolder for its compiled code. ONNX runtimes share one, for one export."""
+    cache = os.path.join(folder, "onnx" if task.engine.runs_onnx else name)
+    os.makedirs(cache, exist_ok=True)
+    return replace(task, cache=cache)
 
 
 def run_heats(

@@ -1,6 +1,5 @@
 """Tries remedies on one case: each in a heat, and those that gain in an ordinary comparison."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -26,7 +25,7 @@ from benchfw._results.records import (
 from benchfw._results.stopping import StoppingRule
 from benchfw._run import overlap
 from benchfw._run.estimates import Estimates, Need
-from benchfw._run.heats import Heats, run_heats
+from benchfw._run.heats import Heats, run_heats, with_cache_in
 from benchfw._run.host import Host
 from benchfw._run.measuring import Measurer
 from benchfw._run.recording import compared, records_of
@@ -43,10 +42,8 @@ _ONE_PROCESS = "it was timed in one process only, and not checked"
 
 
 def with_cache(task: Task, folder: str) -> Task:
-    """An engine's trials share its compiled code, and the runtimes one export."""
-    cache = os.path.join(folder, "onnx" if task.engine.runs_onnx else task.case.engine)
-    os.makedirs(cache, exist_ok=True)
-    return replace(task, cache=cache)
+    """The task with its engine's cache, so that an engine's trials share compiled code."""
+    return with_cache_in(folder, task.case.engine, task)
 
 
 class _HeatsReusingMemory(Heats):
