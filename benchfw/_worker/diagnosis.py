@@ -1,7 +1,6 @@
 """A case's graph, generated code and profile."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from benchfw._core.scratch import scratch_folder
 from benchfw._protocol import Diagnosis
 from benchfw._results.records import ProfiledOp
 from benchfw.engines._framework import Repeated, Staged
-from benchfw.engines._profiles import OpTime
+from benchfw.engines._profiles import OpTime, summed
 
 #: The heap grows during the first calls under a profiler, so the quickest of these profiles counts.
 _PROFILES = 4
@@ -51,11 +50,5 @@ def _profile(prepared: PreparedCase, count: int) -> Profile | None:
 
 
 def _per_call(times: Iterable[OpTime], count: int) -> tuple[ProfiledOp, ...]:
-    alike: defaultdict[tuple[str, str], list[OpTime]] = defaultdict(list)
-    for each in times:
-        alike[str(each.name), each.shapes].append(each)
-    ops = [
-        ProfiledOp(*key, sum(t.calls for t in parts) / count, sum(t.us for t in parts) / count)
-        for key, parts in alike.items()
-    ]
+    ops = [ProfiledOp(t.name, t.shapes, t.calls / count, t.us / count) for t in summed(times)]
     return tuple(sorted((op for op in ops if op.us > 0), key=lambda op: -op.us))

@@ -4,7 +4,6 @@ import inspect
 import os
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
@@ -21,7 +20,7 @@ from benchfw._sources.definitions import definition_of
 from benchfw._worker import diagnosis, heap
 from benchfw.engines._framework import Staged, ready
 from benchfw.engines._kernels import Kernel, Operands, logged_in
-from benchfw.engines._profiles import OpTime
+from benchfw.engines._profiles import OpTime, summed
 
 #: Calls are watched for this long, and a profile has at most so many.
 _SECONDS, _MOST_PROFILED = 0.05, 5
@@ -100,13 +99,8 @@ def _operands(prepared: PreparedCase) -> Operands:
 
 
 def _by_name(ops: Iterable[ProfiledOp]) -> list[OpTime]:
-    alike = defaultdict(list)
-    for op in ops:
-        alike[op.name].append(op)
-    return [
-        OpTime(name, "", sum(op.us for op in own), round(sum(op.calls for op in own)))
-        for name, own in alike.items()
-    ]
+    totals = summed(OpTime(op.name, "", op.us, op.calls) for op in ops)
+    return [total._replace(calls=round(total.calls)) for total in totals]
 
 
 def _names(program: Program) -> dict[int, str]:

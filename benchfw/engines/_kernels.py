@@ -1,11 +1,10 @@
 """The kernels of a call, from a profile's names and from what oneDNN and MKL print."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchfw.engines._profiles import OpTime
+from benchfw.engines._profiles import OpTime, summed
 
 #: PyTorch's portable convolutions and attention, and oneDNN's and OpenVINO's reference code.
 _FALLBACK = re.compile(r"slow_conv|attention_math|[ :]ref(?:[:_]|$)")
@@ -56,10 +55,7 @@ def kernel_of(op: OpTime, is_inner: bool = False) -> Kernel:
 
 def logged_in(output: str) -> list[Kernel]:
     """`output` is what the process has printed during one call."""
-    times = defaultdict(list)
-    for name, us in _entries(output):
-        times[name].append(us)
-    ops = (OpTime(name, "", sum(each), len(each)) for name, each in times.items())
+    ops = summed(OpTime(name, "", us, 1) for name, us in _entries(output))
     return [kernel_of(op, is_inner=True) for op in ops]
 
 

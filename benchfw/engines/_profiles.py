@@ -16,7 +16,18 @@ class OpTime(NamedTuple):
     #: The shapes of its inputs; empty where they are not known.
     shapes: str
     us: float
-    calls: int
+    calls: float
+
+
+def summed(times: Iterable[OpTime]) -> list[OpTime]:
+    """One total for each name and shapes, in the order that they first appear."""
+    alike: defaultdict[tuple[str, str], list[OpTime]] = defaultdict(list)
+    for each in times:
+        alike[str(each.name), each.shapes].append(each)
+    return [
+        OpTime(*key, sum(t.us for t in parts), sum(t.calls for t in parts))
+        for key, parts in alike.items()
+    ]
 
 
 def shapes_text(shapes: Iterable[Sequence[Any]]) -> str:
