@@ -193,11 +193,11 @@ class Slopes:
         # A result that is the same whatever the input has a gradient of rounding errors alone.
         flat = len(tried) > 1 and slope.terms <= slope.scattered < _FLAT * first.scattered
         flat |= not any(each.moved for each in tried.values())
-        floor = 0.0
-        if flat:
-            elements = sum(x.size for x in g.values())
-            scale = self._weighted + _norm(self._cotangents) * math.sqrt(elements)
-            floor = _ROUNDOFFS_IF_FLAT * scale
+        elements = sum(x.size for x in g.values())
+        scale = self._weighted + _norm(self._cotangents) * math.sqrt(elements)
+        if not (flat or math.isfinite(scale)):  # The outputs' norm overflows, so no bound holds.
+            return False
+        floor = _ROUNDOFFS_IF_FLAT * scale if flat else 0.0
         rounding = _STANDARD_ERRORS * self._rounding * (2 * max(norm, slope.terms) + floor)
         trials = [(direction, slope, slope.scattered + rounding)]
         if not self._slow:
