@@ -1,7 +1,6 @@
 """A case's graph, generated code and profile."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from benchfw._core.scratch import scratch_folder
 from benchfw._protocol import Diagnosis
 from benchfw._results.records import ProfiledOp
 from benchfw.engines._framework import Repeated, Staged
-from benchfw.engines._profiles import OpTime
+from benchfw.engines._profiles import OpTime, summed
 
 #: The heap grows during the first calls under a profiler, so the quickest of these profiles counts.
 _PROFILES = 4
@@ -23,7 +22,8 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
     framework, step = prepared.framework, prepared.step
     for _ in range(framework.warm_up_calls):
         prepared.finish(prepared.calls[0])
-    ops, trace = (profiled_calls and profile(prepared, profiled_calls)) or (None, None)
+    found = profile(prepared, profiled_calls) if profiled_calls else None
+    ops, trace = found or (None, None)
     return Diagnosis(
         framework.graph(step) if graph else None,
         framework.kernel(step) if kernel else None,
@@ -33,7 +33,7 @@ def diagnose(prepared: PreparedCase, graph: bool, kernel: bool, profiled_calls: 
 
 
 def profile(prepared: PreparedCase, calls: int, tries: int = _PROFILES) -> Profile | None:
-    """None without a profiler."""
+    """The quickest of `tries` profiles. None if the engine has no profiler."""
     found = filter(None, (_profile(prepared, calls) for _ in range(tries)))
     return min(found, key=lambda each: sum(op.us for op in each[0]) or math.inf, default=None)
 
@@ -50,11 +50,5 @@ def _profile(prepared: PreparedCase, count: int) -> Profile | None:
 
 
 def _per_call(times: Iterable[OpTime], count: int) -> tuple[ProfiledOp, ...]:
-    alike: defaultdict[tuple[str, str], list[OpTime]] = defaultdict(list)
-    for each in times:
-        alike[str(each.name), each.shapes].append(each)
-    ops = [
-        ProfiledOp(*key, sum(t.calls for t in parts) / count, sum(t.us for t in parts) / count)
-        for key, parts in alike.items()
-    ]
+    ops = [ProfiledOp(t.name, t.shapes, t.calls / count, t.us / count) for t in summed(times)]
     return tuple(sorted((op for op in ops if op.us > 0), key=lambda op: -op.us))

@@ -1,11 +1,10 @@
 """The kernels of a call, from a profile's names and from what oneDNN and MKL print."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchfw.engines._profiles import OpTime
+from benchfw.engines._profiles import OpTime, summed
 
 #: PyTorch's portable convolutions and attention, and oneDNN's and OpenVINO's reference code.
 _FALLBACK = re.compile(r"slow_conv|attention_math|[ :]ref(?:[:_]|$)")
@@ -15,7 +14,7 @@ _COPY = re.compile(
 #: Its primitive, the implementation, which ends in an instruction set, and milliseconds.
 _ONEDNN = re.compile(r"^onednn_verbose,(?:.*,)?exec,cpu,(\w+),([^,]+),.*,([\d.e+-]+)$", re.M)
 _MKL = re.compile(r"^MKL_VERBOSE (\w+)\(.*\) ([\d.]+)([num]?s) ", re.M)
-#: On another maker's processor, MKL names none.
+#: The instruction set that MKL uses. It names none on a processor that is not Intel's.
 _MKL_INSTRUCTIONS = re.compile(r"^MKL_VERBOSE .*\(Intel\(R\) ([\w.-]+)\)", re.M)
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 
@@ -26,7 +25,7 @@ class Kernel:
 
     name: str
     calls: float = 1
-    #: Of all its calls; None where no profiler times it.
+    #: The time of all its calls; None where no profiler times it.
     us: float | None = None
     is_fallback: bool = False
     #: Whether it only moves values, or changes their dtype or layout.
@@ -45,7 +44,7 @@ class Operands:
     weights: frozenset[int] = frozenset()
     #: The first op that reads or writes denormal numbers.
     with_denormals: str | None = None
-    #: The largest that combines, element by element, tensors that lie differently in memory.
+    #: The largest op that combines, element by element, tensors of different memory layouts.
     with_two_layouts: str | None = None
 
 
@@ -56,10 +55,7 @@ def kernel_of(op: OpTime, is_inner: bool = False) -> Kernel:
 
 def logged_in(output: str) -> list[Kernel]:
     """`output` is what the process has printed during one call."""
-    times = defaultdict(list)
-    for name, us in _entries(output):
-        times[name].append(us)
-    ops = (OpTime(name, "", sum(each), len(each)) for name, each in times.items())
+    ops = summed(OpTime(name, "", us, 1) for name, us in _entries(output))
     return [kernel_of(op, is_inner=True) for op in ops]
 
 

@@ -13,14 +13,25 @@ class OpTime(NamedTuple):
     """Part of a profile. Those with the same name and shapes add up."""
 
     name: str
-    #: Of its inputs; empty where they are not known.
+    #: The shapes of its inputs; empty where they are not known.
     shapes: str
     us: float
-    calls: int
+    calls: float
+
+
+def summed(times: Iterable[OpTime]) -> list[OpTime]:
+    """One total for each name and shapes, in the order that they first appear."""
+    alike: defaultdict[tuple[str, str], list[OpTime]] = defaultdict(list)
+    for each in times:
+        alike[str(each.name), each.shapes].append(each)
+    return [
+        OpTime(*key, sum(t.us for t in parts), sum(t.calls for t in parts))
+        for key, parts in alike.items()
+    ]
 
 
 def shapes_text(shapes: Iterable[Sequence[Any]]) -> str:
-    """Scalars are left out."""
+    """Shapes as text, such as `8x16, 16`. Scalars are left out."""
     flat = (s for each in shapes for s in (each if each and isinstance(each[0], list) else [each]))
     return ", ".join("x".join(map(str, shape)) for shape in flat if len(shape))
 
