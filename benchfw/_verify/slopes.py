@@ -195,7 +195,8 @@ class Slopes:
         flat |= not any(each.moved for each in tried.values())
         elements = sum(x.size for x in g.values())
         scale = self._weighted + _norm(self._cotangents) * math.sqrt(elements)
-        if not (flat or math.isfinite(scale)):  # The outputs' norm overflows, so no bound holds.
+        # Where the gradients' or the outputs' norm overflows, no bound holds.
+        if not math.isfinite(norm) or not (flat or math.isfinite(scale)):
             return False
         floor = _ROUNDOFFS_IF_FLAT * scale if flat else 0.0
         rounding = _STANDARD_ERRORS * self._rounding * (2 * max(norm, slope.terms) + floor)
