@@ -31,12 +31,12 @@ _ARROWS: Mapping[Verdict | None, str] = {Verdict.SLOWER: "▲", Verdict.FASTER: 
 _HARDWARE = ("cpu", "cores", "gpu")
 _MOST_NOTED = 4
 #: More steps than this may not all find room for a label, so the notes list them too.
-_ROOMY = 4
+_MOST_LABELS_THAT_FIT = 4
 
 
 @dataclass(frozen=True, eq=False)
 class CaseInRun:
-    """A case in one run, held against its last time on the same hardware."""
+    """A case in one run, compared with its last time on the same hardware."""
 
     run: int
     record: Record
@@ -63,7 +63,7 @@ class Regression:
 History = Mapping[str, Sequence[CaseInRun]]
 
 
-def _kind(record: Record) -> tuple[str | None, ...]:
+def _hardware(record: Record) -> tuple[str | None, ...]:
     return tuple(map(record.environment.get, _HARDWARE))
 
 
@@ -75,7 +75,7 @@ def trace(scene: Scene) -> History:
         earlier = {
             record.case.key: result
             for record in run.records
-            if (result := timed.get((record.case.key, record.time and _kind(record))))
+            if (result := timed.get((record.case.key, record.time and _hardware(record))))
         }
         steps = _judged(scene, earlier, run)
         good = {key: v.regression.good for key, v in earlier.items() if v.regression}
@@ -86,7 +86,7 @@ def trace(scene: Scene) -> History:
             result = replace(result, regression=_regression(result, *since.get(key, (None, None))))
             history.setdefault(key, []).append(result)
             if record.time:
-                timed[key, _kind(record)] = timed[key, None] = result
+                timed[key, _hardware(record)] = timed[key, None] = result
     return history
 
 
@@ -210,9 +210,10 @@ def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChar
     changed = changes_by_run(own)
     notes += [f"{scene.names[run]}: {'; '.join(said)}" for run, said in changed.items()]
     steps = sorted((p for s in series for p in s.points if p and p.label), key=lambda p: p.x)
-    for alike_steps in grouped(steps, lambda point: point.x) if len(steps) > _ROOMY else ():
-        labels = ", ".join(point.label for point in alike_steps)
-        notes.append(f"{scene.names[int(alike_steps[0].x)]}: {labels}")
+    if len(steps) > _MOST_LABELS_THAT_FIT:
+        for in_one_run in grouped(steps, lambda point: point.x):
+            labels = ", ".join(point.label for point in in_one_run)
+            notes.append(f"{scene.names[int(in_one_run[0].x)]}: {labels}")
     results = [result for results in own for result in results]
     runs_seen = sorted({result.run for result in results})
     ticks = tuple((run, scene.names[run]) for run in runs_seen)
@@ -229,7 +230,7 @@ def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChar
         scales.logarithmic("time per call", ends, scales.time, room=0.14),
         tuple(series),
         boundaries=tuple(
-            (run - 0.5, said[0] + ", …" * (len(said) > 1)) for run, said in changed.items()
+            (run - 0.5, f"{said[0]}, …" if len(said) > 1 else said[0]) for run, said in changed.items()
         ),
         notes=tuple(notes),
     )

@@ -14,14 +14,16 @@ from benchfw._reports.numbers import counted
 def main_chart(scene: Scene) -> Chart:
     """It travels without the page, so it says itself what is wrong with the run."""
     chart = _choose(scene)
-    failures = sum(item.record.status.failed for item in scene.items)
-    failed = [f"{failures:,} of {counted(len(scene.items), 'case')} failed."] * bool(failures)
+    notes = scene.warnings()
+    if failures := sum(item.record.status.failed for item in scene.items):
+        notes.append(f"{failures:,} of {counted(len(scene.items), 'case')} failed.")
     counts = Counter(flag for item in scene.items for flag in sides.caveats(item.record))
-    flags = ", ".join(f"{plain(flag)} ({count:,})" for flag, count in counts.items())
     # The bars side by side have footnotes of their own.
     footnoted = isinstance(chart, RowChart) and chart.reference is None
-    flagged = [f"Flagged cases: {flags}."] if flags and not footnoted else []
-    return replace(chart, notes=(*scene.warnings(), *failed, *flagged, *chart.notes))
+    if counts and not footnoted:
+        flags = ", ".join(f"{plain(flag)} ({count:,})" for flag, count in counts.items())
+        notes.append(f"Flagged cases: {flags}.")
+    return replace(chart, notes=(*notes, *chart.notes))
 
 
 def _choose(scene: Scene) -> Chart:

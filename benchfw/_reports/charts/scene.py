@@ -121,7 +121,8 @@ class Scene:
         """What the cases of one chart share, and the hardware of `records` or else their own."""
         shared, _ = split_axes([item.axes for item in items])
         needless = [name for name, value in shared.items() if goes_without_saying(name, value)]
-        needless += ["benchmark"] * (shared.get("benchmark", "") in title)
+        if shared.get("benchmark", "") in title:
+            needless.append("benchmark")
         return dotted(
             words(shared, needless), _hardware(records or [item.record for item in items])
         )
@@ -145,11 +146,17 @@ def _run_names(named_runs: Sequence[tuple[str, Run]]) -> list[str]:
         plain(run.info.label or short_commit(run.info.commit or "", 8) or file)
         for file, run in named_runs
     ]
-    alike = grouped(range(len(names)), names.__getitem__)
-    for group in alike:
-        for number, i in enumerate(group if len(group) > 1 else (), 1):
-            names[i] += f" #{number}"
-    return names
+    return numbered(names, "{name} #{number}")
+
+
+def numbered(names: Sequence[str], form: str) -> list[str]:
+    """Names that occur more than once are written in `form`, with their `number` and `count`."""
+    distinct = list(names)
+    for places in grouped(range(len(names)), names.__getitem__):
+        if len(places) > 1:
+            for number, i in enumerate(places, 1):
+                distinct[i] = form.format(name=names[i], number=number, count=len(places))
+    return distinct
 
 
 def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -187,4 +194,4 @@ def _hardware(records: Sequence[Record]) -> str:
 
 
 def ratio_text(ratio: Estimate, verdict: Verdict | None) -> str:
-    return multiple(ratio.value) + f" ({verdict})" * bool(verdict)
+    return f"{multiple(ratio.value)} ({verdict})" if verdict else multiple(ratio.value)

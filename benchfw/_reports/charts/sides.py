@@ -6,7 +6,16 @@ from benchfw._reports.axes import phrase, split_axes
 from benchfw._reports.captions import LOSSY
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Axis, Mark, Row, RowChart
-from benchfw._reports.charts.scene import Item, Scene, dotted, grouped, others, ratio_text, words
+from benchfw._reports.charts.scene import (
+    Item,
+    Scene,
+    dotted,
+    grouped,
+    numbered,
+    others,
+    ratio_text,
+    words,
+)
 from benchfw._reports.comparisons import compared_axis, is_baseline, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import duration, significant
@@ -19,6 +28,7 @@ MOST_MARKS = 36
 DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked", "inexact", CHANGE_NOT_TIMED)
 #: Times further apart than this get a logarithmic axis.
 _WIDEST_BARS = 40
+_MOST_IN_TITLE = 3
 _MEANINGS = FLAGS | {"unchecked": "no reference confirmed the result, so it may be wrong"}
 _MEANINGS["lossy"] = LOSSY
 
@@ -39,10 +49,7 @@ def side_by_side(scene: Scene) -> list[tuple[RowChart, ...]]:
         for page in _pages(family)
         if any(item.record.time for line in page for item in line)
     ]
-    titles = [_title(scene, page) for page in pages]
-    for alike in grouped(range(len(titles)), titles.__getitem__):
-        for number, i in enumerate(alike if len(alike) > 1 else (), 1):
-            titles[i] += f", {number} of {len(alike)}"
+    titles = numbered([_title(scene, page) for page in pages], "{name}, {number} of {count}")
     return [_Page(scene, page, title).views() for page, title in zip(pages, titles, strict=True)]
 
 
@@ -80,16 +87,18 @@ def _title(scene: Scene, page: Sequence[_Line]) -> str:
     families = list({item.family: None for item in items})
     names = list({item.axes["benchmark"]: None for item in items})
     if len(families) > 1:
-        title = ", ".join(families[:4]) + ", …" * (len(families) > 4)
+        title = _span(families)
     elif families == ["expr"] and len(names) > 1:
         title = "expressions"
     elif names == families:
         title = names[0]
     else:
-        title = (
-            f"{families[0]}: {', '.join(names) if len(names) < 4 else f'{names[0]} to {names[-1]}'}"
-        )
+        title = f"{families[0]}: {_span(names)}"
     return scene.placed(title, items[0])
+
+
+def _span(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= _MOST_IN_TITLE else f"{names[0]} to {names[-1]}"
 
 
 class _Page:
@@ -193,8 +202,9 @@ def caveats(record: Record) -> list[str]:
     """The flags, and `lossy` or `unchecked` as if it were one."""
     if record.time and record.case.is_lossy:
         return [*record.flags, "lossy"]
-    unchecked = record.time is not None and record.check is Check.UNCHECKED
-    return [*record.flags, *["unchecked"] * unchecked]
+    if record.time and record.check is Check.UNCHECKED:
+        return [*record.flags, "unchecked"]
+    return list(record.flags)
 
 
 def meaning(flag: str) -> str:

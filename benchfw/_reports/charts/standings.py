@@ -86,7 +86,8 @@ def standings(scene: Scene) -> list[Standing]:
 
 
 def _subject(scene: Scene, item: Item, with_device: bool) -> str:
-    return scene.placed(item.family + f" on {item.axes['device']}" * with_device, item)
+    name = f"{item.family} on {item.axes['device']}" if with_device else item.family
+    return scene.placed(name, item)
 
 
 def _standing(
@@ -109,9 +110,10 @@ def _standing(
     for row in (row for row in timed if best in row):
         ranking = scene.ranking(list(row.values()))
         against = {v: ranking.standing(row[best].record, row[v].record) for v in row if v != best}
-        for value, each in against.items() if len(row) == len(ran) else ():
-            errors[value].append(math.log(each.ratio.high / each.ratio.low) / 2)
-            assumed |= each.ratio.assumed
+        if len(row) == len(ran):
+            for value, each in against.items():
+                errors[value].append(math.log(each.ratio.high / each.ratio.low) / 2)
+                assumed |= each.ratio.assumed
         ahead = [
             Upset(v, row[v], s.ratio) for v, s in against.items() if s.verdict is Verdict.SLOWER
         ]
@@ -156,8 +158,11 @@ def overview(scene: Scene, ranked: Sequence[Standing]) -> list[PointChart]:
 
 
 def _parts(lines: Sequence[T]) -> list[tuple[Sequence[T], str]]:
+    """As many lines as fit one chart, each time with the end of that chart's title."""
     parts = [lines[start : start + _MOST_LINES] for start in range(0, len(lines), _MOST_LINES)]
-    return [(part, f", {i} of {len(parts)}" * (len(parts) > 1)) for i, part in enumerate(parts, 1)]
+    if len(parts) == 1:
+        return [(lines, "")]
+    return [(part, f", {i} of {len(parts)}") for i, part in enumerate(parts, 1)]
 
 
 def _listed(
@@ -199,7 +204,8 @@ def _ranking(scene: Scene, ranked: Sequence[Standing], part: str) -> PointChart:
     names = [standing.subject for standing in ranked]
     axis = ranked[0].axis
     notes = [f"Geometric means over the cases of a family that have a time for every {axis}."]
-    if lacking := {i.family for i in scene.items} - {i.family for i in items} if not part else ():
+    lacking = {item.family for item in scene.items} - {item.family for item in items}
+    if lacking and not part:
         notes.append(f"No ranking for {', '.join(sorted(lacking))}.")
     for standing in (standing for standing in ranked if standing.upsets):
         first, best = standing.upsets[0], phrase(axis, next(iter(standing.ratios)))

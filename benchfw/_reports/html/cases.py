@@ -102,7 +102,7 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
     mixes_dtypes = "dtype" in scene.varying and any(snr(item)[0] for item in scene.items)
     return [
         text("case", case),
-        text("engine", lambda item: item.axes["engine"] * ("engine" in scene.varying)),
+        text("engine", lambda item: item.axes["engine"] if "engine" in scene.varying else ""),
         _Column("time", time),
         _Column("±", margin),
         figure("of the model", lambda r: r.model_share, numbers.percent),
@@ -147,6 +147,15 @@ def _with_interval(time: Estimate) -> str:
     return f"{value} (95% interval {low} to {high})"
 
 
+def _check(record: Record) -> str:
+    text = str(record.check)
+    if record.checked_against:
+        text += f" against {record.checked_against}"
+    if record.checked_config:
+        text += f", at config {','.join(map(spell, record.checked_config))}"
+    return text
+
+
 def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, str]]:
     record, time = item.record, item.record.time
     yield "case", words(item.axes)
@@ -176,9 +185,7 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
         if record.limit and (share := record.share):
             text = f"{numbers.percent(share.value)} of the {record.limit[0]} ceiling"
             yield "limit", f"{text}, {numbers.margin(share)}"
-        against = f" against {record.checked_against}" * bool(record.checked_against)
-        config = ",".join(map(spell, record.checked_config or ()))
-        yield "check", f"{record.check}{against}" + f", at config {config}" * bool(config)
+        yield "check", _check(record)
         if comparison and comparison.break_even_calls:
             yield "pays off after", numbers.counted(comparison.break_even_calls, "call")
         if not record.replicates:

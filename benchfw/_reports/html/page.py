@@ -96,9 +96,10 @@ def _subtitle(scene: Scene) -> str:
     outcomes = ", ".join(
         f"{counts[word]:,} {word}" for word in ("ok", "failed", "skipped") if counts[word]
     )
+    total = counted(len(scene.items), "case")
     return dotted(
-        counted(len(scene.items), "case") + f" ({outcomes})" * bool(outcomes),
-        f"the last of {len(scene.runs):,} runs" * (len(scene.runs) > 1),
+        f"{total} ({outcomes})" if outcomes else total,
+        f"the last of {len(scene.runs):,} runs" if len(scene.runs) > 1 else None,
         _started(last),
         _commit(last) and f"commit {_commit(last)}",
         scene.subtitle(scene.items),
@@ -132,6 +133,6 @@ def _runs(scene: Scene, results: history.History) -> list[list[str]]:
     rows = []
     for i, (name, run) in enumerate(zip(scene.names, scene.runs, strict=True)):
         count, planned = len(run.records), run.info.planned or 0
-        size = f"{count:,}" + f" of {planned:,}" * (count < planned)
+        size = f"{count:,} of {planned:,}" if count < planned else f"{count:,}"
         rows.append([name, _started(run), _commit(run), size, "; ".join(changed.get(i, ()))])
     return rows

@@ -48,7 +48,7 @@ def _profiles(scene: Scene, line: Sequence[Item]) -> Profiles:
 
     def bar(op: ProfiledOp) -> Bar:
         count = f"{op.calls:,.0f}" if op.calls % 1 == 0 else significant(op.calls, 2)
-        about = dotted(f"{count} call{'s' * (op.calls != 1)}", plain(op.shapes))
+        about = dotted("1 call" if op.calls == 1 else f"{count} calls", plain(op.shapes))
         return Bar(plain(op.name), duration(op.us), about, op.us / longest)
 
     def column(item: Item) -> Column:
