@@ -105,3 +105,30 @@ def turn_to_phone(page):
             return
         page.wait_for_timeout(100)
     pytest.fail("the page is wider than a phone")
+
+
+def texts(page, selector):
+    """Of what is in a chart; waits for the first."""
+    page.wait_for_selector(selector, state="attached")
+    return page.locator(selector).all_text_contents()
+
+
+def bars(page, section):
+    """Each bar's name and figures, from the top."""
+    names, figures = (texts(page, f"#{section} .{axis}tick") for axis in ("y", "y2"))
+    return list(zip(names, figures, strict=True))
+
+
+def facts(page, selector):
+    """A list of names and values, such as a case's details."""
+    names, values = (page.locator(f"{selector} {tag}").all_inner_texts() for tag in ("dt", "dd"))
+    return dict(zip(names, values, strict=True))
+
+
+def case_details(page, row):
+    """Opens the case in that row of the table, and closes it again."""
+    page.locator("#table tbody button").nth(row).click()
+    found = facts(page, "#detail")
+    page.keyboard.press("Escape")
+    wait_until_back(page)
+    return found

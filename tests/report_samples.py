@@ -6,13 +6,16 @@ from dataclasses import replace
 from factories import (
     ENGINES,
     ENVIRONMENT,
+    INFO,
     compared,
     failed,
+    faulting,
     record,
     run,
 )
 
-from benchfw._results.records import Check, ProfiledOp, Status, Workload
+from benchfw._core.case import CHANGE
+from benchfw._results.records import Bottleneck, Check, ProfiledOp, Status, Workload
 
 _SPEEDS = {"pt": 1.0, "pt-compile": 0.62, "tf-graph": 0.85, "tf-xla": 0.64, "numpy": 3.1}
 _FAMILIES = ("normalization", "softmax", "elementwise", "broadcast", "reduction", "pooling")
@@ -171,3 +174,71 @@ def race_of_ways():
         failed(engine="pt-compile", options=(("freeze", "on"),), **case),
     ]
     return run(compared(records))
+
+
+def races():
+    """`--best rows` at three sizes, against a rival that has no race.
+
+    At N=64, 256 rows are as good as 512. The machine was twice as fast in the races as after them.
+    """
+    over_best = {64: (6.5, 1.01, 1.0), 256: (6.0, 1.0, 1.2), 2048: (2.5, 1.0, 1.1)}
+    records = []
+    for size, ratios in over_best.items():
+        shared = {"family": "chunks", "parameters": ("N", "rows"), "tuned": ("rows",)}
+        shared["workload"] = Workload(size * 2**14, size * 2**14, size * 1e3)
+        final = [record(size * 4.0, benchmark="whole", config=(size, 4), **shared)]
+        for rows, ratio in zip((4, 256, 512), ratios, strict=True):
+            own = {"benchmark": "chunked", "config": (size, rows), "over_best": ratio, **shared}
+            if ratio == 1:
+                final.append(record(size * 2.0, best=True, **own))
+            else:
+                records.append(record(size * ratio, best=False, **own))
+        records += compared(final, axis="benchmark")
+    return run(records)
+
+
+def revisions():
+    commits = {"HEAD~1": "27c81577f27a8bb5cbb3", "HEAD": "a684fa66719736523825"}
+    commits["."] = commits["HEAD"] + "-dirty"
+    return run(compared([record(revision=k, commit=v) for k, v in commits.items()], "revision"))
+
+
+def model_on_two_engines():
+    layers = tuple(f"encoder.layer.{i}.mlp.fc2" for i in range(3))
+    sizes = {"config": (257, 1536), "parameters": ("A", "B"), "checked_config": (257, 768)}
+    linear = {"arguments": "2x257x1536, 384x1536", "modules": layers, **sizes}
+    records = []
+    for name, share, facts in (("linear_a599", 0.6, linear), ("gelu_4e12", 0.4, {})):
+        own = {"allocator": "reuse", **facts}
+        records += compared([model_op(name, 4e4, share, 3, engine=e, **own) for e in ("pt", "jax")])
+    return replace(model_run(*records), info=replace(INFO, label="monday"))
+
+
+def faulting_sweep():
+    """At the largest size, page faults take half of the time of each of nine engines."""
+    records = []
+    for size in (2**20, 2**23, 2**26):
+        case = {"config": (size,), "parameters": ("N",), "workload": Workload(size, size, size)}
+        times = {engine: size / 1e4 * 1.1**i for i, engine in enumerate(ENGINES)}
+        if size == 2**26:
+            line = [faulting(2 * us, us, engine=engine, **case) for engine, us in times.items()]
+        else:
+            line = [record(us, engine=engine, **case) for engine, us in times.items()]
+        records += compared(line)
+    return run(records)
+
+
+def explained():
+    """A run of `--why`, with one remedy that helps and one that does not."""
+    given = record(
+        90e3,
+        bottleneck=Bottleneck.MEMORY,
+        causes=("It copies its input, since that is not contiguous.",),
+        kernels=("aten::copy_ (AVX2)", "aten::native_layer_norm (AVX2)"),
+    )
+    code = ("x = x.contiguous(memory_format=torch.channels_last)  # once, before the loop", "f(x)")
+    trials = [
+        record(30e3, remedy="layout", changes=("channels-last",), code=code),
+        record(95e3, remedy="threads", changes=("1 thread",)),
+    ]
+    return replace(run([given]), trials=tuple(compared([given, *trials], CHANGE)[1:]))

@@ -5,11 +5,20 @@ from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
-from factories import CEILING, ENGINES, ENVIRONMENT, compared, failed, record, run
-from report_samples import many, nine_slowing_down, over_time, sweep, three
+from factories import CEILING, ENGINES, ENVIRONMENT, compared, failed, faulting, record, run
+from report_samples import (
+    faulting_sweep,
+    many,
+    model_on_two_engines,
+    nine_slowing_down,
+    over_time,
+    races,
+    sweep,
+    three,
+)
 
 from benchfw._core.errors import UsageError
-from benchfw._reports.charts import history, limits, scales
+from benchfw._reports.charts import breakdown, history, limits, scales
 from benchfw._reports.charts.image import render_image
 from benchfw._reports.charts.main_chart import main_chart
 from benchfw._reports.charts.scene import Scene
@@ -225,6 +234,46 @@ def test_the_main_chart_suits_the_run():
         main_chart(scene(run([failed()])))
 
 
+def test_engines_are_ranked_each_at_its_own_best_value():
+    def raced(us, engine, tile, over_best):
+        case = {"engine": engine, "options": (("tile", tile),), "tuned": ("tile",)}
+        return record(us, best=over_best == 1, over_best=over_best, **case)
+
+    winners = compared([raced(100.0, "pt", "1", 1), raced(200.0, "tf", "2", 1)])
+    losers = [raced(900.0, "pt", "2", 1.5), raced(10.0, "tf", "1", 1.5)]
+    made = run([*winners, *losers])
+    (standing,) = standings(scene(made))
+    assert standing.ratios["tf"].value == pytest.approx(2)
+    assert [mark.name for mark in marks(view(made, "Time"))] == ["tile=1, pt", "tile=2, tf"]
+
+
+def test_the_picture_of_a_race_has_every_value_and_its_history_names_the_winner():
+    chart = main_chart(scene(races()))
+    assert (chart.title, len(marks(chart))) == ("chunks: the race for rows", 9)
+    shown = scene(races(), races())
+    names = [[s.name for s in c.series] for c, _ in history.timelines(shown, history.trace(shown))]
+    assert ["whole rows=4", "chunked rows=512"] in names
+
+
+def test_a_model_is_shown_as_it_last_ran_and_leads_to_its_cases():
+    older, newer = model_on_two_engines(), model_on_two_engines()
+    shown = scene(older, newer, run([record()]))
+    (model,) = breakdown.models(shown)
+    assert model.whole is newer.records[0]
+    assert all(shown.item_of(each).record is each for each in model.records)
+
+
+def test_a_history_has_both_times_and_says_when_a_revision_moved():
+    runs = [run([faulting(200.0, 100.0, revision="main", commit=c)]) for c in ("aaa", "bbb")]
+    shown = scene(*runs)
+    ((chart, _),) = history.timelines(shown, history.trace(shown))
+    assert {s.kernel: round(s.points[0].y) for s in chart.series} == {
+        "": 200,
+        "without page faults": 100,
+    }
+    assert chart.boundaries == ((0.5, "revision main aaa → bbb"),)
+
+
 @pytest.mark.parametrize("values", [[5.0], [0.99, 1.01], [1, 5.5], [3e-4, 0.02], [0.01, 1e9]])
 def test_an_axis_holds_its_values_and_has_ticks_that_differ(values):
     for axis in (
@@ -289,6 +338,13 @@ def test_in_a_picture_nine_engines_have_nine_colours_and_their_steps_are_apart(p
     boxes = [text.get_window_extent() for text in axes.texts]
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
     assert chart.notes[-1].count("▲") == 9
+
+
+def test_a_picture_of_a_sweep_has_both_times_and_every_footnote(plot):
+    axes = plot(main_chart(scene(faulting_sweep())))
+    assert axes.get_legend().get_texts()[-1].get_text() == "without page faults"
+    assert sum(line.get_linestyle() == "--" for line in axes.lines) == len(ENGINES)
+    assert axes.figure.texts[-1].get_text().count("without page faults") == len(ENGINES)
 
 
 def test_in_a_picture_long_names_keep_the_middle_in_which_they_differ(plot):

@@ -2,8 +2,7 @@
 
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Mark, Row, RowChart
-from benchfw._reports.charts.scene import Scene, dotted
-from benchfw._reports.choices import label, whereabouts
+from benchfw._reports.charts.scene import Scene, dotted, op_name, revision_notes
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted, duration, percent
 from benchfw._results.model import Breakdown, Op, breakdowns
@@ -14,15 +13,29 @@ _MEMORY, _COMPUTE, _UNTIMED = 0, 1, 5
 
 
 def models(scene: Scene) -> list[Breakdown]:
-    return breakdowns(scene.runs[-1].records)
+    """Each model as it last ran. `Scene.item_of` leads from its records to the table."""
+    return [model for _, model in _latest(scene)]
+
+
+def _latest(scene: Scene) -> list[tuple[int, Breakdown]]:
+    """With the index of its run, the last run's first."""
+    found: dict[tuple[str, str], tuple[int, Breakdown]] = {}
+    for index, run in reversed(list(enumerate(scene.runs))):
+        for model in breakdowns(run.records):
+            found.setdefault((model.whole.case.family, model.whole.case.key), (index, model))
+    return list(found.values())
+
+
+def shares(scene: Scene) -> dict[str, float]:
+    """Each op's share of its pass, by `Case.key`. Only the setting that the pass ran on has one."""
+    return {op.own.case.key: op.share for model in reversed(models(scene)) for op in model.ops}
 
 
 def where_time_goes(scene: Scene) -> list[RowChart]:
-    return [_chart(scene, model) for model in models(scene) if model.whole.us]
+    return [_chart(scene, run, model) for run, model in _latest(scene) if model.whole.us]
 
 
-def _chart(scene: Scene, model: Breakdown) -> RowChart:
-    items = {item.record.case.key: item for item in scene.items}
+def _chart(scene: Scene, run: int, model: Breakdown) -> RowChart:
     whole = model.whole.us or 0
 
     def bar(op: Op) -> Mark:
@@ -32,9 +45,9 @@ def _chart(scene: Scene, model: Breakdown) -> RowChart:
         to_win = f"{duration(op.to_win_us)} to win" if op.limit_share else "no limit known"
         to_win = record.status if record.status.failed else to_win
         style = (_COMPUTE if limit and limit[0] == "compute" else _MEMORY) if limit else _UNTIMED
-        name = plain(dotted(label(op), record.case.benchmark, whereabouts(record)))
+        name = plain(dotted(op_name(record), record.arguments))
         text = dotted(percent(op.share), counted(calls, "call"), to_win)
-        return Mark(name, style, text, value, case=items[record.case.key].index)
+        return Mark(name, style, text, value, case=scene.item_of(record).index)
 
     ranked = [op for op in model.ops if not op.own.minor]
     marks = list(map(bar, ranked[:_MOST_BARS]))
@@ -43,13 +56,17 @@ def _chart(scene: Scene, model: Breakdown) -> RowChart:
         name = f"the other {counted(len(rest), 'op')}"
         marks.append(Mark(name, _UNTIMED, percent(share), Estimate(us, us, us)))
     ends = [mark.value.high for mark in marks if mark.value]
-    family, revision = items[model.whole.case.key].family, model.whole.case.revision
-    title = f"{family}{f' in {revision}' if revision else ''}: where the time goes"
+    case = model.whole.case
+    subject = plain(f"{case.family} in {case.revision}" if case.revision else case.family)
+    if run != len(scene.runs) - 1:
+        subject += f" ({scene.names[run]})"
     explained = percent(model.explained)
     notes = (
         f"The bars explain {explained} of the pass of {duration(whole)}.",
         "Memory limits a blue op, and compute an orange one. A grey one has no time or no limit.",
+        *revision_notes([model.whole]),
     )
-    subtitle = scene.subtitle([items[model.whole.case.key]], "model")
+    subtitle = scene.subtitle([scene.item_of(model.whole)], "model", [model.whole])
     axis = scales.linear("time of all calls in a pass", ends, scales.time)
+    title = f"{subject}: where the time goes"
     return RowChart(title, subtitle, "Time", axis, (Row("", tuple(marks)),), notes=notes)

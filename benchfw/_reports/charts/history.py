@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from benchfw._reports.axes import phrase
-from benchfw._reports.captions import same_between_runs
+from benchfw._reports.captions import same_between_runs, short_commit
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import (
     MOST_SERIES,
@@ -20,7 +19,15 @@ from benchfw._reports.charts.model import (
 )
 from benchfw._reports.charts.scales import multiple
 from benchfw._reports.charts.scene import Item, Scene, dotted, grouped, ratio_text
-from benchfw._reports.charts.sides import MOST_MARKS, axis_of, compared_lines
+from benchfw._reports.charts.sides import (
+    MOST_MARKS,
+    axis_of,
+    compared_lines,
+    kernel_words,
+    side_axes,
+    side_name,
+    split_line,
+)
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted, duration
 from benchfw._results.compare import DRIFT, compare_runs
@@ -141,6 +148,9 @@ def changes(old: Record, new: Record) -> list[str]:
         said.insert(0, "other hardware")
     elif "host" in names:
         said.append("other host")
+    if old.commit and new.commit and old.commit != new.commit:
+        commits = f"{short_commit(old.commit)} → {short_commit(new.commit)}"
+        said.append(f"revision {new.case.revision} {commits}")
     if old.source and new.source and old.source != new.source:
         said.append("benchmark edited")
     return [plain(text) for text in said]
@@ -162,7 +172,8 @@ def _changes(results: Sequence[CaseInRun]) -> Iterator[tuple[int, list[str]]]:
         if said := changes(known, result.record):
             yield result.run, said
         environment = {**known.environment, **result.record.environment}
-        known = replace(known, environment=environment, source=result.record.source or known.source)
+        source, commit = result.record.source or known.source, result.record.commit or known.commit
+        known = replace(known, environment=environment, source=source, commit=commit)
 
 
 def changes_by_run(lines: Sequence[Sequence[CaseInRun]]) -> dict[int, list[str]]:
@@ -175,11 +186,7 @@ def changes_by_run(lines: Sequence[Sequence[CaseInRun]]) -> dict[int, list[str]]
 
 def timelines(scene: Scene, history: History) -> list[tuple[PointChart, Sequence[Item]]]:
     """A chart for each comparison that was timed more than once. Those with steps come first."""
-    lines = [
-        line[start : start + MOST_SERIES]
-        for line in compared_lines(scene.items)
-        for start in range(0, len(line), MOST_SERIES)
-    ]
+    lines = [part for line in compared_lines(scene.items) for part in split_line(line, MOST_SERIES)]
 
     def repeated(item: Item) -> bool:
         results = history[item.record.case.key]
@@ -197,16 +204,18 @@ def timelines(scene: Scene, history: History) -> list[tuple[PointChart, Sequence
 
 
 def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChart:
-    axis = axis_of(line[0])
+    axis, differing = axis_of(line[0]), side_axes(line)
     own = [history[item.record.case.key] for item in line]
     series, notes = [], []
     for item, results in zip(line, own, strict=True):
-        value = item.axes.get(axis, "default")
-        points = tuple(_points(scene, phrase(axis, value), results))
-        series.append(Series(phrase(axis, value), scene.style(axis, value), points))
+        name, style = side_name(item, differing), scene.style(axis, item.axes.get(axis, "default"))
+        series.append(Series(name, style, tuple(_points(scene, name, results))))
+        if any(result.record.time and result.record.kernel for result in results):
+            points = tuple(_points(scene, name, results, kernel=True))
+            series.append(Series(name, style, points, kernel=kernel_words(item.record)))
         for alike in grouped((v for v in results if not v.record.time), lambda v: v.record.status):
             runs = ", ".join(scene.names[result.run] for result in alike)
-            notes.append(f"{phrase(axis, value)}: {alike[0].record.status} in {runs}")
+            notes.append(f"{name}: {alike[0].record.status} in {runs}")
     changed = changes_by_run(own)
     notes += [f"{scene.names[run]}: {'; '.join(said)}" for run, said in changed.items()]
     steps = sorted((p for s in series for p in s.points if p and p.label), key=lambda p: p.x)
@@ -218,11 +227,11 @@ def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChar
     runs_seen = sorted({result.run for result in results})
     ticks = tuple((run, scene.names[run]) for run in runs_seen)
     x = Axis("run", runs_seen[0] - 0.5, runs_seen[-1] + 0.5, ticks)
-    ends = [end for v in results if (time := v.record.time) for end in (time.low, time.high)]
+    ends = [end for s in series for p in s.points if p for end in (p.low, p.high) if end]
     arrows = "".join(
         a for verdict, a in _ARROWS.items() if any(v.verdict is verdict for v in results)
     )
-    title = f"{arrows} {scene.title(line[0], [axis]) or line[0].family}".strip()
+    title = f"{arrows} {scene.title(line[0], differing) or line[0].family}".strip()
     return PointChart(
         title,
         scene.subtitle(line, title, [result.record for result in results]),
@@ -230,25 +239,29 @@ def _timeline(scene: Scene, history: History, line: Sequence[Item]) -> PointChar
         scales.logarithmic("time per call", ends, scales.time, room=0.14),
         tuple(series),
         boundaries=tuple(
-            (run - 0.5, f"{said[0]}, …" if len(said) > 1 else said[0]) for run, said in changed.items()
+            (run - 0.5, f"{said[0]}, …" if len(said) > 1 else said[0])
+            for run, said in changed.items()
         ),
         notes=tuple(notes),
     )
 
 
-def _points(scene: Scene, name: str, results: Sequence[CaseInRun]) -> Iterator[Point | None]:
+def _points(
+    scene: Scene, name: str, results: Sequence[CaseInRun], kernel: bool = False
+) -> Iterator[Point | None]:
+    """A step is marked once, on the loop's time."""
     previous = None
     for result in results:
-        time = result.record.time
+        time = result.record.as_kernel().time if kernel else result.record.time
         if not time or (previous and result.before is not previous):
             yield None
         previous = result
         if time:
-            step = ratio_text(result.ratio, result.verdict) if result.ratio else ""
-            arrow = _ARROWS.get(result.verdict)
-            label = (
-                f"{arrow} {name} {multiple(result.ratio.value)}" if arrow and result.ratio else ""
-            )
+            step = label = ""
+            if result.ratio and not kernel:
+                step = ratio_text(result.ratio, result.verdict)
+                if arrow := _ARROWS.get(result.verdict):
+                    label = f"{arrow} {name} {multiple(result.ratio.value)}"
             hover = dotted(duration(time.value), step, scene.names[result.run])
             yield Point(result.run, time.value, time.measured.low, time.measured.high, hover, label)
 

@@ -15,9 +15,8 @@ _INK, _DIM, _GRID = "#1b1f24", "#57606a", "#e6eaee"
 _WIDTH = 9.0
 #: Inches for one line of a list.
 _LINE = 0.22
-_MOST_NOTES = 10
 _LONGEST_NAME = 72
-_LONGEST_FIGURES = 64
+_LONGEST_FIGURES = 80
 #: Keeps lines from crossing a text.
 _BACKING = {"facecolor": "white", "alpha": 0.9, "linewidth": 0, "pad": 0.5}
 _STYLE = {
@@ -50,10 +49,8 @@ def render_image(chart: Chart, kind: str) -> bytes:
         plot.set_xlabel(_fit(chart.x.title, 110))
         height = _rows(plot, chart) if isinstance(chart, RowChart) else _points(plot, chart)
 
-        shown = _fit_all(chart.notes[:_MOST_NOTES], 280)
+        shown = _fit_all(chart.notes, 280)
         notes = [line for note in shown for line in textwrap.wrap(note, 140)]
-        if len(chart.notes) > _MOST_NOTES:
-            notes.append(f"and {len(chart.notes) - _MOST_NOTES} more")
         subtitle = textwrap.wrap(_fit(chart.subtitle, 380), 130)
         top, bottom = 0.4 + 0.16 * len(subtitle), 0.05 + 0.15 * len(notes)
         height += top + bottom
@@ -155,7 +152,10 @@ def _rows(plot: Any, chart: RowChart) -> float:
         if mark.outline:
             plot.barh(at, mark.outline, 0.62, facecolor="white", edgecolor=colour)
         if chart.x.log:
-            plot.plot(value, at, _shape(mark.style), color=colour, markersize=7)
+            fill = "none" if mark.kernel else "full"
+            plot.plot(value, at, _shape(mark.style), color=colour, markersize=7, fillstyle=fill)
+        elif mark.kernel:
+            plot.barh(at, value, 0.62, facecolor="white", edgecolor=colour, hatch="/////")
         else:
             plot.barh(at, value, 0.62, color=colour)
         reach = [[value - mark.value.low], [mark.value.high - value]]
@@ -179,6 +179,8 @@ def _rows(plot: Any, chart: RowChart) -> float:
 
 
 def _points(plot: Any, chart: PointChart) -> float:
+    from matplotlib.lines import Line2D
+
     _scale(plot, "y", chart.y, len(chart.y.ticks) if chart.listed else 10)
     plot.set_ylabel(chart.y.title)
     if chart.listed:
@@ -193,11 +195,16 @@ def _points(plot: Any, chart: PointChart) -> float:
         if series.guide:
             look = {"linestyle": ":" if series.style else "-"}
         else:
-            look = {"linestyle": "-" if series.joined else "", "marker": _shape(series.style)}
+            dashes, fill = ("--", "none") if series.kernel else ("-", "full")
+            look = {"linestyle": dashes if series.joined else "", "fillstyle": fill}
+            look["marker"] = _shape(series.style)
         (line,) = plot.plot(xs, ys, color=colour, linewidth=1.2, markersize=6, **look)
-        keys.append((line, series.name))
+        if not series.kernel:
+            keys.append((line, series.name))
         if whiskers := [(p.x, p.low, p.high) for p in series.points if p and p.low and p.high]:
             plot.vlines(*zip(*whiskers, strict=True), color=colour, linewidth=1)
+    for words in dict.fromkeys(series.kernel for series in chart.series if series.kernel):
+        keys.append((Line2D([], [], color=_DIM, marker="o", fillstyle="none", ls="--"), words))
     for at, change in chart.boundaries:
         plot.axvline(at, color=_DIM, linewidth=1, linestyle=":")
         foot = {"transform": plot.get_xaxis_transform(), "rotation": 90, "ha": "right"}

@@ -1,22 +1,29 @@
 """Cases against what the machine can do: bandwidth over size, and the roofline."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from benchfw._core.case import SETTINGS
 from benchfw._reports.axes import parameters_of, split_axes
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Axis, Point, PointChart, Series
-from benchfw._reports.charts.scene import Item, Scene, grouped, others, words
-from benchfw._reports.charts.sides import axis_of, bandwidth
+from benchfw._reports.charts.races import tuned_axes
+from benchfw._reports.charts.scene import Item, Scene, grouped, others, revision_notes, words
+from benchfw._reports.charts.sides import axis_of, bandwidth, has_kernel_rate, kernel_words
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import byte_size, duration, significant
+from benchfw._results.records import Record
 
 #: Fewer sizes than this are no sweep.
 _LEAST_SIZES = 3
 
+#: Cases, each with its record for one kind of time.
+_Timed = Sequence[tuple[Item, Record]]
+
 
 def _parameters(item: Item) -> list[str]:
-    return [plain(name) for name in parameters_of(item.record.case)]
+    """The axes that may change along a line: the sizes, and the value that won at each."""
+    names = [plain(name) for name in parameters_of(item.record.case)]
+    return [*names, *tuned_axes(item)] if item.record.best and item.raced else names
 
 
 def _machine(item: Item) -> Hashable:
@@ -31,7 +38,8 @@ def sweeps(scene: Scene) -> list[PointChart]:
         axes = [axis for axis in ("benchmark", "mode", "dtype") if axis != axis_of(item)]
         return _machine(item), item.family, *(item.axes[axis] for axis in axes)
 
-    charts = (_sweep(scene, items) for items in grouped(scene.items, key))
+    comparable = (item for item in scene.items if not item.only_raced)
+    charts = (_sweep(scene, items) for items in grouped(comparable, key))
     return [chart for chart in charts if chart]
 
 
@@ -42,30 +50,19 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
         return None
     shared, varying = split_axes([item.axes for item in items])
     series: list[Series] = []
-    times = []
-    for line in lines:
+    notes = revision_notes(item.record for item in items)
+    for number, line in enumerate(lines):
         parameters = _parameters(line[0])
-        points = sorted(
-            (
-                Point(
-                    item.record.workload.sol or 0,
-                    rate.value,
-                    rate.low,
-                    rate.high,
-                    f"{duration(item.record.us or 0)}, {significant(rate.value)} GB/s, "
-                    + words({name: item.axes[name] for name in parameters if name in varying}),
-                    case=item.index,
-                )
-                for item in line
-                if (rate := bandwidth(item.record))
-            ),
-            key=lambda point: point.x,
-        )
+        named = {name for name in parameters if name in varying}
         name = words(line[0].axes, {*shared, *parameters}) or line[0].axes["engine"]
-        style = scene.style("engine", name) if name == line[0].axes["engine"] else len(series)
-        times.append(f"{name}: {_times(line)}")
+        style = scene.style("engine", name) if name == line[0].axes["engine"] else number
         # A line through two shapes of one size would zigzag.
-        series.append(Series(name, style, tuple(points), len({p.x for p in points}) == len(points)))
+        joined = len({item.record.workload.sol for item in line}) == len(line)
+        for kernel, timed in _both_times(line):
+            points = _rates(timed, named)
+            series.append(Series(name, style, points, joined, kernel=kernel))
+            label = f"{name} {kernel}" if kernel else name
+            notes.append(f"{label}: {_times([record for _, record in timed])}")
 
     measured = {item.record.workload.sol or 0 for item in drawn}
     x = scales.sizes("working set (SOL bytes)", measured)
@@ -82,18 +79,36 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
     title = scene.placed(
         words({"benchmark": shared.get("benchmark", items[0].family), **own}), items[0]
     )
-    missing = len(items) - len(drawn)
-    notes = (f"Not drawn, for want of a bandwidth: {missing} of {len(items)} cases.",) * bool(
-        missing
-    )
-    return PointChart(
-        title, scene.subtitle(items, title), x, y, tuple(series), notes=(*notes, *times)
-    )
+    if missing := len(items) - len(drawn):
+        notes.insert(
+            0, f"Not drawn, since they have no bandwidth: {missing} of {len(items)} cases."
+        )
+    return PointChart(title, scene.subtitle(items, title), x, y, tuple(series), notes=tuple(notes))
 
 
-def _times(line: Sequence[Item]) -> str:
+def _both_times(line: Sequence[Item]) -> Iterator[tuple[str, _Timed]]:
+    """The loops' times and, where they differ, the kernels'; each with its `Series.kernel`."""
+    yield "", [(item, item.record) for item in line]
+    if any(has_kernel_rate(item.record) for item in line):
+        kernels = [(item, kernel) for item in line if (kernel := item.record.as_kernel()).time]
+        yield kernel_words(line[0].record), kernels
+
+
+def _rates(timed: _Timed, named: Collection[str]) -> tuple[Point, ...]:
+    """By rising size. Pointing at one shows its values on the `named` axes."""
+    points = []
+    for item, record in timed:
+        if rate := bandwidth(record):
+            where = words({name: value for name, value in item.axes.items() if name in named})
+            hover = f"{duration(record.us or 0)}, {significant(rate.value)} GB/s, {where}"
+            size = record.workload.sol or 0
+            points.append(Point(size, rate.value, rate.low, rate.high, hover, case=item.index))
+    return tuple(sorted(points, key=lambda point: point.x))
+
+
+def _times(records: Sequence[Record]) -> str:
     """The times at both ends of a line, which its bandwidths do not show."""
-    points = sorted((item.record.workload.sol or 0, item.record.us or 0) for item in line)
+    points = sorted((record.workload.sol or 0, record.us or 0) for record in records)
     ends = dict.fromkeys([points[0], points[-1]])
     return " to ".join(f"{duration(us)} at {byte_size(size)}" for size, us in ends)
 
@@ -103,7 +118,7 @@ def _heights(series: Sequence[Series]) -> list[float]:
 
 
 def rooflines(scene: Scene) -> list[PointChart]:
-    known = [item for item in scene.items if item.record.gflops and item.record.sol]
+    known = [i for i in scene.items if i.record.gflops and i.record.sol and not i.only_raced]
     groups = grouped(known, lambda item: (_machine(item), item.family, item.axes["dtype"]))
     # The families that arithmetic bounds are what a roofline is for.
     groups.sort(key=lambda items: -max(map(_intensity, items)))
@@ -115,20 +130,18 @@ def _intensity(item: Item) -> float:
 
 
 def _roofline(scene: Scene, items: Sequence[Item]) -> PointChart:
-    def point(item: Item) -> Point:
-        rate = item.record.gflops or 0
+    def point(item: Item, record: Record) -> Point:
+        rate = record.gflops or 0
         hover = f"{significant(rate)} GFLOP/s, {scene.title(item, ['engine'])}"
         return Point(_intensity(item), rate, hover=hover, case=item.index)
 
-    series = [
-        Series(
-            engine := line[0].axes["engine"],
-            scene.style("engine", engine),
-            tuple(map(point, line)),
-            joined=False,
-        )
-        for line in grouped(items, lambda item: item.axes["engine"])
-    ]
+    series = []
+    for line in grouped(items, lambda item: item.axes["engine"]):
+        engine = line[0].axes["engine"]
+        for kernel, timed in _both_times(line):
+            points = tuple(point(item, record) for item, record in timed)
+            style = scene.style("engine", engine)
+            series.append(Series(engine, style, points, joined=False, kernel=kernel))
     record = next((item.record for item in items if item.record.device_ceiling), items[0].record)
     machine, peak = record.device_ceiling, record.peak_gflops
     ridge = [peak / machine.main_memory] if machine and peak else []

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from benchfw._core.errors import UsageError
-from benchfw._reports.charts import breakdown, fastest, history, limits, sides, standings
+from benchfw._reports.charts import breakdown, fastest, history, limits, races, sides, standings
 from benchfw._reports.charts.model import MOST_SERIES, Chart, RowChart
 from benchfw._reports.charts.scene import Scene
 from benchfw._reports.escape import plain
@@ -34,16 +34,15 @@ def _choose(scene: Scene) -> Chart:
             return timelines[0][0]
         if changes := history.largest_changes(scene, results):
             return changes
-    if races := fastest.speed_against_loss(scene):
-        return races[0]
-    if models := breakdown.where_time_goes(scene):
-        return models[0]
+    for charts_of in (fastest.speed_against_loss, races.races, breakdown.where_time_goes):
+        if charts := charts_of(scene):
+            return charts[0]
     pages = sides.side_by_side(scene)
     if not pages:
         raise UsageError("nothing to draw: no case has a time; see why with `benchfw report RUN`")
     sweeps = limits.sweeps(scene)
     if len(sweeps) == 1 and sides.about_bandwidth(sides.compared_lines(scene.items)):
-        drawn = [len(series.points) for series in sweeps[0].series if not series.guide]
+        drawn = [len(s.points) for s in sweeps[0].series if not (s.guide or s.kernel)]
         # A sweep is the main chart only if it leaves nothing out.
         if len(drawn) <= MOST_SERIES and sum(drawn) == sum(bool(i.record.us) for i in scene.items):
             return sweeps[0]

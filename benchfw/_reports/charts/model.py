@@ -66,6 +66,8 @@ class Mark:
     ceiling: float | None = None
     #: The case's place in the table.
     case: int | None = None
+    #: A kernel's time, under that of its loop. It is drawn hatched or hollow.
+    kernel: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,9 @@ class Series:
     joined: bool = True
     #: A limit, drawn as a bare black line.
     guide: bool = False
+    #: Of kernels' times: what they leave out, such as `without page faults`. The series is drawn
+    #: dashed and hollow, and the legend has these words once in place of each such series' name.
+    kernel: str = ""
 
 
 @dataclass(frozen=True)

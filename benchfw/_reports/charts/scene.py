@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from benchfw._core.case import SETTINGS, goes_without_saying
-from benchfw._reports.axes import by_host, phrase, shown_axes, split_axes
+from benchfw._core.case import SETTINGS, WORKING_TREE, goes_without_saying
+from benchfw._reports.axes import by_host, parameters_of, phrase, shown_axes, split_axes
 from benchfw._reports.captions import short_commit
 from benchfw._reports.charts.scales import multiple
+from benchfw._reports.choices import label
 from benchfw._reports.comparisons import groups, has_kernels
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted
 from benchfw._reports.ranking import Ranking
+from benchfw._results.model import Op
 from benchfw._results.records import Estimate, Record, Run, Status, Verdict
 
 T = TypeVar("T")
@@ -32,6 +34,24 @@ class Item:
     @property
     def family(self) -> str:
         return plain(self.record.case.family or self.record.case.benchmark)
+
+    @property
+    def is_op(self) -> bool:
+        """Whether it is one of a model's ops."""
+        return bool(self.record.calls)
+
+    @property
+    def raced(self) -> bool:
+        """Whether it is one of the values that `--best` chose from."""
+        return self.record.best is not None and not self.record.is_candidate
+
+    @property
+    def only_raced(self) -> bool:
+        """Whether it lost, and was not timed again with the winner.
+
+        The machine may have changed speed in between, so only `over_best` compares the two.
+        """
+        return self.raced and not self.record.best and self.record.comparison is None
 
 
 class Scene:
@@ -56,12 +76,14 @@ class Scene:
         placed = [(place, record) for place, records in self.hosts.items() for record in records]
         rows = shown_axes([record for _, record in placed])
         self.items = [
-            Item(i, record, {plain(k): plain(v) for k, v in axes.items()}, place)
+            Item(i, record, _readable(record, axes), place)
             for i, ((place, record), axes) in enumerate(zip(placed, rows, strict=True))
         ]
+        self._by_key = {item.record.case.key: item for item in self.items}
         #: Without the candidates of `--fastest`, which have their own answers and chart.
         self.plain_items = [item for item in self.items if not item.record.is_candidate]
         self.shared, self.varying = split_axes([item.axes for item in self.items])
+        self._shared_by_ops, _ = split_axes([item.axes for item in self.items if item.is_op])
         self.places = {place: self._place_name(place) for place in self.hosts}
         self._comparisons = {
             place: sum(len(group) - 1 for group in groups(records))
@@ -79,6 +101,10 @@ class Scene:
             host = environment(self.hosts[place]).get("host", "")[:12]
             parts.append(f"host {host or place[1] + 1}")
         return plain(", ".join(parts))
+
+    def item_of(self, record: Record) -> Item:
+        """The latest result of the case that this record, from any of the runs, is of."""
+        return self._by_key[record.case.key]
 
     def warnings(self) -> list[str]:
         last, said = self.runs[-1], []
@@ -109,8 +135,12 @@ class Scene:
 
     def title(self, item: Item, without: Collection[str] = ()) -> str:
         """The case, by the axes on which others differ from it."""
-        own = {k: v for k, v in item.axes.items() if k == "benchmark" or k not in self.shared}
-        return self.placed(words(own, without), item)
+        return self.placed(words(self.own_axes(item), without), item)
+
+    def own_axes(self, item: Item) -> dict[str, str]:
+        """Its benchmark, and the axes on which other cases differ; for an op, other ops."""
+        shared = self._shared_by_ops if item.is_op else self.shared
+        return {k: v for k, v in item.axes.items() if k == "benchmark" or k not in shared}
 
     def placed(self, text: str, item: Item) -> str:
         return f"{text} ({name})" if (name := self.places[item.place]) else text
@@ -126,6 +156,21 @@ class Scene:
         return dotted(
             words(shared, needless), _hardware(records or [item.record for item in items])
         )
+
+
+def _readable(record: Record, axes: Mapping[str, str]) -> dict[str, str]:
+    """A model's op is named by its layer. Its parameters, `A` and `B`, exist only in its file."""
+    if record.calls:
+        generated = parameters_of(record.case)
+        axes = {name: value for name, value in axes.items() if name not in generated}
+        axes["benchmark"] = op_name(record)
+    return {plain(name): plain(value) for name, value in axes.items()}
+
+
+def op_name(record: Record) -> str:
+    """Such as `linear in mlp.fc2 (linear_a599)`, which ends in the name that `--op` takes."""
+    name = record.case.benchmark
+    return f"{label(Op(record, ()))} ({name})" if record.modules else name
 
 
 def _untimed(record: Record) -> Record:
@@ -186,6 +231,31 @@ def dotted(*parts: str | None) -> str:
 def environment(records: Iterable[Record]) -> Mapping[str, str]:
     """A case that failed early has none."""
     return next((record.environment for record in records if record.environment), {})
+
+
+def revision_text(record: Record) -> str:
+    """What its revision was when it ran, such as `commit 27c81577f27a`; empty if unknown."""
+    commit, _, dirty = plain(short_commit(record.commit or "")).partition("-")
+    if record.case.revision != WORKING_TREE:
+        return f"commit {commit}" if commit else ""
+    if not commit:
+        return "the working tree"
+    return f"the working tree: commit {commit} with {'' if dirty else 'no '}uncommitted changes"
+
+
+def revisions(records: Iterable[Record]) -> list[tuple[str, str]]:
+    """Each revision as it was typed, with its `revision_text`."""
+    found: dict[str, str] = {}
+    for record in records:
+        name, text = plain(record.case.revision or ""), revision_text(record)
+        # A case that failed early knows no commit.
+        if name and text and (record.commit or name not in found):
+            found[name] = text
+    return list(found.items())
+
+
+def revision_notes(records: Iterable[Record]) -> list[str]:
+    return [f"Revision {name} is {text}." for name, text in revisions(records)]
 
 
 def _hardware(records: Sequence[Record]) -> str:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from benchfw._reports.axes import phrase
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import MOST_SERIES, Axis, Point, PointChart, Series
+from benchfw._reports.charts.races import tuned_axes
 from benchfw._reports.charts.scales import multiple
 from benchfw._reports.charts.scene import Item, Scene, grouped, others
 from benchfw._reports.charts.sides import axis_of, compared_lines
@@ -63,13 +64,12 @@ class Standing:
 
 def standings(scene: Scene) -> list[Standing]:
     """By engine; and by the run's own axis of comparison, where that is another."""
-    by_engine = grouped(scene.plain_items, lambda item: others(item, "engine"))
+    items = [item for item in scene.plain_items if not item.only_raced]
+    # An engine is ranked at its own best value.
+    at_best = (item for item in items if item.record.best is not False)
+    by_engine = grouped(at_best, lambda item: others(item, "engine", *tuned_axes(item)))
     lines = [("engine", line) for line in by_engine]
-    lines += [
-        (a, line)
-        for line in compared_lines(scene.plain_items)
-        if (a := axis_of(line[0])) != "engine"
-    ]
+    lines += [(a, line) for line in compared_lines(items) if (a := axis_of(line[0])) != "engine"]
 
     def pool(entry: tuple[str, list[Item]]) -> tuple[object, ...]:
         axis, (first, *_) = entry
@@ -149,7 +149,7 @@ def overview(scene: Scene, ranked: Sequence[Standing]) -> list[PointChart]:
         if len({value for standing in kind for value in standing.ratios}) <= MOST_SERIES
     ]
     if not kinds:
-        timed = [item for item in scene.items if item.record.time]
+        timed = [item for item in scene.items if item.record.time and not item.only_raced]
         families = grouped(timed, lambda item: (item.place, item.family, item.axes["device"]))
         return [_spread(scene, part, of) for part, of in _parts(families)]
     # What the user asked to compare comes before the engines.

@@ -1,14 +1,15 @@
 """The page's table, and what opens on a click on one of its rows."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from benchfw._core.case import spell
+from benchfw._core.case import WORKING_TREE, spell
 from benchfw._reports import numbers
-from benchfw._reports.charts import scales
+from benchfw._reports.captions import short_commit
+from benchfw._reports.charts import breakdown, races, scales
 from benchfw._reports.charts.history import History, latest
-from benchfw._reports.charts.scene import Item, Scene, ratio_text, words
+from benchfw._reports.charts.scene import Item, Scene, dotted, ratio_text, revision_text, words
 from benchfw._reports.charts.sides import caveats, meaning
 from benchfw._reports.comparisons import is_baseline, ratio_of
 from benchfw._reports.escape import plain
@@ -20,6 +21,10 @@ _Cell = tuple[str, float | None]
 _BLANK: _Cell = ("", None)
 #: In these, 0 is worth showing.
 _WITH_ZERO = (Unit.COUNT, Unit.SHARE, Unit.DECIBELS, Unit.COSINE)
+_ONLY_RACED = (
+    "The best value was timed again after the race, and this one not with it. "
+    "Compare the two by their ratio in the race, not by their times."
+)
 
 
 @dataclass(frozen=True)
@@ -33,16 +38,18 @@ def table(
     scene: Scene, history: History, figures: Mapping[str, Mapping[int, int]]
 ) -> dict[str, Any]:
     """`figures` has, by section, the place of each item's figure among those of that section."""
-    filled = [(column, list(map(column.cell, scene.items))) for column in _columns(scene, history)]
+    shares = breakdown.shares(scene)
+    columns = _columns(scene, history, shares)
+    filled = [(column, list(map(column.cell, scene.items))) for column in columns]
     filled = [(column, cells) for column, cells in filled if any(text for text, _ in cells)]
     rows = [
         {
             "title": scene.title(item),
             "cells": [cells[item.index][0] for _, cells in filled],
             "keys": [cells[item.index][1] for _, cells in filled],
-            "tags": list(_tags(item, history)),
-            "reason": plain(item.record.reason or ""),
-            "facts": [(name, plain(text)) for name, text in _facts(scene, history, item) if text],
+            "tags": list(_tags(scene, history, item)),
+            "searched": plain(dotted(item.record.arguments, item.record.reason)),
+            "facts": [(k, plain(v)) for k, v in _facts(scene, history, shares, item) if v],
             "figures": [(name, at[item.index]) for name, at in figures.items() if item.index in at],
             **_samples(item.record),
         }
@@ -51,7 +58,7 @@ def table(
     return {"columns": [{"name": c.name, "numeric": c.numeric} for c, _ in filled], "rows": rows}
 
 
-def _columns(scene: Scene, history: History) -> list[_Column]:
+def _columns(scene: Scene, history: History, shares: Mapping[str, float]) -> list[_Column]:
     def text(name: str, cell: Callable[[Item], str]) -> _Column:
         return _Column(name, lambda item: (cell(item), None), numeric=False)
 
@@ -60,17 +67,19 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
         value: Callable[[Record], float | None],
         show: Callable[[float], str] = numbers.significant,
     ) -> _Column:
-        return _Column(name, lambda item: (show(v), v) if (v := value(item.record)) else _BLANK)
+        return _Column(name, lambda item: (show(v), v) if (v := value(_listed(item))) else _BLANK)
 
     def case(item: Item) -> str:
         return scene.title(item, ["engine"]) or "(unnamed)"
 
     def time(item: Item) -> _Cell:
-        us = item.record.us
-        return (numbers.duration(us), us) if us else (item.record.status, None)
+        if not item.record.time:
+            return item.record.status, None
+        us = _listed(item).us
+        return (numbers.duration(us), us) if us else _BLANK
 
     def margin(item: Item) -> _Cell:
-        time = item.record.time
+        time = _listed(item).time
         return (numbers.margin(time), time.high / time.value) if time else _BLANK
 
     def versus(item: Item) -> _Cell:
@@ -94,6 +103,12 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
             else _BLANK
         )
 
+    def commit(item: Item) -> str:
+        short = plain(short_commit(item.record.commit or ""))
+        if item.record.case.revision == WORKING_TREE:
+            return f"working tree at {short}" if short else "working tree"
+        return short
+
     def since(item: Item) -> str:
         found = latest(history, item).regression
         return scene.names[found.began] if found else ""
@@ -103,13 +118,15 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
     return [
         text("case", case),
         text("engine", lambda item: item.axes["engine"] if "engine" in scene.varying else ""),
+        _Column("in the race", lambda item: races.result(scene, item)),
         _Column("time", time),
         _Column("±", margin),
-        figure("of the model", lambda r: r.model_share, numbers.percent),
+        figure("of the model", lambda r: shares.get(r.case.key), numbers.percent),
         figure(
             "kernel alone", lambda r: r.kernel.time.value if r.kernel else None, numbers.duration
         ),
         _Column("time over baseline", versus),
+        text("commit", commit),
         figure(
             "error", lambda r: r.error if r.comparison and not mixes_dtypes else None, numbers.error
         ),
@@ -124,10 +141,19 @@ def _columns(scene: Scene, history: History) -> list[_Column]:
     ]
 
 
-def _tags(item: Item, history: History) -> Iterator[str]:
+def _listed(item: Item) -> Record:
+    """Its record, less the times that cannot be compared with the others in their columns."""
+    return replace(item.record, time=None, others={}) if item.only_raced else item.record
+
+
+def _tags(scene: Scene, history: History, item: Item) -> Iterator[str]:
     """What a filter of the form NAME=VALUE finds the case by."""
     record = item.record
-    yield from (f"{name}={value}" for name, value in item.axes.items())
+    axes = {**item.axes, "benchmark": plain(record.case.benchmark)}
+    yield from (f"{name}={value}" for name, value in axes.items())
+    yield from (f"layer={plain(module)}" for module in record.modules)
+    if placing := races.placing(scene, item):
+        yield f"race={placing.replace(' ', '-')}"
     yield from (f"family={item.family}", f"status={record.status}")
     yield from (f"flag={flag}" for flag in caveats(record))
     if record.status.failed:
@@ -151,21 +177,29 @@ def _check(record: Record) -> str:
     text = str(record.check)
     if record.checked_against:
         text += f" against {record.checked_against}"
-    if record.checked_config:
+    if record.checked_config and record.calls:
+        text += ", at a smaller size"
+    elif record.checked_config:
         text += f", at config {','.join(map(spell, record.checked_config))}"
     return text
 
 
-def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, str]]:
+def _facts(
+    scene: Scene, history: History, shares: Mapping[str, float], item: Item
+) -> Iterator[tuple[str, str]]:
     record, time = item.record, item.record.time
     yield "case", words(item.axes)
-    yield from (("arguments", record.arguments or ""), ("modules", ", ".join(record.modules)))
+    yield from (("arguments", record.arguments or ""), ("layers", ", ".join(record.modules)))
+    yield "revision", revision_text(record)
     if len(scene.runs) > 1:
         yield "run", scene.names[item.place[0]]
     if not time:
         yield record.status, record.reason or "no reason was given"
     else:
+        yield "in the race", races.result(scene, item)[0]
         yield "time", _with_interval(time)
+        if item.only_raced:
+            yield "caution", _ONLY_RACED
         comparison, result = record.comparison, latest(history, item)
         if comparison and (ratio := comparison.ratio):
             yield "over baseline", f"{ratio_text(ratio, comparison.verdict)}, {numbers.span(ratio)}"
@@ -190,8 +224,10 @@ def _facts(scene: Scene, history: History, item: Item) -> Iterator[tuple[str, st
             yield "pays off after", numbers.counted(comparison.break_even_calls, "call")
         if not record.replicates:
             yield "samples", "none: --save keeps them, --output=json does not"
+    over_best = None if item.raced else record.over_best  # A race's is given above.
+    amounts = replace(record, model_share=shares.get(record.case.key), over_best=over_best)
     for name, figure in FIGURES.items():
-        if (amount := getattr(record, name)) or (amount == 0 and figure.unit in _WITH_ZERO):
+        if (amount := getattr(amounts, name)) or (amount == 0 and figure.unit in _WITH_ZERO):
             yield figure.label, numbers.in_unit(amount, figure.unit)
     yield from ((plain(flag), meaning(flag)) for flag in record.flags)
     yield from (("note", note) for note in record.notes)

@@ -6,9 +6,9 @@ from importlib import resources
 from typing import Any
 
 from benchfw._reports import captions
-from benchfw._reports.charts import breakdown, fastest, history, limits, sides, standings
+from benchfw._reports.charts import breakdown, fastest, history, limits, races, sides, standings
 from benchfw._reports.charts.model import COLOURS, DARK_COLOURS, SHAPES, Chart
-from benchfw._reports.charts.scene import Scene, dotted, grouped
+from benchfw._reports.charts.scene import Scene, dotted, grouped, revisions
 from benchfw._reports.escape import plain
 from benchfw._reports.html import answers, cases, profiles, summary
 from benchfw._reports.numbers import counted
@@ -27,6 +27,7 @@ def render_page(scene: Scene) -> bytes:
     alone: dict[str, Sequence[Chart | profiles.Profiles]] = {
         "profiles": [figure for figure, _ in profiled],
         "fastest": fastest.speed_against_loss(scene),
+        "races": races.races(scene),
         "model": breakdown.where_time_goes(scene),
         "change": [changes] if changes else [],
         "history": [chart for chart, _ in timelines],
@@ -115,6 +116,7 @@ def _environments(scene: Scene) -> list[tuple[str, list[tuple[str, str]]]]:
                 {fact: None for r in group for fact in r.environment.items()}, lambda f: f[0]
             )
             facts = [(alike[0][0], " or ".join(value for _, value in alike)) for alike in values]
+            facts += [(f"revision {name}", text) for name, text in revisions(group)]
             ceilings = (line.removeprefix("Ceiling") for line in captions.ceiling_lines(group))
             facts += [("ceiling", line.lstrip(": ")) for line in ceilings]
             facts += [("check", line) for line in captions.check_lines(group)]

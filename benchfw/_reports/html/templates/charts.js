@@ -11,7 +11,7 @@ const CONFIG = {
 };
 
 const colour = (style) => data.colours[dark.matches ? "dark" : "light"][style % data.colours.light.length];
-const shape = (style) => data.shapes[style % data.shapes.length];
+const shape = ({ style, kernel }) => `${data.shapes[style % data.shapes.length]}${kernel ? "-open" : ""}`;
 
 function currentTheme() {
   const style = getComputedStyle(document.documentElement);
@@ -84,9 +84,10 @@ function rowFigure(chart, width, theme) {
     });
   }
   if (chart.x.log) {
-    Object.assign(main.marker, { size: 10, symbol: timed.map((mark) => shape(mark.style)) });
+    Object.assign(main.marker, { size: 10, symbol: timed.map(shape) });
     traces.push({ ...main, type: "scatter", mode: "markers" });
   } else {
+    main.marker.pattern = { shape: timed.map((mark) => (mark.kernel ? "/" : "")), bgcolor: theme.paper, size: 5, solidity: 0.5 };
     traces.push({ ...main, ...bar });
   }
   const capped = timed.filter((mark) => mark.ceiling);
@@ -132,23 +133,30 @@ function pointFigure(chart, width, theme) {
       return { ...trace, mode: "lines", line, hoverinfo: "skip" };
     }
     const color = colour(series.style);
+    const name = [names.get(series.name), series.kernel].filter(Boolean).join(" ");
     return {
       ...trace,
+      showlegend: !series.kernel,
       mode: series.joined ? "lines+markers" : "markers",
-      line: { color, width: 1.5 },
-      marker: { color, symbol: shape(series.style), size: series.points.length > 60 ? 6 : 9 },
+      line: { color, width: 1.5, dash: series.kernel ? "dash" : "solid" },
+      marker: { color, symbol: shape(series), size: series.points.length > 60 ? 6 : 9 },
       error_y: { ...whiskers(of("y"), of("low"), of("high"), color), visible: of("low").some(Boolean) },
-      hovertext: of("hover").map((hover) => wrap(`${names.get(series.name)}: ${hover ?? ""}`, width * 0.7).map(plain).join("<br>")),
+      hovertext: of("hover").map((hover) => wrap(`${name}: ${hover ?? ""}`, width * 0.7).map(plain).join("<br>")),
       hoverinfo: "text", customdata: of("case"),
     };
   });
+  const kernels = [...new Set(chart.series.map(({ kernel }) => kernel).filter(Boolean))];
+  traces.push(...kernels.map((name) => ({
+    type: "scatter", name, x: [null], y: [null], mode: "lines+markers",
+    line: { color: theme.dim, width: 1.5, dash: "dash" }, marker: { symbol: "circle-open", size: 9 },
+  })));
   const boundaries = chart.boundaries ?? [];
   const bands = (chart.listed ? chart.y.ticks : []).filter((_, i) => i % 2 === 0).map(([y]) => ({
     type: "rect", xref: "paper", x0: 0, x1: 1, y0: y - 0.5, y1: y + 0.5, layer: "below",
     fillcolor: theme.band, line: { width: 0 },
   }));
-  const key = Math.max(...[...names.values()].map((name) => measure(name))) + 50;
-  const keyRows = Math.ceil(traces.length / Math.max(Math.floor(width / key), 1));
+  const key = Math.max(...[...names.values(), ...kernels].map((name) => measure(name))) + 50;
+  const keyRows = Math.ceil(traces.filter(({ showlegend }) => showlegend !== false).length / Math.max(Math.floor(width / key), 1));
   const plot = chart.listed ? 34 * chart.y.ticks.length + 70 : narrow ? 300 + LINE * Math.min(labelledPoints(chart).length, 10) : 380;
   const xaxis = { spec: chart.x, most: narrow ? 5 : 12, pixels: Math.max(130, (0.7 * width) / chart.x.ticks.length) };
   const yaxis = { spec: chart.y, most: chart.listed ? Infinity : 9, pixels: width * 0.32 };

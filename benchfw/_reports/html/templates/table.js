@@ -6,7 +6,7 @@ const table = { column: null, descending: false, failedFirst: false, filter: "",
 const collator = new Intl.Collator("en", { numeric: true });
 const searchable = data.rows.map((row) => ({
   tags: row.tags.map((tag) => tag.toLowerCase()),
-  text: [row.title, ...row.cells, ...row.tags.map((tag) => tag.slice(tag.indexOf("=") + 1)), row.reason ?? ""]
+  text: [row.title, ...row.cells, ...row.tags.map((tag) => tag.slice(tag.indexOf("=") + 1)), row.searched]
     .join("\n").toLowerCase(),
 }));
 
