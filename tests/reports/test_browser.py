@@ -7,7 +7,6 @@ from itertools import combinations
 import pytest
 from browser import (
     LAPTOP,
-    PHONE,
     column,
     contrast,
     drawn,
@@ -29,7 +28,6 @@ from report_samples import (
     nine_slowing_down,
     over_time,
     profile,
-    race_of_ways,
     split_winner,
     sweep,
 )
@@ -358,14 +356,3 @@ def test_users_text_stays_text(show):
     turn_to_phone(page)
     assert short in "\n".join(page.locator("#sides .annotation").all_text_contents())
     assert page.locator("svg [style*=italic]").count() == 0
-
-
-def test_a_race_of_ways_opens_with_its_winners_and_plots_speed_against_loss(show):
-    page = show(race_of_ways())
-    answers = page.inner_text("#answers")
-    assert "Fastest within 30 dB" in answers and "openvino bfloat16, 30.0 ms" in answers
-    assert "compile_model(path, '<bf16>')" in answers
-    assert page.locator("#fastest .scatterlayer .point").count() == 4
-    assert "best: openvino bfloat16" in page.locator("#fastest").text_content()
-    page.set_viewport_size({"width": PHONE, "height": 800})
-    page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")

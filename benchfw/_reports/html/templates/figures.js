@@ -35,27 +35,30 @@ function addFigure(parent, chart, onCase) {
 }
 
 // One chart of a section is drawn at a time, so a large run opens as fast as a small one.
-function gallery(parent, entries) {
+// `choice` holds the chart's index, title and view, and is kept up to date.
+function gallery(parent, entries, choice) {
   const select = make("select", { ariaLabel: "Chart" });
   entries.forEach(([chart]) => select.append(make("option", {}, chart.title)));
+  // Titles can repeat, and the file can have been written anew since the choice was made.
+  const titled = ([chart]) => chart.title === choice.title;
+  select.selectedIndex = entries[choice.index] && titled(entries[choice.index]) ? choice.index : Math.max(entries.findIndex(titled), 0);
   // A button that is disabled or replaced would drop the keyboard's focus.
   const step = (by, label, text) => make("button", {
     ariaLabel: label,
     onclick: () => {
       if (!entries[select.selectedIndex + by]) return;
       select.selectedIndex += by;
-      show();
+      choose();
     },
   }, text);
   const [back, forth] = [step(-1, "Previous chart", "‹"), step(1, "Next chart", "›")];
   const [place, stage] = [make("output"), make("div")];
-  let view;
   const views = [...new Set(entries.filter(({ length }) => length > 1).flat().map((chart) => chart.view))]
-    .map((name) => make("button", { onclick: () => { view = name; show(); } }, name));
+    .map((name) => make("button", { onclick: () => { choice.view = name; choose(); } }, name));
 
   function show() {
     const charts = entries[select.selectedIndex];
-    const chosen = charts.find((chart) => chart.view === view) ?? charts[0];
+    const chosen = charts.find((chart) => chart.view === choice.view) ?? charts[0];
     back.ariaDisabled = String(select.selectedIndex === 0);
     forth.ariaDisabled = String(select.selectedIndex === entries.length - 1);
     place.value = `${select.selectedIndex + 1} of ${entries.length}`;
@@ -64,7 +67,13 @@ function gallery(parent, entries) {
     addFigure(stage, chosen, openCase);
   }
 
-  select.onchange = show;
+  function choose() {
+    Object.assign(choice, { index: select.selectedIndex, title: entries[select.selectedIndex][0].title });
+    show();
+    remember();
+  }
+
+  select.onchange = choose;
   const picker = entries.length > 1 ? [select, back, forth, place] : [];
   parent.append(make("div", { className: "controls" }, ...picker, ...views), stage);
   show();

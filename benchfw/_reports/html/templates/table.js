@@ -2,6 +2,7 @@
 
 const PAGE = 25;
 const MOST_HINTED = 12;
+// `column` is the name of the one that it is sorted by.
 const table = { column: null, descending: false, failedFirst: false, filter: "", limit: PAGE };
 const collator = new Intl.Collator("en", { numeric: true });
 const searchable = data.rows.map((row) => ({
@@ -39,24 +40,44 @@ function hint() {
   return `No case matches. Try a word, or KEY=VALUE,VALUE with one of these keys: ${[...new Set(tags.map(keyOf))].join(", ")}.`;
 }
 
-function order(a, b) {
-  const numeric = data.columns[table.column].numeric;
-  const [x, y] = [a, b].map((i) => (numeric ? data.rows[i].keys[table.column] : data.rows[i].cells[table.column] || null));
+function order(column, a, b) {
+  const { numeric } = data.columns[column];
+  const [x, y] = [a, b].map((i) => (numeric ? data.rows[i].keys[column] : data.rows[i].cells[column] || null));
   // A case without a figure is neither the fastest nor the slowest.
   if (x === null || y === null) return (x === null) - (y === null);
   return (numeric ? x - y : collator.compare(x, y)) * (table.descending ? -1 : 1);
 }
 
+// A word that is wider than its column then breaks between its parts, and not inside a number.
+const breakable = (word) => make("span", {}, ...word.split(/(?<=[=_/]|\.(?=\D))/).flatMap((part) => [part, make("wbr")]));
+const withBreaks = (text) => text.split(/( )/).map((word) => (word.trim() ? breakable(word) : word));
+
+// What is left of a number at the table's edge would read as another: ±7 for ±74%.
+function blurCutNumbers() {
+  const { rows, parentElement: frame } = byId("table");
+  const [first, ...others] = [...rows[0].cells].map((cell) => cell.getBoundingClientRect());
+  if (!first) return;
+  const edge = frame.getBoundingClientRect().right + 1;
+  others.forEach(({ left, right }, i) => {
+    const cut = data.columns[i + 1].numeric && (left < first.right - 1 || right > edge);
+    [...rows].slice(1).forEach((row) => row.cells[i + 1].classList.toggle("cut", cut));
+  });
+  frame.classList.toggle("goes-on", others.at(-1)?.right > edge);
+  // The first column stays in place, so whatever is scrolled into view must stop beside it.
+  frame.style.scrollPaddingLeft = `${first.width}px`;
+}
+
 function showTable() {
   const indices = matches();
-  if (table.column !== null) indices.sort(order);
+  const sorted = data.columns.findIndex(({ name }) => name === table.column);
+  if (sorted >= 0) indices.sort((a, b) => order(sorted, a, b));
   if (table.failedFirst) indices.sort((a, b) => failed(b) - failed(a));
   const shown = indices.slice(0, table.limit);
   byId("table").tBodies[0].replaceChildren(...shown.map((index) => {
     const row = data.rows[index];
     const cells = row.cells.map((text, i) => make(
       "td", { className: data.columns[i].numeric ? "number" : "" },
-      i ? text : make("button", { className: "link", onclick: () => openCase(index) }, text),
+      i ? text : make("button", { className: "link", onclick: () => openCase(index) }, ...withBreaks(text)),
     ));
     return make("tr", { className: failed(index) ? "failed" : "" }, ...cells);
   }));
@@ -66,14 +87,18 @@ function showTable() {
   byId("more").hidden = shown.length === indices.length;
   byId("more").textContent = `Show more (${indices.length - shown.length} left)`;
   [...byId("table").tHead.rows[0].cells].forEach((cell, i) => {
-    cell.ariaSort = i !== table.column ? null : table.descending ? "descending" : "ascending";
+    cell.ariaSort = i !== sorted ? null : table.descending ? "descending" : "ascending";
   });
+  blurCutNumbers();
 }
 
-function sortBy(column) {
-  Object.assign(table, { descending: table.column === column && !table.descending, column });
+function changeTable(changes) {
+  Object.assign(table, changes);
   showTable();
+  remember();
 }
+
+const sortBy = (column) => changeTable({ column, descending: table.column === column && !table.descending });
 
 function filterBy(text) {
   // Setting it while the reader types would move the caret.
@@ -82,16 +107,22 @@ function filterBy(text) {
   showTable();
 }
 
-byId("table").tHead.append(make("tr", {}, ...data.columns.map((column, i) => make(
+byId("table").tHead.append(make("tr", {}, ...data.columns.map((column) => make(
   "th", { scope: "col", className: column.numeric ? "number" : "" },
-  make("button", { className: "link", onclick: () => sortBy(i) }, column.name),
+  make("button", { className: "link", onclick: () => sortBy(column.name) }, column.name),
 ))));
+byId("table").parentElement.onscroll = blurCutNumbers;
+addEventListener("resize", blurCutNumbers);
+// The browser counts a heading that lies under the first column, or half outside, as in view.
+byId("table").tHead.addEventListener("focusin", ({ target }) => {
+  const cell = target.closest("th");
+  if (cell.cellIndex > 0 && target.matches(":focus-visible")) cell.scrollIntoView({ block: "nearest", inline: "nearest" });
+});
 byId("failed-first").hidden = !data.rows.some((_, index) => failed(index));
-byId("failed-first").onclick = () => { table.failedFirst = !table.failedFirst; showTable(); };
+byId("failed-first").onclick = () => changeTable({ failedFirst: !table.failedFirst });
 byId("more").onclick = () => {
   const first = table.limit;
-  table.limit *= 4;
-  showTable();
+  changeTable({ limit: 4 * first });
   // The button has moved out of sight or is gone, so the keyboard goes on at the first new row.
   byId("table").tBodies[0].rows[first].querySelector("button").focus();
 };
