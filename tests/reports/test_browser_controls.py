@@ -95,3 +95,16 @@ def test_a_reload_keeps_the_order_and_the_chart_and_so_does_going_back(page):
         assert column(page, "time") == [f"{n:#.3g} ms" for n in range(40, 0, -1)]
         assert page.inner_text("#sides figcaption strong").endswith("2 of 2")
         expect(page.locator("#sides .xtitle")).to_contain_text("time per call")
+
+
+def test_a_double_click_on_a_chart_opens_its_case(page):
+    page.locator("#sides select").select_option(index=1)
+    page.locator("#sides").get_by_role("button", name="Time").click()
+    dot = page.locator("#sides :is(.bars, .scatterlayer) .point").last
+    dot.evaluate("e => e.scrollIntoView({ block: 'center' })")
+    dot.hover(force=True)
+    page.wait_for_selector("#sides .hovertext")
+    dot.dblclick(force=True)
+    assert page.is_visible("#detail") and "N=40" in page.inner_text("#detail-title")
+    page.keyboard.press("Escape")
+    wait_until_back(page)

@@ -2,7 +2,8 @@
 
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Mark, Row, RowChart
-from benchfw._reports.charts.scene import Scene, dotted, op_name, revision_notes
+from benchfw._reports.charts.revisions import revision_notes
+from benchfw._reports.charts.scene import Scene, dotted, op_name
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted, duration, percent
 from benchfw._results.model import Breakdown, Op, breakdowns

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from benchfw._core.case import SETTINGS, WORKING_TREE, goes_without_saying
+from benchfw._core.case import SETTINGS, goes_without_saying
 from benchfw._reports.axes import by_host, parameters_of, phrase, shown_axes, split_axes
 from benchfw._reports.captions import short_commit
 from benchfw._reports.charts.scales import multiple
@@ -103,7 +103,7 @@ class Scene:
         return plain(", ".join(parts))
 
     def item_of(self, record: Record) -> Item:
-        """The latest result of the case that this record, from any of the runs, is of."""
+        """The latest result of a record's case. The record may be from any of the runs."""
         return self._by_key[record.case.key]
 
     def warnings(self) -> list[str]:
@@ -231,31 +231,6 @@ def dotted(*parts: str | None) -> str:
 def environment(records: Iterable[Record]) -> Mapping[str, str]:
     """A case that failed early has none."""
     return next((record.environment for record in records if record.environment), {})
-
-
-def revision_text(record: Record) -> str:
-    """What its revision was when it ran, such as `commit 27c81577f27a`; empty if unknown."""
-    commit, _, dirty = plain(short_commit(record.commit or "")).partition("-")
-    if record.case.revision != WORKING_TREE:
-        return f"commit {commit}" if commit else ""
-    if not commit:
-        return "the working tree"
-    return f"the working tree: commit {commit} with {'' if dirty else 'no '}uncommitted changes"
-
-
-def revisions(records: Iterable[Record]) -> list[tuple[str, str]]:
-    """Each revision as it was typed, with its `revision_text`."""
-    found: dict[str, str] = {}
-    for record in records:
-        name, text = plain(record.case.revision or ""), revision_text(record)
-        # A case that failed early knows no commit.
-        if name and text and (record.commit or name not in found):
-            found[name] = text
-    return list(found.items())
-
-
-def revision_notes(records: Iterable[Record]) -> list[str]:
-    return [f"Revision {name} is {text}." for name, text in revisions(records)]
 
 
 def _hardware(records: Sequence[Record]) -> str:

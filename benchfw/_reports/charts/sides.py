@@ -6,6 +6,7 @@ from benchfw._reports.axes import split_axes
 from benchfw._reports.captions import LOSSY
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Axis, Mark, Row, RowChart
+from benchfw._reports.charts.revisions import revision_notes
 from benchfw._reports.charts.scene import (
     Item,
     Scene,
@@ -14,7 +15,6 @@ from benchfw._reports.charts.scene import (
     numbered,
     others,
     ratio_text,
-    revision_notes,
     words,
 )
 from benchfw._reports.comparisons import compared_axis, is_baseline, ratio_of
