@@ -24,6 +24,7 @@ def test_each_value_of_a_race_stands_under_its_own_name_and_a_tie_is_as_good(sho
     ]
     assert texts(page, "#sides .annotation") == ["N=64", "N=256", "N=2048"]
     assert len(drawn(page, "#sweeps .scatterlayer .point")) == 6
+    assert "at its best value of rows" in page.inner_text("#sweeps .notes")
     assert len(drawn(page, "#roofline .scatterlayer .point")) == 6
 
     assert bars(page, "races")[:3] == [

@@ -52,6 +52,8 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
     shared, varying = split_axes([item.axes for item in items])
     series: list[Series] = []
     notes = revision_notes(item.record for item in items)
+    if tuned := dict.fromkeys(axis for item in drawn if item.raced for axis in tuned_axes(item)):
+        notes.append(f"Each size is drawn at its best value of {', '.join(tuned)}.")
     for number, line in enumerate(lines):
         parameters = _parameters(line[0])
         named = {name for name in parameters if name in varying}

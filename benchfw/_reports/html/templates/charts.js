@@ -136,7 +136,8 @@ function pointFigure(chart, width, theme) {
     const name = [names.get(series.name), series.kernel].filter(Boolean).join(" ");
     return {
       ...trace,
-      showlegend: !series.kernel,
+      // A click on a name in the legend hides both of its times.
+      showlegend: !series.kernel, legendgroup: series.name,
       mode: series.joined ? "lines+markers" : "markers",
       line: { color, width: 1.5, dash: series.kernel ? "dash" : "solid" },
       marker: { color, symbol: shape(series), size: series.points.length > 60 ? 6 : 9 },
@@ -213,7 +214,7 @@ async function draw(target, chart, onCase) {
     font: { family: FONT, size: 12, color: theme.ink },
     paper_bgcolor: theme.paper, plot_bgcolor: theme.paper,
     modebar: { bgcolor: theme.veil, color: theme.dim, activecolor: theme.ink },
-    legend: { orientation: "h", x: 0, xref: "container", y: 1, yref: "container", yanchor: "top" },
+    legend: { orientation: "h", traceorder: "normal", x: 0, xref: "container", y: 1, yref: "container", yanchor: "top" },
   };
   const annotated = labelledPoints(chart).length || chart.boundaries?.length;
   // The figure may have been replaced while Plotly was drawing.
