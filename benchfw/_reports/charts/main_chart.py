@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from benchfw._core.errors import UsageError
-from benchfw._reports.charts import breakdown, fastest, history, limits, sides, standings
+from benchfw._reports.charts import breakdown, fastest, history, limits, races, sides, standings
 from benchfw._reports.charts.model import MOST_SERIES, Chart, RowChart
 from benchfw._reports.charts.scene import Scene
 from benchfw._reports.escape import plain
@@ -14,14 +14,16 @@ from benchfw._reports.numbers import counted
 def main_chart(scene: Scene) -> Chart:
     """It travels without the page, so it says itself what is wrong with the run."""
     chart = _choose(scene)
-    failures = sum(item.record.status.failed for item in scene.items)
-    failed = [f"{failures:,} of {counted(len(scene.items), 'case')} failed."] * bool(failures)
+    notes = scene.warnings()
+    if failures := sum(item.record.status.failed for item in scene.items):
+        notes.append(f"{failures:,} of {counted(len(scene.items), 'case')} failed.")
     counts = Counter(flag for item in scene.items for flag in sides.caveats(item.record))
-    flags = ", ".join(f"{plain(flag)} ({count:,})" for flag, count in counts.items())
     # The bars side by side have footnotes of their own.
     footnoted = isinstance(chart, RowChart) and chart.reference is None
-    flagged = [f"Flagged cases: {flags}."] if flags and not footnoted else []
-    return replace(chart, notes=(*scene.warnings(), *failed, *flagged, *chart.notes))
+    if counts and not footnoted:
+        flags = ", ".join(f"{plain(flag)} ({count:,})" for flag, count in counts.items())
+        notes.append(f"Flagged cases: {flags}.")
+    return replace(chart, notes=(*notes, *chart.notes))
 
 
 def _choose(scene: Scene) -> Chart:
@@ -32,16 +34,15 @@ def _choose(scene: Scene) -> Chart:
             return timelines[0][0]
         if changes := history.largest_changes(scene, results):
             return changes
-    if races := fastest.speed_against_loss(scene):
-        return races[0]
-    if models := breakdown.where_time_goes(scene):
-        return models[0]
+    for charts_of in (fastest.speed_against_loss, races.races, breakdown.where_time_goes):
+        if charts := charts_of(scene):
+            return charts[0]
     pages = sides.side_by_side(scene)
     if not pages:
         raise UsageError("nothing to draw: no case has a time; see why with `benchfw report RUN`")
     sweeps = limits.sweeps(scene)
     if len(sweeps) == 1 and sides.about_bandwidth(sides.compared_lines(scene.items)):
-        drawn = [len(series.points) for series in sweeps[0].series if not series.guide]
+        drawn = [len(s.points) for s in sweeps[0].series if not (s.guide or s.kernel)]
         # A sweep is the main chart only if it leaves nothing out.
         if len(drawn) <= MOST_SERIES and sum(drawn) == sum(bool(i.record.us) for i in scene.items):
             return sweeps[0]

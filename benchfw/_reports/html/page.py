@@ -6,8 +6,9 @@ from importlib import resources
 from typing import Any
 
 from benchfw._reports import captions
-from benchfw._reports.charts import breakdown, fastest, history, limits, sides, standings
+from benchfw._reports.charts import breakdown, fastest, history, limits, races, sides, standings
 from benchfw._reports.charts.model import COLOURS, DARK_COLOURS, SHAPES, Chart
+from benchfw._reports.charts.revisions import revisions
 from benchfw._reports.charts.scene import Scene, dotted, grouped
 from benchfw._reports.escape import plain
 from benchfw._reports.html import answers, cases, profiles, summary
@@ -27,6 +28,7 @@ def render_page(scene: Scene) -> bytes:
     alone: dict[str, Sequence[Chart | profiles.Profiles]] = {
         "profiles": [figure for figure, _ in profiled],
         "fastest": fastest.speed_against_loss(scene),
+        "races": races.races(scene),
         "model": breakdown.where_time_goes(scene),
         "change": [changes] if changes else [],
         "history": [chart for chart, _ in timelines],
@@ -96,9 +98,10 @@ def _subtitle(scene: Scene) -> str:
     outcomes = ", ".join(
         f"{counts[word]:,} {word}" for word in ("ok", "failed", "skipped") if counts[word]
     )
+    total = counted(len(scene.items), "case")
     return dotted(
-        counted(len(scene.items), "case") + f" ({outcomes})" * bool(outcomes),
-        f"the last of {len(scene.runs):,} runs" * (len(scene.runs) > 1),
+        f"{total} ({outcomes})" if outcomes else total,
+        f"the last of {len(scene.runs):,} runs" if len(scene.runs) > 1 else None,
         _started(last),
         _commit(last) and f"commit {_commit(last)}",
         scene.subtitle(scene.items),
@@ -114,6 +117,7 @@ def _environments(scene: Scene) -> list[tuple[str, list[tuple[str, str]]]]:
                 {fact: None for r in group for fact in r.environment.items()}, lambda f: f[0]
             )
             facts = [(alike[0][0], " or ".join(value for _, value in alike)) for alike in values]
+            facts += [(f"revision {name}", text) for name, text in revisions(group)]
             ceilings = (line.removeprefix("Ceiling") for line in captions.ceiling_lines(group))
             facts += [("ceiling", line.lstrip(": ")) for line in ceilings]
             facts += [("check", line) for line in captions.check_lines(group)]
@@ -132,6 +136,6 @@ def _runs(scene: Scene, results: history.History) -> list[list[str]]:
     rows = []
     for i, (name, run) in enumerate(zip(scene.names, scene.runs, strict=True)):
         count, planned = len(run.records), run.info.planned or 0
-        size = f"{count:,}" + f" of {planned:,}" * (count < planned)
+        size = f"{count:,} of {planned:,}" if count < planned else f"{count:,}"
         rows.append([name, _started(run), _commit(run), size, "; ".join(changed.get(i, ()))])
     return rows
