@@ -133,7 +133,10 @@ def label(op: Op, most: int = sys.maxsize) -> str:
 
 def full_name(op: Op) -> str:
     """Such as `linear in mlp.fc2 (linear_a599)`, which ends in the name that `--op` takes."""
-    return plain(label(op) if op.kind == OTHER_CODE else f"{label(op)} ({op.own.case.benchmark})")
+    if op.kind == OTHER_CODE:
+        return label(op)
+    name = op.own.case.benchmark
+    return plain(f"{label(op)} ({name})" if op.own.modules else name)
 
 
 def whereabouts(record: Record) -> str:

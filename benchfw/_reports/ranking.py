@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
-from benchfw._reports.comparisons import is_baseline, ratio_of
+from benchfw._reports.comparisons import groups, has_kernels, is_baseline, ratio_of
 from benchfw._results.compare import DRIFT
 from benchfw._results.records import Estimate, Record, Verdict
 from benchfw._results.statistics import estimate_ratio, verdict
@@ -68,6 +68,12 @@ class Rules:
 
     def judged(self, ratio: Estimate) -> Standing:
         return Standing(ratio, verdict(ratio, self.least_effect))
+
+
+def rules_for(records: Sequence[Record], least_effect: float) -> Rules:
+    """For one machine's records."""
+    count = sum(len(group) - 1 for group in groups(records))
+    return Rules(least_effect, 2 * count if has_kernels(records) else count)
 
 
 class Ranking:

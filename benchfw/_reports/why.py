@@ -1,7 +1,7 @@
 """What `--why` has found, in the words that the table and the page share."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from benchfw._core.case import IN_EVERY_CALL
@@ -205,7 +205,7 @@ def findings(run: Run) -> list[Finding]:
     return [Finding(_subject(r, shared), r, trials.get(r.case.key, ())) for r in explained]
 
 
-def _subject(record: Record, shared: Iterable[str]) -> str:
+def _subject(record: Record, shared: Collection[str]) -> str:
     case = record.case
     if record.calls:
         share = numbers.percent(record.model_share or 0)

@@ -2,6 +2,7 @@ import io
 import math
 from dataclasses import replace
 from itertools import combinations
+from statistics import geometric_mean
 from xml.etree import ElementTree
 
 import pytest
@@ -13,18 +14,19 @@ from report_samples import (
     nine_slowing_down,
     over_time,
     races,
+    split_winner,
     sweep,
     three,
 )
 
 from benchfw._core.errors import UsageError
+from benchfw._reports.answers.wording import cases_of
 from benchfw._reports.charts import breakdown, history, limits, scales
 from benchfw._reports.charts.image import render_image
 from benchfw._reports.charts.main_chart import main_chart
 from benchfw._reports.charts.scene import Scene
 from benchfw._reports.charts.sides import MOST_MARKS, bandwidth, side_by_side
-from benchfw._reports.charts.standings import standings
-from benchfw._reports.comparisons import geometric_means
+from benchfw._reports.charts.standings import overview, standings
 from benchfw._reports.escape import width
 from benchfw._reports.shortening import shortened
 from benchfw._results.records import Check, Estimate, Status, Verdict, Workload
@@ -65,6 +67,11 @@ def test_a_bar_of_bandwidth_gives_the_time_too():
     assert marks(main_chart(scene(run([record(20_000.0)]))))[0].text == "20.0 ms · 26.8 GB/s"
 
 
+def leaders(family):
+    ranking = family.ranking
+    return tuple(name for name in ranking.names if name not in ranking.that_are(Verdict.SLOWER))
+
+
 def test_a_failed_case_has_no_bar_even_if_it_was_timed():
     made = run([record(), record(1.0, engine="tf", status=Status.MISMATCH)])
     for chart in side_by_side(scene(made))[0]:
@@ -92,7 +99,7 @@ def test_the_compared_axis_is_what_stands_side_by_side():
     made = run(compared([record(), record(25_000.0, dtype="float16")], axis="dtype"))
     (row,) = view(made, "Time").rows
     assert [mark.name for mark in row.marks] == ["float32", "float16"]
-    assert [(s.axis, s.leaders) for s in standings(scene(made))] == [("dtype", ("float16",))]
+    assert [(s.axis, leaders(s)) for s in standings(scene(made))] == [("dtype", ("float16",))]
 
 
 def test_time_comes_first_where_more_bandwidth_would_not_mean_faster():
@@ -102,23 +109,30 @@ def test_time_comes_first_where_more_bandwidth_would_not_mean_faster():
 
 def test_the_ranking_agrees_with_the_table():
     made = run(sweep())
-    ((standing,), (means,)) = standings(scene(made)), geometric_means(made.records)
-    for engine, ratio in means.ratios.items():
-        assert standing.ratios[engine].value / standing.ratios["pt"].value == pytest.approx(ratio)
+    (standing,) = standings(scene(made))
+    for engine in ("pt-compile", "tf-graph", "tf-xla", "numpy"):
+        mean = geometric_mean(
+            r.comparison.ratio.value for r in made.records if r.case.engine == engine
+        )
+        assert standing.ratios[engine] / standing.ratios["pt"] == pytest.approx(mean)
+
+
+def test_the_overview_says_where_the_leader_loses():
+    assert "pt loses 1 of 2 cases, by up to 5.00" in overview(scene(split_winner()))[0].notes[1]
 
 
 def test_an_engine_does_not_win_by_failing_the_slow_cases():
     small = [record(10.0, config=(1,)), record(20.0, config=(1,), engine="tf")]
     (standing,) = standings(scene(run([*small, record(1e6), failed(engine="tf")])))
-    assert standing.leaders == ("pt",)
-    assert standing.ratios["tf"].value == pytest.approx(2)
-    assert standing.over == "the 1 of 2 cases that all ran"
+    assert leaders(standing) == ("pt",)
+    assert standing.ratios["tf"] == pytest.approx(2)
+    assert cases_of(standing.ranking) == "the 1 of 2 cases that all ran"
 
 
 @pytest.mark.parametrize(("us", "noise"), [(101.0, 0.0), (110.0, 0.3)])
 def test_there_is_no_winner_by_a_hair_or_within_noise(us, noise):
     made = run([record(100.0, noise=noise), record(us, noise=noise, engine="tf")])
-    assert standings(scene(made))[0].leaders == ("pt", "tf")
+    assert leaders(standings(scene(made))[0]) == ("pt", "tf")
 
 
 def test_hosts_and_devices_are_not_pooled():
@@ -127,7 +141,7 @@ def test_hosts_and_devices_are_not_pooled():
 
     records = pair("pt", "tf") + pair("tf", "pt", benchmark="batchnorm", environment=XEON)
     shown = scene(run(records + pair("tf", "pt", device="cuda:0")))
-    assert {s.subject: s.leaders for s in standings(shown)} == {
+    assert {s.subject: leaders(s) for s in standings(shown)} == {
         "normalization on cpu (host 3fa2c81d)": ("pt",),
         "normalization on cuda:0 (host 3fa2c81d)": ("tf",),
         "normalization on cpu (host 77aa01be)": ("tf",),
@@ -139,7 +153,7 @@ def test_engines_from_different_runs_are_shown_but_not_ranked():
     shown = scene(run([record()], label="then"), run([record(engine="tf")], label="now"))
     assert [shown.title(item) for item in shown.items] == ["layernorm, tf", "layernorm, pt (then)"]
     assert not standings(shown)
-    assert "lacks 1 case" in shown.warnings()[0]
+    assert "lacks 1 case" in shown.older_cases()[0]
 
 
 def test_a_sweep_is_drawn_against_its_own_ceiling():
@@ -243,7 +257,7 @@ def test_engines_are_ranked_each_at_its_own_best_value():
     losers = [raced(900.0, "pt", "2", 1.5), raced(10.0, "tf", "1", 1.5)]
     made = run([*winners, *losers])
     (standing,) = standings(scene(made))
-    assert standing.ratios["tf"].value == pytest.approx(2)
+    assert standing.ratios["tf"] == pytest.approx(2)
     assert [mark.name for mark in marks(view(made, "Time"))] == ["tile=1, pt", "tile=2, tf"]
 
 

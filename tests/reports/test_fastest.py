@@ -11,13 +11,13 @@ from benchfw._reports.text.formats import render
 from benchfw._results import codec
 
 
-def test_the_table_opens_with_both_answers_and_then_has_every_candidate():
+def test_the_table_has_every_candidate_and_ends_with_both_answers():
     text = render(race_of_ways(), "table")
-    assert text.startswith(
+    assert text.endswith(
         "net batch=1:\nFastest with the same results: openvino, 60.0 ms, 0.60x the time of pt "
         "(0.60-0.60), at 117 dB.\nFastest within 30 dB: openvino bfloat16, 30.0 ms, 0.30x the time "
         "of pt (0.30-0.30), at 41.0 dB.\n"
-        "Faster, but it loses too much: onnxruntime int8, about 0.20x, at 7.0 dB.\n"
+        "Faster, but it loses too much: onnxruntime int8, about 0.20x the time of pt, at 7.0 dB."
     )
     assert "    compiled = compile_model(path, '<bf16>')" in text and " passed" in text
     assert "An extra would add: openvino int8: nncf is not installed; run: pip" in text

@@ -19,7 +19,7 @@ from benchfw._reports.comparisons import (
 )
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted
-from benchfw._reports.ranking import Ranking, Rules
+from benchfw._reports.ranking import Ranking, Rules, rules_for
 from benchfw._results.compare import DRIFT
 from benchfw._results.kinds import DEVICE, kernel_kind
 from benchfw._results.records import Record, Verdict
@@ -32,11 +32,9 @@ def questions(
     records: Sequence[Record], least_effect: float, tuned: Collection[str] = ()
 ) -> Iterator[Question]:
     """`records` are one machine's. On the `tuned` axes, each has the value that won its race."""
-    found = groups(records)
-    count = sum(len(group) - 1 for group in found)
-    rules = Rules(least_effect, count * (2 if has_kernels(records) else 1))
+    rules = rules_for(records, least_effect)
     shared = {*shared_and_varying(records)[0], *tuned}
-    for alike in grouped(found, _baseline_of):
+    for alike in grouped(groups(records), _baseline_of):
         rows, axis = [record for group in alike for record in group], compared_axis(alike[0][0])
         compared = {name for group in alike for name in _varying(group)} - {*tuned}
         # Rivals may name their parameters differently, which makes those no choice.
@@ -221,10 +219,5 @@ class _Contest:
 
 
 def _over(ranking: Ranking) -> str:
-    common, total = len(ranking.common), len(ranking.cases)
-    if common == 1:
-        return f"in the only one of {total:,} cases that all ran"
-    cases = (
-        f"the {common:,} of {total:,} cases that all ran" if common < total else f"{total:,} cases"
-    )
-    return f"as a geometric mean over {cases}"
+    cases = wording.cases_of(ranking)
+    return f"as a geometric mean over {cases}" if len(ranking.common) > 1 else f"in {cases}"

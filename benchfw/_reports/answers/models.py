@@ -33,7 +33,7 @@ def questions(records: Sequence[Record], least_effect: float) -> Iterator[Questi
     wholes = [record for record in records if record.case.benchmark == WHOLE]
     models, shared = breakdowns(records), shared_and_varying(wholes)[0]
     for passes in grouped(wholes, model_name):
-        answers = []
+        answers: list[Answer] = []
         for alike in grouped(
             passes, lambda r: (r.case.family, r.case.config, r.case.mode, r.phase)
         ):

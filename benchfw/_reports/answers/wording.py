@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from benchfw._reports.answers.question import listed
 from benchfw._reports.comparisons import is_baseline
-from benchfw._reports.numbers import bracketed, decibels, duration, factor
+from benchfw._reports.numbers import bracketed, counted, decibels, duration, factor
 from benchfw._reports.ranking import Ranking
 from benchfw._results.flags import CHANGE_NOT_TIMED, WORK_IN_DOUBT
 from benchfw._results.records import Check, Record, Verdict
@@ -52,6 +52,14 @@ def last_against_first(ranking: Ranking) -> str:
     if verdict is Verdict.SAME:
         return f"{name} is as fast as {first}, {_within(ranking)}"
     return f"{name} is {verdict} than {first}"
+
+
+def cases_of(ranking: Ranking) -> str:
+    """Those that its means are over."""
+    common, total = len(ranking.common), len(ranking.cases)
+    if common < total:
+        return f"the {common:,} of {total:,} cases that all ran"
+    return counted(total, "case")
 
 
 def ratios(ranking: Ranking, names: Sequence[str]) -> str:

@@ -3,7 +3,8 @@
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Mark, Row, RowChart
 from benchfw._reports.charts.revisions import revision_notes
-from benchfw._reports.charts.scene import Scene, dotted, op_name
+from benchfw._reports.charts.scene import Scene, dotted
+from benchfw._reports.choices import full_name
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted, duration, percent
 from benchfw._results.model import Breakdown, Op, breakdowns
@@ -46,7 +47,7 @@ def _chart(scene: Scene, run: int, model: Breakdown) -> RowChart:
         to_win = f"{duration(op.to_win_us)} to win" if op.limit_share else "no limit known"
         to_win = record.status if record.status.failed else to_win
         style = (_COMPUTE if limit and limit[0] == "compute" else _MEMORY) if limit else _UNTIMED
-        name = plain(dotted(op_name(record), record.arguments))
+        name = plain(dotted(full_name(op), record.arguments))
         text = dotted(percent(op.share), counted(calls, "call"), to_win)
         return Mark(name, style, text, value, case=scene.item_of(record).index)
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from benchfw._core.precisions import MOST_SNR
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Point, PointChart, Series
-from benchfw._reports.charts.scene import Item, Scene, grouped
+from benchfw._reports.charts.scene import Item, Scene
+from benchfw._reports.comparisons import grouped
 from benchfw._reports.fastest import Outcome, outcomes, relative_time, way
 from benchfw._reports.numbers import decibels
 

@@ -18,7 +18,7 @@ from benchfw._reports.charts.model import (
     Series,
 )
 from benchfw._reports.charts.scales import multiple
-from benchfw._reports.charts.scene import Item, Scene, dotted, grouped, ratio_text
+from benchfw._reports.charts.scene import Item, Scene, dotted, ratio_text
 from benchfw._reports.charts.sides import (
     MOST_MARKS,
     axis_of,
@@ -28,6 +28,7 @@ from benchfw._reports.charts.sides import (
     side_name,
     split_line,
 )
+from benchfw._reports.comparisons import grouped
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted, duration
 from benchfw._results.compare import DRIFT, compare_runs

@@ -8,8 +8,9 @@ from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Axis, Point, PointChart, Series
 from benchfw._reports.charts.races import tuned_axes
 from benchfw._reports.charts.revisions import revision_notes
-from benchfw._reports.charts.scene import Item, Scene, grouped, others, words
+from benchfw._reports.charts.scene import Item, Scene, others, words
 from benchfw._reports.charts.sides import axis_of, bandwidth, has_kernel_rate, kernel_words
+from benchfw._reports.comparisons import grouped
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import byte_size, duration, significant
 from benchfw._results.records import Record

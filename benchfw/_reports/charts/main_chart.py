@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from benchfw._core.errors import UsageError
+from benchfw._reports.captions import incomplete
 from benchfw._reports.charts import breakdown, fastest, history, limits, races, sides, standings
 from benchfw._reports.charts.model import MOST_SERIES, Chart, RowChart
 from benchfw._reports.charts.scene import Scene
@@ -14,7 +15,7 @@ from benchfw._reports.numbers import counted
 def main_chart(scene: Scene) -> Chart:
     """It travels without the page, so it says itself what is wrong with the run."""
     chart = _choose(scene)
-    notes = scene.warnings()
+    notes = [*incomplete(scene.runs[-1]), *scene.older_cases()]
     if failures := sum(item.record.status.failed for item in scene.items):
         notes.append(f"{failures:,} of {counted(len(scene.items), 'case')} failed.")
     counts = Counter(flag for item in scene.items for flag in sides.caveats(item.record))
@@ -48,4 +49,4 @@ def _choose(scene: Scene) -> Chart:
             return sweeps[0]
     if len(pages) == 1:
         return pages[0][0]
-    return standings.overview(scene, standings.standings(scene))[0]
+    return standings.overview(scene)[0]

@@ -6,8 +6,9 @@ from enum import StrEnum
 from benchfw._reports.axes import split_axes
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Mark, Row, RowChart
-from benchfw._reports.charts.scene import Item, Scene, grouped, numbered, others, words
+from benchfw._reports.charts.scene import Item, Scene, numbered, others, words
 from benchfw._reports.charts.sides import MOST_MARKS
+from benchfw._reports.comparisons import grouped
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import percent
 from benchfw._results.records import Estimate

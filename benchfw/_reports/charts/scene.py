@@ -1,23 +1,19 @@
 """What a report is about: each case's latest result, and the words that tell cases apart."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TypeVar
 
 from benchfw._core.case import SETTINGS, goes_without_saying
-from benchfw._reports.axes import by_host, parameters_of, phrase, shown_axes, split_axes
+from benchfw._reports.axes import by_host, host_name, parameters_of, phrase, shown_axes, split_axes
 from benchfw._reports.captions import short_commit
 from benchfw._reports.charts.scales import multiple
-from benchfw._reports.choices import label
-from benchfw._reports.comparisons import groups, has_kernels
+from benchfw._reports.choices import full_name
+from benchfw._reports.comparisons import grouped, with_speed_if_ok
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted
-from benchfw._reports.ranking import Ranking
 from benchfw._results.model import Op
-from benchfw._results.records import Estimate, Record, Run, Status, Verdict
-
-T = TypeVar("T")
+from benchfw._results.records import Estimate, Record, Run, Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +58,7 @@ class Scene:
         if all(_started(run) for _, run in named_runs):
             named_runs = sorted(named_runs, key=lambda named: _started(named[1]))
         self.runs = [
-            replace(run, records=tuple(map(_untimed, run.records))) for _, run in named_runs
+            replace(run, records=tuple(map(with_speed_if_ok, run.records))) for _, run in named_runs
         ]
         self.names = _run_names(named_runs)
         self.least_effect = self.runs[-1].info.least_effect
@@ -85,10 +81,6 @@ class Scene:
         self.shared, self.varying = split_axes([item.axes for item in self.items])
         self._shared_by_ops, _ = split_axes([item.axes for item in self.items if item.is_op])
         self.places = {place: self._place_name(place) for place in self.hosts}
-        self._comparisons = {
-            place: sum(len(group) - 1 for group in groups(records))
-            for place, records in self.hosts.items()
-        }
         self._styles: dict[tuple[str, str], int] = {}
         self._counts: dict[str, int] = {}
         for item in self.items:
@@ -98,7 +90,7 @@ class Scene:
         """As much of the run and the host as tells places apart."""
         parts = [self.names[place[0]]] if place[0] != len(self.runs) - 1 else []
         if (place[0], 1) in self.hosts:
-            host = environment(self.hosts[place]).get("host", "")[:12]
+            host = host_name(self.hosts[place])
             parts.append(f"host {host or place[1] + 1}")
         return plain(", ".join(parts))
 
@@ -106,25 +98,14 @@ class Scene:
         """The latest result of a record's case. The record may be from any of the runs."""
         return self._by_key[record.case.key]
 
-    def warnings(self) -> list[str]:
-        last, said = self.runs[-1], []
-        if (planned := last.info.planned) and len(last.records) < planned:
-            said.append(
-                f"Incomplete: {len(last.records):,} of {counted(planned, 'case')} finished."
-            )
-        if older := sum(item.place[0] != len(self.runs) - 1 for item in self.items):
-            said.append(
-                f"The last run lacks {counted(older, 'case')}. Where one is shown, "
-                "it is as it last ran, under the name of that run."
-            )
-        return said
-
-    def ranking(self, line: Sequence[Item], kernel: bool = False) -> Ranking:
-        """With the table's error rate, so that the two agree."""
-        records = [item.record for item in line]
-        count = self._comparisons[line[0].place] * (2 if has_kernels(records) else 1)
-        sides = [record.as_kernel() for record in records] if kernel else records
-        return Ranking(sides, self.least_effect, count)
+    def older_cases(self) -> list[str]:
+        """A sentence if some of the cases are from an earlier run than the last."""
+        if not (older := sum(item.place[0] != len(self.runs) - 1 for item in self.items)):
+            return []
+        return [
+            f"The last run lacks {counted(older, 'case')}. Where one is shown, "
+            "it is as it last ran, under the name of that run."
+        ]
 
     def style(self, axis: str, value: str) -> int:
         """A value keeps its colour and shape in every chart."""
@@ -163,18 +144,8 @@ def _readable(record: Record, axes: Mapping[str, str]) -> dict[str, str]:
     if record.calls:
         generated = parameters_of(record.case)
         axes = {name: value for name, value in axes.items() if name not in generated}
-        axes["benchmark"] = op_name(record)
+        axes["benchmark"] = full_name(Op(record, ()))
     return {plain(name): plain(value) for name, value in axes.items()}
-
-
-def op_name(record: Record) -> str:
-    """Such as `linear in mlp.fc2 (linear_a599)`, which ends in the name that `--op` takes."""
-    name = record.case.benchmark
-    return f"{label(Op(record, ()))} ({name})" if record.modules else name
-
-
-def _untimed(record: Record) -> Record:
-    return record if record.status is Status.OK else replace(record, time=None, replicates=())
 
 
 def _started(run: Run) -> float:
@@ -204,13 +175,6 @@ def numbered(names: Sequence[str], form: str) -> list[str]:
     return distinct
 
 
-def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups: dict[Hashable, list[T]] = {}
-    for thing in things:
-        groups.setdefault(key(thing), []).append(thing)
-    return list(groups.values())
-
-
 def others(item: Item, *axes: str) -> Hashable:
     """What the items that differ from this one only on `axes` have in common."""
     return item.place, frozenset((k, v) for k, v in item.axes.items() if k not in axes)
@@ -226,11 +190,6 @@ def words(axes: Mapping[str, str], without: Collection[str] = ()) -> str:
 
 def dotted(*parts: str | None) -> str:
     return " · ".join(filter(None, parts))
-
-
-def environment(records: Iterable[Record]) -> Mapping[str, str]:
-    """A case that failed early has none."""
-    return next((record.environment for record in records if record.environment), {})
 
 
 def _hardware(records: Sequence[Record]) -> str:

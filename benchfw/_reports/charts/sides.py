@@ -11,13 +11,12 @@ from benchfw._reports.charts.scene import (
     Item,
     Scene,
     dotted,
-    grouped,
     numbered,
     others,
     ratio_text,
     words,
 )
-from benchfw._reports.comparisons import compared_axis, is_baseline, ratio_of
+from benchfw._reports.comparisons import compared_axis, grouped, is_baseline, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import duration, percent, significant
 from benchfw._results.flags import CHANGE_NOT_TIMED, FLAGS

@@ -9,7 +9,8 @@ from benchfw._reports import captions
 from benchfw._reports.charts import breakdown, fastest, history, limits, races, sides, standings
 from benchfw._reports.charts.model import COLOURS, DARK_COLOURS, SHAPES, Chart
 from benchfw._reports.charts.revisions import revisions
-from benchfw._reports.charts.scene import Scene, dotted, grouped
+from benchfw._reports.charts.scene import Scene, dotted
+from benchfw._reports.comparisons import grouped
 from benchfw._reports.escape import plain
 from benchfw._reports.html import answers, cases, profiles, summary
 from benchfw._reports.numbers import counted
@@ -20,7 +21,6 @@ def render_page(scene: Scene) -> bytes:
     import jinja2
 
     results = history.trace(scene)
-    ranked = standings.standings(scene)
     pages = sides.side_by_side(scene)
     changes = history.largest_changes(scene, results)
     timelines = history.timelines(scene, results)
@@ -32,7 +32,7 @@ def render_page(scene: Scene) -> bytes:
         "model": breakdown.where_time_goes(scene),
         "change": [changes] if changes else [],
         "history": [chart for chart, _ in timelines],
-        "overview": standings.overview(scene, ranked) if len(pages) > 1 else [],
+        "overview": standings.overview(scene) if len(pages) > 1 else [],
         "sweeps": limits.sweeps(scene),
         "roofline": limits.rooflines(scene),
     }
@@ -60,8 +60,10 @@ def render_page(scene: Scene) -> bytes:
     page = templates.get_template("report.html").render(
         title=plain(last.info.label or "benchfw report"),
         subtitle=_subtitle(scene),
-        warnings=scene.warnings(),
-        questions=answers.questions(scene, ranked),
+        older_cases=scene.older_cases(),
+        questions=answers.questions(scene),
+        warnings=answers.warnings(scene),
+        item_of=scene.item_of,
         cards=summary.cards(scene, results),
         shown=summary.SHOWN,
         shown_answers=answers.SHOWN,

@@ -11,7 +11,7 @@ from benchfw._reports.charts.history import History, changes, latest, regression
 from benchfw._reports.charts.scales import multiple
 from benchfw._reports.charts.scene import Item, Scene
 from benchfw._reports.charts.sides import DOUBTFUL, axis_of, caveats, meaning
-from benchfw._reports.choices import choices, setting_name, whereabouts
+from benchfw._reports.choices import choices, full_name, setting_name, whereabouts
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import bracketed, counted, duration, percent
@@ -69,13 +69,13 @@ def all_clear(scene: Scene, history: History) -> str:
     if len(scene.runs) > 1 and set(verdicts) == {None}:
         said.append("No case was timed twice on the same hardware, so none can show a regression.")
     elif len(scene.runs) > 1 and not regressions(scene, history):
-        unclear = f" ({verdicts[Verdict.UNCLEAR]:,} unclear)" * bool(verdicts[Verdict.UNCLEAR])
+        count = verdicts[Verdict.UNCLEAR]
+        unclear = f" ({count:,} unclear)" if count else ""
         said.append(f"No case is surely slower than it last was{unclear}.")
     return " ".join(said)
 
 
 def _to_win(scene: Scene, model: Breakdown) -> Card:
-    items = {item.record.case.key: item for item in scene.items}
     faster = {id(c.op): c for c in choices(model, scene.least_effect) if c.saving}
     lines = []
     for op in sorted(model.timed, key=lambda op: -op.to_win_us):
@@ -84,7 +84,7 @@ def _to_win(scene: Scene, model: Breakdown) -> Card:
         if choice := faster.get(id(op)):
             name = setting_name(choice.record.case, model)
             text += f" {name} would save an estimated {percent(choice.saving)} of the pass."
-        lines.append(Line(plain(op.own.case.benchmark), plain(text), items[op.own.case.key].index))
+        lines.append(Line(full_name(op), plain(text), scene.item_of(op.own).index))
     return Card(f"Most time to win in mode {model.whole.case.mode}", lines)
 
 

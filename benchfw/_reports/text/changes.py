@@ -12,7 +12,7 @@ from benchfw._reports.answers.question import Answer, Question, sentences
 from benchfw._reports.axes import by_host
 from benchfw._reports.culprits import culprits
 from benchfw._reports.text import views
-from benchfw._reports.text.document import Detail, document
+from benchfw._reports.text.document import Detail, Part, document
 from benchfw._reports.text.formats import as_csv, case_cells
 from benchfw._reports.text.grid import Column, Grid, fitted
 from benchfw._reports.text.labels import label_columns
@@ -174,7 +174,7 @@ def _table(comparison: RunComparison, markdown: bool) -> str:
         frame = Grid(labels, (), title=title).only([bool(c.kernel) for c in changes])
         grids.append(fitted([replace(frame, figures=_figures(kernels))], markdown))
     question = Question("Changes", [_answer(comparison, changes)])
-    parts = [above, *grids, lines, Detail(_method_lines(comparison))]
+    parts: list[Part] = [above, *grids, lines, Detail(_method_lines(comparison))]
     return document(parts, markdown, [question], _warnings(comparison))
 
 
