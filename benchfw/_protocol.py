@@ -449,6 +449,8 @@ class Usage:
     footprint: Footprint
     #: How many compute on its GPU, itself included.
     gpu_processes: int = 0
+    #: If some block has had no time on the device.
+    why_no_device_time: str | None = None
 
 
 @dataclass(frozen=True)

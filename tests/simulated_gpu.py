@@ -1,7 +1,10 @@
-"""PyTorch on the simulated card of gpu/driver.c. Tensors stay on the host."""
+"""PyTorch and JAX on the simulated card of gpu/driver.c. Tensors stay on the host."""
 
 import ctypes
 import subprocess
+import threading
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -29,6 +32,11 @@ class Card:
     def kernel(self, us, cold_us=None, stream=OWN):
         times = map(ctypes.c_double, (us, cold_us or us))
         self.driver.sim_kernel(ctypes.c_void_p(stream), *times)
+
+    def xla_execution(self, us, cold_us=None):
+        """After each, XLA has the driver call the host back, on a stream of its own."""
+        self.kernel(us, cold_us)
+        self.driver.sim_callback(ctypes.c_void_p(SIDE), ctypes.c_void_p(OWN), ctypes.c_double(100))
 
     def host_work(self, us):
         self.driver.sim_host_work(ctypes.c_double(us))
@@ -76,3 +84,32 @@ def install(card, patch=setattr):
     patch(TorchOps, "matmul", multiply)
     for module in (timer, device_clock):
         patch(module, "perf_counter", card.seconds)
+
+
+def install_jax(library, launches_inline=True):
+    """Makes that driver's card JAX's `cuda:0`, for the rest of this process. Returns the card."""
+    import jax
+
+    from benchfw._core import cuda
+    from benchfw._worker import device_clock
+
+    def devices(backend=None, usual=jax.devices):
+        return usual("cpu")
+
+    def buffer_callback(callback, result):
+        def execute():
+            arguments = SimpleNamespace(stream=OWN), None
+            if launches_inline:
+                callback(*arguments)
+            else:
+                (thread := threading.Thread(target=callback, args=arguments)).start()
+                thread.join()
+            return jax.numpy.zeros(result.shape, result.dtype)
+
+        return execute
+
+    card = Card(library)
+    cuda._LIBRARY, device_clock.perf_counter, jax.devices = library, card.seconds, devices
+    with suppress(ImportError):
+        import_module("jax.experimental.buffer_callback").buffer_callback = buffer_callback
+    return card

@@ -9,7 +9,7 @@ from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
 _LIBRARY = "libcuda.so.1"
-_NOT_INITIALIZED = 3
+_NOT_INITIALIZED, _NOT_READY = 3, 600
 _L2_CACHE_SIZE, _CAPABILITY_MAJOR = 38, 75
 _NON_BLOCKING = 1
 #: A stream, an event or an address on the device.
@@ -121,6 +121,10 @@ class Gpu:
         """The stream goes on after the work so far on every stream. `fence` is a spare event."""
         self._in_context("cuCtxRecordEvent", self._context, fence)
         self._call("cuStreamWaitEvent", stream, fence, c_uint(0))
+
+    def has_reached(self, event: Handle) -> bool:
+        """Whether the device has come to the event. It does not wait."""
+        return bool(self._driver.cuEventQuery(event) != _NOT_READY)
 
     def await_event(self, event: Handle) -> None:
         self._call("cuEventSynchronize", event)

@@ -171,6 +171,14 @@ class TimedSide(Side):
             return self.measurements[REUSED]
         return loop if loop.fault_share < guards.MANY_FAULTS else None
 
+    def why_no_kernel_time(self) -> str | None:
+        """For a side that lacks a time for the kernel alone."""
+        if not self.on_gpu:
+            return self.why_reuse_fails()
+        reasons = (usage.why_no_device_time for usage in self.usages)
+        why = next(filter(None, reasons), "device events need NVIDIA's driver on Linux")
+        return f"{why}; the rates are by the host's clock"
+
     def why_reuse_fails(self) -> str | None:
         """Why what was timed with memory reused is not the kernel's time, if it is not."""
         own, loop = self.measurements.get(REUSED), self.measurements[LOOP]

@@ -251,6 +251,7 @@ class Server:
             Figures(peak_memory_bytes=peak or None, recompiles=self._opened.prepared.recompiles),
             self._memory.footprint(),
             self._device.card.processes() if self._device else 0,
+            self._device.why_no_time if self._device else None,
         )
 
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:

@@ -243,6 +243,9 @@ class Framework(ABC):
     fills_gradients: ClassVar[bool] = False
     #: The ops that take a stand-in for their weight; see `_core/ops/weights.py`.
     kernel_ops: ClassVar[Collection[str]] = ()
+    #: Whether it follows each call on a GPU with a call back to the host, on a further stream.
+    #: All of a call's work must then have ended, or been waited for, on `stream`.
+    queues_host_callbacks: ClassVar[bool] = False
     #: False where the engine compiles for inference alone.
     takes_gradients = True
 

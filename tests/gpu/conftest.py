@@ -17,6 +17,12 @@ def drivers(tmp_path_factory):
 
 
 @pytest.fixture
+def library(drivers):
+    """The driver's file, for a process of its own."""
+    return str(drivers[False] / "libcuda.so.1")
+
+
+@pytest.fixture
 def plug_in(drivers, tmp_path, monkeypatch):
     """Gives this process a card of its own, for the length of the test."""
     import torch

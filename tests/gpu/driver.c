@@ -1,6 +1,7 @@
 /* Stands in for NVIDIA's driver and NVML, on a clock in microseconds that only their calls advance.
  *
- * Launching costs the host LAUNCH, and waiting SYNC. A stream runs its work in order.
+ * Launching costs the host LAUNCH, and waiting SYNC. A stream runs its work in order, and a launch
+ * blocks while QUEUE earlier ones are pending in it.
  * Variables: SIM_FREE (bytes), SIM_REASONS (for a low clock), SIM_PROCESSES. With -DOLD it lacks
  * the calls of CUDA 12.5. With -DREAL_HEADER, the compiler holds it to the toolkit's cuda.h.
  */
@@ -19,9 +20,10 @@ typedef unsigned long long CUdeviceptr;
 typedef void (*CUhostFn)(void *);
 #endif
 
-enum { LAUNCH = 5, SYNC = 8, L2 = 50 << 20, BYTES_PER_US = 3000000, STREAMS = 64 };
+enum { LAUNCH = 5, SYNC = 8, L2 = 50 << 20, BYTES_PER_US = 3000000, STREAMS = 64, QUEUE = 1024 };
 enum { INVALID = 1, NOT_INITIALIZED = 3, NO_CONTEXT = 201, NOT_READY = 600 };
-static double now = 1, busy_until[STREAMS];
+static double now = 1, busy_until[STREAMS], ends[STREAMS][QUEUE];
+static unsigned launches[STREAMS];
 static int started, streams = 2, flushed, context;
 static CUcontext current;
 
@@ -32,8 +34,9 @@ static double setting(const char *name, double usual) {
 static CUresult queue(CUstream stream, double us) {
     if (current != (CUcontext)&context) return NO_CONTEXT;
     double *until = &busy_until[(uintptr_t)stream];
-    now += LAUNCH;
-    *until = later(*until, now) + us;
+    double *oldest = &ends[(uintptr_t)stream][launches[(uintptr_t)stream]++ % QUEUE];
+    now = later(now, *oldest) + LAUNCH;
+    *oldest = *until = later(*until, now) + us;
     return 0;
 }
 static double all_done(void) {
@@ -50,6 +53,10 @@ void sim_kernel(CUstream stream, double warm_us, double cold_us) {
     current = (CUcontext)&context;
     queue(stream, flushed ? cold_us : warm_us);
     flushed = 0;
+}
+void sim_callback(CUstream stream, CUstream after, double us) {
+    double *until = &busy_until[(uintptr_t)stream];
+    *until = later(*until, busy_until[(uintptr_t)after]) + us;
 }
 
 CUresult cuInit(unsigned flags) { started = 1; return 0; }
@@ -103,6 +110,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     busy_until[(uintptr_t)stream] = later(busy_until[(uintptr_t)stream], *(double *)event);
     return 0;
 }
+CUresult cuEventQuery(CUevent event) { return *(double *)event <= now ? 0 : NOT_READY; }
 CUresult cuEventSynchronize(CUevent event) { now = later(now, *(double *)event) + SYNC; return 0; }
 CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end) {
     *ms = (*(double *)end - *(double *)start) / 1e3;

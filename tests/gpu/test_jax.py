@@ -1,8 +1,14 @@
 """What JAX does on a GPU alone, as far as a CPU can show it."""
 
+import sys
+from importlib.util import find_spec
+
+import pytest
+import simulated_gpu
 from isolated import isolated, outcome, session
 
 import benchfw
+from benchfw._worker.device_clock import DeviceClock
 
 
 class Attention(benchfw.Benchmark):
@@ -56,3 +62,38 @@ def planned_bytes(engine):
 
 def test_the_peak_is_that_of_the_call_s_own_buffers():
     assert isolated(planned_bytes, "jax") == 2 * 4 << 16
+
+
+def device_times(engine, library, launches_inline=True, tells_stream=True):
+    """Of a kernel that takes 2 µs warm and 12 cold."""
+    card = simulated_gpu.install_jax(library, launches_inline)
+    if not tells_stream:
+        sys.modules["jax.experimental.buffer_callback"] = None
+    framework = session(engine, "copy", [4, 4], device="cuda:0").framework
+    clocks = [DeviceClock(framework.gpu, framework, cold) for cold in (False, True)]
+    return [clock.us_per_call([lambda: card.xla_execution(2, 12)] * 16, 100) for clock in clocks]
+
+
+def test_the_device_s_time_leaves_out_xla_s_host_callbacks(library):
+    if not isolated(has_buffer_callbacks, "jax"):
+        pytest.skip("this JAX does not tell its stream")
+    assert isolated(device_times, "jax", library) == pytest.approx([2, 12], rel=0.001)
+
+
+def has_buffer_callbacks(engine):
+    return bool(find_spec("jax.experimental.buffer_callback"))
+
+
+@pytest.mark.parametrize(("launches_inline", "tells_stream"), [(False, True), (True, False)])
+def test_there_is_no_device_time_unless_events_can_stand_among_xla_s_launches(
+    library, launches_inline, tells_stream
+):
+    assert isolated(device_times, "jax", library, launches_inline, tells_stream) == [None, None]
+
+
+def stream_on_a_cpu(engine):
+    return session(engine, "copy", [4, 4]).framework.stream()
+
+
+def test_a_runtime_that_refuses_to_tell_its_stream_has_none():
+    assert isolated(stream_on_a_cpu, "jax") is None

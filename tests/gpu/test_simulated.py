@@ -27,10 +27,10 @@ def opened(work, **axes):
     return session(benchmark(forward), device="cuda:0", **axes)
 
 
-def timed(work, **axes):
+def timed(work, calls=100, **axes):
     worker = opened(work, **axes)
     worker.start_timer()
-    return worker.block(100, 0)
+    return worker.block(calls, 0)
 
 
 def test_launching_is_in_the_host_s_time_and_not_in_the_device_s(plug_in):
@@ -96,10 +96,38 @@ def test_work_that_starts_to_stray_later_gets_no_time(plug_in):
     assert worker.block(10, 0).device_us is None
 
 
-def test_a_call_that_waits_for_the_device_is_timed_with_its_gaps(plug_in):
+def launch(card, kernels):
+    """Each takes 1 µs, and 5 to launch."""
+    for _ in range(kernels):
+        card.kernel(1)
+
+
+@pytest.mark.parametrize("kernels", [200, 1000])
+def test_no_more_calls_are_queued_than_the_driver_takes(plug_in, kernels):
     card = plug_in()
-    block = timed(lambda: (card.kernel(100), card.wait(), card.kernel(100)))
-    assert block.device_us == pytest.approx(213, rel=0.001)
+    assert timed(lambda: launch(card, kernels), calls=16).device_us == pytest.approx(kernels)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [lambda card: launch(card, 3000), lambda card: (card.wait(), launch(card, 50))],
+    ids=["more kernels than the queue holds", "a wait for the device"],
+)
+def test_a_call_that_cannot_be_queued_whole_has_no_device_time_and_says_why(plug_in, work):
+    card = plug_in()
+    worker = opened(lambda: work(card))
+    worker.start_timer()
+    assert worker.block(2, 0).device_us is None
+    assert "launching" in worker.usage().why_no_device_time
+
+
+def test_a_pause_of_the_host_does_not_enter_the_device_s_time(plug_in):
+    card, pauses = plug_in(), []
+    worker = opened(lambda: (card.host_work(pauses.pop() if pauses else 0), card.kernel(2)))
+    worker.start_timer()
+    worker.block(16, 0)
+    pauses += [900, *[0] * 20]  # After the host's 16 calls, in the midst of the device's.
+    assert worker.block(16, 0).device_us == pytest.approx(2) and not pauses
 
 
 def test_the_ceiling_is_the_device_s_own_copy_with_its_real_l2(plug_in):

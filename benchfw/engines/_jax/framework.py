@@ -4,8 +4,9 @@ import gzip
 import json
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -45,7 +46,7 @@ class Jax(Framework):
     """JAX in a worker. The engine gets one pure function, with the gradients in it."""
 
     ops = JaxOps
-    fills_gradients = True
+    fills_gradients = queues_host_callbacks = True
     kernel_ops = ("linear", "conv1d", "conv2d", "conv3d")
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
@@ -71,6 +72,23 @@ class Jax(Framework):
         if self.on_gpu:
             versions |= {"gpu": self.device.device_kind}
         return versions
+
+    def stream(self) -> int | None:
+        """XLA's compute stream, which it tells only to a callback inside a computation."""
+        try:
+            from jax.experimental.buffer_callback import buffer_callback
+        except ImportError:
+            return None
+        by_thread = {}
+
+        def note_stream(context: Any, _result: Any) -> None:
+            with suppress(RuntimeError):
+                by_thread[threading.get_ident()] = context.stream
+
+        with suppress(jax.errors.JaxRuntimeError):
+            buffer_callback(note_stream, jax.ShapeDtypeStruct((1,), "int32"))().block_until_ready()
+        # If XLA launches from another thread, an event could get ahead of a call's kernels.
+        return by_thread.get(threading.get_ident())
 
     def _allows_tf32(self) -> bool:
         precision = jax.config.jax_default_matmul_precision
