@@ -33,10 +33,6 @@ _TWO_SPEEDS = (
     "some processes keep taking page faults and others take none, by the luck of the heap's "
     "layout; the time lies between them, and your own loop may get either"
 )
-_NO_DEVICE_TIME = (
-    "device events did not span its work, so the rates are by the host's clock; they need "
-    "Linux, and for JAX, TensorFlow or a side stream NVIDIA's driver 555 or later"
-)
 _OTHER_CALLS = (
     "its calls differ from one pass to the next, so its ops' shares are those of the process that "
     "captured them"
@@ -88,7 +84,7 @@ def record_of(side: TimedSide, baseline: TimedSide, ceilings: Ceilings | None) -
     if loop.fault_share >= guards.MANY_FAULTS and guards.has_two_speeds(loop.replicates):
         notes.append(_TWO_SPEEDS)
     if side.measurement(kernel_kind(task.case)) is None:
-        why = _NO_DEVICE_TIME if side.on_gpu else side.why_reuse_fails()
+        why = side.why_no_kernel_time()
         notes += [f"no time for the kernel alone: {why}"] if why else []
     other_tree = side.task.tree != baseline.task.tree
     if other_tree and side.revision_digest == baseline.revision_digest and not task.flags:
