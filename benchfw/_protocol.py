@@ -684,8 +684,11 @@ class Requests(Protocol):
     def peak_rates(self, job: Job, kernel: PeakKernel, tries: int) -> list[float]:
         """GB/s or GFLOP/s in that many short tries, on the job's threads."""
 
-    def open(self, job: Job, probe: bool = False) -> None:
-        """Set the framework up and construct the benchmark or, with `probe`, a trivial one."""
+    def open(self, job: Job, probe: bool = False) -> bool:
+        """Set the framework up and construct the benchmark or, with `probe`, a trivial one.
+
+        Returns whether it is on a GPU that admits only one process at a time.
+        """
 
     def check(self) -> Checked:
         """Hold the results against a reference."""

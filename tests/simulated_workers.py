@@ -19,6 +19,7 @@ from benchfw._results.stopping import StoppingRule
 from benchfw._run import recording, rounds, side
 from benchfw._run.discovery import open_catalogue
 from benchfw._run.estimates import Estimates
+from benchfw._run.processes.gpu_workers import GpuWorkers
 from benchfw._run.progress import Progress
 from benchfw._run.timed_side import TimedSide
 
@@ -37,12 +38,15 @@ class Launcher:
     #: For sides on a GPU: the bytes that each takes and that are free, and others' processes.
     on_device = free = strangers = 0
     device_us = None
+    #: Whether the GPU admits one process at a time.
+    exclusive = False
 
     def __init__(self, us, peak=GIB, dies=None, faults=None, output=MIB // 2, least=1, noise=None):
         self.us, self.peak, self.dies, self.output, self.least = us, peak, dies, output, least
         self.faults, self.noise = faults or (lambda worker: 0), noise or (lambda worker: 1)
         self.alive, self.running, self.timed, self.most_alive = set(), set(), [], 0
         self.started, self.now_us, self.draws = [], 0.0, SimpleNamespace(address=lambda _: None)
+        self.gpu_workers = GpuWorkers()
 
     def prepare(self, interpreters):
         pass
@@ -63,7 +67,7 @@ class Worker:
     def __init__(self, launcher, tuned):
         self.launcher, self.examined, self.calls = launcher, False, 0
         self.tuned, self.switched, self.warmed_up = tuned, False, False
-        self.peak = 0
+        self.peak, self.is_evicted = 0, False
 
     @property
     def reuses_memory(self):
@@ -78,6 +82,9 @@ class Worker:
 
     def open(self, job):
         self.n, self.heap_seed = job.case.config[0], job.heap_seed
+        if self.launcher.exclusive and len(self.launcher.alive) > 1:
+            raise Failure(Status.ERROR, "the device is busy")
+        return self.launcher.exclusive
 
     def call(self):
         launcher, us = self.launcher, self.launcher.us[self.n - 1]
@@ -134,6 +141,10 @@ class Worker:
 
     def cpu_seconds(self):
         return 0.0
+
+    @property
+    def is_closed(self):
+        return self not in self.launcher.alive
 
     def close(self):
         self.pause()

@@ -10,7 +10,8 @@ from typing import Any
 
 _LIBRARY = "libcuda.so.1"
 _NOT_INITIALIZED, _NOT_READY = 3, 600
-_L2_CACHE_SIZE, _CAPABILITY_MAJOR = 38, 75
+_COMPUTE_MODE, _L2_CACHE_SIZE, _CAPABILITY_MAJOR = 20, 38, 75
+_EXCLUSIVE_PROCESS = 3
 _NON_BLOCKING = 1
 #: A stream, an event or an address on the device.
 Handle = c_void_p
@@ -47,6 +48,8 @@ class Gpu:
         self._context = self._new(Handle(), "cuDevicePrimaryCtxRetain", self._device)
         self.l2_bytes = self._attribute(_L2_CACHE_SIZE)
         self.has_tf32 = self._attribute(_CAPABILITY_MAJOR) >= 8
+        #: Whether no other process can have a context on it meanwhile.
+        self.is_exclusive = self._attribute(_COMPUTE_MODE) == _EXCLUSIVE_PROCESS
         #: Whether events can span all streams, as they can from CUDA 12.5 (driver 555) on.
         self.has_fences = hasattr(self._driver, "cuCtxWaitEvent")
 

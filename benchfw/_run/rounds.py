@@ -154,7 +154,7 @@ class Rounds:
         overlap.together(map(started, in_random_order), machine.cores() if together else 1)
 
     def _batches(self, sides: Sequence[TimedSide]) -> Iterator[list[TimedSide]]:
-        """Sides that are too many, or do not fit in memory together, take turns."""
+        """Sides take turns if they are too many, or cannot share the memory or their GPU."""
         batch: list[TimedSide] = []
         for side in sides:
             if len(batch) == MOST_AT_ONCE or (batch and not self._fit([*batch, side])):
@@ -164,11 +164,21 @@ class Rounds:
         yield batch
 
     def _fit(self, sides: Sequence[TimedSide]) -> bool:
+        if self._exclude_each_other(sides):
+            return False
         return sum(side.footprint.host for side in sides) <= _FILL * self._memory and all(
             sum(other.footprint.device for other in _on_gpu_of(side, sides))
             <= _FILL * side.examined.free_device_memory
             for side in sides
             if side.examined
+        )
+
+    def _exclude_each_other(self, sides: Sequence[TimedSide]) -> bool:
+        """Whether two are on a GPU that admits one process at a time."""
+        return any(
+            self._launcher.gpu_workers.is_exclusive(side.task.case.device)
+            and len(_on_gpu_of(side, sides)) > 1
+            for side in sides
         )
 
     def _turn_of_ceiling(self, batch: Sequence[TimedSide], round: int) -> None:
@@ -188,7 +198,12 @@ class Rounds:
 
         A side that fails on the way has no worker any more.
         """
-        if not batch:
+        if self._exclude_each_other(batch):
+            for side in sorted(batch, key=lambda side: side.is_evicted):
+                self._time([side], round)
+            return
+        self._start([side for side in batch if side.is_evicted])
+        if not (batch := [side for side in batch if side.worker]):
             return
         self._turn_of_ceiling(batch, round)
         alone, others = len(batch) == 1, _OtherProcesses(batch)
@@ -213,7 +228,8 @@ class Rounds:
                 side.add(samplers[side], round, busy)
                 if side.on_gpu:
                     # Under `benchfw.run`, the caller's process may hold the card too.
-                    ours = len(_on_gpu_of(side, batch)) + cuda.is_started()
+                    workers = self._launcher.gpu_workers.on(side.task.case.device)
+                    ours = len(workers) + cuda.is_started()
                     side.gpu_flags.add(samplers[side].blocks, side.usages[-1].gpu_processes - ours)
 
 

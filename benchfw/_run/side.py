@@ -61,7 +61,7 @@ class Side:
         self.failure = Failure(Status.SKIPPED, task.skip) if task.skip else None
         #: The calls that the worker has made, and the most after which results were checked again.
         self.calls, self.rechecked_calls = 0, 0.0
-        #: The worker's latest.
+        #: The worker's latest block; None until its timer has been started.
         self.latest: Block | None = None
         #: Seconds in this case's workers, which is what the time-out limits.
         self.spent = 0.0
@@ -75,14 +75,28 @@ class Side:
 
     def start(self) -> None:
         """Take a fresh worker."""
-        self.calls = 0
+        self.calls, self.latest = 0, None
+        self.launcher.gpu_workers.make_room(self.task.case.device)
         self.worker = self.launcher.start(self.interpreter())
 
     def open(self) -> None:
         """Have the worker, or a fresh one if there is none, load the case."""
-        if self.worker is None:
+        if self.worker is None or self.is_evicted:
             self.start()
-        self.ask(Requests.open, self.job)
+        is_exclusive = self.ask(Requests.open, self.job)
+        if self.worker and self.on_gpu:
+            self.launcher.gpu_workers.add(self.task.case.device, self.worker, is_exclusive)
+
+    @property
+    def is_evicted(self) -> bool:
+        """Whether its worker was ended to free its GPU. The next request then gets a new one."""
+        return self.worker is not None and self.worker.is_evicted
+
+    def _replace_worker(self) -> None:
+        had_timer = self.latest is not None
+        self.open()
+        if had_timer:
+            self.latest = self.ask(Requests.start_timer)
 
     def fail(self, failure: Failure) -> None:
         self.failure = failure
@@ -130,6 +144,8 @@ class Side:
         self, method: Method[P, Reply], *arguments: P.args, **keywords: P.kwargs
     ) -> Callable[[], Reply]:
         """Set the worker going. Call the result to wait for its reply."""
+        if self.is_evicted:
+            self._replace_worker()
         assert self.worker is not None
         start, timeout = running_time(), self.settings.timeout
         self._deadline = start + self.time_left

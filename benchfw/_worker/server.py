@@ -147,7 +147,7 @@ class Server:
             self._peak_kernels = PeakKernels(job.threads, job.memory or sys.maxsize)
         return self._peak_kernels
 
-    def open(self, job: Job, probe: bool = False) -> None:
+    def open(self, job: Job, probe: bool = False) -> bool:
         _pin(job.threads)
         self._imported = set(sys.modules) if job.lists_files else set()
         revision.enter(job.tree)
@@ -165,6 +165,7 @@ class Server:
                 f"needs at least {machine.gibibytes(needed)} of {'GPU ' * on_gpu}memory, and "
                 f"{machine.gibibytes(available)} is available"
             )
+        return bool(opened.framework.gpu and opened.framework.gpu.is_exclusive)
 
     @cached_property
     def _examination(self) -> Examination:

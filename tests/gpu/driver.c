@@ -2,9 +2,12 @@
  *
  * Launching costs the host LAUNCH, and waiting SYNC. A stream runs its work in order, and a launch
  * blocks while QUEUE earlier ones are pending in it.
- * Variables: SIM_FREE (bytes), SIM_REASONS (for a low clock), SIM_PROCESSES. With -DOLD it lacks
- * the calls of CUDA 12.5. With -DREAL_HEADER, the compiler holds it to the toolkit's cuda.h.
+ * Variables: SIM_FREE (bytes), SIM_REASONS (for a low clock), SIM_PROCESSES, SIM_CARDS (which are
+ * all the same one) and SIM_COMPUTE_MODE. Processes that name one file in SIM_CONTEXTS see each
+ * other's contexts, as locks on its bytes. With -DOLD it lacks the calls of CUDA 12.5. With
+ * -DREAL_HEADER, the compiler holds it to the toolkit's cuda.h.
  */
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,10 +24,11 @@ typedef void (*CUhostFn)(void *);
 #endif
 
 enum { LAUNCH = 5, SYNC = 8, L2 = 50 << 20, BYTES_PER_US = 3000000, STREAMS = 64, QUEUE = 1024 };
-enum { INVALID = 1, NOT_INITIALIZED = 3, NO_CONTEXT = 201, NOT_READY = 600 };
+enum { INVALID = 1, NOT_INITIALIZED = 3, UNAVAILABLE = 46, NO_CONTEXT = 201, NOT_READY = 600 };
+enum { EXCLUSIVE_PROCESS = 3, MOST_CONTEXTS = 32 };
 static double now = 1, busy_until[STREAMS], ends[STREAMS][QUEUE];
 static unsigned launches[STREAMS];
-static int started, streams = 2, flushed, context;
+static int started, streams = 2, flushed, context, contexts_file;
 static CUcontext current;
 
 static double later(double a, double b) { return a > b ? a : b; }
@@ -44,6 +48,23 @@ static double all_done(void) {
     for (int i = 0; i < streams; i++) last = later(last, busy_until[i]);
     return last;
 }
+static int lock_byte(int command, int index) {
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = index, .l_len = 1};
+    return fcntl(contexts_file, command, &lock) ? -1 : lock.l_type;
+}
+static int other_contexts(void) {
+    int count = 0;
+    for (int i = 0; contexts_file && i < MOST_CONTEXTS; i++)
+        count += lock_byte(F_GETLK, i) == F_WRLCK;
+    return count;
+}
+static CUresult open_context(void) {
+    if (context || !getenv("SIM_CONTEXTS")) return 0;
+    if (!contexts_file) contexts_file = open(getenv("SIM_CONTEXTS"), O_RDWR | O_CREAT, 0600);
+    int most = setting("SIM_COMPUTE_MODE", 0) == EXCLUSIVE_PROCESS ? 1 : MOST_CONTEXTS;
+    for (int i = 0; i < most && !context; i++) context = lock_byte(F_SETLK, i) != -1;
+    return context ? 0 : UNAVAILABLE;
+}
 
 /* For tests. Streams 0 and 1 exist from the start. */
 double sim_now(void) { return now; }
@@ -61,11 +82,17 @@ void sim_callback(CUstream stream, CUstream after, double us) {
 
 CUresult cuInit(unsigned flags) { started = 1; return 0; }
 CUresult cuGetErrorString(CUresult error, const char **text) { *text = "simulated"; return 0; }
-CUresult cuDeviceGetCount(int *count) { *count = 1; return started ? 0 : NOT_INITIALIZED; }
-CUresult cuDeviceGet(CUdevice *device, int index) { *device = 7; return index ? INVALID : 0; }
+CUresult cuDeviceGetCount(int *count) {
+    *count = setting("SIM_CARDS", 1);
+    return started ? 0 : NOT_INITIALIZED;
+}
+CUresult cuDeviceGet(CUdevice *device, int index) {
+    *device = 7;
+    return index < setting("SIM_CARDS", 1) ? 0 : INVALID;
+}
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
-    *value = which == 38 ? L2 : 9;
-    return device == 7 && (which == 38 || which == 75) ? 0 : INVALID;
+    *value = which == 20 ? setting("SIM_COMPUTE_MODE", 0) : which == 38 ? L2 : 9;
+    return device == 7 && (which == 20 || which == 38 || which == 75) ? 0 : INVALID;
 }
 CUresult cuDeviceGetPCIBusId(char *text, int length, CUdevice device) {
     strncpy(text, "0000:3B:00.0", length);
@@ -73,7 +100,7 @@ CUresult cuDeviceGetPCIBusId(char *text, int length, CUdevice device) {
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext *found, CUdevice device) {
     *found = (CUcontext)&context;
-    return device == 7 ? 0 : INVALID;
+    return device == 7 ? open_context() : INVALID;
 }
 CUresult cuCtxSetCurrent(CUcontext given) { current = given; return 0; }
 CUresult cuCtxSynchronize(void) { now = all_done() + SYNC; return 0; }
@@ -139,6 +166,6 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(void *card, unsigned long long *re
     return card == &context ? 0 : 2;
 }
 int nvmlDeviceGetComputeRunningProcesses_v3(void *card, unsigned *count, void *found) {
-    *count = setting("SIM_PROCESSES", 1);
+    *count = setting("SIM_PROCESSES", 1) + other_contexts();
     return *count ? 7 : 0;
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import simulated_gpu
+import simulated_workers
 from command import benchfw, quick, write
 from in_process import benchmark, session
 from repositories import Repository
@@ -234,3 +235,78 @@ def test_a_throttled_clock_and_another_process_are_flagged(on_the_card):
     env |= {"SIM_REASONS": "4", "SIM_PROCESSES": "2"}
     (row,) = quick(*arguments, "--config=20,0", env=env).rows
     assert {*row["flags"]} - {"busy"} == {"cache-resident", "throttled", "shared-gpu"}
+
+
+def test_rounds_take_turns_on_a_card_that_admits_one_process():
+    launcher = simulated_workers.Launcher([100, 200])
+    launcher.device_us, launcher.free, launcher.exclusive = [10, 30], 80 << 30, True
+    records = simulated_workers.measure(launcher, device="cuda").records
+    assert [record.device_us for record in records] == pytest.approx([10, 30])
+    assert len(records[0].replicates) == len(records[1].replicates) > 2
+
+
+EXCLUSIVE_PROCESS = "3"
+IN_EVERY_TEMPLATE = """
+    import sys
+
+    if "benchfw.engines._torch.framework" in sys.orig_argv:
+        import simulated_gpu
+
+        simulated_gpu.install(simulated_gpu.Card())
+"""
+
+
+@pytest.fixture
+def in_compute_mode(on_the_card, tmp_path):
+    """Runs benchfw with PyTorch on the card, where its workers see each other."""
+    write(tmp_path / "sitecustomize.py", IN_EVERY_TEMPLATE)
+    _, env = on_the_card
+    env |= {"PYTHONPATH": f"{env['PYTHONPATH']}:{tmp_path}", "SIM_CONTEXTS": f"{tmp_path}/contexts"}
+
+    def run(compute_mode, *arguments):
+        own = env | {"SIM_COMPUTE_MODE": compute_mode}
+        return quick(*arguments, "--mode=fwd", "--device=cuda", env=own).rows
+
+    return run
+
+
+@pytest.mark.full
+def test_sides_and_their_rivals_take_turns_on_a_card_that_admits_one_process(in_compute_mode):
+    once, thrice = in_compute_mode(EXCLUSIVE_PROCESS, "expr", "(-x)", "(---x)", "--input=x=1000")
+    assert (once["status"], thrice["status"], thrice["check"]) == ("ok", "ok", "passed"), thrice
+    assert thrice["kernel_ratio"] == pytest.approx(3, rel=0.001)
+    assert "shared-gpu" not in [*once["flags"], *thrice["flags"]]
+
+
+THREE_WAYS = """
+    import benchfw, simulated_gpu
+
+    card = simulated_gpu.Card()
+
+    @benchfw.register_engine
+    class Ways(benchfw.Engine):
+        name, framework, option_values = "ways", "torch", {"way": ("a", "b", "c")}
+
+    @benchfw.register_benchmark_class
+    class SlowKernel(benchfw.Benchmark):
+        name, configs = "slow_kernel", [[100]]
+
+        def __init__(self, mode, device, dtype, N):
+            super().__init__(mode, device, dtype)
+            self.x = self.randn([N])
+
+        def forward(self):
+            card.kernel(2000)
+            return self.x * 2
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("compute_mode", ["0", EXCLUSIVE_PROCESS])
+def test_fastest_neither_collides_with_its_own_workers_nor_takes_them_for_strangers(
+    in_compute_mode, tmp_path, compute_mode
+):
+    ways = ["--load", write(tmp_path / "ways.py", THREE_WAYS), "--engine=ways"]
+    rows = in_compute_mode(compute_mode, "--fastest", "--precision=native", *ways)
+    assert [row["reason"] for row in rows] == [None] * 4
+    assert not any("shared-gpu" in row["flags"] for row in rows)

@@ -23,6 +23,7 @@ import psutil
 from benchfw._core.shared_draws import SharedDraws
 from benchfw._protocol import Failure, Method, P, Reply
 from benchfw._results.records import Status
+from benchfw._run.processes.gpu_workers import GpuWorkers
 from benchfw._run.processes.suspension import expecting, running_time, while_stopped
 from benchfw._run.processes.termination import OutputLog, Watchdog, exit_cause, kill_tree
 
@@ -109,12 +110,18 @@ class Worker:
         self.process = psutil.Process(pid)
         self._watchdog = Watchdog(pid)
         self._code: int | None = None
+        #: Whether it was ended only because another worker needed its GPU.
+        self.is_evicted = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def is_closed(self) -> bool:
+        return self.channel.closed
 
     def request(
         self, method: Method[P, Reply], *arguments: P.args, **keywords: P.kwargs
@@ -204,7 +211,7 @@ class Worker:
             self._signal(signal.SIGCONT)
 
     def _signal(self, number: int) -> None:
-        if not self.channel.closed:
+        if not self.is_closed:
             with contextlib.suppress(OSError):
                 os.killpg(self.process.pid, number)
 
@@ -216,7 +223,7 @@ class Worker:
 
     def close(self) -> None:
         """End the worker and all that it started."""
-        if self.channel.closed:
+        if self.is_closed:
             return
         kill_tree(self.process)
         self._watchdog.dismiss()
@@ -317,6 +324,7 @@ class Launcher:
         #: Those whose imports start CUDA, which does not survive a fork.
         self._unforkable: set[Interpreter] = set()
         self.draws = SharedDraws()
+        self.gpu_workers = GpuWorkers()
 
     def _forks(self, interpreter: Interpreter) -> bool:
         return can_fork() and bool(interpreter.modules) and interpreter not in self._unforkable
