@@ -50,10 +50,10 @@ def test_a_tf32_product_passes_where_it_is_asked_for_and_only_there(plug_in, rou
     plug_in()
     found = examine(product(rounded, make=make), (512, 512), **ON)
     assert (found.checked.check, found.flags, found.versions["tf32"]) == ("passed", (), "on")
-    assert torch.backends.cudnn.allow_tf32 and os.environ.pop("TRITON_F32_DEFAULT") == "tf32"
+    assert torch.backends.cudnn.allow_tf32 and "TRITON_F32_DEFAULT" not in os.environ
     with pytest.raises(Mismatch):
         examine(product(rounded, make=make), (512, 512), device="cuda:0")
-    assert os.environ["TRITON_F32_DEFAULT"] == "ieee"
+    assert os.environ["TRITON_F32_DEFAULT"].lower() == "ieee"
 
 
 def test_tf32_gradients_pass_and_a_wrong_product_does_not(plug_in):

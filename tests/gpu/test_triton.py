@@ -106,3 +106,44 @@ def test_a_module_that_must_be_imported_goes_with_a_script_s_own_code(tmp_path):
     (tmp_path / "scripts").mkdir()
     command = [sys.executable, write(tmp_path / "scripts" / "script.py", script)]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+
+
+DOT = """
+import triton
+import triton.language as tl
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, make_backend
+
+from benchfw.engines._torch import tf32
+
+@triton.jit
+def product(x, ALLOW: tl.constexpr):
+    at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    if ALLOW is None:
+        tl.store(at, tl.dot(tl.load(at), tl.load(at)))
+    else:
+        tl.store(at, tl.dot(tl.load(at), tl.load(at), allow_tf32=ALLOW))
+
+def uses_tf32(allow):
+    backend, context = make_backend(target := GPUTarget("cuda", 90, 32)), ir.context()
+    options = backend.parse_options({})
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    source = ASTSource(product, {"x": "*fp32", "ALLOW": "constexpr"}, {"ALLOW": allow})
+    helpers = backend.get_codegen_implementation(options), backend.get_module_map()
+    return "inputPrecision = tf32" in str(source.make_ir(target, options, *helpers, context))
+
+for on in (False, True):
+    tf32.allow(on)
+    print(uses_tf32(None), uses_tf32(False), tf32.is_allowed(), uses_tf32(True), tf32.is_allowed())
+"""
+
+
+@pytest.mark.full
+def test_a_kernel_s_own_allow_tf32_counts_and_is_read_back(tmp_path):
+    """In the code that Triton generates for an H100."""
+    command = [sys.executable, write(tmp_path / "script.py", DOT)]
+    env = {k: v for k, v in os.environ.items() if k != "TRITON_F32_DEFAULT"}
+    off, on = subprocess.check_output(command, text=True, env=env).splitlines()
+    assert (off, on) == ("False False False True True", "True False True True True")
