@@ -1,6 +1,7 @@
 """PyTorch and JAX on the simulated card of gpu/driver.c. Tensors stay on the host."""
 
 import ctypes
+import os
 import subprocess
 import threading
 from contextlib import suppress
@@ -86,15 +87,23 @@ def install(card, patch=setattr):
         patch(module, "perf_counter", card.seconds)
 
 
-def install_jax(library, launches_inline=True):
-    """Makes that driver's card JAX's `cuda:0`, for the rest of this process. Returns the card."""
+def install_jax(library, launches_inline=True, cards=1):
+    """Makes that driver's cards JAX's, for the rest of this process. Returns the card."""
     import jax
 
     from benchfw._core import cuda
     from benchfw._worker import device_clock
 
     def devices(backend=None, usual=jax.devices):
-        return usual("cpu")
+        """Like XLA's client, it opens a context on each card that it is allowed."""
+        allowed = jax.config.read("jax_cuda_visible_devices")
+        found = [
+            device
+            for device in usual("cpu")
+            if allowed == "all" or str(device.local_hardware_id) in allowed.split(",")
+        ]
+        card.jax_contexts |= {device.local_hardware_id for device in found}
+        return found
 
     def buffer_callback(callback, result):
         def execute():
@@ -108,7 +117,10 @@ def install_jax(library, launches_inline=True):
 
         return execute
 
+    os.environ["SIM_CARDS"] = str(cards)
+    jax.config.update("jax_num_cpu_devices", cards)
     card = Card(library)
+    card.jax_contexts = set()
     cuda._LIBRARY, device_clock.perf_counter, jax.devices = library, card.seconds, devices
     with suppress(ImportError):
         import_module("jax.experimental.buffer_callback").buffer_callback = buffer_callback

@@ -38,6 +38,14 @@ def is_started() -> bool:
     return bool(driver.cuDeviceGetCount(byref(c_int())) != _NOT_INITIALIZED)
 
 
+def device_count() -> int:
+    """It starts CUDA, but opens no context. 0 without a working driver."""
+    count = c_int()
+    if is_installed() and not (driver := ctypes.CDLL(_LIBRARY)).cuInit(0):
+        driver.cuDeviceGetCount(byref(count))
+    return count.value
+
+
 class Gpu:
     """One device's primary context: its facts, memory, streams and events."""
 

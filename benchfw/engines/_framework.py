@@ -400,6 +400,10 @@ class Framework(ABC):
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         """How to run this benchmark under the engine."""
 
+    def function_to_compile(self, bound: Bound, inputs: Sequence[Tensor]) -> Function:
+        """`bound.function`, under any settings that must hold while it is traced."""
+        return bound.function
+
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
         """Make the benchmark ready on the engine, given example tensors."""
         recipe = self.recipe(bound, inputs)
@@ -408,7 +412,8 @@ class Framework(ABC):
             return [*recipe.state, *inputs, *(() if recipe.gradients else cotangents)]
 
         eager = not (self.compiles or recipe.wrap)
-        function = recipe.wrap(bound.function) if recipe.wrap else bound.function
+        function = self.function_to_compile(bound, inputs)
+        function = recipe.wrap(function) if recipe.wrap else function
         compiled = self.engine.compile(function, arguments(inputs, cotangents))
 
         def bind(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:

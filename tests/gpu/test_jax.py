@@ -1,5 +1,6 @@
 """What JAX does on a GPU alone, as far as a CPU can show it."""
 
+import re
 import sys
 from importlib.util import find_spec
 
@@ -97,3 +98,66 @@ def stream_on_a_cpu(engine):
 
 def test_a_runtime_that_refuses_to_tell_its_stream_has_none():
     assert isolated(stream_on_a_cpu, "jax") is None
+
+
+def contexts(engine, library, device):
+    card = simulated_gpu.install_jax(library, cards=3)
+    found = session(engine, "copy", [4, 4], device=device).framework.device
+    return card.jax_contexts, found.local_hardware_id
+
+
+def test_a_worker_opens_a_context_on_its_own_card_only(library):
+    assert isolated(contexts, "jax", library, "cuda:1") == ({1}, 1)
+
+
+def outcome_on_three_cards(engine, library, device):
+    simulated_gpu.install_jax(library, cards=3)
+    return outcome(engine, "copy", [4, 4], device=device)
+
+
+def test_a_card_that_is_not_there_is_skipped(library):
+    found = isolated(outcome_on_three_cards, "jax", library, "cuda:3")
+    assert found == "skipped: no cuda:3: JAX sees 3 CUDA devices"
+
+
+def products(engine, library, dtype, tf32, mode):
+    """For each in what XLA gets: its operands' type, and whether TF32 is ruled out for it."""
+    simulated_gpu.install_jax(library)
+    axes = {"dtype": dtype, "mode": mode, "options": (("tf32", tf32),), "device": "cuda:0"}
+    opened = session(engine, Products, [8, dtype == "float16"], **axes)
+    step, framework = opened.prepared.step, opened.framework
+    lines = step.compiled.lower(*step.arguments).as_text().splitlines()
+    found = {
+        (re.search(r"x(b?f\d+)>", line)[1], "HIGHEST" in line)
+        for line in lines
+        if "dot_general" in line
+    }
+    return found, framework.uses_tf32, len(framework.notes)
+
+
+class Products(benchfw.Benchmark):
+    name, configs = "products", [[8, False]]
+
+    def __init__(self, mode, device, dtype, size, mixed):
+        super().__init__(mode, device, dtype)
+        self.x, self.mixed = self.randn([size, size], requires_grad=self.requires_grad), mixed
+
+    def forward(self):
+        y = self.matmul(self.x, self.x)
+        return self.matmul(y.astype("float32"), y.astype("float32")) if self.mixed else y
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tf32", "mode", "expected"),
+    [
+        ("bfloat16", "off", "both", ({("bf16", False)}, False, 0)),
+        ("bfloat16", "off", "bwd", ({("bf16", False)}, False, 0)),
+        ("float16", "off", "fwd", ({("f16", True), ("f32", True)}, False, 1)),
+        ("float32", "off", "both", ({("f32", True)}, False, 0)),
+        ("float32", "on", "fwd", ({("f32", False)}, True, 0)),
+    ],
+)
+def test_the_precision_is_raised_only_where_tf32_could_be_used(
+    library, dtype, tf32, mode, expected
+):
+    assert isolated(products, "jax", library, dtype, tf32, mode) == expected

@@ -18,8 +18,10 @@ import jaxlib
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
+from benchfw._core import cuda
 from benchfw._core.dtypes import is_float8
 from benchfw._core.errors import Unsupported
+from benchfw._core.precisions import HALVES
 from benchfw._core.scratch import scratch_folder
 from benchfw._core.specs import Layout, Tensor, TensorSpec, TensorType
 from benchfw.engines._engine import Engine, Function
@@ -40,6 +42,13 @@ from benchfw.engines._jax.ops import JaxOps
 from benchfw.engines._jax.tensors import KEYS, Needs64Bits, is_narrowed
 from benchfw.engines._ledger import Work
 from benchfw.engines._profiles import OpTime, hlo_shapes, own_times
+
+#: The dtypes whose products a GPU may round to TF32.
+_ROUNDED_TO_TF32 = frozenset({"float32", "complex64"})
+_MIXED_PRODUCTS = (
+    "it has products in float32 too, so all get JAX's highest precision, and XLA may fuse fewer "
+    "of those in half precision; --opt tf32=on leaves the precision alone"
+)
 
 
 class Jax(Framework):
@@ -169,6 +178,29 @@ class Jax(Framework):
             self._allow(str(error))
             return jax.eval_shape(_keyed(bound.function), key, *inputs)[0]
 
+    def function_to_compile(self, bound: Bound, inputs: Sequence[Tensor]) -> Function:
+        """The precision that rules TF32 out also keeps a product from XLA's fusions with Triton.
+
+        So code that has nothing for TF32 to round gets the default precision.
+        """
+        if not self.on_gpu or self._wants_tf32:
+            return bound.function
+        self._trace(bound, inputs)
+        traced = jax.make_jaxpr(_keyed(bound.function))(jax.random.key(0), *inputs)
+        products = list(_product_dtypes(traced))
+        if not any(dtypes <= {*HALVES} for dtypes in products):
+            return bound.function
+        if any(dtypes & _ROUNDED_TO_TF32 for dtypes in products):
+            if _MIXED_PRODUCTS not in self.notes:
+                self.notes.append(_MIXED_PRODUCTS)
+            return bound.function
+
+        def function(*inputs: Tensor) -> Any:
+            with jax.default_matmul_precision("default"):
+                return bound.function(*inputs)
+
+        return function
+
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         single = len(self._trace(bound, inputs)) == 1 and not bound.backward
         both = partial(jax_with_gradients, count=len(inputs), wanted=bound.wanted)
@@ -189,11 +221,12 @@ class Jax(Framework):
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
         if not bound.backward_alone:
             return super().step(bound, inputs, cotangents)
+        function = self.function_to_compile(bound, inputs)
         trees: list[Any] = []
 
         def forward(*inputs: Tensor) -> Any:
             """The outputs, and the arrays that the backward pass needs."""
-            keeping = jax_vjp(lambda *xs: (bound.function(*xs), KEYS.key), inputs, bound.wanted)
+            keeping = jax_vjp(lambda *xs: (function(*xs), KEYS.key), inputs, bound.wanted)
             (*outputs, KEYS.key), pull_back = keeping
             saved, tree = jax.tree.flatten(pull_back)
             trees[:] = [tree]
@@ -240,6 +273,9 @@ class Jax(Framework):
 
 
 def _gpu(device: str) -> Any:
+    index = int(device.partition(":")[2])
+    if index < cuda.device_count():  # JAX opens a context on every card that it may use.
+        jax.config.update("jax_cuda_visible_devices", str(index))
     try:
         gpus = jax.devices("cuda")
     except RuntimeError as error:
@@ -247,10 +283,20 @@ def _gpu(device: str) -> Any:
         if "Unknown backend" not in str(error):
             raise
         gpus = []
-    index = int(device.partition(":")[2])
-    if index >= len(gpus):
-        raise Unsupported(f"no {device}: JAX sees {len(gpus)} CUDA devices")
-    return gpus[index]
+    for gpu in gpus:
+        if gpu.local_hardware_id == index:
+            return gpu
+    raise Unsupported(f"no {device}: JAX sees {len(gpus)} CUDA devices")
+
+
+def _product_dtypes(jaxpr: Any) -> Iterator[set[str]]:
+    """The operands' dtypes for each product and convolution, also in the functions it calls."""
+    for equation in jaxpr.eqns:
+        if "precision" in equation.params:
+            yield {operand.aval.dtype.name for operand in equation.invars}
+        for value in jax.tree.leaves(equation.params):
+            if hasattr(value, "eqns"):
+                yield from _product_dtypes(value)
 
 
 def jax_set_up(threads: int, x64: bool, on_gpu: bool = False) -> None:
