@@ -1,4 +1,4 @@
-"""What this machine has, as far as this process may use it. Standard library only."""
+"""What this machine has, as far as this process may use it."""
 
 import hashlib
 import math
@@ -80,8 +80,14 @@ def cores() -> int:
 
 
 def physical_cores() -> int:
-    """`cores`, with the hardware threads of one core counted once."""
-    count = int(_sysctl("hw.physicalcpu") or len(set(map(_core_of, allowed_cpus()))))
+    """`cores`, with a core's hardware threads counted once, and no efficiency cores of Apple's."""
+    if sys.platform == "win32":
+        import psutil  # Only the parent asks, and that has it.
+
+        count = psutil.cpu_count(logical=False) or cores()
+    else:
+        on_macos = _sysctl("hw.perflevel0.physicalcpu") or _sysctl("hw.physicalcpu")
+        count = int(on_macos or len(set(map(_core_of, allowed_cpus()))))
     return min(count, cores())
 
 
