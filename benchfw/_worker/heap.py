@@ -2,10 +2,44 @@
 
 import ctypes
 import random
+from collections.abc import Callable
+from statistics import median
 
 from benchfw._core import machine
 
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = 1, -1, -2, -4
+#: Too small for glibc to map by itself, after which it would move its threshold for that.
+_PROBE_BYTES = 64 << 10
+
+
+class _Mallinfo(ctypes.Structure):
+    """See mallinfo(3). Its counts wrap around at 4 GiB."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_uint)
+        for name in (
+            *("arena", "ordblks", "smblks", "hblks", "hblkhd"),
+            *("usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"),
+        )
+    )
+
+
+def _bytes_in_use() -> int:
+    # By the library's name, since a preloaded allocator may have a `mallinfo` too.
+    mallinfo = ctypes.CDLL("libc.so.6").mallinfo
+    mallinfo.restype = _Mallinfo
+    found = mallinfo()
+    return int(found.uordblks + found.hblkhd)
+
+
+def is_used_by(allocate: Callable[[int], object]) -> bool:
+    """Whether the object that `allocate` makes, of that many bytes, lies in glibc's heap."""
+    kept, grown = [], []
+    for _ in range(3):  # Another thread may allocate or free meanwhile.
+        before = _bytes_in_use()
+        kept.append(allocate(_PROBE_BYTES))
+        grown.append(ctypes.c_int(_bytes_in_use() - before).value)
+    return median(grown) > _PROBE_BYTES / 2
 
 
 def shuffle(seed: int) -> list[bytearray]:

@@ -42,6 +42,7 @@ from benchfw._protocol import (
     PeakKernel,
     Reproduction,
     Requests,
+    Role,
     Sample,
     SampleInputs,
     Script,
@@ -71,6 +72,8 @@ from benchfw._worker.ceiling import PeakKernels
 from benchfw._worker.device_clock import DeviceClock
 from benchfw._worker.memory import MemoryWatch
 from benchfw._worker.timer import CacheFlush, Timer
+from benchfw.engines._engine import FRAMEWORKS
+from benchfw.engines._framework import Framework
 
 
 def _pin(threads: int) -> None:
@@ -90,6 +93,23 @@ def _prepare_for(source: Source | None) -> None:
         package = re.split(r"[.: ]", source.content.decode().strip())[0]
         if package not in sys.modules and importlib.util.find_spec(package) is None:
             raise Unsupported(f"the plug-in's package {package} is not installed here")
+
+
+def _require_allocator(job: Job, framework: Framework) -> None:
+    """Every allocator but the system's is a setting of glibc's malloc."""
+    if job.case.allocator == "system" or not machine.has_glibc():
+        return
+    if not heap.is_used_by(bytearray):
+        why = "another allocator, such as one in LD_PRELOAD, takes the place of glibc's malloc"
+    elif not heap.is_used_by(framework.host_buffer):
+        title = FRAMEWORKS[framework.engine.framework].title
+        why = f"this build of {title} has its own allocator, in place of glibc's malloc"
+    else:
+        return
+    reason = f"allocator={job.case.allocator} has no effect: {why}"
+    if job.role is not Role.OP:
+        raise Unsupported(reason)
+    framework.notes.append(reason)  # A model's ops get `reuse` unasked, and must still be timed.
 
 
 class Server:
@@ -158,6 +178,7 @@ class Server:
         values.share_at(job.draws)
         self._ballast = [] if job.heap_seed is None else heap.shuffle(job.heap_seed)
         self._opened = opened = OpenCase(job, Probe if probe else None)
+        _require_allocator(job, opened.framework)
         needed, on_gpu = sum(map(workload.least_memory, opened.variants)), opened.framework.on_gpu
         available = opened.free_device_memory if on_gpu else job.memory
         if available is not None and needed > available:

@@ -499,6 +499,10 @@ class Framework(ABC):
         """
         return None
 
+    def host_buffer(self, size: int) -> object:
+        """That many bytes, from where the engine's results on a CPU get theirs."""
+        return bytearray(size)
+
     def threads(self) -> int:
         """The thread count in effect."""
         return self.setup.threads

@@ -80,6 +80,12 @@ class Torch(Framework):
     def _allows_tf32(self) -> bool:
         return tf32.is_allowed()
 
+    def host_buffer(self, size: int) -> object:
+        # Builds for Arm have mimalloc. An ONNX runtime allocates its results itself.
+        if self.engine._runs_onnx:
+            return super().host_buffer(size)
+        return torch.empty(size, dtype=torch.uint8, device="cpu")
+
     def threads(self) -> int:
         return torch.get_num_threads()
 
