@@ -49,6 +49,23 @@ class OnAStream(benchfw.Benchmark):
             return torch.neg(self.x)
 
 
+@benchfw.register_benchmark_class
+class ManyKernels(benchfw.Benchmark):
+    """Sixteen calls of the longer one are more than the driver can queue."""
+
+    name, configs, framework = "many_kernels", [[8], [200]], "torch"
+
+    def __init__(self, mode: str, device: str, dtype: str, kernels: int) -> None:
+        super().__init__(mode, device, dtype)
+        self.x, self.kernels = self.randn([1024]), kernels
+
+    def forward(self) -> Any:
+        y = self.x
+        for _ in range(self.kernels):
+            y = torch.neg(y)
+        return y
+
+
 def _host_us(call: Callable[[], Any], device: str, calls: int) -> float:
     start = time.perf_counter()
     for _ in range(calls):

@@ -1,18 +1,20 @@
 """Runs benchfw's GPU path through its command line, and holds its figures against other tools'.
 
-It needs PyTorch, JAX and benchfw's plain dependencies. With --device=cpu it runs what applies.
+It needs PyTorch, JAX, transformers and benchfw's plain dependencies, and no network.
+With --device=cpu it runs what applies.
 Exit status: 0 every part is right; 1 some part is not; 2 wrong usage.
 """
 
 import argparse
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -24,6 +26,11 @@ from benchfw._core import machine
 Row = dict[str, Any]
 _HERE = Path(__file__).parent
 _WORKLOADS = str(_HERE / "_gpu_workloads.py")
+_MODEL = str(_HERE / "_gpu_model.py")
+_LANGUAGE_MODEL = str(_HERE / "_gpu_language_model.py")
+#: In the note of a call that cannot be queued whole, and so rightly has no device time.
+_NOT_QUEUED = "would include launching"
+_UNCHECKED, _NOT_FAILED = ("unchecked",), ("passed", "unchecked")
 #: The parts that are still running then are stopped, which leaves time to write the findings.
 _SECONDS = 450
 _SMALL_CASES = [f"conformance_{name}" for name in ("outputs", "unused", "mask", "shapes", "random")]
@@ -76,35 +83,41 @@ class Part:
             raise Stopped(f"exit status {run.returncode}: {err.strip()[-300:]}")
         return found
 
-    def benchfw(self, *arguments: str, quick: bool = True, check: str = "passed") -> list[Row]:
-        """The timed rows of a run. Every row is held to what any should show."""
+    def benchfw(
+        self, *arguments: str, quick: bool = True, checks: Collection[str] = ("passed",)
+    ) -> list[Row]:
+        """The timed rows of a run. Each row's check must have one of these outcomes."""
         flags = [f"--device={self.device}", "--output=json", *["--budget=0"] * quick]
         rows = self.python("-m", "benchfw", *arguments, *flags)
         self.rows += rows
-        self.problems += [f"{row['desc']}: {p}" for row in rows for p in self._faults(row, check)]
+        self.problems += [f"{row['desc']}: {p}" for row in rows for p in self._faults(row, checks)]
         if not (timed := [row for row in rows if row["status"] == "ok"]):
             raise Stopped(f"no case ran: {rows[0]['reason']}")
         return timed
 
-    def _faults(self, row: Row, check: str) -> Iterator[str]:
+    def _faults(self, row: Row, checks: Collection[str]) -> Iterator[str]:
         if row["status"] != "ok":
             lacking = any(words in row["reason"] for words in ("no cuda", "not installed"))
             if row["status"] != "skipped" or lacking:
                 yield f"{row['status']}: {row['reason']}"
             return
-        if row["check"] != check:
+        if row["check"] not in checks:
             yield f"{row['check']}: {' '.join(row['notes'])}"
         if self.on_gpu and not row["device_us"]:
-            yield "it has no device time"
+            notes = " ".join(row["notes"])
+            if _NOT_QUEUED in notes and self.name not in ALONE:
+                self.figures.append(f"{row['desc']}: {notes}")
+            else:
+                yield f"it has no device time: {notes}"
         if self.name in ALONE and "above-ceiling" in row["flags"]:
             yield "it is above the ceiling"
         if self.name in ALONE and (row["device_us"] or 0) > 1.15 * row["us"]:
             yield f"the device's {row['device_us']:.1f} µs exceed the host's {row['us']:.1f}"
 
-    def hold(self, what: str, ratio: float, low: float, high: float = float("inf")) -> None:
+    def hold(self, what: str, ratio: float, low: float, high: float = math.inf) -> None:
         """Targets are for a GPU. A CPU's times are too noisy for them."""
         met = low <= ratio <= high
-        target = f"target {low:g} to {high:g}" if high < 2 else f"target at least {low:g}"
+        target = f"target {low:g} to {high:g}" if high < math.inf else f"target at least {low:g}"
         outcome = f" ({target}: {'met' if met else 'MISSED'})" if self.on_gpu else ""
         self.figures.append(f"{what}: {ratio:.3f}{outcome}")
         if self.on_gpu and not met:
@@ -123,7 +136,7 @@ def _us(row: Row) -> float:
     return row["device_us"] or row["us"]
 
 
-def main_job(part: Part) -> None:
+def normalization(part: Part) -> None:
     part.show(part.benchfw("--engine=pt", "--mode=both", "normalization", quick=False))
 
 
@@ -131,7 +144,7 @@ def other_tools(part: Part) -> None:
     """do_bench flushes the L2 before each call, so it is held against cold times."""
     sizes = [] if part.on_gpu else ["--set=N=512"]
     case = ["--load", _WORKLOADS, "against_do_bench", "--mode=fwd", "--cache=cold", "--check=off"]
-    rows = part.benchfw(*case, *sizes, check="unchecked")
+    rows = part.benchfw(*case, *sizes, checks=_UNCHECKED)
     (theirs,) = part.python(_WORKLOADS, part.device, json.dumps([row["config"] for row in rows]))
     tool = "do_bench" if part.on_gpu else "a warm loop"
     for row, us in zip(rows, theirs["us"], strict=True):
@@ -144,7 +157,7 @@ def other_tools(part: Part) -> None:
 
 
 def cold_caches(part: Part) -> None:
-    """16 MiB of traffic fit in the L2 of recent cards. JAX's events are fenced, PyTorch's not."""
+    """16 MiB of traffic fit in the L2 of recent cards."""
     case = ["copy", "--config=1024,2048", "--mode=fwd", "--engine=pt,jax", "--cache=warm,cold"]
     rows = {(row["engine"], row["cache"]): row for row in part.benchfw(*case)}
     part.show(list(rows.values()))
@@ -153,9 +166,62 @@ def cold_caches(part: Part) -> None:
         part.hold(f"{engine}, cold over warm", cold / warm, 1)
 
 
+def jax_against_pytorch(part: Part) -> None:
+    """The kernel takes a few µs, and one of XLA's calls back to the host would take far longer."""
+    case = ["expr", "a+b", "--input=a=1024,1024", "--input=b=1024,1024", "--mode=fwd"]
+    found = part.benchfw(*case, "--engine=pt,jax", "--cache=warm,cold", checks=_NOT_FAILED)
+    part.show(found)
+    rows = {(row["engine"], row["cache"]): row for row in found}
+    for cache in ("warm", "cold") if len(rows) == 4 else ():
+        ratio = _us(rows["jax", cache]) / _us(rows["pt", cache])
+        part.hold(f"{cache}, JAX over PyTorch", ratio, 0.5, 2)
+
+
+def launch_queue(part: Part) -> None:
+    case = ["--load", _WORKLOADS, "many_kernels", "--mode=fwd", "--check=off"]
+    if len(rows := part.benchfw(*case, checks=_UNCHECKED)) == 2:
+        few, many = (_us(row) / row["config"][0] for row in rows)
+        part.hold("a kernel among 200 over one among 8", many / few, 0.7, 1.3)
+
+
+def model(part: Part) -> None:
+    """On an eager engine the whole pass is its own reference, and so is not checked."""
+    whole, *ops = part.benchfw("model", _MODEL, checks=_NOT_FAILED)
+    part.show([whole, *ops])
+    if part.on_gpu and not whole["device_us"]:
+        part.problems.append("the whole pass has no device time")
+    if not ops or not all(op["pass_us"] and op["check"] == "passed" for op in ops):
+        part.problems.append("not every op has passed its check and has a time inside the pass")
+
+
+def decoding_step(part: Part) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        part.python(_LANGUAGE_MODEL, folder)
+        rows = part.benchfw("model", f"hf:{folder}", "--decode=32", "--ops=off", checks=_NOT_FAILED)
+    part.show(rows)
+    steps = [row for row in rows if row["phase"] == "decode"]
+    if not any(step["check"] == "passed" and step["tokens_per_s"] for step in steps):
+        part.problems.append("no decoding step has passed its check and has a rate")
+
+
+def fastest(part: Part) -> None:
+    """Only the winners are checked. The options leave two candidates to compile."""
+    ways = ["--engine=pt", "--precision=native,bfloat16", "--opt=channels_last=off"]
+    if part.on_gpu:
+        ways += ["--engine=pt-compile", "--opt=mode=reduce-overhead", "--opt=tf32=off"]
+        ways += ["--opt=freeze=on"]
+    rows = part.benchfw("model", _MODEL, "--fastest", *ways, checks=_NOT_FAILED)
+    part.show(rows)
+    if len(rows) < 2:
+        part.problems.append("no candidate was timed")
+    for answer in ("best", "best_exact"):
+        if (count := sum(bool(row[answer]) for row in rows)) != 1:
+            part.problems.append(f"{count} rows are marked {answer}, and one should be")
+
+
 def side_stream(part: Part) -> None:
     case = ["--load", _WORKLOADS, "on_a_stream", "--mode=fwd", "--check=off"]
-    if len(rows := part.benchfw(*case, check="unchecked")) == 2:
+    if len(rows := part.benchfw(*case, checks=_UNCHECKED)) == 2:
         part.hold("a side stream over the current one", _us(rows[1]) / _us(rows[0]), 0.9, 1.2)
 
 
@@ -188,13 +254,18 @@ def _parts(on_gpu: bool) -> dict[str, Callable[[Part], object]]:
     """The longest first, of those that run side by side."""
     both = "--mode=both"
     parts: dict[str, Callable[[Part], object]] = {
-        "main job": main_job,
+        "main job": normalization,
         "other tools": other_tools,
         "cold caches": cold_caches,
+        "JAX against PyTorch": jax_against_pytorch,
+        "launch queue": launch_queue,
         **({"side stream": side_stream} if on_gpu else {}),
+        "fastest": fastest,
         "conformance on jax": _runs("conformance", "--engine=jax", both),
         "conformance on pt": _runs("conformance", "--engine=pt", both),
         "CUDA graphs" if on_gpu else "a mode of torch.compile": cuda_graphs,
+        "a decoding step": decoding_step,
+        "a model": model,
     }
     for layout in ("NHWC", "NCHW"):
         case = _runs("batchnorm_fusion", both, f"--set=layout={layout}")
@@ -212,7 +283,20 @@ def _parts(on_gpu: bool) -> dict[str, Callable[[Part], object]]:
 
 
 #: Their times are judged, so nothing runs beside them.
-ALONE = ("main job", "other tools", "cold caches", "side stream")
+ALONE = (
+    *("main job", "other tools", "cold caches"),
+    *("JAX against PyTorch", "launch queue", "side stream"),
+)
+
+
+def _parts_at_once(device: str) -> int:
+    """Another process reads the compute mode, since that takes a context on the card."""
+    if device != "cpu":
+        code = "import sys, benchfw._core.cuda as c; print(c.Gpu(int(sys.argv[1])).is_exclusive)"
+        command = [sys.executable, "-c", code, device.partition(":")[2] or "0"]
+        if b"True" in subprocess.run(command, capture_output=True).stdout:
+            return 1
+    return max(2, min(machine.cores() // 2, 8))
 
 
 def _findings(parts: Sequence[Part], seconds: float) -> str:
@@ -261,7 +345,7 @@ def main() -> int:
         return part
 
     parts = [run(name) for name in names if name in ALONE]
-    with ThreadPoolExecutor(max(2, min(machine.cores() // 2, 8))) as pool:
+    with ThreadPoolExecutor(_parts_at_once(args.device)) as pool:
         parts += pool.map(run, [name for name in names if name not in ALONE])
     findings = _findings(parts, time.monotonic() - start)
     rows = "".join(json.dumps(row) + "\n" for part in parts for row in part.rows)
