@@ -254,7 +254,7 @@ def _parts(on_gpu: bool) -> dict[str, Callable[[Part], object]]:
     """The longest first, of those that run side by side."""
     both = "--mode=both"
     parts: dict[str, Callable[[Part], object]] = {
-        "main job": normalization,
+        "normalization": normalization,
         "other tools": other_tools,
         "cold caches": cold_caches,
         "JAX against PyTorch": jax_against_pytorch,
@@ -284,7 +284,7 @@ def _parts(on_gpu: bool) -> dict[str, Callable[[Part], object]]:
 
 #: Their times are judged, so nothing runs beside them.
 ALONE = (
-    *("main job", "other tools", "cold caches"),
+    *("normalization", "other tools", "cold caches"),
     *("JAX against PyTorch", "launch queue", "side stream"),
 )
 

@@ -13,16 +13,16 @@ class GpuFlags:
 
     def __init__(self) -> None:
         self._throttled: list[bool] = []
-        self._strangers: list[int] = []
+        self._other_processes: list[int] = []
 
-    def add(self, blocks: Sequence[Block], strangers: int) -> None:
-        """`strangers` are the processes on the card that are not this run's."""
+    def add(self, blocks: Sequence[Block], other_processes: int) -> None:
+        """`other_processes` counts those on the card that are not this run's."""
         self._throttled += [block.throttled for block in blocks]
-        self._strangers.append(strangers)
+        self._other_processes.append(other_processes)
 
     def __iter__(self) -> Iterator[str]:
         if self._throttled and fmean(self._throttled) >= _THROTTLED_SHARE:
             yield "throttled"
         # A worker that has just been ended may still be listed.
-        if self._strangers and median(self._strangers) >= 1:
+        if self._other_processes and median(self._other_processes) >= 1:
             yield "shared-gpu"

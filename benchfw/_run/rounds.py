@@ -196,7 +196,8 @@ class Rounds:
     def _time(self, batch: Sequence[TimedSide], round: int) -> None:
         """Warm the sides up, and time their blocks in turns. The first sets the pace.
 
-        A side that fails on the way has no worker any more.
+        Sides that cannot be on their GPU together are timed one after the other. A side that
+        fails on the way has no worker any more.
         """
         if self._exclude_each_other(batch):
             for side in sorted(batch, key=lambda side: side.is_evicted):

@@ -56,7 +56,7 @@ class Side:
         self.examined: Examined | None = None
         #: Whether its checks can run beside others, which its first call shows.
         self.may_overlap = False
-        #: Of the files that it uses from its revision.
+        #: The digest of the files that it uses from its revision.
         self.revision_digest: str | None = None
         self.failure = Failure(Status.SKIPPED, task.skip) if task.skip else None
         #: The calls that the worker has made, and the most after which results were checked again.
@@ -67,7 +67,7 @@ class Side:
         self.spent = 0.0
         #: When the time-out ends the latest request.
         self._deadline = 0.0
-        #: When it was `held`, by `perf_counter`.
+        #: The start and end of each time that it was `held`, by `perf_counter`.
         self.holds: list[tuple[float, float]] = []
 
     def interpreter(self) -> Interpreter:

@@ -59,7 +59,7 @@ class TimedSide(Side):
         self.gpu_flags = GpuFlags()
         #: Of a model's pass: its rows' times inside it, from each process.
         self.parts: list[dict[str, PartTime]] = []
-        #: The first process's, which found how many calls a slow start lasts.
+        #: The first process's warm-up, which found how many calls a slow start lasts.
         self.first_warm_up: WarmUp | None = None
         #: Cases whose slow start is taken for this one's, until it has warmed up itself.
         self.alike: Sequence[TimedSide] = ()
@@ -106,7 +106,7 @@ class TimedSide(Side):
         self._spent[LOOP] = self.spent
 
     def go_on_from(self, heat: "TimedSide") -> None:
-        """With what that has found, and with its worker if it has one left."""
+        """Take over the heat's examination, and its worker if that has been kept."""
         assert heat.examined is not None
         self.take(heat.examined)
         self.worker, heat.parked, self.keeps_worker = heat.parked, None, True
@@ -224,7 +224,10 @@ class TimedSide(Side):
 
     @property
     def needs_a_process(self) -> bool:
-        """Whatever its figures: it has no time yet, too few of its rows', or may be uneven."""
+        """Whether it needs another replicate, however narrow its intervals are.
+
+        It may have no time yet, too few times of a model's ops, or unconfirmed slow calls.
+        """
         if self.failure or not self.has_time_for(LOOP):
             return False
         in_doubt = any(map(self._slow_calls.are_in_doubt, self.measurements))

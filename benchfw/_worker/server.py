@@ -176,7 +176,7 @@ class Server:
         _prepare_for(job.engine_source)
         _prepare_for(job.benchmark_source)
         values.share_at(job.draws)
-        self._ballast = [] if job.heap_seed is None else heap.shuffle(job.heap_seed)
+        self._heap_holes = [] if job.heap_seed is None else heap.shuffle(job.heap_seed)
         self._opened = opened = OpenCase(job, Probe if probe else None)
         _require_allocator(job, opened.framework)
         needed, on_gpu = sum(map(workload.least_memory, opened.variants)), opened.framework.on_gpu

@@ -538,9 +538,9 @@ class Framework(ABC):
 
     def under(self, engine: Engine) -> Self:
         """This framework as it is set up, with another engine."""
-        twin = copy.copy(self)
-        twin.engine = engine
-        return twin
+        other = copy.copy(self)
+        other.engine = engine
+        return other
 
     def eager(self) -> Self:
         """This framework, running op by op."""

@@ -126,5 +126,5 @@ def test_a_part_runs_on_a_cpu_without_a_network(tmp_path, monkeypatch, word):
 
 @pytest.mark.full
 def test_a_missing_gpu_is_wrong(tmp_path):
-    status, findings, _ = gpu_check(tmp_path, "--device=cuda:63", "--only=main")
-    assert status == 1 and "main job: WRONG" in findings and "no cuda:63" in findings
+    status, findings, _ = gpu_check(tmp_path, "--device=cuda:63", "--only=normalization")
+    assert status == 1 and "normalization: WRONG" in findings and "no cuda:63" in findings

@@ -137,6 +137,7 @@ def uses_tf32(allow):
 for on in (False, True):
     tf32.allow(on)
     print(uses_tf32(None), uses_tf32(False), tf32.is_allowed(), uses_tf32(True), tf32.is_allowed())
+assert product.cache_key  # Triton follows the names in the kernel, `tl.dot` among them.
 """
 
 

@@ -233,10 +233,10 @@ class Torch(Framework):
         return evidence.operands(bound, inputs)
 
     def under(self, engine: Engine) -> Any:
-        """It freezes and converts nothing."""
-        twin = object.__new__(Torch)
-        vars(twin).update(vars(self), engine=engine)
-        return twin
+        """A plain `Torch`, without what a subclass freezes or converts."""
+        other = object.__new__(Torch)
+        vars(other).update(vars(self), engine=engine)
+        return other
 
     def layer_outputs(self, bound: Bound, inputs: Sequence[Tensor]) -> Mapping[str, Array]:
         found: dict[str, Array] = {}
