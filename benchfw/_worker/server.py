@@ -178,7 +178,6 @@ class Server:
         values.share_at(job.draws)
         self._heap_holes = [] if job.heap_seed is None else heap.shuffle(job.heap_seed)
         self._opened = opened = OpenCase(job, Probe if probe else None)
-        _require_allocator(job, opened.framework)
         needed, on_gpu = sum(map(workload.least_memory, opened.variants)), opened.framework.on_gpu
         available = opened.free_device_memory if on_gpu else job.memory
         if available is not None and needed > available:
@@ -190,6 +189,8 @@ class Server:
 
     @cached_property
     def _examination(self) -> Examination:
+        # Not in `open`: a profile asks for `reuse` on its own account, and can do without it.
+        _require_allocator(self._opened.job, self._opened.framework)
         return Examination(self._opened)
 
     def check(self) -> Checked:

@@ -55,31 +55,42 @@ def test_under_a_preloaded_allocator_the_row_is_skipped(tmp_path):
 def opened(allocator, role=None):
     server, case = Server(), Case("copy", (8, 8), allocator=allocator)
     server.open(Job(case, os.cpu_count(), role=role))
-    return server._opened.framework.notes
+    return server
+
+
+def notes(allocator, role=None):
+    return list(opened(allocator, role).examine().notes)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="PyTorch may have its own allocator")
 def test_with_glibc_s_malloc_nothing_is_said():
-    assert opened("reuse") == []
+    assert notes("reuse") == []
 
 
 @pytest.fixture
 def own_allocator(monkeypatch):
     """As in PyTorch's builds for Arm, whose tensors come from mimalloc."""
 
-    def empty(size, dtype, device):
-        return torch.frombuffer(mmap.mmap(-1, size * dtype.itemsize), dtype=dtype)
+    def empty(*sizes, usual=torch.empty, **options):
+        if options.get("dtype") is not torch.uint8:
+            return usual(*sizes, **options)
+        return torch.frombuffer(mmap.mmap(-1, *sizes), dtype=torch.uint8)
 
     monkeypatch.setattr(torch, "empty", empty)
 
 
 @pytest.mark.parametrize("allocator", ["reuse", "hugepages"])
 def test_where_pytorch_has_an_allocator_of_its_own_the_row_is_skipped(own_allocator, allocator):
-    assert opened("system") == []
+    assert notes("system") == []
     with pytest.raises(Unsupported, match=f"allocator={allocator} .* PyTorch has its own"):
-        opened(allocator)
+        notes(allocator)
 
 
 def test_a_model_s_op_runs_all_the_same_and_says_so(own_allocator):
-    (note,) = opened("reuse", Role.OP)
+    (note,) = notes("reuse", Role.OP)
     assert "allocator=reuse has no effect" in note
+
+
+@pytest.mark.full
+def test_a_profile_is_made_all_the_same(own_allocator):
+    assert opened("reuse").diagnose(graph=False, kernel=False, profiled_calls=1).ops
