@@ -9,8 +9,9 @@ from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
 _LIBRARY = "libcuda.so.1"
-_NOT_INITIALIZED = 3
-_L2_CACHE_SIZE, _CAPABILITY_MAJOR = 38, 75
+_NOT_INITIALIZED, _NOT_READY = 3, 600
+_COMPUTE_MODE, _L2_CACHE_SIZE, _CAPABILITY_MAJOR = 20, 38, 75
+_EXCLUSIVE_PROCESS = 3
 _NON_BLOCKING = 1
 #: A stream, an event or an address on the device.
 Handle = c_void_p
@@ -37,6 +38,14 @@ def is_started() -> bool:
     return bool(driver.cuDeviceGetCount(byref(c_int())) != _NOT_INITIALIZED)
 
 
+def device_count() -> int:
+    """It starts CUDA, but opens no context. 0 without a working driver."""
+    count = c_int()
+    if is_installed() and not (driver := ctypes.CDLL(_LIBRARY)).cuInit(0):
+        driver.cuDeviceGetCount(byref(count))
+    return count.value
+
+
 class Gpu:
     """One device's primary context: its facts, memory, streams and events."""
 
@@ -47,6 +56,8 @@ class Gpu:
         self._context = self._new(Handle(), "cuDevicePrimaryCtxRetain", self._device)
         self.l2_bytes = self._attribute(_L2_CACHE_SIZE)
         self.has_tf32 = self._attribute(_CAPABILITY_MAJOR) >= 8
+        #: Whether no other process can have a context on it meanwhile.
+        self.is_exclusive = self._attribute(_COMPUTE_MODE) == _EXCLUSIVE_PROCESS
         #: Whether events can span all streams, as they can from CUDA 12.5 (driver 555) on.
         self.has_fences = hasattr(self._driver, "cuCtxWaitEvent")
 
@@ -121,6 +132,10 @@ class Gpu:
         """The stream goes on after the work so far on every stream. `fence` is a spare event."""
         self._in_context("cuCtxRecordEvent", self._context, fence)
         self._call("cuStreamWaitEvent", stream, fence, c_uint(0))
+
+    def has_reached(self, event: Handle) -> bool:
+        """Whether the device has come to the event. It does not wait."""
+        return bool(self._driver.cuEventQuery(event) != _NOT_READY)
 
     def await_event(self, event: Handle) -> None:
         self._call("cuEventSynchronize", event)

@@ -42,6 +42,7 @@ from benchfw._protocol import (
     PeakKernel,
     Reproduction,
     Requests,
+    Role,
     Sample,
     SampleInputs,
     Script,
@@ -71,6 +72,8 @@ from benchfw._worker.ceiling import PeakKernels
 from benchfw._worker.device_clock import DeviceClock
 from benchfw._worker.memory import MemoryWatch
 from benchfw._worker.timer import CacheFlush, Timer
+from benchfw.engines._engine import FRAMEWORKS
+from benchfw.engines._framework import Framework
 
 
 def _pin(threads: int) -> None:
@@ -90,6 +93,23 @@ def _prepare_for(source: Source | None) -> None:
         package = re.split(r"[.: ]", source.content.decode().strip())[0]
         if package not in sys.modules and importlib.util.find_spec(package) is None:
             raise Unsupported(f"the plug-in's package {package} is not installed here")
+
+
+def _require_allocator(job: Job, framework: Framework) -> None:
+    """Every allocator but the system's is a setting of glibc's malloc."""
+    if job.case.allocator == "system" or not machine.has_glibc():
+        return
+    if not heap.is_used_by(bytearray):
+        why = "another allocator, such as one in LD_PRELOAD, takes the place of glibc's malloc"
+    elif not heap.is_used_by(framework.host_buffer):
+        title = FRAMEWORKS[framework.engine.framework].title
+        why = f"this build of {title} has its own allocator, in place of glibc's malloc"
+    else:
+        return
+    reason = f"allocator={job.case.allocator} has no effect: {why}"
+    if job.role is not Role.OP:
+        raise Unsupported(reason)
+    framework.notes.append(reason)  # A model's ops get `reuse` unasked, and must still be timed.
 
 
 class Server:
@@ -147,7 +167,7 @@ class Server:
             self._peak_kernels = PeakKernels(job.threads, job.memory or sys.maxsize)
         return self._peak_kernels
 
-    def open(self, job: Job, probe: bool = False) -> None:
+    def open(self, job: Job, probe: bool = False) -> bool:
         _pin(job.threads)
         self._imported = set(sys.modules) if job.lists_files else set()
         revision.enter(job.tree)
@@ -156,7 +176,7 @@ class Server:
         _prepare_for(job.engine_source)
         _prepare_for(job.benchmark_source)
         values.share_at(job.draws)
-        self._ballast = [] if job.heap_seed is None else heap.shuffle(job.heap_seed)
+        self._heap_holes = [] if job.heap_seed is None else heap.shuffle(job.heap_seed)
         self._opened = opened = OpenCase(job, Probe if probe else None)
         needed, on_gpu = sum(map(workload.least_memory, opened.variants)), opened.framework.on_gpu
         available = opened.free_device_memory if on_gpu else job.memory
@@ -165,9 +185,12 @@ class Server:
                 f"needs at least {machine.gibibytes(needed)} of {'GPU ' * on_gpu}memory, and "
                 f"{machine.gibibytes(available)} is available"
             )
+        return bool(opened.framework.gpu and opened.framework.gpu.is_exclusive)
 
     @cached_property
     def _examination(self) -> Examination:
+        # Not in `open`: a profile asks for `reuse` on its own account, and can do without it.
+        _require_allocator(self._opened.job, self._opened.framework)
         return Examination(self._opened)
 
     def check(self) -> Checked:
@@ -251,6 +274,7 @@ class Server:
             Figures(peak_memory_bytes=peak or None, recompiles=self._opened.prepared.recompiles),
             self._memory.footprint(),
             self._device.card.processes() if self._device else 0,
+            self._device.why_no_time if self._device else None,
         )
 
     def diagnose(self, graph: bool, kernel: bool, profiled_calls: int) -> Diagnosis:

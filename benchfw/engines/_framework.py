@@ -243,6 +243,9 @@ class Framework(ABC):
     fills_gradients: ClassVar[bool] = False
     #: The ops that take a stand-in for their weight; see `_core/ops/weights.py`.
     kernel_ops: ClassVar[Collection[str]] = ()
+    #: Whether it follows each call on a GPU with a call back to the host, on a further stream.
+    #: All of a call's work must then have ended, or been waited for, on `stream`.
+    queues_host_callbacks: ClassVar[bool] = False
     #: False where the engine compiles for inference alone.
     takes_gradients = True
 
@@ -397,6 +400,10 @@ class Framework(ABC):
     def recipe(self, bound: Bound, inputs: Sequence[Tensor]) -> Recipe:
         """How to run this benchmark under the engine."""
 
+    def function_to_compile(self, bound: Bound, inputs: Sequence[Tensor]) -> Function:
+        """`bound.function`, under any settings that must hold while it is traced."""
+        return bound.function
+
     def step(self, bound: Bound, inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Step:
         """Make the benchmark ready on the engine, given example tensors."""
         recipe = self.recipe(bound, inputs)
@@ -405,7 +412,8 @@ class Framework(ABC):
             return [*recipe.state, *inputs, *(() if recipe.gradients else cotangents)]
 
         eager = not (self.compiles or recipe.wrap)
-        function = recipe.wrap(bound.function) if recipe.wrap else bound.function
+        function = self.function_to_compile(bound, inputs)
+        function = recipe.wrap(function) if recipe.wrap else function
         compiled = self.engine.compile(function, arguments(inputs, cotangents))
 
         def bind(inputs: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Call:
@@ -491,6 +499,10 @@ class Framework(ABC):
         """
         return None
 
+    def host_buffer(self, size: int) -> object:
+        """That many bytes, from where the engine's results on a CPU get theirs."""
+        return bytearray(size)
+
     def threads(self) -> int:
         """The thread count in effect."""
         return self.setup.threads
@@ -526,9 +538,9 @@ class Framework(ABC):
 
     def under(self, engine: Engine) -> Self:
         """This framework as it is set up, with another engine."""
-        twin = copy.copy(self)
-        twin.engine = engine
-        return twin
+        other = copy.copy(self)
+        other.engine = engine
+        return other
 
     def eager(self) -> Self:
         """This framework, running op by op."""

@@ -80,6 +80,12 @@ class Torch(Framework):
     def _allows_tf32(self) -> bool:
         return tf32.is_allowed()
 
+    def host_buffer(self, size: int) -> object:
+        # Builds for Arm have mimalloc. An ONNX runtime allocates its results itself.
+        if self.engine._runs_onnx:
+            return super().host_buffer(size)
+        return torch.empty(size, dtype=torch.uint8, device="cpu")
+
     def threads(self) -> int:
         return torch.get_num_threads()
 
@@ -227,10 +233,10 @@ class Torch(Framework):
         return evidence.operands(bound, inputs)
 
     def under(self, engine: Engine) -> Any:
-        """It freezes and converts nothing."""
-        twin = object.__new__(Torch)
-        vars(twin).update(vars(self), engine=engine)
-        return twin
+        """A plain `Torch`, without what a subclass freezes or converts."""
+        other = object.__new__(Torch)
+        vars(other).update(vars(self), engine=engine)
+        return other
 
     def layer_outputs(self, bound: Bound, inputs: Sequence[Tensor]) -> Mapping[str, Array]:
         found: dict[str, Array] = {}
