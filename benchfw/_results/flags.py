@@ -2,7 +2,7 @@
 
 CHANGE_NOT_TIMED, OTHER_PRECISION = "change-not-timed", "other-precision"
 FLAGS = {
-    CHANGE_NOT_TIMED: "the benchmark's own file differs between the revisions, and every side ran "
+    CHANGE_NOT_TIMED: "the benchmark's own file differs between the revisions, and every row ran "
     "the checkout's copy; --load-per-revision times each revision's own",
     "inexact": "within the tolerance, but well beyond what rounding explains; weigh its error "
     "against its speed",

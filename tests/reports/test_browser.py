@@ -143,8 +143,9 @@ def test_history_shows_steps_and_changes(show):
 def test_the_first_screen_has_the_answer_and_the_bad_news(nine):
     nine.evaluate("scrollTo(0, 0)")
     expect(nine.locator("#answers li").nth(2)).to_be_in_viewport(ratio=1)
-    first = nine.locator("#answers li").first.inner_text()
-    assert re.match(r"layernorm\s+pt is fastest\.\s+40\.0 ms a call\. pt-script takes 1\.10", first)
+    overall, first = nine.locator("#answers li").all_inner_texts()[:2]
+    assert re.match(r"Overall\s+pt is fastest\.\s+pt-script takes 1\.10x the time of pt", overall)
+    assert re.match(r"layernorm\s+pt is fastest\.\s+pt-script takes 44\.0 ms, 1\.10x", first)
     expect(nine.get_by_role("link", name="1 failed, 26 regressions")).to_be_in_viewport()
     news = "It began in tuesday and still holds. Changed in tuesday: MALLOC_ARENA_MAX unset → 1"
     assert news in nine.inner_text("#summary")

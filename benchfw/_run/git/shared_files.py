@@ -34,7 +34,7 @@ def flagged(groups: Sequence[Group], notify: Notify) -> list[Group]:
                     differs = True
                     notify(
                         f"{os.path.relpath(path, tree.checkout)} differs between the revisions, "
-                        "and that change is not timed: every side runs your checkout's copy; "
+                        "and that change is not timed: every revision runs your checkout's copy; "
                         f"{_ADVICE[source.kind]}"
                     )
         return replace(task, flags=(CHANGE_NOT_TIMED,)) if differs else task
