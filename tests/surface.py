@@ -16,6 +16,7 @@ from pathlib import Path
 from unittest import mock
 
 from command import benchfw
+from repositories import Repository, kernel
 
 import benchfw as package
 from benchfw._cli.main import VERBS, main
@@ -26,16 +27,22 @@ PROTOCOLS = ["__len__", "__getitem__", "__iter__", "_repr_html_", "_repr_markdow
 #: The values that argparse does not know about, because they are checked later.
 VALUES = {
     "--engine": "pt pt-script pt-compile tf tf-async tf-graph tf-xla jax numpy all",
-    "--mode": "fwd both",
-    "--dtype": "float32 float64 float16 bfloat16",
+    "--mode": "fwd both bwd",
+    "--dtype": "float32 float64 float16 bfloat16 int8 int16 int32 int64 "
+    "uint8 uint16 uint32 uint64 complex64 complex128",
     "--device": "cpu cpu1 cuda cuda:1 gpu",
-    "--allocator": "system hugepages",
+    "--allocator": "system hugepages reuse",
     "--cache": "warm cold",
+    "--check": "full small off",
+    "--opt": "tf32=off tf32=on",
     "--engine=tf-graph --opt": "keras=3 keras=2 grappler=on grappler=off",
-    "--engine=pt-compile --opt": "dynamic=auto dynamic=on dynamic=off",
+    "--engine=pt-compile --opt": "dynamic=auto dynamic=on dynamic=off mode=default "
+    "mode=reduce-overhead mode=max-autotune mode=max-autotune-no-cudagraphs",
 }
 FORMATS = ["pyperf", "google-benchmark", "github-action", "tf-test"]
 CASE = "batch_matmul --config=1,2,2,2 --engine=numpy --budget=0"
+#: A replicate has these keys only if its process happened to need them.
+BY_CHANCE = {"uneven", "warm_up_calls", "settled", "faults_us"}
 
 
 class Subclass(package.Benchmark):
@@ -138,8 +145,9 @@ def selections():
 def _keys(place, value):
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield f"{place}.{key}", ""
-            yield from _keys(f"{place}.{key}", inner)
+            if key not in BY_CHANCE:
+                yield f"{place}.{key}", ""
+                yield from _keys(f"{place}.{key}", inner)
     elif isinstance(value, list) and value:
         yield from _keys(f"{place}[]", value[0])
 
@@ -153,11 +161,13 @@ def outputs():
         "list": "list swish",
         "machine": "machine --threads=1",
         "compare": "compare run.jsonl run.jsonl",
+        "check": "check batch_matmul --config=1,2,2,2 --engine=numpy --mode=fwd",
     }.items():
         yield from _keys(f"json {place}", _run(f"{line} --output=json").rows[-1])
     header, *_, record = map(json.loads, Path("run.jsonl").read_text().splitlines())
     yield from _keys("saved header", header)
     yield from _keys("saved record", record)
+    yield "key of a saved record", record["key"]
     for verb, files in {"report": "run.jsonl", "compare": "run.jsonl run.jsonl"}.items():
         columns = next(csv.reader(_run(f"{verb} {files} --output=csv").stdout.splitlines()))
         yield from ((f"csv {verb}.{column}", "") for column in columns)
@@ -177,10 +187,20 @@ def outputs():
         yield "exit status after Ctrl-C", str(int(main(["list"])))
 
 
+def bisection():
+    repository = Repository(Path("repository"))
+    good, _ = repository.commit(kernel()), repository.commit(kernel(factor=3))
+    line = f"bisect {good} main --load=bench.py --mode=fwd --engine=numpy --budget=0 --output=json"
+    done = benchfw(*line.split(), cwd=repository.root)
+    yield from _keys("json bisect step", done.rows[0])
+    yield from _keys("json bisect", done.rows[-1])
+    yield "exit status of a bisect that finds a commit", str(int(done.status))
+
+
 def surface():
     """Each name with its fact: a signature, some text, or "" where its presence is all."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        return dict([*python_api(), *flags(), *selections(), *outputs()])
+        return dict([*python_api(), *flags(), *selections(), *outputs(), *bisection()])
 
 
 if __name__ == "__main__":

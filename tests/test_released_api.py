@@ -10,19 +10,27 @@ import surface
 import benchfw
 from benchfw._cli import compare
 
-#: Printed by surface.py at that release. Never edit or regenerate it; a new release adds a file.
-RELEASED = Path(__file__).parent / "samples" / "api-0.1.0.txt"
+#: Printed by surface.py at each release. Never edit or regenerate one; a new release adds a file.
+RELEASES = ["api-0.1.0.txt", "api-0.1.0-6bd3e94.txt"]
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
-def released():
-    lines = RELEASED.read_text("utf-8").splitlines()
+def released(name):
+    lines = (Path(__file__).parent / "samples" / name).read_text("utf-8").splitlines()
     return dict(line.partition(" -> ")[::2] for line in lines if not line.startswith("#"))
 
 
+class Factory:
+    """Prints as a dataclass's `default_factory` does in a signature."""
+
+    def __repr__(self):
+        return "<factory>"
+
+
 def parsed(signature):
-    return inspect.signature(eval(f"lambda {signature[1:-1]}: None"))
+    parameters = signature[1:-1].replace("<factory>", "Factory()")
+    return inspect.signature(eval(f"lambda {parameters}: None"))
 
 
 def takes_the_same_calls(old, new):
@@ -57,7 +65,9 @@ def broken(pinned, today):
 
 
 def test_all_that_was_released_is_still_there():
-    assert broken(released(), surface.surface()) == {}
+    today = surface.surface()
+    found = {name: broken(released(name), today) for name in RELEASES}
+    assert found == {name: {} for name in RELEASES}
 
 
 @pytest.mark.parametrize(
@@ -81,7 +91,8 @@ def test_a_signature_may_only_gain_optional_parameters(old, new, compatible):
     assert (broken({"f": old}, {"f": parsed(new)}) == {}) == compatible
 
 
-def test_planted_changes_are_noticed(monkeypatch):
+@pytest.mark.parametrize("release", RELEASES)
+def test_planted_changes_are_noticed(monkeypatch, release):
     def facts():
         return dict([*surface.python_api(), *surface.flags()])
 
@@ -90,7 +101,7 @@ def test_planted_changes_are_noticed(monkeypatch):
         parser._actions[:] = [a for a in parser._actions if "--drift" not in a.option_strings]
 
     before = facts()
-    pinned = {name: fact for name, fact in released().items() if name in before}
+    pinned = {name: fact for name, fact in released(release).items() if name in before}
     monkeypatch.setattr(benchfw, "__all__", [name for name in benchfw.__all__ if name != "run"])
     monkeypatch.delattr(benchfw.Results, "to_pandas")
     monkeypatch.setattr(benchfw.Benchmark, "matmul", lambda self, y, x: None)
