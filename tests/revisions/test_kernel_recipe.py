@@ -23,7 +23,8 @@ def test_from_the_check_through_the_race_to_the_gate(tmp_path):
 
     assert [row["check"] for row in run(check).rows] == ["passed"] * 4
 
-    (first,) = watched(tmp_path, [*watch, "--set=N=48", "--budget=0", "--output=json"])
+    watch[watch.index("N=512")] = "N=48"  # A second --set would add a size.
+    (first,) = watched(tmp_path, [*watch, "--budget=0", "--output=json"])
     assert [row["check"] for row in first.rows] == ["passed"] * 2 and "--watch" in watch
 
     baseline, *values = run(race, "--budget=0").rows
