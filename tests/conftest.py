@@ -1,3 +1,4 @@
+import math
 import os
 from unittest import mock
 
@@ -38,3 +39,15 @@ def shared_test():
     # One test's password is another's ordinary word.
     with sharing.one_test(), mock.patch.dict(credentials._given):
         yield
+
+
+@pytest.fixture
+def whole_warm_up(monkeypatch):
+    """For a test of slow starts, or one that needs as many calls as a user's run makes."""
+    monkeypatch.setattr(sharing, "LOOK_SECONDS", math.inf)
+
+
+@pytest.fixture
+def dynamo_ahead(monkeypatch):
+    """For code, such as an optimiser, that would import Dynamo in each worker, for a second."""
+    monkeypatch.setattr(sharing, "WITH_TORCH", (*sharing.WITH_TORCH, "torch._dynamo"))

@@ -1,23 +1,32 @@
 """What one test process keeps from run to run: imported frameworks and measured ceilings.
 
 Both take seconds, and a tiny case takes a fraction of one. Workers are as fresh as ever, since no
-op and no user's code runs in the template that they are forked from.
+op and no user's code runs in the template that they are forked from. Runs in this process also
+look less far for a slow start, which is most of what a tiny case takes.
 """
 
 import os
 import sys
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 
 import pytest
 
 from benchfw._core.machine import allowed_cpus
-from benchfw._run import ceilings, host, warm
+from benchfw._run import blocks, ceilings, host, warm, warm_up
+from benchfw._run.measuring import Measurer
 from benchfw._run.processes.interpreters import threads_of
 from benchfw._run.processes.launcher import Launcher
+from benchfw.engines._engine import FRAMEWORKS
 
-#: Enough for each framework under the usual settings. A template takes up to 0.5 GiB.
-_MOST_TEMPLATES = 12
+#: Enough for each framework under the usual settings. One takes up to 0.5 GiB, and NumPy's little.
+_MOST_LARGE_TEMPLATES = 12
+_ADAPTERS = {name: info.adapter.partition(":")[0] for name, info in FRAMEWORKS.items()}
+#: PyTorch imports this on the first use of its meta device, so for every model's file.
+WITH_TORCH = ("torch.fx.experimental.symbolic_shapes",)
+#: How long the first process of a case looks for a slow start, unless a test wants the whole look.
+LOOK_SECONDS = 0.03
 _shared = Launcher()
 
 
@@ -27,7 +36,14 @@ def inherited():
 
 
 def _hooked(interpreter):
-    return replace(interpreter, modules=(*interpreter.modules, "template_hooks"))
+    modules = list(interpreter.modules)
+    if modules[:1] == [_ADAPTERS["torch"]]:
+        modules[1:1] = WITH_TORCH
+    return replace(interpreter, modules=(*dict.fromkeys(modules), "template_hooks"))
+
+
+def _is_small(interpreter):
+    return set(interpreter.modules) <= {"numpy", _ADAPTERS["numpy"], "template_hooks"}
 
 
 def shared_worker(interpreter):
@@ -53,19 +69,59 @@ class SharingLauncher(Launcher):
         super().prepare(each for each in interpreters if not self._shares(each))
 
 
+def _share_ceilings(patch):
+    curves, peaks, overheads = {}, {}, {}
+
+    def measure_ceiling(host, task, usual=ceilings.measure_ceiling):
+        key = (task.case.device, threads_of(task))
+        if key not in curves:
+            curves[key] = usual(host, task)
+        return curves[key]
+
+    def with_kinds(ceiling, host, threads, dtypes, usual=ceilings.with_kinds):
+        for dtype in dtypes:
+            if (threads, dtype) not in peaks:
+                peaks[threads, dtype] = usual(ceiling, host, threads, [dtype]).gflops[dtype]
+            ceiling = ceiling.raised(dtype, None, peaks[threads, dtype])
+        return ceiling
+
+    def overhead(self, task, usual=ceilings.Ceilings.overhead):
+        if task.engine.source:  # Another test may have another engine of that name.
+            return usual(self, task)
+        key = replace(task.case, benchmark="", family="", config=(), parameters=(), dtype="float32")
+        if overheads.get(key) is None:
+            overheads[key] = usual(self, task)
+        return overheads[key]
+
+    patch.setattr(ceilings, "measure_ceiling", measure_ceiling)
+    patch.setattr(ceilings, "with_kinds", with_kinds)
+    patch.setattr(ceilings.Ceilings, "overhead", overhead)
+
+
+def _shorten_looks(patch):
+    """Simulated workers need no `Measurer`, so they keep the whole rule."""
+    is_measuring = ContextVar("is_measuring", default=False)
+
+    def measured(*arguments, usual=Measurer.measured, **keywords):
+        token = is_measuring.set(True)
+        try:
+            return usual(*arguments, **keywords)
+        finally:
+            is_measuring.reset(token)
+
+    def has_looked(so_far, usual=warm_up._has_looked):
+        return usual(so_far) or (is_measuring.get() and blocks.seconds(so_far) >= LOOK_SECONDS)
+
+    patch.setattr(Measurer, "measured", measured)
+    patch.setattr(warm_up, "_has_looked", has_looked)
+
+
 @contextmanager
 def session():
     """Every run in this process shares templates and ceilings."""
-    measure, measured = ceilings.measure_ceiling, {}
-
-    def once(host, task):
-        key = (task.case.device, threads_of(task))
-        if key not in measured:
-            measured[key] = measure(host, task)
-        return measured[key]
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ceilings, "measure_ceiling", once)
+        _share_ceilings(patch)
+        _shorten_looks(patch)
         patch.setattr(host, "Launcher", SharingLauncher)
         patch.setattr(SharingLauncher, "usual", inherited())
         try:
@@ -85,4 +141,4 @@ def one_test():
         del os.environ[name]
     os.environ.update(environment)
     sys.path[:] = path
-    _shared.trim(_MOST_TEMPLATES)
+    _shared.trim(_MOST_LARGE_TEMPLATES + sum(map(_is_small, _shared._templates)))

@@ -10,7 +10,9 @@ QUICK = {"budget": 0, "threads": 1}
 
 
 @pytest.mark.parametrize("engine", ["pt", "numpy"])
-def test_a_sort_in_place_never_gets_sorted_values_while_it_is_timed(engine, tmp_path):
+def test_a_sort_in_place_never_gets_sorted_values_while_it_is_timed(
+    engine, tmp_path, whole_warm_up
+):
     log = str(tmp_path / "log")
 
     def sort(x):
@@ -34,7 +36,7 @@ def adam(**options):
 
 
 @pytest.mark.parametrize("stepped", [False, pytest.param(True, marks=pytest.mark.full)])
-def test_an_optimisers_step_is_judged_by_the_state_that_it_leaves(stepped):
+def test_an_optimisers_step_is_judged_by_the_state_that_it_leaves(stepped, dynamo_ahead):
     optimisers = {"plain": adam(foreach=False), "fused": adam(fused=True), "other": adam()}
     for optimiser in optimisers.values() if stepped else ():
         optimiser.step()
@@ -48,7 +50,7 @@ def test_an_optimisers_step_is_judged_by_the_state_that_it_leaves(stepped):
     assert torch.equal(optimisers["plain"].param_groups[0]["params"][0], before)
 
 
-def test_a_whole_training_step_is_timed_and_compilers_are_told_why_not():
+def test_a_whole_training_step_is_timed_and_compilers_are_told_why_not(dynamo_ahead):
     layer = torch.nn.Linear(8, 4)
     optimiser = torch.optim.SGD(layer.parameters(), lr=0.1, momentum=0.9)
 

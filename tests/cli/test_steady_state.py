@@ -34,7 +34,7 @@ def saved(tmp_path, *arguments):
     return done.stdout, read_run(tmp_path / "run.jsonl").records
 
 
-def test_a_planted_slow_start_is_kept_out_of_the_figure(tmp_path):
+def test_a_planted_slow_start_is_kept_out_of_the_figure(tmp_path, whole_warm_up):
     file = write(tmp_path / "planted.py", PLANTED)
     _, (found,) = saved(tmp_path, "--load", file, "slow_start", "--mode=fwd", "--budget=0.01")
     assert len(found.replicates) >= 2
@@ -61,7 +61,7 @@ def test_a_row_with_page_faults_gets_the_kernel_s_time_too(tmp_path, engine, row
 @glibc
 def test_a_running_worker_is_switched_to_reusing_memory(tmp_path):
     source = """
-        import benchfw, torch
+        import torch, benchfw
 
         @benchfw.register_function({"x": "64"})
         def scratch(x):
@@ -90,7 +90,7 @@ def test_a_row_says_so_where_reusing_memory_does_not_help(tmp_path):
 
 def test_a_row_gives_the_thread_count_in_effect(tmp_path):
     source = """
-        import benchfw, torch
+        import torch, benchfw
         torch.set_num_threads(1)
 
         @benchfw.register_function({"a": "64,64"})
@@ -110,7 +110,7 @@ def test_a_row_gives_the_thread_count_in_effect(tmp_path):
 @pytest.mark.full
 def test_every_run_compiles_once_and_its_replicates_never(tmp_path):
     source = f"""
-        import benchfw, torch
+        import torch, benchfw
         from torch._inductor.cpp_builder import CppBuilder
 
         def build(self, original=CppBuilder.build):

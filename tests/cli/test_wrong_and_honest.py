@@ -147,7 +147,7 @@ STATEFUL = """
         ("in_the_background", "still changes after the call"),
     ],
 )
-def test_what_is_timed_must_be_what_was_checked(cli, tmp_path, name, reason):
+def test_what_is_timed_must_be_what_was_checked(cli, tmp_path, whole_warm_up, name, reason):
     (row,) = loaded(cli, tmp_path, STATEFUL, name, "--mode=fwd").rows
     assert (row["status"], row["us"]) == ("mismatch", None) and reason in row["reason"]
 

@@ -176,7 +176,7 @@ TAKING = """
 
 
 @pytest.mark.parametrize("engine", ["pt", pytest.param("pt-compile", marks=pytest.mark.full)])
-def test_a_file_runs_with_the_inputs_that_it_makes(tmp_path, engine):
+def test_a_file_runs_with_the_inputs_that_it_makes(tmp_path, engine, dynamo_ahead):
     text = problem(TAKING, "*inputs()", sizes=HELPERS) + "\nclass ModelNew(Model): pass"
     model, new = rows(tmp_path, text, f"--engine={engine}")
     assert (model["status"], new["status"], new["check"]) == ("ok", "ok", "passed"), model["reason"]

@@ -31,7 +31,7 @@ def linear_rows(rows):
     return {(row["phase"], *row["modules"]): row for row in found}
 
 
-def test_a_step_s_backward_time_goes_to_the_op_and_the_layer(tmp_path):
+def test_a_step_s_backward_time_goes_to_the_op_and_the_layer(tmp_path, dynamo_ahead):
     saved = tmp_path / "run.jsonl"
     done = quick("model", write(tmp_path / "net.py", LAYERS), "--optimizer=adamw", "--save", saved)
     assert done.status == 0, done.stdout + done.stderr
@@ -50,7 +50,7 @@ def test_a_step_s_backward_time_goes_to_the_op_and_the_layer(tmp_path):
         assert words in table
 
 
-def test_a_function_that_trains_gets_the_same_rows(tmp_path):
+def test_a_function_that_trains_gets_the_same_rows(tmp_path, dynamo_ahead):
     done = quick("model", "step", "--load", write(tmp_path / "step.py", OWN_STEP))
     assert done.status == 0, done.stdout + done.stderr
     assert set(linear_rows(done.rows)) == {("forward", "0"), ("backward", "0")}
