@@ -47,7 +47,14 @@ def test_code_that_returns_and_changes_nothing_is_refused():
     assert "returns no tensor and changes no input" in row.reason
 
 
-@pytest.mark.parametrize("kind", ["csr_array", "csc_array", "coo_array", "csr_matrix"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "coo_array",
+        "csr_matrix",
+        *(pytest.param(k, marks=pytest.mark.full) for k in ("csr_array", "csc_array")),
+    ],
+)
 def test_a_sparse_input_of_scipys_runs_on_numpy_and_on_pytorch(kind, tmp_path):
     matrix = getattr(sparse, kind)(np.eye(40, 50, dtype="float32"))
     sparse.save_npz(tmp_path / "a.npz", matrix)

@@ -19,7 +19,7 @@ MACHINES = {
 RECORDED = ["xeon-1", "xeon-2", "epyc-bursts"]
 MACHINES |= {name: partial(replayed, name) for name in RECORDED}
 USABLE = [name for name in MACHINES if name != "hopeless"]
-#: Each test runs on these machines always, and on the others under --full.
+#: Most tests run on these machines always, and on the others under --full.
 EVERY_TIME = {"biased", "xeon-2", "epyc-bursts"}
 
 
@@ -61,7 +61,7 @@ def alarms(found):
     return sum(bool({*each} & {"faster", "slower"}) for each in both)
 
 
-@on(USABLE)
+@on(USABLE, every_time=["xeon-2", "epyc-bursts"])
 def test_identical_code_is_the_same_and_even_and_its_figures_agree(machine):
     found = trials(machine, 1, 200)
     assert alarms(found) <= 2
@@ -92,7 +92,10 @@ def test_a_tenth_is_found(machine, ratio, expected):
 
 
 @on(["biased", "xeon-2"], every_time=["xeon-2"])
-@pytest.mark.parametrize(("share", "shared"), [(0.2, False), (0.5, False), (0.5, True)])
+@pytest.mark.parametrize(
+    ("share", "shared"),
+    [pytest.param(0.2, False, marks=pytest.mark.full), (0.5, False), (0.5, True)],
+)
 def test_luck_with_page_faults_raises_no_alarm_on_either_time(machine, share, shared):
     found = trials(machine, 1, 100, luck(share, shared))
     assert alarms(found) <= 1

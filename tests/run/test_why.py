@@ -18,7 +18,7 @@ from benchfw._run.why import explainer
 
 PLANTED = """
     import os, time
-    import benchfw, torch
+    import torch, benchfw
     import torch.nn.functional as F
 
     def unless(is_mended):
@@ -186,7 +186,9 @@ def test_one_more_remedy_is_one_declaration_and_a_wrong_one_is_refused(tmp_path)
     assert len(rows) == 3
 
 
-@pytest.mark.parametrize("engine", ["pt", "tf", "jax", "numpy"])
+@pytest.mark.parametrize(
+    "engine", ["pt", pytest.param("tf", marks=pytest.mark.full), "jax", "numpy"]
+)
 def test_padding_and_a_dtype_give_the_results_back_as_they_were(engine):
     flags = ["expr", "a @ b", "--input=a=16,31", "--input=b=31,19", f"--engine={engine}"]
     with only("padding", "dtype"), confirming_all(), far_from_limit():
@@ -197,7 +199,7 @@ def test_padding_and_a_dtype_give_the_results_back_as_they_were(engine):
         assert 120 < rows[name]["snr_db"] < 160 and rows[name]["check"] == "unchecked"
 
 
-@pytest.mark.parametrize("engine", ["pt", "tf", "jax"])
+@pytest.mark.parametrize("engine", ["pt", "tf", pytest.param("jax", marks=pytest.mark.full)])
 def test_gradients_go_through_a_conversion(engine):
     flags = ["expr", "ops.tanh(a @ b)", "--input=a=8,8", "--input=b=8,8", f"--engine={engine}"]
     with only("dtype"), confirming_all(), far_from_limit():
@@ -298,7 +300,7 @@ def test_the_allocator_claims_nothing_for_a_loop_that_is_lucky(tmp_path):
     """The result is small, and the page faults are those of a mapping of its own."""
     source = """
         import mmap
-        import benchfw, torch
+        import torch, benchfw
 
         @benchfw.register_function({"x": "64"})
         def mapping(x):
