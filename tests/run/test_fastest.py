@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from command import benchfw, quick, write
@@ -11,13 +12,14 @@ from nets import CONVOLUTIONAL, net
 import benchfw as package
 from benchfw._core import machine
 from benchfw._results.store import read_run
+from benchfw._run.verifying import Examiner
 
 PLANTED = """
     import time
     import benchfw
     import numpy as np
 
-    @benchfw.register_function({"x": "N,64"}, set={"N": [4]})
+    @benchfw.register_function({"x": "N,1024"}, set={"N": [4]})
     def slow(x):
         time.sleep(0.03)
         return np.multiply(x, 2)
@@ -169,6 +171,12 @@ def test_the_script_needs_no_benchfw_has_the_reported_loss_and_overwrites_nothin
 
 def written(tmp_path, monkeypatch, *targets, **flags):
     """The row of the one candidate, which is made to win, and what its script prints."""
+
+    def whole(*arguments, usual=Examiner.whole):
+        """It stays in the race also where this CPU has no kernels in its precision."""
+        return replace((yield from usual(*arguments)), not_lowered=None)
+
+    monkeypatch.setattr(Examiner, "whole", whole)
     monkeypatch.setattr(
         "benchfw._run.fastest.Fastest._chosen", lambda self, _: [*self._records][-1]
     )
@@ -256,6 +264,12 @@ def test_what_cannot_win_is_not_compiled(tmp_path, monkeypatch):
     reasons = {row["precision"]: row["reason"] for row in rows if row["engine"] == "pt-compile"}
     assert "this CPU only emulates bfloat16; --precision=bfloat16" in reasons["bfloat16"]
     assert reasons["int8"].startswith("on pt, int8 gave only") and reasons["native"] is None
+
+
+def test_a_candidate_that_ran_in_the_native_precision_is_left_out():
+    native, half = quick("expr", "torch.exp(x)", "--input=x=64", *AUTOCAST).rows
+    assert native["best"] and (half["precision"], half["status"]) == ("bfloat16", "skipped")
+    assert "ran in float32" in half["reason"]
 
 
 def test_what_an_extra_would_add_is_named(tmp_path):
