@@ -3,11 +3,12 @@
 import subprocess
 import textwrap
 
+#: Below 4096 elements, the check makes dozens of further calls, and each would sleep.
 BENCH = """
     import benchfw
     from kernels import double
 
-    benchfw.register_function({"x": "4,8"})(double)
+    benchfw.register_function({"x": "64,64"})(double)
 """
 
 

@@ -96,7 +96,7 @@ def test_a_bad_flag_is_named(flags, flag):
 
 def test_it_says_what_it_could_not_try_or_confirm(tmp_path):
     source = """
-        import benchfw, torch
+        import torch, benchfw
 
         benchfw.register_function({"x": torch.rand(4, 8)}, name="given")(lambda x: torch.exp(x))
     """

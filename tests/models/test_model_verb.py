@@ -128,7 +128,7 @@ def test_ops_inside_vmap_are_listed_with_their_shares(tmp_path, mode):
 
 
 REGISTERED = """
-    import benchfw, torch
+    import torch, benchfw
 
     layer = torch.nn.Linear(8, 4)
 

@@ -114,7 +114,7 @@ def test_weights_that_cannot_stay_in_cache_are_held_against_main_memory():
 GAP = net(
     "",
     """
-    if __import__("os").environ.get("GAP"):
+    if __import__("os").path.exists("gap"):
         __import__("time").sleep(0.05)
     return x @ x
     """,
@@ -124,7 +124,10 @@ GAP = net(
 
 def test_time_between_ops_is_one_row_whatever_its_size_so_a_run_resumes(tmp_path, monkeypatch):
     command = ["model", write(tmp_path / "net.py", GAP), "--save", tmp_path / "run.jsonl"]
-    whole, between, product = quick(*command, "--resume", env={"GAP": "1"}).rows
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gap").touch()
+    whole, between, product = quick(*command, "--resume").rows
+    (tmp_path / "gap").unlink()
     assert between["benchmark"].startswith("other_code") and between["calls"] == 1
     assert between["model_share"] > 0.5 and between["modules"] == ["Model"]
     assert between["pass_us"] + product["pass_us"] == pytest.approx(whole["us"])
@@ -180,7 +183,8 @@ def test_state_that_grows_is_flagged(tmp_path, line, verb):
 
 
 def test_millions_of_indices_are_written_beside_a_file_that_loads(tmp_path):
-    members = "self.at = torch.randint(2**22, (6_000_000,))"
+    # Packing takes a second for each million that are random.
+    members = "self.at = torch.arange(6_000_000) % 1024\nself.at[:400_000].random_(2**22)"
     source = net(members, "return x.index_select(0, self.at)", "torch.randn(2**22)")
     folder = tmp_path / "ops"
     benchfw("model", write(tmp_path / "net.py", source), "--dry-run", "--write-ops", folder)

@@ -16,7 +16,7 @@ IN_LOADED_FILE = """
     import time
     import benchfw, kernels
 
-    @benchfw.register_function({{"x": "4,8"}})
+    @benchfw.register_function({{"x": "64,64"}})
     def double(x):
         time.sleep({ms} / 1e3)
         return kernels.double(x)

@@ -14,7 +14,7 @@ TUNED = """
     import time
     import benchfw
 
-    register = benchfw.register_function({"x": "N"}, set={"N": [2], "block": [1, 2, 3, 4]})
+    register = benchfw.register_function({"x": "N,2048"}, set={"N": [2], "block": [1, 2, 3, 4]})
 
     def plain(x):
         time.sleep(0.004)

@@ -46,7 +46,7 @@ def test_only_a_faster_engine_that_compiles_breaks_even():
         "numpy",
     ]
     baseline, faster, slower, eager = benchfw.run(
-        lambda x: x * 2, inputs={"x": 4}, engine=engines, mode="fwd", budget=0
+        lambda x: x * 2, inputs={"x": 4096}, engine=engines, mode="fwd", budget=0
     )
     assert (faster.verdict, eager.verdict) == ("faster", "faster")
     assert [row.break_even_calls for row in (baseline, slower, eager)] == [None] * 3

@@ -24,13 +24,14 @@ BENCH = """
 import benchfw
 from mine import double
 
-benchfw.register_function({"x": "16,16"})(double)
+benchfw.register_function({"x": "64,64"})(double)
 """
 RIVALS = """
 import benchfw
+import torch
 import mine as kernels
 
-register = benchfw.register_function({"x": "16,16"})
+register = benchfw.register_function({"x": "64,64"})
 
 @register
 def plain(x):
@@ -43,7 +44,8 @@ def mine(x):
 
 
 def body(code):
-    return f"import os, torch\n\ndef double(x):\n    {code}\n"
+    imports = "os, torch" if "torch" in code else "os"
+    return f"import {imports}\n\ndef double(x):\n    {code}\n"
 
 
 @pytest.fixture
@@ -176,6 +178,8 @@ def test_nor_is_a_module_that_the_build_writes(project, tmp_path_factory, monkey
 
 def test_a_build_runs_for_each_saved_source_file(tmp_path):
     shutil.copytree(DOCS.parent / "examples" / "kernel", tmp_path, dirs_exist_ok=True)
+    # Named in the file itself, it is imported once for all runs.
+    write(tmp_path / "bench.py", "import torch\n" + (tmp_path / "bench.py").read_text())
     source = (tmp_path / "kernel.cpp").read_text()
     slow = source.replace("#include <algorithm>", "#include <algorithm>\n#include <unistd.h>")
     first, broken, tail, slower = watched(

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from command import quick
+from command import quick, write
 from in_process import benchmark, examine, session
 
 from benchfw._binding import prepared
@@ -85,9 +85,24 @@ def test_a_result_that_is_remembered_by_large_values_is_refused():
         examine(benchmark(remembers), (1 << 18,))
 
 
-def test_slow_rivals_are_still_held_against_each_other():
-    slow = "(__import__('time').sleep(0.15), torch.mul(x, {}))[1]"
-    done = quick("expr", *map(slow.format, (2, 2.0, 3)), "--input=x=4")
+def test_slow_rivals_are_still_held_against_each_other(tmp_path):
+    """The allowance and the calls are both a twentieth of what a user would wait for."""
+    write(
+        tmp_path / "hurried.py",
+        """
+        import time
+        from benchfw._verify import allowance, examination
+
+        examination.Allowance = lambda: allowance.Allowance(allowance.Allowance.seconds / 20)
+
+        def slowly(y):
+            time.sleep(0.15 / 20)
+            return y
+        """,
+    )
+    slow = "__import__('hurried').slowly(torch.mul(x, {}))"
+    flags = ["--input=x=4", f"--env=PYTHONPATH={tmp_path}"]
+    done = quick("expr", *map(slow.format, (2, 2.0, 3)), *flags)
     _, right, wrong = done.rows
     assert right["check"] == "passed" and "left out" in right["notes"][0]
     assert wrong["status"] == "mismatch"

@@ -1,15 +1,15 @@
-"""Bytes and FLOPs of code in each framework's own spelling, and of what code holds."""
+"""Bytes and FLOPs of code in each framework's own spelling, and of what code holds.
+
+`isolated` imports this file anew for each call, so slow imports stand in the tests that need them.
+"""
 
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-import torch.nn.functional as F
 from in_process import examined
 from isolated import isolated
-from scipy import sparse
 
 from benchfw._protocol import CheckSize
 
@@ -48,11 +48,15 @@ def test_a_depthwise_convolutions_gradients_cost_what_it_does():
 
 @pytest.mark.parametrize("bias", [True, False])
 def test_an_lstm_layer_is_counted(bias):
+    import torch
+
     layer = torch.nn.LSTM(16, 8, bias=bias, bidirectional=True)
     assert counted(lambda x: layer(x)[0], {"x": "5,3,16"}).flops == 2 * 2 * 15 * 32 * 24
 
 
 def test_a_transformer_layer_is_counted_on_its_fast_path():
+    import torch
+
     layer = torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
     products = 2 * 10 * 16 * (4 * 16 + 2 * 32) + 4 * 10 * 10 * 16
     assert counted(layer, {"x": "1,10,16"}).flops == products
@@ -78,11 +82,14 @@ def test_a_portable_product_counts_in_the_cases_dtype(dtype):
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 def test_a_quantised_product_counts_in_int8():
+    import torch
+
     layer = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(10, 6)))
     assert counted(layer, {"x": "3,10"}).flops_by_dtype == {"int8": 360}
 
 
 def test_a_tensor_subclass_counts_what_it_stores():
+    import torch
     from torchao.quantization import Int8WeightOnlyConfig, quantize_
 
     layer = torch.nn.Linear(64, 64, bias=False).eval()
@@ -105,6 +112,8 @@ def test_an_array_that_numpy_code_holds_is_counted(code, rows):
 
 
 def test_a_sparse_matrix_that_code_holds_is_counted_as_stored():
+    from scipy import sparse
+
     matrix = sparse.eye_array(30, format="csr", dtype="float32")
     found = examined(lambda v: matrix @ v, {"v": "30"}, engine="numpy")
     assert found.workload.sol == 4 * (30 + 30 + 31) + 2 * 120 and "scipy" in found.versions
@@ -146,6 +155,7 @@ def test_flops_that_cannot_be_seen_are_unknown(code, engine):
 
 
 def test_code_that_holds_a_native_object_has_no_bandwidth():
+    import torch.nn.functional as F
     from pandas._libs.hashtable import Int64HashTable
 
     session = Int64HashTable()
