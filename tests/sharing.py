@@ -14,6 +14,7 @@ from dataclasses import replace
 import pytest
 
 from benchfw._core.machine import allowed_cpus
+from benchfw._results.records import is_traffic
 from benchfw._run import blocks, ceilings, host, warm, warm_up
 from benchfw._run.measuring import Measurer
 from benchfw._run.processes.interpreters import threads_of
@@ -78,8 +79,10 @@ def _share_ceilings(patch):
             curves[key] = usual(host, task)
         return curves[key]
 
-    def with_kinds(ceiling, host, threads, dtypes, usual=ceilings.with_kinds):
-        for dtype in dtypes:
+    def with_kinds(ceiling, host, threads, kinds, usual=ceilings.with_kinds):
+        if any(map(is_traffic, kinds)):  # `benchfw machine` measures all anew.
+            return usual(ceiling, host, threads, kinds)
+        for dtype in kinds:
             if (threads, dtype) not in peaks:
                 peaks[threads, dtype] = usual(ceiling, host, threads, [dtype]).gflops[dtype]
             ceiling = ceiling.raised(dtype, None, peaks[threads, dtype])
