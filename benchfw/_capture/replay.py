@@ -51,7 +51,7 @@ class Replay:
     obstacle: str | None = None
 
 
-class Witness:
+class StateBeforeCall:
     """Keeps what a call is about to change, so that it can be made again afterwards."""
 
     def __init__(self, call: Call) -> None:

@@ -13,7 +13,7 @@ from benchfw._binding.prepared import PreparedCase
 from benchfw._capture import op_files
 from benchfw._capture.calls import Call, is_plain, path_of, tensors_in
 from benchfw._capture.recording import Distinct, Recording
-from benchfw._capture.replay import Replay, Witness
+from benchfw._capture.replay import Replay, StateBeforeCall
 from benchfw._capture.timeline import BETWEEN, WATCHER, Timeline
 from benchfw._capture.torch_watcher import TorchWatcher
 from benchfw._core.specs import Tensor
@@ -104,7 +104,7 @@ class _Recorder(TorchWatcher):
     def _call(self, func: Any, args: Any, kwargs: Any) -> Any:
         self._begin(WATCHER)
         index, call = len(self.called), Call(func, args, kwargs, self._dtype)
-        before = None if call.key in self._ops else Witness(call)
+        before = None if call.key in self._ops else StateBeforeCall(call)
         result = super()._call(func, args, kwargs)
         self._begin(WATCHER)
         changed = call.tensors[:1] if call.in_place else []

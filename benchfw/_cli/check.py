@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from benchfw._cli import arguments
 from benchfw._cli.exit_status import Exit
 from benchfw._core import credentials
-from benchfw._core.case import AXES, FLAG_OF, Case, goes_without_saying, spell
+from benchfw._core.case import AXES, FLAG_OF, Case, is_implied, spell
 from benchfw._core.console import emit, notice
 from benchfw._core.parsing import config_text
 from benchfw._results.records import Check
@@ -40,7 +40,7 @@ def _words(case: Case, rival: Case | None, args: argparse.Namespace) -> Iterator
         value = getattr(case, name)
         if name == "revision" and value:
             value = ",".join(dict.fromkeys(each.revision or value for each in cases))
-        if value is not None and not goes_without_saying(name, spell(value)):
+        if value is not None and not is_implied(name, spell(value)):
             yield f"--{FLAG_OF[name]}={value}"
     yield from (f"--opt={key}={value}" for key, value in case.options)
     secret = credentials.held(case.env)

@@ -223,7 +223,7 @@ def option_axis(key: str) -> str:
     return f"opt.{key}" if key in AXES and key != "precision" else key
 
 
-def goes_without_saying(name: str, value: str) -> bool:
+def is_implied(name: str, value: str) -> bool:
     """Whether a table can leave this value out where all of its cases have it."""
     return name in AXES and not AXES[name].always_shown and value == getattr(Case, name)
 

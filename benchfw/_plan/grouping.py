@@ -81,7 +81,7 @@ class Task:
     rewrite: Rewrite | None = None
 
     @property
-    def is_tried(self) -> bool:
+    def has_heat(self) -> bool:
         """Whether it is one of several ways to run a case, which begin with a heat."""
         return self.cache is not None
 
@@ -113,7 +113,7 @@ class Group:
     way: Way = Way.TIMED
     tuned: tuple[str, ...] = ()
     #: The share of the default seconds that its cases get. With 0, each gets one process.
-    patience: float = 1
+    time_factor: float = 1
 
     @property
     def contests(self) -> list[list[Task]]:

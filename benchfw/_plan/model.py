@@ -190,8 +190,8 @@ class ModelPlan:
             as_part = partial(_as_part, replace(op, phase=phase), op.name in minor, revision)
             for group in self.alone(op):
                 # Its rank comes from the pass, so only a comparison needs many processes.
-                patience = min(op.share / _MAJOR_SHARE, 1) if group.axis else 0
-                groups.append(replace(_with_tasks(group, as_part), patience=patience))
+                time_factor = min(op.share / _MAJOR_SHARE, 1) if group.axis else 0
+                groups.append(replace(_with_tasks(group, as_part), time_factor=time_factor))
         return groups
 
     def alone(self, op: CapturedOp) -> list[Group]:

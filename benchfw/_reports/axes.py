@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from benchfw._core.case import Case, goes_without_saying, spell, without_home
+from benchfw._core.case import Case, is_implied, spell, without_home
 from benchfw._reports.escape import plain
 from benchfw._results.model import WHOLE
 from benchfw._results.records import Record
@@ -79,7 +79,7 @@ def subject(case: Case, shared: Collection[str], without: Collection[str] = ()) 
     } or sizes
     words = [name, *(w for k, v in sizes.items() if (w := phrase(k, v)) not in name.split())]
     own = {k: v for k, v in axes.items() if k not in shared}
-    settings = describe({k: v for k, v in own.items() if not goes_without_saying(k, v)})
+    settings = describe({k: v for k, v in own.items() if not is_implied(k, v)})
     return plain(", ".join(filter(None, [" ".join(filter(None, words)), settings])))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from benchfw._core.case import WORKING_TREE, goes_without_saying, spell
+from benchfw._core.case import WORKING_TREE, is_implied, spell
 from benchfw._reports.axes import describe, parameters_of, phrase
 from benchfw._reports.comparisons import ratio_of
 from benchfw._reports.numbers import UNKNOWN, counted, significant
@@ -44,7 +44,7 @@ def short_commit(commit: str, digits: int = 12) -> str:
 
 def shared_line(records: Sequence[Record], shared: Mapping[str, str]) -> list[str]:
     """The axes on which all rows agree."""
-    axes = {name: value for name, value in shared.items() if not goes_without_saying(name, value)}
+    axes = {name: value for name, value in shared.items() if not is_implied(name, value)}
     families = {record.case.family for record in records} - {"expr"}
     title = axes.pop("benchmark", families.pop() if len(families) == 1 else "")
     names = [name for name in parameters_of(records[0].case) if name in axes]
@@ -55,7 +55,7 @@ def shared_line(records: Sequence[Record], shared: Mapping[str, str]) -> list[st
 
 
 def settings_line(shared: Mapping[str, str]) -> list[str]:
-    line = describe({k: v for k, v in shared.items() if not goes_without_saying(k, v)})
+    line = describe({k: v for k, v in shared.items() if not is_implied(k, v)})
     return [line] if line else []
 
 

@@ -55,7 +55,7 @@ class StoppingRule:
     #: The slowdown that trips `--fail-above`.
     gate: float | None = None
     #: The share of the default seconds that a case gets.
-    patience: float = 1
+    time_factor: float = 1
     #: Says when a ratio is known, in place of its verdict.
     until: Callable[[Estimate], bool] | None = None
     #: The one kind of time to measure, if the others are of no interest.
@@ -96,11 +96,11 @@ class StoppingRule:
         """
         if self.budget is not None or not (effort.spread and effort.seconds):
             return 0.0
-        spread, more = effort.spread, self.seconds_per_side * self.patience / effort.seconds
+        spread, more = effort.spread, self.seconds_per_side * self.time_factor / effort.seconds
         if not is_of_use:
             # Giving up costs the answer, and a few rounds may well overstate the scatter.
             spread *= 1 - 1 / math.sqrt(effort.rounds)
-            more = max(more, _GROUP_SECONDS * self.patience / effort.group_seconds)
+            more = max(more, _GROUP_SECONDS * self.time_factor / effort.group_seconds)
         return spread / math.sqrt(effort.rounds * max(more, 1))
 
     def is_out_of_race(self, behind: Estimate, rounds: int) -> bool:
@@ -127,14 +127,14 @@ class StoppingRule:
     def _is_over(self, effort: Effort, settled: bool, is_of_use: bool) -> bool:
         if self.budget == 0:
             return True
-        has_seconds = effort.seconds < self.seconds_per_side * self.patience
+        has_seconds = effort.seconds < self.seconds_per_side * self.time_factor
         if self.budget is not None:
             goes_on = effort.seconds < self.budget
         elif effort.is_secondary:
-            goes_on = effort.group_seconds < self.seconds_per_side * self.patience
+            goes_on = effort.group_seconds < self.seconds_per_side * self.time_factor
         elif is_of_use:
             goes_on = has_seconds
         else:
-            goes_on = has_seconds or effort.group_seconds < _GROUP_SECONDS * self.patience
+            goes_on = has_seconds or effort.group_seconds < _GROUP_SECONDS * self.time_factor
         least_rounds = _LEAST_ROUNDS if has_seconds and not effort.is_secondary else 2
         return effort.rounds >= least_rounds and (settled or not goes_on)

@@ -92,7 +92,7 @@ class Estimates:
                 time = estimate_time(own.replicates) if own.replicates else None
                 effort = self._effort(kind, own)
                 if not (
-                    time and self.rule.time_is_known(time, effort, side.may_be_lucky(own.kind))
+                    time and self.rule.time_is_known(time, effort, side.faults_may_vary(own.kind))
                 ):
                     yield side, own
             return

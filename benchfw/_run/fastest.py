@@ -125,7 +125,7 @@ class Fastest:
             races = list(map(self._raced, contests))
             winners = [leader for leader, _ in races]
             self._end_kept_workers()
-            rule = replace(self._rule, needs_interval=True, patience=_TIME_FACTOR_FOR_WINNERS)
+            rule = replace(self._rule, needs_interval=True, time_factor=_TIME_FACTOR_FOR_WINNERS)
             self._compare([self._baseline, *winners], rule)
             for leader, behind in races:
                 self._place_behind(leader, behind)
@@ -140,7 +140,7 @@ class Fastest:
     def _end_kept_workers(self) -> None:
         self._kept_workers.close()
         for side in self._sides.values():
-            side.parked = None
+            side.kept_worker = None
 
     def _check_unexpected_losses(self) -> None:
         """Check the candidates that should give the same results, but did not in their heats."""

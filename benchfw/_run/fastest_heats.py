@@ -68,8 +68,8 @@ class RaceHeats(Heats):
     def _leave(self, side: TimedSide) -> None:
         """Keep the workers of those that may win, since a new one would have to compile again."""
         if side.worker:
-            side.parked, side.worker = self._kept_workers.enter_context(side.worker), None
-        ratios = {s: self._ratio(s) for s in self.sides if s.parked and not _is_too_lossy(s)}
+            side.kept_worker, side.worker = self._kept_workers.enter_context(side.worker), None
+        ratios = {s: self._ratio(s) for s in self.sides if s.kept_worker and not _is_too_lossy(s)}
         leading = sorted(ratios, key=ratios.__getitem__)[:_MOST_KEPT_WORKERS]
         least = min([1, *(ratios[s] for s in leading if not s.task.case.is_lossy)])
         is_memory_low = available_memory() < self._memory / 2
@@ -77,9 +77,9 @@ class RaceHeats(Heats):
             is_close = each in leading and self._estimates.rule.is_close_in_heat(
                 ratios[each] / least
             )
-            if each.parked and (not is_close or (is_memory_low and each is side)):
-                each.parked.close()
-                each.parked = None
+            if each.kept_worker and (not is_close or (is_memory_low and each is side)):
+                each.kept_worker.close()
+                each.kept_worker = None
 
     def _ratio(self, side: TimedSide) -> float:
         ratio = self._estimates.ratio(LOOP, side, self.sides[0])

@@ -32,7 +32,7 @@ class Losses:
         task, baseline = side.task, self._sides[0]
         if task.from_heat:
             return None
-        if task.is_tried:
+        if task.has_heat:
             return None if side is baseline else baseline.task
         is_inexact = bool(side.examined and side.examined.checked.inexact)
         if task.rival and is_inexact:
@@ -64,7 +64,7 @@ class Losses:
             notes = [f"its loss is not known: {why}"]
         else:
             figures, notes = replace(figures, **known(found)), _caveats(side.task, ours)
-            if not side.task.is_tried:
+            if not side.task.has_heat:
                 notes += where_it_begins(side, reference, found.snr_db, USUAL_MIN_SNR)
         side.examined = replace(side.examined, figures=figures, loss_notes=tuple(notes))
         return None if isinstance(ours, Failure) else ours.call_us

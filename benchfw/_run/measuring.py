@@ -42,7 +42,7 @@ class Measurer:
             return [Trials(task, self._host).record() for task in group.tasks]
         own = self._settings(group)
         rule = rule or StoppingRule(
-            own.budget, own.least_effect, own.comparisons, own.gate, group.patience
+            own.budget, own.least_effect, own.comparisons, own.gate, group.time_factor
         )
         if group.way is Way.FASTEST:
             return Fastest(group, rule, self, self._host).records()
@@ -50,7 +50,7 @@ class Measurer:
 
     def _settings(self, group: Group) -> Settings:
         own = self._host.settings
-        return replace(own, budget=0) if own.budget is None and not group.patience else own
+        return replace(own, budget=0) if own.budget is None and not group.time_factor else own
 
     def measured(
         self,

@@ -47,8 +47,8 @@ class Side:
             draws=launcher.draws.address(memory),
             compile_cache=task.cache,
             # Heats overlap first calls, and only the winners of `--fastest` show rates.
-            starts_compiler=not task.is_tried,
-            counts_work=not task.is_tried or None not in (task.min_snr, task.from_heat),
+            starts_compiler=not task.has_heat,
+            counts_work=not task.has_heat or None not in (task.min_snr, task.from_heat),
             rewrite=task.rewrite,
         )
         self.on_gpu = task.case.device != "cpu"

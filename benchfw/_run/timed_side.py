@@ -71,7 +71,7 @@ class TimedSide(Side):
         self._switches = False
         #: Whether one worker serves all of its rounds, and the one that waits for a later stage.
         self.keeps_worker = False
-        self.parked: Worker | None = None
+        self.kept_worker: Worker | None = None
         if task.from_heat and task.checked:  # An examination would find nothing more.
             self.take(replace(task.from_heat, checked=task.checked))
 
@@ -109,7 +109,7 @@ class TimedSide(Side):
         """Take over the heat's examination, and its worker if that has been kept."""
         assert heat.examined is not None
         self.take(heat.examined)
-        self.worker, heat.parked, self.keeps_worker = heat.parked, None, True
+        self.worker, heat.kept_worker, self.keeps_worker = heat.kept_worker, None, True
         if self.worker:
             self.calls, self.latest, self.first_warm_up = (
                 heat.calls,
@@ -122,7 +122,7 @@ class TimedSide(Side):
         traffic = self.examined.workload.sol or 2 * self._largest_output()
         return traffic >= _LARGE_BYTES and not (self._reuses_memory(kind) or self.on_gpu)
 
-    def may_be_lucky(self, kind: TimeKind) -> bool:
+    def faults_may_vary(self, kind: TimeKind) -> bool:
         """Whether some layouts of the heap may spare it the page faults that others bring."""
         return self._layout_matters(kind) and not self.always_maps_its_outputs
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 #: What a kind of probe is there for, as a row's note says it.
 RARE_RANDOMNESS = "most repeats that look for randomness"
 RANDOM_DRAWS = "some random draws"
-MORE_DIGITS = "the run in float64"
+FLOAT64_RUN = "the run in float64"
 ERROR_SIZE = "measuring its error"
 
 

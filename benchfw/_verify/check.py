@@ -12,7 +12,7 @@ from benchfw._core.dtypes import roundoff
 from benchfw._core.errors import Unsupported
 from benchfw._protocol import HOOK, Checked, Mismatch
 from benchfw._verify import closeness, hooks, randomness, references, structure
-from benchfw._verify.allowance import MORE_DIGITS
+from benchfw._verify.allowance import FLOAT64_RUN
 from benchfw._verify.judge import Finding, Judge, WrongGradient
 from benchfw._verify.observation import Observation, lowest_precision, observe
 from benchfw._verify.references import NUMPY, OwnCode, Unusable
@@ -250,7 +250,7 @@ def accept_without_float64(finding: Finding, seen: Observation) -> bool:
     """
     if finding.inexact or finding.doubts:
         return False
-    seen.allowance.left_out.append(MORE_DIGITS)
+    seen.allowance.left_out.append(FLOAT64_RUN)
     return True
 
 

@@ -8,7 +8,7 @@ from command import benchfw, quick, write
 from nets import net
 
 from benchfw._capture.calls import Call
-from benchfw._capture.replay import Witness
+from benchfw._capture.replay import StateBeforeCall
 from benchfw.engines._numpy.ops import ReferenceOps
 
 #: A call, and what the `forward` of its file has.
@@ -77,7 +77,7 @@ def test_every_op_runs_and_every_portable_one_passes(files, engine):
 
 
 def replayed(function, *args, **kwargs):
-    witness = Witness(Call(function, args, kwargs, "float32"))
+    witness = StateBeforeCall(Call(function, args, kwargs, "float32"))
     return witness.replay(function(*args, **kwargs))
 
 

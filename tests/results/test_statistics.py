@@ -87,7 +87,8 @@ def test_a_gate_is_measured_until_it_is_decided(ratio, known):
 def test_patience_shortens_the_default_seconds_and_no_budget():
     wide = Estimate(1, 0.8, 1.25)
     rules = [
-        StoppingRule(budget, 0.03, patience=p) for budget, p in [(None, 1), (None, 0.1), (5, 0.1)]
+        StoppingRule(budget, 0.03, time_factor=p)
+        for budget, p in [(None, 1), (None, 0.1), (5, 0.1)]
     ]
     assert [rule.time_is_known(wide, Effort(5, 2, 2)) for rule in rules] == [False, True, False]
 

@@ -37,7 +37,7 @@ def test_slow_code_is_called_less_often_unless_the_check_is_full(no_time):
 
     (few, cut), (many, whole) = count(None), count(CheckSize.FULL)
     assert few < many - 40 and not whole.left_out
-    assert set(cut.left_out) == {allowance.RARE_RANDOMNESS, allowance.MORE_DIGITS}
+    assert set(cut.left_out) == {allowance.RARE_RANDOMNESS, allowance.FLOAT64_RUN}
     assert "left out most repeats that look for randomness" in cut.sentences[0]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from benchfw._core.case import goes_without_saying
+from benchfw._core.case import is_implied
 from benchfw._reports import captions
 from benchfw._reports.axes import describe, parameters_of, shared_and_varying
 from benchfw._reports.comparisons import is_baseline
@@ -43,6 +43,6 @@ def _which(some: Sequence[Record], records: Sequence[Record]) -> str:
     # A model's sizes are no help in finding its row.
     sizes = parameters_of(some[0].case) if some[0].case.benchmark == WHOLE else []
     own = {k: v for k, v in shared.items() if k in varying and k not in sizes}
-    common = describe({k: v for k, v in own.items() if not goes_without_saying(k, v)})
+    common = describe({k: v for k, v in own.items() if not is_implied(k, v)})
     count = f"{len(some):,} of {len(records):,} rows"
     return f"{count} ({common})" if common else count

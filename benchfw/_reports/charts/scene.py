@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from benchfw._core.case import SETTINGS, goes_without_saying
+from benchfw._core.case import SETTINGS, is_implied
 from benchfw._reports.axes import by_host, host_name, parameters_of, phrase, shown_axes, split_axes
 from benchfw._reports.captions import short_commit
 from benchfw._reports.charts.scales import multiple
@@ -131,7 +131,7 @@ class Scene:
     ) -> str:
         """What the cases of one chart share, and the hardware of `records` or else their own."""
         shared, _ = split_axes([item.axes for item in items])
-        needless = [name for name, value in shared.items() if goes_without_saying(name, value)]
+        needless = [name for name, value in shared.items() if is_implied(name, value)]
         if shared.get("benchmark", "") in title:
             needless.append("benchmark")
         return dotted(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from benchfw._core.case import Case, goes_without_saying
+from benchfw._core.case import Case, is_implied
 from benchfw._reports import numbers
 from benchfw._reports.answers.question import Answer, Question
 from benchfw._reports.axes import axes_of, describe
@@ -50,7 +50,7 @@ def render(case: Case | None, steps: Sequence[Step], finding: Finding, output: s
         Column("subject", [plain(step.subject)[:_SUBJECT] for step in steps]),
     ]
     axes = axes_of(replace(case, revision=None)) if case else {}
-    axes = {name: value for name, value in axes.items() if not goes_without_saying(name, value)}
+    axes = {name: value for name, value in axes.items() if not is_implied(name, value)}
     skipped = dict.fromkeys(
         f"{step.commit[:_DIGITS]}: {step.reason}" for step in steps if step.mark == "skipped"
     )

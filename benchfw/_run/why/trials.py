@@ -116,7 +116,7 @@ class Trials:
         self._rule = StoppingRule(
             own.budget,
             own.least_effect,
-            patience=1 if is_pass else _TIME_FACTOR,
+            time_factor=1 if is_pass else _TIME_FACTOR,
             kind=LOOP,
             seconds_per_side=_SECONDS_PER_SIDE,
         )
