@@ -374,7 +374,7 @@ class Examined:
 
     @property
     def flags(self) -> tuple[str, ...]:
-        return (*["inexact"] * bool(self.checked.inexact), *self.guard_flags)
+        return ("inexact", *self.guard_flags) if self.checked.inexact else (*self.guard_flags,)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -227,7 +227,7 @@ def side_stream(part: Part) -> None:
 
 def cuda_graphs(part: Part) -> None:
     case = ["conformance_outputs", "--engine=pt-compile", "--opt=mode=reduce-overhead"]
-    rows = part.benchfw(*case, *["--mode=fwd"] * (not part.on_gpu))
+    rows = part.benchfw(*case, *([] if part.on_gpu else ["--mode=fwd"]))
     part.show(rows)
     if part.on_gpu:
         part.problems += [note for row in rows for note in row["notes"] if "CUDA graphs" in note]

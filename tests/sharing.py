@@ -101,7 +101,7 @@ def _share_ceilings(patch):
     patch.setattr(ceilings.Ceilings, "overhead", overhead)
 
 
-def _shorten_looks(patch):
+def _shorten_warm_ups(patch):
     """Simulated workers need no `Measurer`, so they keep the whole rule."""
     is_measuring = ContextVar("is_measuring", default=False)
 
@@ -112,11 +112,11 @@ def _shorten_looks(patch):
         finally:
             is_measuring.reset(token)
 
-    def has_looked(so_far, usual=warm_up._has_looked):
+    def is_enough(so_far, usual=warm_up._is_enough_for_first_process):
         return usual(so_far) or (is_measuring.get() and blocks.seconds(so_far) >= LOOK_SECONDS)
 
     patch.setattr(Measurer, "measured", measured)
-    patch.setattr(warm_up, "_has_looked", has_looked)
+    patch.setattr(warm_up, "_is_enough_for_first_process", is_enough)
 
 
 @contextmanager
@@ -124,7 +124,7 @@ def session():
     """Every run in this process shares templates and ceilings."""
     with pytest.MonkeyPatch.context() as patch:
         _share_ceilings(patch)
-        _shorten_looks(patch)
+        _shorten_warm_ups(patch)
         patch.setattr(host, "Launcher", SharingLauncher)
         patch.setattr(SharingLauncher, "usual", inherited())
         try:

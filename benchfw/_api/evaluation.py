@@ -85,7 +85,7 @@ def evaluate(
         message = f"cannot evaluate {tasks[0].case.benchmark} on {tasks[0].case.engine}"
         if failure.status is not Status.SKIPPED:
             raise RuntimeError(credentials.hidden(f"{message}: {failure.reason}")) from None
-        hint = '; use mode="fwd"' * ("gradient" in failure.reason)
+        hint = '; use mode="fwd"' if "gradient" in failure.reason else ""
         raise UsageError(f"{message}: {failure.reason}{hint}") from None
     return Evaluation(
         inputs={name: stored.array() for name, stored in found.inputs.items()},

@@ -73,7 +73,7 @@ def _driven(driver: "CheckDriver", args: argparse.Namespace) -> Exit:
     status = driven(driver)
     commands = [plain(_command(case, rival, args)) for case, rival in driver.failing()]
     if commands and args.output == "table":
-        heading = f"The smallest failing case{'s' * (len(commands) > 1)}:"
+        heading = f"The smallest failing case{'s' if len(commands) > 1 else ''}:"
         emit("\n  ".join([f"\n{heading}", *commands]))
     for command in commands if args.output != "table" else ():
         notice(f"the smallest failing case: {command}")

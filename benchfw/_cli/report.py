@@ -58,7 +58,7 @@ def _print(paths: Sequence[str], output: str) -> None:
                 if output == "markdown"
                 else f"== {escape.plain(name)}"
             )
-            emit("\n" * bool(index) + heading)
+            emit(f"\n{heading}" if index else heading)
         if rendered := formats.render(run, output):
             emit(rendered)
         if output == "stdout":

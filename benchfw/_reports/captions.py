@@ -158,7 +158,9 @@ def check_lines(records: Sequence[Record]) -> list[str]:
         if len(configs) == 1 and len(smaller) == len(checked):
             lines.append(f"{start} at config {configs[0]}{against}.")
         elif configs:
-            listed = "; ".join(configs[:_MOST_LISTED] + ["..."] * (len(configs) > _MOST_LISTED))
+            listed = "; ".join(configs[:_MOST_LISTED])
+            if len(configs) > _MOST_LISTED:
+                listed += "; ..."
             lines.append(f"{start}{against}, {len(smaller):,} at a smaller config ({listed}).")
         elif reference:
             lines.append(f"{start}{against}.")

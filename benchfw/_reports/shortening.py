@@ -37,7 +37,7 @@ def _around(name: str, places: Collection[int], most: int) -> str:
     distances = [min(abs(i - place) for place in places) for i in range(len(name))]
     for reach in range(most // 2, -1, -1):
         text = "".join(
-            letter if far <= reach else "…" * (before <= reach)
+            letter if far <= reach else ("…" if before <= reach else "")
             for letter, far, before in zip(name, distances, [0, *distances], strict=False)
         )
         if width(text) <= most:

@@ -68,7 +68,7 @@ class DeviceClock:
         self._gpu, self._framework, self.card = gpu, framework, Card(gpu.bus_id())
         self.stream = gpu.new_stream() if stream is None else Handle(stream)
         self._start, self._end, self._fence = (gpu.new_event() for _ in range(3))
-        self._flush_bytes = _FLUSH_SIZES * gpu.l2_bytes * cold
+        self._flush_bytes = _FLUSH_SIZES * gpu.l2_bytes if cold else 0
         self._flushed = gpu.allocate(self._flush_bytes) if cold else None
         self._has_callbacks = bool(framework and framework.queues_host_callbacks)
         #: None until it is known whether the calls keep to the stream.
@@ -186,7 +186,7 @@ class DeviceClock:
         us_after = self._wait_us() - 2 * self._idle_wait_us
         if self._framework:
             self._framework.wait(result)
-        us = gpu.elapsed_us(self._start, self._end) - self._fence_us * fenced
+        us = gpu.elapsed_us(self._start, self._end) - (self._fence_us if fenced else 0)
         return _Reading(us, us_after, was_queued)
 
     def _wait_us(self) -> float:

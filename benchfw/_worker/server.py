@@ -181,8 +181,9 @@ class Server:
         needed, on_gpu = sum(map(workload.least_memory, opened.variants)), opened.framework.on_gpu
         available = opened.free_device_memory if on_gpu else job.memory
         if available is not None and needed > available:
+            memory = "GPU memory" if on_gpu else "memory"
             raise Unsupported(
-                f"needs at least {machine.gibibytes(needed)} of {'GPU ' * on_gpu}memory, and "
+                f"needs at least {machine.gibibytes(needed)} of {memory}, and "
                 f"{machine.gibibytes(available)} is available"
             )
         return bool(opened.framework.gpu and opened.framework.gpu.is_exclusive)

@@ -93,7 +93,7 @@ def _holder(path: str) -> str:
         pattern = rf"FLOCK +\w+ +WRITE +([1-9]\d*) \w+:\w+:{os.stat(path).st_ino} "
         if found := re.search(pattern, Path("/proc/locks").read_text()):
             process = psutil.Process(int(found[1]))
-            stopped = ", which is stopped" * (process.status() == psutil.STATUS_STOPPED)
+            stopped = ", which is stopped" if process.status() == psutil.STATUS_STOPPED else ""
             return f": process {process.pid} of {process.username()}{stopped}"
     return ""
 

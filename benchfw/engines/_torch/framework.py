@@ -201,7 +201,7 @@ class Torch(Framework):
 
     def profile(self, run: Repeated, trace: Path, step: Step) -> Iterable[OpTime] | None:
         kinds = torch.profiler.ProfilerActivity
-        activities = [kinds.CPU, *[kinds.CUDA] * self.on_gpu]
+        activities = [kinds.CPU, kinds.CUDA] if self.on_gpu else [kinds.CPU]
         with torch.profiler.profile(activities=activities, record_shapes=True) as profile:
             run()
         profile.export_chrome_trace(str(trace))
