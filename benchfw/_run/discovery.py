@@ -80,7 +80,9 @@ def _frameworks_at_top(source: Source) -> tuple[str, ...]:
     """The frameworks that a file imports at its top level, which are imported off its time-out."""
     if source.kind is not SourceKind.FILE:
         return ()
-    names = re.findall(r"^(?:import|from) +(\w+)", files.decode(source.content), re.MULTILINE)
+    imports = r"^(?:import|from) +([\w., ]+?)(?: +import\b|[#;\r]|$)"
+    modules = re.findall(imports, files.decode(source.content), re.MULTILINE)
+    names = re.findall(r"(?:^|,) *(\w+)", ",".join(modules))
     return tuple(name for name in dict.fromkeys(names) if name in FRAMEWORKS)
 
 

@@ -50,7 +50,13 @@ def processor(name: str) -> tuple[Any, list[str]]:
     def fetch(**options: bool) -> Any:
         import transformers
 
-        return transformers.AutoProcessor.from_pretrained(name, **options)
+        found = transformers.AutoProcessor.from_pretrained(name, **options)
+        # Without its files, as when only the weights are cached, it reads every word as unknown.
+        if isinstance(found, transformers.PreTrainedTokenizerBase):
+            words = found.get_vocab().keys() - {*found.all_special_tokens}
+            if not any(map(str.isalnum, words)):
+                raise ValueError("its tokenizer has no vocabulary; the files for that are missing")
+        return found
 
     return _fetched(name, fetch), _parameters(_class_of(_fetched(name, partial(_config, name))))
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import time
@@ -29,8 +30,9 @@ def test_the_main_job(tmp_path):
     )
     assert (done.status, done.stderr) == (0, "")
     assert max(map(len, done.stdout.splitlines())) <= 100
-    rows = [line.split()[0] for line in done.stdout.splitlines() if " passed" in line]
-    assert rows == ["batchnorm", "instance_norm", "layernorm"]
+    rows = re.findall(r"^(\w+) +[\d.,]+ .?s ", done.stdout, re.MULTILINE)
+    assert rows[:3] == ["batchnorm", "instance_norm", "layernorm"]
+    assert "Every row passed its check." in done.stdout
     for record in read_run(saved).records:
         assert len(record.replicates) > 1  # Whether a third runs depends on the clock.
         assert record.time.low < record.us < record.time.high

@@ -48,6 +48,7 @@ def what_samples_give(root):
         "windows": (text, TEXT.replace("\n", "\r\n").encode("utf-16"), None),
         "three": (text, TEXT.encode(), 3),
         "one of many": (text, b"a b\na b\nb\nb a b a\n", 1),
+        "no tokenizer": (folder_for(root, "T5Model", "t5"), TEXT.encode(), None),
         "empty": (text, b" \n", None),
         "picture for text": (text, picture, None),
         "picture": (vision, picture, 2),
@@ -78,6 +79,7 @@ def test_text_pictures_and_speech_become_inputs(tmp_path):
     sound = found["speech"]["input_values"]
     assert sound.shape == (1, 1600) and sound[0, 800] == pytest.approx(0.5, abs=0.01)
     assert "no line of text" in found["empty"] and "is not text" in found["picture for text"]
+    assert "no vocabulary" in found["no tokenizer"]
     assert "not a whole picture" in found["cut picture"]
     assert "not a WAV file" in found["text for speech"]
 

@@ -40,8 +40,8 @@ def test_an_assumed_interval_of_any_kind_is_marked_and_not_shown(count):
     assert keys["assumed_intervals"] == (every if count == 1 else [])
     assert codec.decode(keys) == saved.records[1]
     text = render(saved, "table")
-    assert ("%  4.00x" in text, "x as long (" in text) == (count > 1, count > 1)
-    assert ("?: too few processes" in text) == (count == 1)
+    assert ("%  4.00x" in text, "x the time of pt (" in text) == (count > 1, count > 1)
+    assert ("too few processes" in text) == (count == 1)
 
 
 def test_a_single_process_in_a_run_from_before_that_key_has_no_measured_interval():

@@ -41,7 +41,9 @@ def test_the_fastest_right_value_wins_for_each_size(flags, tmp_path):
     assert records[2, 2].comparison.baseline == records[2, 1].case.key
     assert records[2, 2].comparison.verdict == "faster"
     assert len(records[2, 3].replicates) == 1 and records[2, 3].over_best > 2
-    assert re.search(r"^ *2 +2 +none .* faster +block=1 ", done.stdout, re.MULTILINE), done.stdout
+    assert re.search(r"^ *2 +2 +[\d.]+ ms .* faster +block=1 ", done.stdout, re.MULTILINE), (
+        done.stdout
+    )
     assert "N=2, block=4: mismatch" in done.stdout
     assert benchfw("report", saved).stdout == done.stdout
     again = benchfw(*flags, "--best=block", "--set=N=2,3", "--save", saved, "--resume")

@@ -69,10 +69,10 @@ def test_losers_leave_early_and_keep_their_figures(planted):
     assert behind.snr_db == 200 and behind.peak_memory_bytes and behind.first_call_us
 
 
-def test_the_answer_comes_first_and_failures_have_their_reason(planted):
+def test_the_answer_comes_last_and_failures_have_their_reason(planted):
     lines = planted[1].stdout.splitlines()
-    assert lines[1].startswith("Fastest with the same results: right, ")
-    assert "x the time of numpy" in lines[1]
+    assert lines[-2].startswith("Fastest with the same results: right, ")
+    assert "x the time of numpy" in lines[-2]
     text = " ".join(planted[1].stdout.split())
     assert "Fastest within 30 dB: the same." in text
     assert "Failed (error): broken: " in text and "Failed (mismatch): wrong: " in text
