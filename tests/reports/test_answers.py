@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from factories import ENGINES, compared, failed, faulting, record, run
@@ -249,6 +250,22 @@ def test_a_race_is_answered_by_its_winner_not_by_its_losers_times(whole_us, rati
     assert f": N=2 won. It takes 60.0 µs, {ratio}x the time of whole (" in text
     assert "In the race, N=4 took 1.10x the time of the winner." in text
     assert text.endswith("But whole is faster.") == but
+
+
+@pytest.mark.parametrize("make", [record, partial(faulting, kernel_us=60)])
+def test_a_races_winner_is_also_held_against_its_baseline_without_page_faults(make):
+    winner = make(70, config=(2, 32, 128, 128), tuned=("N",), best=True, over_best=1.0)
+    whole = faulting(100, 40, benchmark="whole", tuned=("N",))
+    (text,) = said(compared([whole, winner], "benchmark"), "Best N")
+    assert "It takes 70.0 µs, 0.70x the time of whole" in text
+    assert re.search(r"Without page faults, it takes \S+ µs, 1.(50|75)x the time of whole", text)
+    assert text.endswith("Without page faults, whole is faster.")
+
+
+def test_a_warning_names_a_models_op_without_the_sizes_of_its_file():
+    sized = {"config": (128,), "parameters": ("A",), "flags": ("busy",), "count": 1}
+    (warning,) = warnings(model_run(model_op("add_1", 12_000.0, 0.6, **sized)))
+    assert warning.startswith("1 of 2 rows (add_1) is flagged busy")
 
 
 def test_a_tie_in_a_race_is_as_good():

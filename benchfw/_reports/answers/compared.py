@@ -21,7 +21,6 @@ from benchfw._reports.escape import plain
 from benchfw._reports.numbers import counted
 from benchfw._reports.ranking import Ranking, Rules, rules_for
 from benchfw._results.compare import DRIFT
-from benchfw._results.kinds import DEVICE, kernel_kind
 from benchfw._results.records import Record, Verdict
 
 #: With the parameters, these say what is computed. Every other axis is a choice of how.
@@ -154,11 +153,8 @@ class _Contest:
             statuses = {name: r.status for case in cases for name, r in case.items()}
             untimed = listed([f"{name} ({statuses[name]})" for name in ranking.left_out])
             buts.append(f"No time for {untimed}.")
-        if alone := self._by_kernels(cases):
-            kinds = {kernel_kind(r.case): None for case in cases for r in case.values()}
-            without = f"Without {' and '.join(kind.leaves_out for kind in kinds)}"
-            if DEVICE in kinds:
-                without = f"By the GPU's clock, {without.lower()}"
+        if alone := self._of_kernels(cases):
+            without = wording.by_kernels(record for case in cases for record in case.values())
             headline, theirs = self._headline(alone), self._ratios(alone, only_leaders)
             if ranking.contradicts(alone):
                 buts.append(f"{without}, the ranking changes: {headline}. {theirs}.")
@@ -171,7 +167,7 @@ class _Contest:
             self._subject(cases[0]), self._headline(ranking), sentences(*said), buts, record
         )
 
-    def _by_kernels(self, cases: Sequence[Mapping[str, Record]]) -> Ranking | None:
+    def _of_kernels(self, cases: Sequence[Mapping[str, Record]]) -> Ranking | None:
         """The same cases by their kernels' times, if any of those was measured apart."""
         if not any(has_kernels(case.values()) for case in cases):
             return None

@@ -46,16 +46,27 @@ def _answer(
     headline = f"{name}{wording.caveat([best])} won"
     if good := [_value(record) for record in race if record.is_as_good(least_effect)]:
         headline += f", and {listed(good)} {'is' if len(good) == 1 else 'are'} as good"
-    said, buts = f"It takes {numbers.duration(best.us or 0)}", []
-    if best.comparison and (ratio := ratio_of(best)):
-        baseline, verdict = baseline_name(best, records) or "its baseline", best.comparison.verdict
-        said += f", {numbers.factor(ratio.value)}x the time of {baseline}{numbers.bracketed(ratio)}"
-        said += _HOW_SURELY.get(verdict, "") if verdict else ""
-        if verdict is Verdict.SLOWER:
-            buts.append(f"But {baseline} is faster.")
-    said += "."
+    baseline = baseline_name(best, records) or "its baseline"
+    times = [("It", "But", best)]
+    if best.kernel or ratio_of(best.as_kernel()) not in (None, ratio_of(best)):
+        without = wording.by_kernels([best])
+        times.append((f"{without}, it", f"{without},", best.as_kernel()))
+    said = [f"{start} takes {_time(record, baseline)}." for start, _, record in times]
+    buts = [
+        f"{start} {baseline} is faster."
+        for _, start, record in times
+        if record.comparison and record.comparison.verdict is Verdict.SLOWER
+    ]
     if losers := [record for record in race if record is not best and record.over_best]:
         second = min(losers, key=lambda record: record.over_best or 0)
         ratio_in_race = numbers.factor(second.over_best or 0)
-        said += f" In the race, {_value(second)} took {ratio_in_race}x the time of the winner."
-    return Answer(about, headline, said, buts, best)
+        said.append(f"In the race, {_value(second)} took {ratio_in_race}x the time of the winner.")
+    return Answer(about, headline, " ".join(said), buts[:1], best)
+
+
+def _time(record: Record, baseline: str) -> str:
+    time = numbers.duration(record.us or 0)
+    if not (record.comparison and record.comparison.verdict and (ratio := ratio_of(record))):
+        return time
+    times = f"{numbers.factor(ratio.value)}x the time of {baseline}{numbers.bracketed(ratio)}"
+    return f"{time}, {times}{_HOW_SURELY.get(record.comparison.verdict, '')}"

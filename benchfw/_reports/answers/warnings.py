@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from benchfw._core.case import is_implied
 from benchfw._reports import captions
 from benchfw._reports.axes import describe, parameters_of, shared_and_varying
-from benchfw._reports.comparisons import is_baseline
+from benchfw._reports.comparisons import is_baseline, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import percent
 from benchfw._results.flags import is_warning, meaning_of
@@ -21,7 +21,9 @@ def warnings(run: Run) -> list[str]:
     if failed := [record for record in rows if record.status.failed]:
         statuses = ", ".join(dict.fromkeys(record.status for record in failed))
         said.append(f"{_which(failed, rows)} failed ({statuses}).")
-    return [plain(each) for each in (*said, *_flags(timed), *captions.assumed_lines(timed))]
+    # Of a model's op, only a ratio is shown with an interval.
+    assumed = captions.assumed_lines(r for r in timed if not r.calls or ratio_of(r))
+    return [plain(each) for each in (*said, *_flags(timed), *assumed)]
 
 
 def _flags(records: Sequence[Record]) -> Iterator[str]:
@@ -40,8 +42,9 @@ def _which(some: Sequence[Record], records: Sequence[Record]) -> str:
     if len(some) == len(records):
         return "Every row" if len(records) > 1 else "The row"
     (shared, _), (_, varying) = shared_and_varying(some), shared_and_varying(records)
-    # A model's sizes are no help in finding its row.
-    sizes = parameters_of(some[0].case) if some[0].case.benchmark == WHOLE else []
+    # A model's rows go by their names alone.
+    first = some[0]
+    sizes = parameters_of(first.case) if first.calls or first.case.benchmark == WHOLE else []
     own = {k: v for k, v in shared.items() if k in varying and k not in sizes}
     common = describe({k: v for k, v in own.items() if not is_implied(k, v)})
     count = f"{len(some):,} of {len(records):,} rows"

@@ -1,12 +1,13 @@
 """A ranking in words. Every ratio is against the ranking's reference, and names it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from benchfw._reports.answers.question import listed
 from benchfw._reports.comparisons import is_baseline
 from benchfw._reports.numbers import bracketed, counted, decibels, duration, factor
 from benchfw._reports.ranking import Ranking
 from benchfw._results.flags import CHANGE_NOT_TIMED, WORK_IN_DOUBT
+from benchfw._results.kinds import DEVICE, kernel_kind
 from benchfw._results.records import Check, Record, Verdict
 
 
@@ -52,6 +53,13 @@ def last_against_first(ranking: Ranking) -> str:
     if verdict is Verdict.SAME:
         return f"{name} is as fast as {first}, {_within(ranking)}"
     return f"{name} is {verdict} than {first}"
+
+
+def by_kernels(records: Iterable[Record]) -> str:
+    """What a sentence on the times of these rows' kernels starts with."""
+    kinds = dict.fromkeys(kernel_kind(record.case) for record in records)
+    left_out = " and ".join(kind.leaves_out for kind in kinds)
+    return f"By the GPU's clock, without {left_out}" if DEVICE in kinds else f"Without {left_out}"
 
 
 def cases_of(ranking: Ranking) -> str:
