@@ -69,6 +69,14 @@ def margin(estimate: Estimate) -> str:
     return "±" + percent(max(reach / estimate.value, 0.001))
 
 
+def points(share: Estimate) -> str:
+    """As `margin`, but in a share's own points: `±2.0%` after `60%` is 58% to 62%."""
+    if share.assumed:
+        return UNKNOWN
+    sign = "+" if share.high >= 2 * share.value else "±"
+    return sign + percent(max(share.high - share.value, share.value - share.low, 0.001))
+
+
 def factor(ratio: float) -> str:
     """A ratio: `0.97`, `1.05`, `12.3` or `0.012`."""
     return significant(ratio, 2 if ratio < 0.995 else 3)

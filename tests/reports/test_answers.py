@@ -262,6 +262,11 @@ def test_a_races_winner_is_also_held_against_its_baseline_without_page_faults(ma
     assert text.endswith("Without page faults, whole is faster.")
 
 
+def test_warnings_count_among_the_same_rows():
+    rows = [record(flags=("busy",)), record(engine="tf"), failed(engine="jax")]
+    assert [each[:11] for each in warnings(run(rows))] == ["1 of 3 rows"] * 2
+
+
 def test_a_warning_names_a_models_op_without_the_sizes_of_its_file():
     sized = {"config": (128,), "parameters": ("A",), "flags": ("busy",), "count": 1}
     (warning,) = warnings(model_run(model_op("add_1", 12_000.0, 0.6, **sized)))

@@ -23,6 +23,8 @@ from benchfw._results.records import Estimate
         (numbers.factor, 1.049, "1.05"),
         (numbers.byte_size, 3 * 2**29, "1.50 GiB"),
         (numbers.margin, Estimate(100, 80, 125), "±25%"),
+        (numbers.points, Estimate(0.072, 0.066, 0.079), "±0.7%"),
+        (numbers.points, Estimate(0.15, 0.03, 0.94), "+79%"),
         (numbers.margin, Estimate(90, 10, 810), "+800%"),
     ],
 )

@@ -88,6 +88,11 @@ def test_compute_bound_rows_and_views():
     assert row(text, "t") == ["t", "50.0 ms", "±0.2%", "view"]
 
 
+def test_a_shares_interval_is_in_points_as_in_a_models_table():
+    text = table([record(paired_share=Estimate(0.072, 0.066, 0.079)), record(benchmark="b")])
+    assert "7.2% ±0.7%" in text
+
+
 def test_threads_in_effect_are_shown_where_they_differ():
     text = table([record(), replace(record(engine="numpy"), threads=1)])
     assert (row(text, "pt")[1], row(text, "numpy")[1]) == ("2", "1")

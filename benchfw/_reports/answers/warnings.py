@@ -23,12 +23,12 @@ def warnings(run: Run) -> list[str]:
         said.append(f"{_which(failed, rows)} failed ({statuses}).")
     # Of a model's op, only a ratio is shown with an interval.
     assumed = captions.assumed_lines(r for r in timed if not r.calls or ratio_of(r))
-    return [plain(each) for each in (*said, *_flags(timed), *assumed)]
+    return [plain(each) for each in (*said, *_flags(timed, [*timed, *failed]), *assumed)]
 
 
-def _flags(records: Sequence[Record]) -> Iterator[str]:
-    for flag in dict.fromkeys(flag for r in records for flag in r.flags if is_warning(flag)):
-        flagged = [record for record in records if flag in record.flags]
+def _flags(timed: Sequence[Record], records: Sequence[Record]) -> Iterator[str]:
+    for flag in dict.fromkeys(flag for r in timed for flag in r.flags if is_warning(flag)):
+        flagged = [record for record in timed if flag in record.flags]
         verb = "is" if len(flagged) in (1, len(records)) else "are"
         shares = [r.page_fault_share or 0 for r in flagged] if flag == "page-faults" else []
         extent = ""

@@ -219,7 +219,7 @@ def _facts(
             yield "GB/s", ", ".join(f"{k} {numbers.significant(v)}" for k, v in rates.items() if v)
         if record.limit and (share := record.share):
             text = f"{numbers.percent(share.value)} of the {record.limit[0]} ceiling"
-            yield "limit", f"{text}, {numbers.margin(share)}"
+            yield "limit", f"{text}, {numbers.points(share)}"
         yield "check", _check(record)
         if comparison and comparison.break_even_calls:
             yield "pays off after", numbers.counted(comparison.break_even_calls, "call")

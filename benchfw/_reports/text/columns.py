@@ -79,7 +79,7 @@ class Columns:
             text = numbers.percent(record.limit[1]) + ("F" if _is_compute_bound(record) else "")
             # Any other's interval is that of its time.
             share = record.paired_share
-            return f"{text} {numbers.margin(share)}" if share and not share.assumed else text
+            return f"{text} {numbers.points(share)}" if share and not share.assumed else text
 
         return self._column("of\nlimit", share)
 

@@ -24,7 +24,7 @@ from benchfw._reports.text.grid import WIDTH, Column, Grid
 from benchfw._reports.text.remarks import outcome, remarks
 from benchfw._reports.why import far_from_limit
 from benchfw._results.model import OTHER_CODE, Breakdown, Op
-from benchfw._results.records import Check, Record, Status
+from benchfw._results.records import Check, Estimate, Record, Status
 
 T = TypeVar("T")
 _MOST_KINDS = 6
@@ -104,10 +104,10 @@ def _ranking(model: Breakdown, ops: Sequence[Op], flags: Column, markdown: bool)
 
 
 def _margin(op: Op) -> str | None:
-    """In points of the share, as it stands beside that."""
     if not op.own.model_share_interval:
         return None
-    return "±" + numbers.percent(max(abs(end - op.share) for end in op.own.model_share_interval))
+    low, high = op.own.model_share_interval
+    return numbers.points(Estimate(op.share, low, high))
 
 
 def _particulars(op: Op) -> str:

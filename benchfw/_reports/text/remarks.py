@@ -41,7 +41,7 @@ def remarks(
         marks = (flag for flag in record.flags if flag not in (*shown, *unmarked))
         cell = ", ".join(_flag(record, flag) for flag in marks)
         flagged |= bool(cell)
-        if references := ",".join(str(numbers[s]) for s in own if s in numbers):
+        if references := ",".join(map(str, sorted(numbers[s] for s in own if s in numbers))):
             cell += f" [{references}]"
         cells.append(plain(cell))
     lines = [
