@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from benchfw._core.case import WORKING_TREE, is_implied, spell
 from benchfw._reports.axes import describe, parameters_of, phrase
 from benchfw._reports.comparisons import ratio_of
+from benchfw._reports.escape import plain
 from benchfw._reports.numbers import UNKNOWN, counted, significant
 from benchfw._results.flags import CHANGE_NOT_TIMED
 from benchfw._results.kinds import kinds_of
@@ -88,7 +89,7 @@ def revision_lines(records: Sequence[Record]) -> list[str]:
         f"{name} is {'the working tree at ' if name == WORKING_TREE else ''}{commit}"
         for name, commit in commits.items()
     )
-    lines = [f"Revisions: {', '.join(said)}."]
+    lines = [plain(f"Revisions: {', '.join(said)}.")]
     if any(CHANGE_NOT_TIMED in record.flags for record in records):
         lines.append("The benchmark's own file differs between them. That change was not timed.")
     return lines

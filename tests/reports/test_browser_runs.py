@@ -55,7 +55,7 @@ def test_each_revision_names_its_commit_and_the_dot_is_explained(show):
     environment = facts(page, "#environment")
     assert environment["revision HEAD~1"] == "commit 27c81577f27a"
     assert environment["revision ."] == working_tree
-    assert f"Revision . is {working_tree}." in page.inner_text("#sides .notes")
+    assert ". is the working tree at a684fa667197-dirty." in page.inner_text("#sides .notes")
 
 
 def test_a_models_ops_go_by_their_layers_and_outlast_a_later_run(show):

@@ -1,8 +1,8 @@
 """Where a model's time goes."""
 
+from benchfw._reports.captions import revision_lines
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Mark, Row, RowChart
-from benchfw._reports.charts.revisions import revision_notes
 from benchfw._reports.charts.scene import Scene, dotted
 from benchfw._reports.choices import full_name
 from benchfw._reports.escape import plain
@@ -66,7 +66,7 @@ def _chart(scene: Scene, run: int, model: Breakdown) -> RowChart:
     notes = (
         f"The bars explain {explained} of the pass of {duration(whole)}.",
         "Memory limits a blue op, and compute an orange one. A grey one has no time or no limit.",
-        *revision_notes([model.whole]),
+        *revision_lines([model.whole]),
     )
     subtitle = scene.subtitle([scene.item_of(model.whole)], "model", [model.whole])
     axis = scales.linear("time of all calls in a pass", ends, scales.time)

@@ -4,10 +4,10 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from benchfw._core.case import SETTINGS
 from benchfw._reports.axes import parameters_of, split_axes
+from benchfw._reports.captions import revision_lines
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Axis, Point, PointChart, Series
 from benchfw._reports.charts.races import tuned_axes
-from benchfw._reports.charts.revisions import revision_notes
 from benchfw._reports.charts.scene import Item, Scene, others, words
 from benchfw._reports.charts.sides import axis_of, bandwidth, has_kernel_rate, kernel_words
 from benchfw._reports.comparisons import grouped
@@ -52,7 +52,7 @@ def _sweep(scene: Scene, items: Sequence[Item]) -> PointChart | None:
         return None
     shared, varying = split_axes([item.axes for item in items])
     series: list[Series] = []
-    notes = revision_notes(item.record for item in items)
+    notes = revision_lines([item.record for item in items])
     if tuned := dict.fromkeys(axis for item in drawn if item.raced for axis in tuned_axes(item)):
         notes.append(f"Each size is drawn at its best value of {', '.join(tuned)}.")
     for number, line in enumerate(lines):

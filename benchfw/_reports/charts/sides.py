@@ -3,10 +3,9 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 
 from benchfw._reports.axes import split_axes
-from benchfw._reports.captions import LOSSY
+from benchfw._reports.captions import LOSSY, revision_lines
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import Axis, Mark, Row, RowChart
-from benchfw._reports.charts.revisions import revision_notes
 from benchfw._reports.charts.scene import (
     Item,
     Scene,
@@ -19,14 +18,14 @@ from benchfw._reports.charts.scene import (
 from benchfw._reports.comparisons import compared_axis, grouped, is_baseline, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import duration, percent, significant
-from benchfw._results.flags import CHANGE_NOT_TIMED, FLAGS
+from benchfw._results.flags import CHANGE_NOT_TIMED, FLAGS, WORK_IN_DOUBT
 from benchfw._results.kinds import kernel_kind
 from benchfw._results.records import Check, Estimate, Record
 
 #: The most cases in one chart.
 MOST_MARKS = 36
 #: A win that has one of these caveats may come from work that was not done.
-DOUBTFUL = ("above-ceiling", "constant-output", "view", "unchecked", "inexact", CHANGE_NOT_TIMED)
+DOUBTFUL = (*WORK_IN_DOUBT, "unchecked", "inexact", CHANGE_NOT_TIMED)
 #: Times further apart than this get a logarithmic axis.
 _WIDEST_BARS = 40
 _MOST_IN_TITLE = 3
@@ -230,7 +229,7 @@ class _Page:
         ]
         if any(map(ratio_of, self.timed)):
             notes.insert(0, f"{scales.TIMES} is the time over the baseline's time.")
-        notes += revision_notes(item.record for item in self.items)
+        notes += revision_lines([item.record for item in self.items])
         if any(item.raced for item in self.items):
             notes.append("These times were measured after the race, in fresh processes.")
         subtitle = self.scene.subtitle(self.items, self.title)

@@ -9,11 +9,11 @@ from benchfw._reports import numbers
 from benchfw._reports.captions import short_commit
 from benchfw._reports.charts import breakdown, races, scales
 from benchfw._reports.charts.history import History, latest
-from benchfw._reports.charts.revisions import revision_text
 from benchfw._reports.charts.scene import Item, Scene, dotted, ratio_text, words
 from benchfw._reports.charts.sides import caveats, meaning
 from benchfw._reports.comparisons import is_baseline, ratio_of
 from benchfw._reports.escape import plain
+from benchfw._reports.html.revisions import revision_text
 from benchfw._results.figures import FIGURES, Unit
 from benchfw._results.records import Estimate, Record, Verdict
 

@@ -8,11 +8,11 @@ from typing import Any
 from benchfw._reports import captions
 from benchfw._reports.charts import breakdown, fastest, history, limits, races, sides, standings
 from benchfw._reports.charts.model import COLOURS, DARK_COLOURS, SHAPES, Chart
-from benchfw._reports.charts.revisions import revisions
 from benchfw._reports.charts.scene import Scene, dotted
 from benchfw._reports.comparisons import grouped
 from benchfw._reports.escape import plain
 from benchfw._reports.html import answers, cases, profiles, summary
+from benchfw._reports.html.revisions import revisions
 from benchfw._reports.numbers import counted
 from benchfw._results.records import Run
 

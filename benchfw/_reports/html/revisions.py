@@ -28,7 +28,3 @@ def revisions(records: Iterable[Record]) -> list[tuple[str, str]]:
         if name and text and (record.commit or name not in found):
             found[name] = text
     return list(found.items())
-
-
-def revision_notes(records: Iterable[Record]) -> list[str]:
-    return [f"Revision {name} is {text}." for name, text in revisions(records)]
