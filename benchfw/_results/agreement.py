@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from benchfw._results.kinds import LOOP, TimeKind, counterpart
+from benchfw._results.kinds import LOOP, TimeKind, counterpart, kinds_of
 from benchfw._results.records import Estimate, Record
 
 
@@ -39,6 +39,16 @@ def in_agreement(records: Sequence[Record], kind: TimeKind) -> list[Record]:
             )
             found[index] = replace(record, notes=(*record.notes, note))
     return found
+
+
+def disagrees(record: Record, baseline: Record) -> bool:
+    """Whether a time over the baseline's lies outside the interval of the ratio beside it."""
+    for kind in kinds_of(record.case):
+        own, theirs = record.by(kind), baseline.by(counterpart(kind, baseline.case))
+        ratio = own.comparison.ratio if own.comparison else None
+        if own.time and theirs.time and ratio and not _agrees(own.time, theirs.time, ratio):
+            return True
+    return False
 
 
 def _agrees(time: Estimate, baseline: Estimate, ratio: Estimate) -> bool:

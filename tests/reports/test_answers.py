@@ -262,6 +262,15 @@ def test_a_races_winner_is_also_held_against_its_baseline_without_page_faults(ma
     assert text.endswith("Without page faults, whole is faster.")
 
 
+def test_times_that_contradict_their_ratio_are_a_warning_and_never_folded_away():
+    baseline, side = compared([record(500), record(900, engine="jax")])
+    assert warnings(run([baseline, side])) == []
+    slowed = run([replace(baseline, time=record(730).time), side])
+    (warning,) = warnings(slowed)
+    assert warning.startswith("In 1 of 2 rows (jax), the time over the baseline's is not the ratio")
+    assert "Go by the ratio" in table(slowed, markdown=True).partition("<details>")[0]
+
+
 def test_warnings_count_among_the_same_rows():
     rows = [record(flags=("busy",)), record(engine="tf"), failed(engine="jax")]
     assert [each[:11] for each in warnings(run(rows))] == ["1 of 3 rows"] * 2

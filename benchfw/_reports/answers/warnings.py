@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from benchfw._core.case import is_implied
 from benchfw._reports import captions
 from benchfw._reports.axes import describe, parameters_of, shared_and_varying
-from benchfw._reports.comparisons import is_baseline, ratio_of
+from benchfw._reports.comparisons import groups, is_baseline, ratio_of
 from benchfw._reports.escape import plain
 from benchfw._reports.numbers import percent
+from benchfw._results.agreement import disagrees
 from benchfw._results.flags import is_warning, meaning_of
 from benchfw._results.model import WHOLE
 from benchfw._results.records import Record, Run
@@ -23,7 +24,9 @@ def warnings(run: Run) -> list[str]:
         said.append(f"{_which(failed, rows)} failed ({statuses}).")
     # Of a model's op, only a ratio is shown with an interval.
     assumed = captions.assumed_lines(r for r in timed if not r.calls or ratio_of(r))
-    return [plain(each) for each in (*said, *_flags(timed, [*timed, *failed]), *assumed)]
+    counted = [*timed, *failed]
+    said += [*_flags(timed, counted), *_disagreement(timed, counted), *assumed]
+    return [plain(each) for each in said]
 
 
 def _flags(timed: Sequence[Record], records: Sequence[Record]) -> Iterator[str]:
@@ -35,6 +38,15 @@ def _flags(timed: Sequence[Record], records: Sequence[Record]) -> Iterator[str]:
         if any(shares):
             extent = f", at {'up to ' if len(shares) > 1 else ''}{percent(max(shares))}"
         yield f"{_which(flagged, records)} {verb} flagged {flag}{extent}: {meaning_of(flag)}."
+
+
+def _disagreement(timed: Sequence[Record], records: Sequence[Record]) -> Iterator[str]:
+    compared = (group for group in groups(timed) if is_baseline(group[0]))
+    if rows := [row for baseline, *sides in compared for row in sides if disagrees(row, baseline)]:
+        yield (
+            f"In {_which(rows, records)}, the time over the baseline's is not the ratio, since the "
+            "machine's speed changed during the run. Go by the ratio, whose calls took turns."
+        )
 
 
 def _which(some: Sequence[Record], records: Sequence[Record]) -> str:
