@@ -150,13 +150,18 @@ def _spread_by_faults(pairs: Sequence[tuple[Replicate, Replicate]]) -> float:
     """How far ratios would scatter if these processes' page faults were dealt out at random.
 
     They often are random. A few rounds in which one side happened to take all the faults then agree
-    well, and yet mean nothing.
+    well, and yet mean nothing. The same number of faults at another cost is no such luck.
     """
     gaps = []
     for pair in pairs:
         own, theirs = (-math.log1p(-min(page_fault_share([r]), 0.9)) for r in pair)
-        gaps.append(own - theirs if min(own, theirs) < max(own, theirs) / 2 else 0.0)
+        counts = (replicate.faults_per_call for replicate in pair)
+        gaps.append(own - theirs if _far_apart(own, theirs) and _far_apart(*counts) else 0.0)
     return math.sqrt(abs(trimmed([gap * abs(gap) for gap in gaps])[0]) / 2)
+
+
+def _far_apart(a: float, b: float) -> bool:
+    return min(a, b) < max(a, b) / 2
 
 
 def verdict(ratio: Estimate, least_effect: float) -> Verdict:

@@ -131,6 +131,16 @@ def test_the_same_page_faults_at_another_cost_are_noise_and_no_luck():
     assert (by_luck.low, by_luck.high) == (650e3, 720e3)
 
 
+def test_page_faults_that_both_sides_take_alike_do_not_widen_their_ratio():
+    def side(us, faults, share):
+        return [Replicate(i, 1, (us + 10 * i,), faults, share) for i in range(11)]
+
+    # A second thread's time in the system counts too, so the shares differ where the faults do not.
+    faster = side(17_000, 16_385, 0.87)
+    assert estimate_ratio(faster, side(19_000, 16_385, 0.6)).reach < 1.01
+    assert verdict(estimate_ratio(faster, side(19_000, 4_000, 0.6)), 0.03) == "unclear"
+
+
 def test_only_rounds_that_both_sides_ran_are_compared():
     baseline = [Replicate(0, 1, (1.0,)), Replicate(1, 1, (10.0,))]
     assert estimate_ratio([Replicate(1, 1, (20.0,))], baseline).value == pytest.approx(2)
