@@ -152,7 +152,7 @@ def check_lines(records: Sequence[Record]) -> list[str]:
             references.setdefault(record.checked_against, []).append(record)
     lines = []
     for reference, checked in references.items():
-        start = f"{counted(len(checked), 'case')} checked" if len(references) > 1 else "Checked"
+        start = f"{counted(len(checked), 'row')} checked" if len(references) > 1 else "Checked"
         smaller = [",".join(map(spell, r.checked_config)) for r in checked if r.checked_config]
         configs = list(dict.fromkeys(smaller))
         against = f" against {reference}" if reference else ""

@@ -268,7 +268,7 @@ def test_times_that_contradict_their_ratio_are_a_warning_and_never_folded_away()
     slowed = run([replace(baseline, time=record(730).time), side])
     (warning,) = warnings(slowed)
     assert warning.startswith("In 1 of 2 rows (jax), the time over the baseline's is not the ratio")
-    assert "Go by the ratio" in table(slowed, markdown=True).partition("<details>")[0]
+    assert "is not the ratio" in table(slowed, markdown=True).partition("<details>")[0]
 
 
 def test_warnings_count_among_the_same_rows():

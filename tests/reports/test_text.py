@@ -142,8 +142,10 @@ def test_markdown_shows_one_narrow_table_and_folds_the_details():
     shown, folded = MarkdownIt().enable("table").render(text).split("<details>")
     assert re.findall(r"<th [^>]*>(.*)</th>", shown) == [
         *("benchmark", "mode", "engine", "time", "ratio", "verdict"),
-        *("SOL GB/s", "algorithmic GB/s", "of limit"),
+        *("SOL GB/s", "algorithmic GB/s", "of limit", "flags"),
     ]
+    # What casts doubt on a row stands in that row.
+    assert len(re.findall(r">page-faults \d+%</td>", shown)) == 6 and "page-faults" not in folded
     assert folded.count("<table>") == 2 and folded.endswith("</details>")
     for detail in ("a note", "The kernel alone", "first call", "torch 2.13.0", FLAGS["overhead"]):
         assert detail in folded and detail not in shown

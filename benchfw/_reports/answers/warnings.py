@@ -44,8 +44,9 @@ def _disagreement(timed: Sequence[Record], records: Sequence[Record]) -> Iterato
     compared = (group for group in groups(timed) if is_baseline(group[0]))
     if rows := [row for baseline, *sides in compared for row in sides if disagrees(row, baseline)]:
         yield (
-            f"In {_which(rows, records)}, the time over the baseline's is not the ratio, since the "
-            "machine's speed changed during the run. Go by the ratio, whose calls took turns."
+            f"In {_which(rows, records)}, the time over the baseline's is not the ratio, as "
+            "happens when the machine's speed changes during a run. The ratio is of calls that "
+            "took turns; if the two are far apart, run again."
         )
 
 

@@ -6,8 +6,8 @@ from benchfw._reports.text.grid import Grid
 
 #: By the header, on one line.
 _MEANINGS = {
-    "ratio": "ratio: the time over the baseline's, so below 1 is faster. A range beside a ratio is "
-    "its confidence interval.",
+    "ratio": "ratio: the time over the baseline's, so below 1 is faster. A range beside a ratio, "
+    "or ± beside a time, is its confidence interval.",
     "verdict": "verdict: faster or slower beyond noise, the same, or unclear if noise hides which.",
     "SOL GB/s": "SOL (speed of light): the bandwidth if each input and output moves just once.",
     "algorithmic GB/s": "algorithmic: the bandwidth by the bytes that the usual algorithm moves.",

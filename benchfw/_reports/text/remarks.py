@@ -18,6 +18,17 @@ def flags_of_every_row(records: Sequence[Record]) -> list[str]:
     return [f for f in timed[0].flags if f != "page-faults" and all(f in r.flags for r in timed)]
 
 
+def doubts(records: Sequence[Record]) -> Column:
+    """The flags that a run's warnings speak of, in the rows that have them, unless all do."""
+    unmarked = flags_of_every_row(records)
+
+    def cell(record: Record) -> str:
+        flags = (flag for flag in record.flags if is_warning(flag) and flag not in unmarked)
+        return plain(", ".join(_flag(record, flag) for flag in flags))
+
+    return Column("flags", list(map(cell, records)))
+
+
 def remarks(
     records: Sequence[Record], elsewhere: Sequence[Collection[str]] = (), has_warnings: bool = True
 ) -> tuple[Column, list[str]]:

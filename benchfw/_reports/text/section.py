@@ -12,8 +12,9 @@ from benchfw._reports.text.document import Detail, Part
 from benchfw._reports.text.grid import Column, Grid, fitted
 from benchfw._reports.text.labels import label_columns
 from benchfw._reports.text.layout import Layout, fitting, kernel_layouts, plain_layouts
-from benchfw._reports.text.remarks import remarks
+from benchfw._reports.text.remarks import doubts, remarks
 from benchfw._reports.why import POINTER, far_from_limit
+from benchfw._results.flags import is_warning
 from benchfw._results.records import Record
 
 
@@ -58,10 +59,11 @@ class Section:
         ]
 
     def _markdown_grids(self) -> list[Part]:
-        """Times and rates are shown. A GPU's own times are too, since those decide."""
+        """Times, rates and doubts are shown. A GPU's own times are too, since those decide."""
         columns, frame = Columns(self._records), self._frame
         figures = [*joined(columns.times("time")), *columns.loss(), *columns.rates_by_host()]
-        grids: list[Part] = [replace(frame, figures=[*figures, *columns.differing_checks()])]
+        figures += [*columns.differing_checks(), doubts(self._records)]
+        grids: list[Part] = [replace(frame, figures=figures)]
         if self._kernels:
             alone = Columns(self._kernels)
             figures = [*joined(alone.times("kernel time")), *alone.rates()]
@@ -69,7 +71,8 @@ class Section:
             grids.append(grid if any(r.device_us for r in self._kernels) else Detail(grid))
         rest = [*columns.errors(), *columns.start_up(), *columns.memory()]
         if len(self._records) > 1:
-            rest.append(remarks(self._records)[0])
+            shown = [list(filter(is_warning, record.flags)) for record in self._records]
+            rest.append(remarks(self._records, shown)[0])
         return [*grids, *map(Detail, _of_rows_that_have(frame.labels, rest))]
 
     def _kernel_frame(self, labels: Sequence[Column]) -> Grid:
