@@ -63,6 +63,12 @@ def test_a_bar_has_the_bandwidths_the_interval_and_the_ceiling():
     assert mark.ceiling == 40
 
 
+def test_one_very_wide_interval_does_not_shrink_the_bars():
+    chart = view(run([replace(record(), time=Estimate(20_000, 400, 270_000))]), "Bandwidth")
+    (mark,) = marks(chart)
+    assert mark.value.value < chart.x.high < 3 * mark.value.value < mark.value.high
+
+
 def test_a_bar_of_bandwidth_gives_the_time_too():
     assert marks(main_chart(scene(run([record(20_000.0)]))))[0].text == "20.0 ms · 26.8 GB/s"
 

@@ -178,8 +178,9 @@ class _Page:
                 yield Mark(name, style, text, rate, outline, ceiling, item.index, kernel=True)
 
         rows = self._rows(marks)
+        # A very wide interval runs off the edge, since making room for it would shrink every bar.
         ends = [
-            max(mark.value.high, mark.outline or 0, mark.ceiling or 0)
+            max(min(mark.value.high, 2 * mark.value.value), mark.outline or 0, mark.ceiling or 0)
             for row in rows
             for mark in row.marks
             if mark.value
