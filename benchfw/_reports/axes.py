@@ -89,6 +89,12 @@ def model_name(whole: Record) -> str:
     return " ".join(word for word in whole.case.family.split(" ") if not word.startswith(sizes))
 
 
+def circumstances(record: Record) -> dict[str, str]:
+    """What its key leaves out. Every model's pass has the same key, so that includes the model."""
+    model = {"model": model_name(record)} if record.case.benchmark == WHOLE else {}
+    return {**model, **record.environment}
+
+
 def host_name(records: Iterable[Record]) -> str:
     """The start of the digest that tells their machine from others, if they have one."""
     return next(filter(None, (record.environment.get("host") for record in records)), "")[:12]

@@ -29,6 +29,8 @@ from benchfw._reports.charts.sides import MOST_MARKS, bandwidth, side_by_side
 from benchfw._reports.charts.standings import overview, standings
 from benchfw._reports.escape import width
 from benchfw._reports.shortening import shortened
+from benchfw._reports.text.changes import differences
+from benchfw._results.compare import compare_runs
 from benchfw._results.records import Check, Estimate, Status, Verdict, Workload
 
 XEON = ENVIRONMENT | {"cpu": "Xeon", "host": "77aa01be"}
@@ -208,6 +210,13 @@ def test_a_step_is_against_the_last_time_on_the_same_hardware():
     assert [visit.verdict for visit in visits] == [None, None, None, Verdict.SLOWER]
     assert visits[-1].ratio.value == pytest.approx(2)
     assert history.changes(visits[-1].before.record, visits[-1].record) == ["other host"]
+
+
+def test_another_model_with_the_same_inputs_is_named_as_a_change():
+    small, base = (record(benchmark="model", family=name) for name in ("small", "base"))
+    assert history.changes(small, base) == ["model small → base"]
+    assert differences(compare_runs(run([small]), run([base]))) == ["model differs: small -> base"]
+    assert history.changes(small, small) == []
 
 
 def test_what_a_failed_case_does_not_know_is_no_change():

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from benchfw._reports.axes import circumstances
 from benchfw._reports.captions import same_between_runs, short_commit
 from benchfw._reports.charts import scales
 from benchfw._reports.charts.model import (
@@ -135,7 +136,7 @@ def changes(old: Record, new: Record) -> list[str]:
 
     A case that failed early knows little of its environment, so an absent fact is no change.
     """
-    before, after = old.environment, new.environment
+    before, after = circumstances(old), circumstances(new)
     names = [name for name in after if before.get(name, after[name]) != after[name]]
     facts = [
         (name, before[name], after[name]) for name in names if name not in ("host", "inherited")

@@ -9,7 +9,7 @@ from typing import Any
 from benchfw._core.case import SETTINGS
 from benchfw._reports import captions, numbers
 from benchfw._reports.answers.question import Answer, Question, sentences
-from benchfw._reports.axes import by_host
+from benchfw._reports.axes import by_host, circumstances
 from benchfw._reports.culprits import culprits
 from benchfw._reports.text import views
 from benchfw._reports.text.document import Detail, Part, document
@@ -75,7 +75,7 @@ def differences(comparison: RunComparison) -> list[str]:
 
 
 def _circumstances(record: Record) -> dict[str, str]:
-    return {**record.environment, "threads": str(record.threads)}
+    return {**circumstances(record), "threads": str(record.threads)}
 
 
 def _listed(items: Sequence[str]) -> str:
