@@ -22,6 +22,8 @@ ELSEWHERE = {"cluster.md", "kernel-recipe.md", "recipes.md", "revisions.md", "wa
 QUICK_ENGINES = {"pt", "pt-script", "numpy"}
 #: So do these, whose commands measure many cases.
 MANY_CASES = {"comparing-runs.md", "gpus.md", "tuning.md", "why.md"}
+#: These rows of a model have a time in the pass, and nothing that could run alone.
+ONLY_IN_THE_PASS = ("other_code_", "adamw_")
 
 
 def value_of(flag, arguments):
@@ -52,10 +54,16 @@ def lay_out(text):
     write_files(text, Path())
 
 
+def is_left_out(record):
+    if record.status != "skipped":
+        return False
+    return record.minor or record.is_candidate or record.case.benchmark.startswith(ONLY_IN_THE_PASS)
+
+
 def problems(text):
     """Runs a page's commands in the working directory.
 
-    Every case must be ok, unless the page shows it with its status.
+    Every case must be ok, unless it is left out by design or the page shows it with its status.
     """
     lay_out(text)
     for arguments, shown in shown_commands(text):
@@ -71,8 +79,7 @@ def problems(text):
             yield f"{arguments} exits with {done.status}: {done.stdout}{done.stderr}"
         elif saved:
             for record in read_run(saved).records:
-                is_left_out = record.minor or (record.is_candidate and record.status == "skipped")
-                if record.status != "ok" and record.status not in shown and not is_left_out:
+                if record.status != "ok" and record.status not in shown and not is_left_out(record):
                     yield f"{arguments} has {record.case.desc} {record.status}: {record.reason}"
 
 
