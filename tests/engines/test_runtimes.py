@@ -232,7 +232,8 @@ def test_a_session_that_lands_on_the_cpu_is_refused():
 
 
 def diagnosis(engine):
-    found = session(engine, "conv", CONV, mode="fwd").diagnose(True, True, 3)
+    """Of a convolution that takes many of the whole microseconds in which OpenVINO counts."""
+    found = session(engine, "conv", [3, 1, 16, 64, 64, 32], mode="fwd").diagnose(True, True, 3)
     return found.graph, found.kernel, found.ops, json.loads(found.trace)["traceEvents"]
 
 
@@ -242,7 +243,7 @@ def test_the_graphs_and_the_nodes_are_shown(engine, kernel):
     assert "Conv" in graph and "# constant: " in graph and len(graph) < 2000
     assert "Conv" in optimised and optimised != graph
     (op,) = [op for op in ops if op.name.startswith("Conv")]
-    assert kernel in op.name and op.calls == 1 and op.shapes.startswith("1x4x9x9, ")
+    assert kernel in op.name and op.calls == 1 and op.shapes.startswith("1x16x64x64, ")
     assert any(event["name"].startswith("Conv") and event["dur"] > 0 for event in events)
 
 
